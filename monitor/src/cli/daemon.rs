@@ -1,0 +1,10 @@
+//! `agentwatch daemon`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn main(_: Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`daemon` is not built yet")
+}

@@ -1,0 +1,105 @@
+//! The command line: one file a command.
+
+mod alerts;
+mod allow;
+mod check;
+mod daemon;
+mod doctor;
+mod hook;
+mod init;
+mod lock;
+mod reconcile;
+mod report;
+mod run;
+mod sentinel;
+mod sessions;
+mod tail;
+mod uninit;
+mod unlock;
+mod watch;
+mod who;
+mod why;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Watches and fences the file changes of coding agents.
+#[derive(Parser)]
+#[command(name = "agentwatch", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command in a watched session
+    Run(run::Args),
+    /// Follow file changes as they happen
+    Tail(tail::Args),
+    /// List alerts
+    Alerts(alerts::Args),
+    /// List sessions
+    Sessions(sessions::Args),
+    /// Summarise what a session changed
+    Report(report::Args),
+    /// Show which sessions and calls changed a path
+    Who(who::Args),
+    /// Explain an alert
+    Why(why::Args),
+    /// Write a starter manifest and register the hook
+    Init(init::Args),
+    /// Remove the hook registration
+    Uninit(uninit::Args),
+    /// Explain what would happen to a path or a command
+    Check(check::Args),
+    /// Open protected paths for the project's workflow
+    Sentinel(sentinel::Args),
+    /// Open protected, locked or outside paths for a while
+    Unlock(unlock::Args),
+    /// Close what `unlock` opened
+    Lock(lock::Args),
+    /// Add a path to where your agents may write
+    Allow(allow::Args),
+    /// Prove what this machine prevents and detects
+    Doctor(doctor::Args),
+    /// Run the daemon
+    Daemon(daemon::Args),
+    /// Watch an existing cgroup in place
+    Watch(watch::Args),
+    /// Cross-check an events file and an allow log offline
+    Reconcile(reconcile::Args),
+    /// Answer a client's hook call on standard input
+    #[command(visible_alias = "guard-check")]
+    Hook(hook::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::main(args),
+        Command::Tail(args) => tail::main(args),
+        Command::Alerts(args) => alerts::main(args),
+        Command::Sessions(args) => sessions::main(args),
+        Command::Report(args) => report::main(args),
+        Command::Who(args) => who::main(args),
+        Command::Why(args) => why::main(args),
+        Command::Init(args) => init::main(args),
+        Command::Uninit(args) => uninit::main(args),
+        Command::Check(args) => check::main(args),
+        Command::Sentinel(args) => sentinel::main(args),
+        Command::Unlock(args) => unlock::main(args),
+        Command::Lock(args) => lock::main(args),
+        Command::Allow(args) => allow::main(args),
+        Command::Doctor(args) => doctor::main(args),
+        Command::Daemon(args) => daemon::main(args),
+        Command::Watch(args) => watch::main(args),
+        Command::Reconcile(args) => reconcile::main(args),
+        Command::Hook(args) => hook::main(args),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("agentwatch: {error:#}");
+        ExitCode::FAILURE
+    })
+}
