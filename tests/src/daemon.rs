@@ -1,0 +1,95 @@
+//! The daemon of a scratch tree.
+
+use std::ops::{Deref, DerefMut};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
+
+use crate::wait::poll;
+use crate::{Background, Exec as _, Output, Scratch};
+
+/// How long a daemon gets to clean up after itself at the end of a test.
+const GRACE: Duration = Duration::from_secs(20);
+
+/// A running daemon. On drop it is stopped, and its log is shown if the test failed.
+pub struct Daemon(Background);
+
+impl Scratch {
+    /// The daemon's socket.
+    pub fn socket(&self) -> PathBuf {
+        self.state.join("agentwatch.sock")
+    }
+
+    /// Starts the daemon as root, and waits until it listens.
+    #[track_caller]
+    pub fn daemon(&self) -> Daemon {
+        self.daemon_from(&mut self.agentwatch_as(0, &["daemon"]))
+    }
+
+    /// The same, with a command of the test's own.
+    #[track_caller]
+    pub fn daemon_from(&self, command: &mut Command) -> Daemon {
+        let mut process = command.start();
+        process.wait_until("the socket", |_| listener(&self.socket()).is_some());
+        Daemon(process)
+    }
+}
+
+impl Daemon {
+    /// What it has logged so far.
+    pub fn log(&self) -> String {
+        self.stderr()
+    }
+
+    /// Sends `signal` and waits for the exit.
+    #[track_caller]
+    pub fn stop(mut self, signal: Signal) -> Output {
+        self.signal(signal);
+        self.wait()
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Background;
+
+    fn deref(&self) -> &Background {
+        &self.0
+    }
+}
+
+impl DerefMut for Daemon {
+    fn deref_mut(&mut self) -> &mut Background {
+        &mut self.0
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.signal(Signal::TERM);
+        self.signal(Signal::CONT);
+        poll(GRACE, || (!self.is_running()).then_some(()));
+        if thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log());
+        }
+    }
+}
+
+fn listener(socket: &Path) -> Option<Pid> {
+    Some(socket_peercred(UnixStream::connect(socket).ok()?).ok()?.pid)
+}
+
+/// Stops the daemon that a test's `run` started for itself, if it is still there.
+pub(crate) fn stop_listener(socket: &Path) {
+    // A test may itself be listening, in the daemon's place.
+    let Some(pid) = listener(socket).filter(|pid| *pid != getpid()) else { return };
+    let Ok(process) = pidfd_open(pid, PidfdFlags::empty()) else { return };
+    let _ = pidfd_send_signal(&process, Signal::TERM);
+    let grace = Timespec::try_from(GRACE).unwrap();
+    let _ = rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&grace));
+}

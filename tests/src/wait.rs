@@ -1,0 +1,38 @@
+//! Polling with a deadline, in place of sleeping.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::in_guest;
+
+/// How long anything may take. Only a failing test waits this long.
+pub(crate) fn patience() -> Duration {
+    Duration::from_secs(if in_guest() { 300 } else { 120 })
+}
+
+/// Polls `probe` until it gives a value or `limit` has passed.
+pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let start = Instant::now();
+    loop {
+        let late = start.elapsed() > limit;
+        let value = probe();
+        if value.is_some() || late {
+            return value;
+        }
+        let pause = start.elapsed() / 8;
+        thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(200)));
+    }
+}
+
+/// Polls `probe` until it gives a value. Panics, naming `what`, if it never does.
+#[track_caller]
+pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    let Some(value) = poll(patience(), probe) else { panic!("gave up waiting for {what}") };
+    value
+}
+
+/// Polls `condition` until it holds. Panics, naming `what`, if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
