@@ -20,9 +20,11 @@
 //!
 //! Helpers panic when they cannot do their job, which fails the test.
 
+mod agent;
 mod cases;
 mod cgroup;
 mod daemon;
+mod isolation;
 mod machine;
 mod process;
 mod records;
@@ -31,6 +33,7 @@ mod scratch;
 mod tree;
 mod wait;
 
+pub use agent::{Agent, AgentRun, Client, Script, ToolCall};
 pub use cases::{Case, cases};
 pub use cgroup::Cgroup;
 pub use daemon::Daemon;
