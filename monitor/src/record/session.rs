@@ -38,6 +38,12 @@ pub struct Session {
     /// The command's exit status, as a shell shows it.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<i32>,
+    /// When it began. The store adds this to a session's latest state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: Option<jiff::Timestamp>,
+    /// The records that retention has removed. The store adds this to a session's latest state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trimmed: u64,
     /// The policy, in the first record only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<Rules>,
