@@ -1,15 +1,31 @@
 //! Stops offenders and puts protected files back, where nothing could prevent a change.
-#![allow(unused_variables, missing_docs)]
+//!
+//! A responder keeps a `baseline` of the guarded files. `notify` tells it that one has changed, and
+//! the correlator tells it which changes were the session's. The `worker` weighs the two: what the
+//! session was forbidden is undone by `restore`, and everything else becomes the new baseline.
 
-use std::sync::Arc;
+mod baseline;
+mod hooks;
+mod node;
+mod notify;
+mod processes;
+mod quarantine;
+mod restore;
+mod saved;
+mod tree;
+mod worker;
 
-use jiff::Timestamp;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use anyhow::Context as _;
 
 use crate::correlate::Action;
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::Rules;
 use crate::record::{Name, Record, SessionId};
+use worker::{Message, Worker};
 
 /// What a responder found or did.
 pub enum Report {
@@ -21,9 +37,13 @@ pub enum Report {
 
 /// What a responder needs to know.
 pub struct Setup {
+    /// Where baselines and the quarantine are kept.
     pub instance: Instance,
+    /// The session.
     pub session: SessionId,
+    /// Whose rights files are read and restored with.
     pub owner: Owner,
+    /// The session's policy.
     pub rules: Arc<Rules>,
     /// The session's cgroup directory: only processes inside it are ever signalled.
     pub cgroup: Name,
@@ -39,22 +59,35 @@ pub struct Setup {
 }
 
 /// One session's responder. It works on its own thread, so no call here blocks but `start`.
-pub struct Responder;
+pub struct Responder(mpsc::Sender<Message>);
 
 impl Responder {
     /// Takes the baseline. Blocks on the owner's files: call it off the engine's thread.
     pub fn start(setup: Setup) -> anyhow::Result<Self> {
-        unimplemented!()
+        let (sender, inbox) = mpsc::channel();
+        let worker = Worker::new(setup, sender.clone(), inbox)?;
+        thread::Builder::new()
+            .name("respond".into())
+            .spawn(move || worker.run())
+            .context("cannot start the responder's thread")?;
+        Ok(Self(sender))
     }
 
-    /// Takes `Stop`, `Guarded` and `Gap`.
+    /// Takes every action of the session. `MarkClient` names a process that is never killed.
     pub fn act(&self, action: Action) {
-        unimplemented!()
+        let _ = self.0.send(Message::Act(action));
     }
 
     /// Calls `done`, on the responder's thread, once all that was asked so far is finished and reported.
     pub fn settle(&self, done: Box<dyn FnOnce() + Send>) {
-        let _ = Timestamp::UNIX_EPOCH;
-        unimplemented!()
+        if let Err(mpsc::SendError(Message::Settle(done))) = self.0.send(Message::Settle(done)) {
+            done();
+        }
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        let _ = self.0.send(Message::Quit);
     }
 }

@@ -1,0 +1,209 @@
+//! What the guarded files should be, and the scan that finds what they are.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use jiff::Timestamp;
+
+use super::Setup;
+use super::node::Node;
+use super::notify::Watcher;
+use super::tree::{ASIDE_PREFIX, Tree};
+use crate::instance::Instance;
+use crate::policy::{Class, Effect, Rules, Ruling};
+
+/// The largest file that is kept.
+pub const MAX_FILE_BYTES: u64 = 8 << 20;
+/// The most contents that are kept for one session.
+const MAX_TOTAL_BYTES: u64 = 32 << 20;
+/// The most paths that are kept for one session.
+const MAX_PATHS: usize = 50_000;
+
+/// What is known of one path.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Entry {
+    pub node: Node,
+    /// A directory that was listed and is watched: a guarded name that it lacks here does not exist.
+    pub complete: bool,
+}
+
+/// Entries by path. A directory sorts just before everything beneath it.
+pub type Entries = BTreeMap<PathBuf, Entry>;
+
+/// The items of `map` at `top` and beneath it.
+pub fn beneath<'a, T>(
+    map: &'a BTreeMap<PathBuf, T>,
+    top: &'a Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
+    map.range::<Path, _>((Bound::Included(top), Bound::Unbounded))
+        .take_while(move |(path, _)| path.starts_with(top))
+}
+
+/// Which paths a responder looks after.
+#[derive(Clone)]
+pub struct Scope {
+    rules: Arc<Rules>,
+    instance: Instance,
+    executable: Option<PathBuf>,
+}
+
+impl Scope {
+    /// Whether the path is guarded, or is a directory above something that is.
+    pub fn covers(&self, path: &Path) -> bool {
+        matches!(self.ruling(path).class, Class::Locked | Class::Protected) && !self.is_own(path)
+    }
+
+    /// Whether the path is the daemon's own state, which changes all the time.
+    pub fn is_own(&self, path: &Path) -> bool {
+        let within = |dir: PathBuf| path.parent().is_some_and(|parent| parent.starts_with(dir));
+        let aside = |name: &str| name.starts_with(ASIDE_PREFIX);
+        (within(self.instance.state_dir()) || within(self.instance.run_dir()))
+            && path != self.instance.host_policy()
+            && !path.starts_with(&self.rules.root)
+            || path.file_name().and_then(|name| name.to_str()).is_some_and(aside)
+    }
+
+    fn ruling(&self, path: &Path) -> Ruling {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.rules.judge(bytes, Effect::Entry, false, &[], Timestamp::MAX)
+    }
+}
+
+pub struct Baseline {
+    pub entries: Entries,
+    pub scope: Scope,
+    pub tree: Tree,
+    pub watcher: Watcher,
+    /// Keep every guarded file, and not only the clients' settings.
+    keep_all: bool,
+}
+
+impl Baseline {
+    /// Reads the guarded files and starts to watch them.
+    pub fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
+        let scope = Scope {
+            rules: setup.rules.clone(),
+            instance: setup.instance.clone(),
+            executable: std::env::current_exe().ok(),
+        };
+        let filter = scope.clone();
+        let watcher = Watcher::new(Box::new(move |path| filter.covers(path)), wake)
+            .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
+        let tree = Tree::new(setup.view, setup.owner.clone())
+            .context("cannot open the session's root directory")?;
+        let entries = Entries::new();
+        let mut baseline = Self { entries, scope, tree, watcher, keep_all: setup.restore };
+
+        let guarded = setup.owner.with_rights(|| setup.rules.guarded_files())??;
+        let root: &Path = &setup.rules.root;
+        let mut tops = BTreeSet::from([root]);
+        for path in guarded.iter().filter(|path| !baseline.scope.is_own(path)) {
+            // Outside the root only the parent: the likes of /tmp are too busy to watch.
+            let above = path.ancestors().skip(1).take_while(|dir| dir.starts_with(root));
+            tops.extend(above.chain(path.parent().filter(|_| !path.is_dir())).chain([&**path]));
+        }
+        baseline.entries = baseline.scan(tops.into_iter().map(|top| (top, true)));
+        Ok(baseline)
+    }
+
+    /// Reads each top as it is now and, if its flag is set, all that is guarded or known beneath
+    /// it. A path that cannot be read keeps the entry it has.
+    pub fn scan<'a>(&self, tops: impl IntoIterator<Item = (&'a Path, bool)>) -> Entries {
+        let mut pending: BTreeMap<PathBuf, bool> = BTreeMap::new();
+        for (top, deep) in tops {
+            *pending.entry(top.into()).or_default() |= deep;
+            if deep {
+                pending.extend(beneath(&self.entries, top).map(|(path, _)| (path.clone(), true)));
+            }
+        }
+        let weight = |entry: &Entry| entry.node.weight();
+        let kept = self.entries.iter().filter(|(path, _)| !pending.contains_key(*path));
+        let (mut paths, mut bytes) =
+            kept.fold((0, 0), |(paths, bytes), (_, entry)| (paths + 1, bytes + weight(entry)));
+
+        let mut found = Entries::new();
+        while let Some((path, deep)) = pending.pop_first() {
+            let known = self.entries.get(&path);
+            let limit = self.limit(&path).min(MAX_TOTAL_BYTES.saturating_sub(bytes));
+            let entry = match self.tree.read(&path, limit) {
+                Ok(None) => continue,
+                Ok(Some(node)) if node.is_dir() && (deep || known.is_none()) => {
+                    let children = self.children(&path).ok();
+                    let room = MAX_PATHS.saturating_sub(paths + pending.len());
+                    let children = children.filter(|children| children.len() <= room);
+                    let complete = children.is_some();
+                    pending.extend(children.into_iter().flatten().map(|child| (child, true)));
+                    Entry { node, complete }
+                }
+                Ok(Some(node)) => {
+                    if node.links > 1 && !node.is_dir() && limit > 0 {
+                        let _ = self.watch(&path, false);
+                    }
+                    Entry { complete: node.is_dir() && known.is_some_and(|it| it.complete), node }
+                }
+                Err(_) => match known {
+                    Some(entry) => entry.clone(),
+                    None => continue,
+                },
+            };
+            (paths, bytes) = (paths + 1, bytes + weight(&entry));
+            found.insert(path, entry);
+        }
+        found
+    }
+
+    /// The paths that differ between the baseline and `found`, which is a scan of `top`.
+    pub fn differences(&self, top: &Path, deep: bool, found: &Entries) -> BTreeSet<PathBuf> {
+        let paths = beneath(&self.entries, top).filter(|(path, _)| deep || *path == top);
+        let paths = paths.chain(beneath(found, top)).map(|(path, _)| path);
+        paths
+            .filter(|path| match (self.entries.get(*path), found.get(*path)) {
+                (Some(old), Some(new)) => !old.node.same(&new.node),
+                _ => true,
+            })
+            .cloned()
+            .collect()
+    }
+
+    /// Makes what `found` says of `path` the baseline.
+    pub fn adopt(&mut self, path: &Path, found: &Entries) {
+        match found.get(path) {
+            Some(entry) => self.entries.insert(path.into(), entry.clone()),
+            None => self.entries.remove(path),
+        };
+    }
+
+    /// Whether `path`, which has no entry, would have one if it had existed.
+    pub fn knows_absent(&self, path: &Path) -> bool {
+        for step in path.ancestors() {
+            if !self.scope.covers(step) {
+                return false;
+            }
+            if let Some(above) = step.parent().and_then(|parent| self.entries.get(parent)) {
+                return above.complete || !above.node.is_dir();
+            }
+        }
+        false
+    }
+
+    /// Watches first, so that a name is either listed or heard of.
+    fn children(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        self.watch(dir, true)?;
+        let mut children = self.tree.list(dir)?;
+        children.retain(|child| self.scope.covers(child));
+        Ok(children)
+    }
+
+    fn watch(&self, path: &Path, is_dir: bool) -> io::Result<()> {
+        self.tree.with(path, |handle| self.watcher.watch(path, handle, is_dir))
+    }
+
+    fn limit(&self, path: &Path) -> u64 {
+        let wanted = self.keep_all || self.scope.ruling(path).client_settings;
+        if wanted && self.scope.executable.as_deref() != Some(path) { MAX_FILE_BYTES } else { 0 }
+    }
+}

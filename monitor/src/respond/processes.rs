@@ -1,0 +1,109 @@
+//! The processes of a session: stopping some, waiting for their system calls, and what they hold open.
+
+use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use procfs::process::{FDPermissions, FDTarget, Process, Stat};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use crate::record::ProcessId;
+
+/// How long a thread may stay in one system call before it is no longer waited for.
+const SYSCALL_PATIENCE: Duration = Duration::from_secs(2);
+/// How many generations of a process that keeps forking are chased.
+const MAX_SWEEPS: usize = 64;
+
+/// The processes in `cgroup` and beneath it.
+pub fn members(cgroup: &Path) -> HashSet<u32> {
+    ids(cgroup, "cgroup.procs")
+}
+
+/// Kills `offenders` and their descendants, but neither `clients` nor what runs beneath those.
+/// Returns how many it killed.
+pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>) -> usize {
+    let mut held: HashMap<u32, OwnedFd> = HashMap::new();
+    for _ in 0..MAX_SWEEPS {
+        let inside = members(cgroup);
+        let before = held.len();
+        for &pid in &inside {
+            let Some(seen) = stat(pid).filter(|_| !held.contains_key(&pid)) else { continue };
+            let id = ProcessId { pid, start: seen.starttime };
+            let parent = seen.ppid.cast_unsigned();
+            if clients.contains(&id) || !(offenders.contains(&id) || held.contains_key(&parent)) {
+                continue;
+            }
+            let Some(pidfd) = hold(id) else { continue };
+            // A stopped process forks no more and keeps its children, where a dead one would hand
+            // them to init. The session's command is not stopped: `run` would stop with it.
+            if parent == 1 || inside.contains(&parent) {
+                let _ = pidfd_send_signal(&pidfd, Signal::STOP);
+            }
+            held.insert(pid, pidfd);
+        }
+        if held.len() == before {
+            break;
+        }
+        // A fork that was under way when the signal came still goes through.
+        wait_for(held.keys().copied());
+    }
+    held.values().filter(|pidfd| pidfd_send_signal(pidfd, Signal::KILL).is_ok()).count()
+}
+
+/// Returns once every system call that the session is making now has its record in the ring.
+///
+/// inotify tells of a change from inside the call, and the record is made as the call returns. In
+/// between a thread never sleeps interruptibly, and spends no time in user mode.
+pub fn wait_for_syscalls(cgroup: &Path) {
+    wait_for(ids(cgroup, "cgroup.threads").into_iter());
+}
+
+/// The files that the chosen processes hold open for writing.
+pub fn open_for_writing(chosen: impl Fn(u32) -> bool) -> HashSet<PathBuf> {
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    processes
+        .filter(|process| chosen(process.pid.cast_unsigned()))
+        .flat_map(|process| process.fd().into_iter().flatten().flatten())
+        .filter(|fd| fd.mode().contains(FDPermissions::WRITE))
+        .filter_map(|fd| if let FDTarget::Path(path) = fd.target { Some(path) } else { None })
+        .collect()
+}
+
+fn wait_for(threads: impl Iterator<Item = u32>) {
+    let busy = |tid| thread_stat(tid).filter(|stat| matches!(stat.state, 'R' | 'D'));
+    let mut waiting: Vec<_> = threads.filter_map(|tid| Some((tid, busy(tid)?.utime))).collect();
+    let deadline = Instant::now() + SYSCALL_PATIENCE;
+    while !waiting.is_empty() && Instant::now() < deadline {
+        thread::sleep(Duration::from_micros(500));
+        waiting.retain(|&(tid, utime)| busy(tid).is_some_and(|stat| stat.utime == utime));
+    }
+}
+
+/// A handle on `id`, unless its number has gone to another process.
+fn hold(id: ProcessId) -> Option<OwnedFd> {
+    let pidfd = pidfd_open(Pid::from_raw(id.pid.cast_signed())?, PidfdFlags::empty()).ok()?;
+    (stat(id.pid)?.starttime == id.start).then_some(pidfd)
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    Process::new(pid.cast_signed()).ok()?.stat().ok()
+}
+
+fn thread_stat(tid: u32) -> Option<Stat> {
+    Process::new_with_root(format!("/proc/{tid}/task/{tid}").into()).ok()?.stat().ok()
+}
+
+fn ids(cgroup: &Path, file: &str) -> HashSet<u32> {
+    let mut ids = HashSet::new();
+    let mut pending = vec![cgroup.to_owned()];
+    while let Some(dir) = pending.pop() {
+        let text = fs::read_to_string(dir.join(file)).unwrap_or_default();
+        ids.extend(text.lines().filter_map(|line| line.parse::<u32>().ok()));
+        let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
+        let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        pending.extend(children.map(|entry| entry.path()));
+    }
+    ids
+}

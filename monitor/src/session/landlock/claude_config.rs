@@ -1,0 +1,135 @@
+//! Keeps `~/.claude.json` writable behind the fence.
+//!
+//! The home directory is closed, so Claude Code rewrites that file in place, and Landlock's rule
+//! holds for one inode. The file must therefore exist, and when a client outside the fence renames
+//! a new one onto it, the new contents move into the old inode and that takes the name again. A
+//! second hard link keeps the old inode alive, and makes all sessions agree on it.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write as _};
+use std::mem::MaybeUninit;
+use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+
+use super::placeholders::Placeholders;
+use super::sandboxes::starts;
+
+pub const NAME: &str = ".claude.json";
+
+/// Closing an inotify instance takes milliseconds, which a short command should not pay.
+const WATCH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// Looks after the file until it is dropped.
+pub struct Keeper {
+    stop: Option<PipeWriter>,
+    thread: Option<JoinHandle<()>>,
+}
+
+struct Config {
+    path: PathBuf,
+    anchor: PathBuf,
+}
+
+impl Keeper {
+    pub fn start(path: &Path, placeholders: &mut Placeholders) -> io::Result<Self> {
+        let config = Config { path: path.into(), anchor: path.with_added_extension("agentwatch") };
+        placeholders.file(path, b"{}\n")?;
+        placeholders.link(&config.anchor);
+        match fs::hard_link(path, &config.anchor) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => config.reclaim()?,
+            result => result?,
+        }
+        let (stopped, stop) = io::pipe()?;
+        let thread = thread::Builder::new().spawn(move || {
+            block_signals();
+            if let Err(error) = config.keep(&stopped) {
+                eprintln!("agentwatch: Claude Code may be unable to save ~/{NAME}: {error}");
+            }
+        })?;
+        Ok(Self { stop: Some(stop), thread: Some(thread) })
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // A byte, since a forked child may still hold the pipe open.
+        let _ = self.stop.take().map(|mut stop| stop.write_all(b"."));
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Config {
+    fn keep(&self, stopped: &PipeReader) -> io::Result<()> {
+        if poll(&mut [PollFd::new(stopped, PollFlags::IN)], Some(&WATCH_AFTER)) == Ok(1) {
+            return Ok(());
+        }
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let home = self.path.parent().unwrap_or(&self.path);
+        inotify::add_watch(&events, home, WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE)?;
+        let mut buffer = [MaybeUninit::<u8>::uninit(); 4096];
+        loop {
+            self.reclaim()?;
+            let mut fds =
+                [PollFd::new(stopped, PollFlags::IN), PollFd::new(&events, PollFlags::IN)];
+            let _ = poll(&mut fds, None);
+            if !fds[0].revents().is_empty() {
+                return Ok(());
+            }
+            while rustix::io::read(&events, &mut buffer).is_ok() {}
+        }
+    }
+
+    /// Gives the name back to the anchored inode, with the newest contents.
+    fn reclaim(&self) -> io::Result<()> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let kept = File::options().write(true).custom_flags(flags).open(&self.anchor)?;
+        kept.lock()?;
+        let inode = kept.metadata()?.ino();
+        if !fs::symlink_metadata(&self.path).is_ok_and(|it| it.is_file() && it.ino() != inode) {
+            return Ok(());
+        }
+        let newest = fs::read(&self.path)?;
+        // Anything else is still being written, and its close will bring us back.
+        if serde_json::from_slice::<serde::de::IgnoredAny>(&newest).is_err() {
+            return Ok(());
+        }
+        fs::write(&self.anchor, &newest)?;
+        kept.sync_data()?;
+        let spare = self.anchor.with_added_extension("new");
+        let _ = fs::remove_file(&spare);
+        fs::hard_link(&self.anchor, &spare)?;
+        renameat_with(CWD, &spare, CWD, &self.path, RenameFlags::EXCHANGE)?;
+        // If it was replaced once more meanwhile, that version wins, and the next turn takes it in.
+        if fs::read(&spare)? == newest {
+            fs::remove_file(&spare)
+        } else {
+            fs::rename(&spare, &self.path)
+        }
+    }
+}
+
+/// Leaves signals to the thread that passes them on to the command.
+fn block_signals() {
+    let mut all = MaybeUninit::uninit();
+    // SAFETY: `sigfillset` initialises the set before it is read, and the old mask is not asked for.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+    }
+}
+
+/// What to tell someone who starts Claude Code when its file cannot be looked after.
+pub fn warning(command: &[OsString], error: &io::Error) -> Option<String> {
+    starts(command, "claude").then(|| {
+        format!(
+            "Claude Code may be unable to save ~/{NAME} behind Landlock ({error}): move it into \
+             ~/.claude and set CLAUDE_CONFIG_DIR=~/.claude"
+        )
+    })
+}

@@ -1,0 +1,118 @@
+//! The Landlock fence, for machines without BPF LSM.
+
+mod claude_config;
+mod placeholders;
+mod sandboxes;
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::Context as _;
+use landlock::{
+    ABI, AccessFs, PathBeneath, Ruleset, RulesetAttr as _, RulesetCreated, RulesetCreatedAttr as _,
+    Scope,
+};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
+
+use crate::policy::{Places, Rules};
+use claude_config::Keeper;
+use placeholders::Placeholders;
+
+/// The last version that added a right over writes. Later ones restrict ioctls and connecting to
+/// sockets, which change no file. An older kernel enforces the rights that it has.
+const WRITES: ABI = ABI::V3;
+
+/// A ruleset that is built and not yet in force. Dropping it tidies up the empty directories it made.
+pub struct Fence {
+    ruleset: OwnedFd,
+    notes: Vec<String>,
+    // Dropped in this order: the keeper uses what the placeholders remove.
+    _keeper: Option<Keeper>,
+    _placeholders: Placeholders,
+}
+
+impl Fence {
+    /// Called by `run` as the owner, before it forks or while the child waits. `command` tells which
+    /// client is about to start. Fails with the cause where there is no Landlock.
+    pub fn prepare(rules: &Rules, places: &Places, command: &[OsString]) -> anyhow::Result<Self> {
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_write(WRITES))?;
+        // Only root could signal the daemon. Anyone else keeps the right to end, say, a server
+        // that an earlier session left running.
+        if rustix::process::geteuid().is_root() {
+            ruleset = ruleset.scope(Scope::Signal)?;
+        }
+        let mut ruleset = ruleset.create()?;
+
+        let home = places.home.as_deref();
+        let writable = rules.writable();
+        let mut placeholders = Placeholders::hold(home);
+        let mut notes = sandboxes::notes(&rules.root, home, command);
+        let config = home.map(|home| home.join(claude_config::NAME));
+        let config = config.filter(|config| writable.iter().any(|it| *it.path == **config));
+        let keeper = config.and_then(|config| {
+            Keeper::start(&config, &mut placeholders)
+                .inspect_err(|error| notes.extend(claude_config::warning(command, error)))
+                .ok()
+        });
+        for it in &writable {
+            if it.create {
+                placeholders.directory(&it.path);
+            }
+            // What is missing, or hidden from the owner, cannot be opened to the session.
+            if let Ok(handle) = locate(&it.path) {
+                allow(&mut ruleset, handle).with_context(|| format!("cannot allow {}", it.path))?;
+            }
+        }
+        // `/dev/stdout` opens the file anew, and it may have no name left.
+        for output in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            if rustix::fs::fcntl_getfl(output).is_ok_and(|it| it.intersects(OFlags::RWMODE)) {
+                // Landlock takes no rule for a pipe or socket, and needs none.
+                let _ = allow(&mut ruleset, output);
+            }
+        }
+        placeholders.seal();
+        let ruleset = Option::<OwnedFd>::from(ruleset).with_context(why_missing)?;
+        Ok(Self { ruleset, notes, _keeper: keeper, _placeholders: placeholders })
+    }
+
+    /// The ruleset. The child sets `no_new_privs` and passes it to `landlock_restrict_self`.
+    pub fn ruleset(&self) -> BorrowedFd<'_> {
+        self.ruleset.as_fd()
+    }
+
+    /// Variables to add to the command's environment.
+    pub fn environment(&self) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+
+    /// What the user must be told before the command starts, a line each.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+/// Policy's paths are canonical. A link in one was put there since, and would open its target.
+fn locate(path: &Path) -> io::Result<OwnedFd> {
+    let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+    Ok(rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), resolve)?)
+}
+
+fn allow(ruleset: &mut RulesetCreated, handle: impl AsFd) -> anyhow::Result<()> {
+    let mut access = AccessFs::from_write(WRITES);
+    if !FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode).is_dir() {
+        access &= AccessFs::from_file(WRITES);
+    }
+    ruleset.add_rule(PathBeneath::new(handle, access))?;
+    Ok(())
+}
+
+fn why_missing() -> &'static str {
+    match fs::read_to_string("/sys/kernel/security/lsm") {
+        Ok(active) if active.contains("landlock") => {
+            "Landlock's system calls are filtered out here"
+        }
+        _ => "Landlock is not active: add `landlock` to the kernel's `lsm=` boot parameter",
+    }
+}
