@@ -1,0 +1,51 @@
+//! Formatting and linters, for every language in the checkout.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::process::{Checked as _, step};
+use crate::{cargo, system, toolchain, workspace};
+
+/// Runs them all, with warnings as errors.
+pub fn main() -> Result<()> {
+    toolchain::ensure()?;
+    system::install(&[("shellcheck", "shellcheck")])?;
+    step("Checking formatting");
+    cargo::command("fmt").args(["--all", "--check"]).run()?;
+    step("Linting shell scripts");
+    let sources = sources(workspace())?;
+    Command::new("shellcheck").args(sources.iter().filter(|file| is_shell(file))).run()?;
+    step("Linting Rust");
+    cargo::command("clippy").args(["--all-targets", "--all-features", "--", "-Dwarnings"]).run()?;
+    step("Linting the kernel programs");
+    toolchain::cargo_for_ebpf("clippy")?.args(["--", "-Dwarnings"]).run()
+}
+
+/// Every file beneath `dir` that was neither built nor downloaded.
+fn sources(dir: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            files.push(entry.path());
+        } else if entry.file_type()?.is_dir()
+            && ![".git", "node_modules", "target"].iter().any(|name| entry.file_name() == *name)
+        {
+            files.extend(sources(&entry.path())?);
+        }
+    }
+    Ok(files)
+}
+
+fn is_shell(file: &Path) -> bool {
+    let runs_in_a_shell = |text: String| {
+        text.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"))
+    };
+    match file.extension() {
+        Some(extension) => extension == "sh",
+        None => fs::read_to_string(file).is_ok_and(runs_in_a_shell),
+    }
+}

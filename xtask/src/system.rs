@@ -1,0 +1,42 @@
+//! Programs that come from the system's package manager or from conda-forge.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::process::{Checked as _, as_root, is_installed, step};
+
+/// Installs what is missing. Each pair is a Debian package and a program or absolute path by which
+/// it is known to be there, so that other systems pass too once they have the same tools.
+pub fn install(needs: &[(&str, &str)]) -> Result<()> {
+    let missing = needs.iter().filter(|(_, proof)| !is_installed(proof));
+    let packages: Vec<_> = missing.map(|(package, _)| *package).collect();
+    if packages.is_empty() {
+        return Ok(());
+    }
+    let names = packages.join(" ");
+    ensure!(is_installed("apt-get"), "install this system's equals of Debian's {names}");
+    step(&format!("Installing {names}"));
+    let apt = || {
+        let mut apt = as_root("installing system packages", "apt-get")?;
+        apt.args(["-qq", "-oDPkg::Lock::Timeout=600", "-oAcquire::Retries=3"]);
+        apt.env("DEBIAN_FRONTEND", "noninteractive");
+        anyhow::Ok(apt)
+    };
+    // One unreachable source fails the update, yet the packages may well come from another.
+    if let Err(error) = apt()?.arg("update").run() {
+        eprintln!("xtask: {error}; trying with the lists that there are");
+    }
+    apt()?.args(["install", "--yes", "--no-install-recommends"]).args(packages).run()
+}
+
+/// Makes a conda environment at `prefix`.
+pub fn conda(prefix: &Path, args: &[&str]) -> Result<()> {
+    Command::new("micromamba")
+        .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"])
+        .arg("--prefix")
+        .arg(prefix)
+        .args(args)
+        .run()
+}
