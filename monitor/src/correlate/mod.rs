@@ -1,18 +1,42 @@
 //! Ties writes to calls and raises alerts: a state machine with no I/O and no clock.
-#![allow(unused_variables, missing_docs)]
+//!
+//! `hooks` takes the calls, `bind` ties processes to them, `attribute` gives each write its verdict,
+//! and `check` holds it against the policy.
+
+mod alerts;
+mod attribute;
+mod bind;
+mod calls;
+mod check;
+mod harmless;
+mod hooks;
+mod launch;
+mod named;
+mod stream;
+mod tree;
+mod wording;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::policy::Table;
-use crate::record::{CallId, Name, ProcessId, Record, Session, SessionId};
+use self::alerts::Alerts;
+use self::calls::Calls;
+use self::stream::Stream;
+use self::tree::{ClientState, Lineage, Place, Tree, Work};
+use self::wording::Origin;
+use crate::policy::{Rules, Table};
+use crate::record::{
+    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Name, Outcome,
+    ProcessId, Record, Session, SessionId, Write,
+};
 
 /// What one step produced.
 #[derive(Debug, Default)]
 pub struct Output {
     /// For the store, in order: the input record, completed, and any alerts.
     pub records: Vec<Record>,
+    /// For the daemon.
     pub actions: Vec<Action>,
 }
 
@@ -22,10 +46,24 @@ pub enum Action {
     /// This process is a client: tell the kernel, before the hook is answered.
     MarkClient(ProcessId),
     /// Kill an offending call's live processes. Never holds a client. Enforce mode only.
-    Stop { call: Option<CallId>, processes: Vec<ProcessId> },
+    Stop {
+        /// The call.
+        call: Option<CallId>,
+        /// Its processes, oldest first.
+        processes: Vec<ProcessId>,
+    },
     /// The session changed (`done` or `permitted`) a protected or locked path, or a directory above
     /// one. Sent in audit mode too. A rename gives one for each guarded side.
-    Guarded { time: Timestamp, path: Name, call: Option<CallId>, standing: Standing },
+    Guarded {
+        /// When.
+        time: Timestamp,
+        /// The path.
+        path: Name,
+        /// The call that changed it.
+        call: Option<CallId>,
+        /// Whether it was allowed to.
+        standing: Standing,
+    },
     /// Changes were lost.
     Gap,
 }
@@ -44,51 +82,175 @@ pub enum Standing {
 }
 
 /// The cross-check of one session.
-pub struct Correlator;
+pub struct Correlator {
+    session: SessionId,
+    rules: Rules,
+    /// Only asked what is allowed without any grant, so it need not follow the grants.
+    table: Arc<Table>,
+    grants: Vec<Grant>,
+    mode: Mode,
+    landlocked: bool,
+    /// A client's settings register the gate.
+    gated: bool,
+    /// The calls come from another team's hook, which the session did not know of.
+    foreign_hook: bool,
+    /// The input has process records.
+    sees_processes: bool,
+    /// When a hook was last heard.
+    heard: Option<Timestamp>,
+    /// When kernel events were last lost.
+    gap: Option<Timestamp>,
+    /// When a write's path was last in doubt.
+    doubtful_write: Option<Timestamp>,
+    tree: Tree,
+    calls: Calls,
+    alerts: Alerts,
+    stream: Stream,
+}
 
 impl Correlator {
     /// `start` is the session's first record, with its rules; `table` is those rules compiled.
     pub fn new(session: SessionId, start: &Session, table: Arc<Table>) -> Self {
-        unimplemented!()
+        let rules = start.rules.clone().unwrap_or_default();
+        Self {
+            alerts: Alerts::new(session.clone(), 0),
+            session,
+            table,
+            grants: Vec::new(),
+            mode: start.mode,
+            landlocked: start.layers.contains(&Layer::Landlock),
+            gated: start.layers.contains(&Layer::Gate) || !rules.hooked.is_empty(),
+            rules,
+            foreign_hook: false,
+            sees_processes: false,
+            heard: None,
+            gap: None,
+            doubtful_write: None,
+            tree: Tree::default(),
+            calls: Calls::default(),
+            stream: Stream::default(),
+        }
     }
 
     /// Goes on with a session after a restart: numbers alerts from `alerts + 1`, and knows `clients`.
     pub fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
-        unimplemented!()
+        self.alerts = Alerts::new(self.session.clone(), alerts);
+        for &id in clients {
+            self.tree.insert(Lineage::new(id, Name::default(), None, false), Place::Client);
+            self.tree.clients.insert(id.pid, ClientState { resumed: true, ..Default::default() });
+        }
+    }
+
+    /// Prepares for records that were written out before: their times and counts are kept.
+    /// `foreign_hook` says that the calls were logged by a hook that the session did not know of.
+    pub fn replay(&mut self, foreign_hook: bool) {
+        self.stream.replay = true;
+        self.foreign_hook = foreign_hook;
     }
 
     /// Takes any record of the session: write, process, loss, grant, response, call, call-end, hook.
     /// Returns false if it was a hook message that is not believed.
-    pub fn feed(&mut self, record: Record, out: &mut Output) -> bool {
-        unimplemented!()
+    pub fn feed(&mut self, mut record: Record, out: &mut Output) -> bool {
+        let time = self.stream.stamp(record.time);
+        record.time = time;
+        match &mut record.body {
+            Body::Write(write) => self.write(write, time, out),
+            Body::Process(process) => self.process(process, time, out),
+            body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
+                if !self.message(body, time, out) {
+                    return false;
+                }
+            }
+            Body::Grant(change) => self.grant(change, time),
+            Body::Loss(loss) => self.loss(loss, time, out),
+            Body::Alert(_) | Body::Session(_) | Body::Response(_) => {}
+        }
+        self.stream.push(record, &mut out.records);
+        if self.alerts.due.is_some_and(|due| due <= time) {
+            self.alerts.recount();
+        }
+        self.emit_alerts(out);
+        true
     }
 
     /// What to tell the agent after `call` ends, once: it covers alerts that it has not heard of.
     pub fn feedback(&mut self, call: &str) -> Option<String> {
-        unimplemented!()
+        self.alerts.tell(|other| other != call && self.calls.is_open(other))
     }
 
     /// Whether `pid` is a client or runs beneath one.
     pub fn under_client(&self, pid: u32) -> bool {
-        unimplemented!()
+        self.tree.get(pid).is_some_and(|node| node.place != Place::Apart)
     }
 
     /// `respond` found that the client's save of `path` changed its hook entries.
     pub fn hooks_changed(&mut self, time: Timestamp, path: Name, out: &mut Output) {
-        unimplemented!()
+        let time = self.stream.stamp(time);
+        self.alerts.raise(time, wording::hooks_changed(path), 1);
+        self.emit_alerts(out);
     }
 
     /// When `tick` is next needed; `None` while nothing is pending, so an idle daemon sleeps.
     pub fn deadline(&self) -> Option<Timestamp> {
-        unimplemented!()
+        self.stream.deadline().into_iter().chain(self.alerts.due).min()
     }
 
+    /// Emits what has waited long enough.
     pub fn tick(&mut self, now: Timestamp, out: &mut Output) {
-        unimplemented!()
+        if self.stream.deadline().is_some_and(|due| due <= now) {
+            self.stream.release(&mut out.records);
+        }
+        if self.alerts.due.is_some_and(|due| due <= now) {
+            self.alerts.recount();
+        }
+        self.emit_alerts(out);
     }
 
     /// Emits all that is pending. Feeding may go on afterwards.
-    pub fn flush(&mut self, now: Timestamp, out: &mut Output) {
-        unimplemented!()
+    pub fn flush(&mut self, _now: Timestamp, out: &mut Output) {
+        self.tick(Timestamp::MAX, out);
     }
+
+    fn emit_alerts(&mut self, out: &mut Output) {
+        if !self.alerts.ready.is_empty() {
+            self.stream.release(&mut out.records);
+            out.records.append(&mut self.alerts.ready);
+        }
+    }
+
+    fn grant(&mut self, change: &GrantChange, time: Timestamp) {
+        self.grants.retain(|grant| grant.until > time && *grant != change.grant);
+        if change.event == GrantEvent::Opened {
+            self.grants.push(change.grant.clone());
+        }
+    }
+
+    fn loss(&mut self, loss: &Loss, time: Timestamp, out: &mut Output) {
+        // What the store dropped has still been through the cross-check.
+        if loss.cause != LossCause::Store {
+            self.gap = Some(time);
+            out.actions.push(Action::Gap);
+        }
+        if loss.processes > 0 {
+            self.tree.doubt_forks();
+        }
+        self.alerts.raise(time, wording::events_lost(loss), loss.count.max(1));
+    }
+
+    fn origin(&mut self, pid: u32) -> Origin {
+        let Some(node) = self.tree.get(pid) else { return Origin::default() };
+        let (chain, place) = (node.lineage.chain(), node.place);
+        let mut call = None;
+        if let Place::Branch(head) = place
+            && let Some(Work::Call(binding)) = self.tree.branch(head).map(|branch| &branch.work)
+        {
+            call = Some(binding.call.clone());
+        }
+        Origin { call, chain }
+    }
+}
+
+/// Whether the file changed, as far as anyone knows.
+fn happened(write: &Write) -> bool {
+    matches!(write.outcome, Outcome::Done | Outcome::Permitted)
 }

@@ -1,0 +1,177 @@
+//! Numbers alerts, folds their repeats, and remembers which the agent has heard of.
+
+use std::collections::VecDeque;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::named::{is_temporary, split, sweeps};
+use crate::record::{Alert, AlertRule, Body, CallId, Name, Op, Record, SessionId};
+
+/// How many alerts still take repeats. An older one is final.
+const MAX_LIVE: usize = 512;
+/// Beyond this many keys they are all forgotten, and the next repeat is a new alert.
+const MAX_KEYS: usize = 8192;
+/// How long a higher count may wait to be recorded.
+const RECOUNT_AFTER: SignedDuration = SignedDuration::from_secs(1);
+/// A run of deeds ends after so long a pause.
+const PAUSE: SignedDuration = SignedDuration::from_secs(10);
+/// How many alerts one piece of feedback spells out.
+const TOLD_AT_ONCE: usize = 3;
+
+/// What makes two deeds of one call, under one rule, the same alert.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Likeness {
+    Path(Option<Name>),
+    /// One process going through a tree.
+    Sweep(u32),
+    /// One process working in one directory.
+    Directory(u32, Name),
+    /// Anything at all.
+    Flood,
+}
+
+impl Likeness {
+    /// How many alerts a run of such deeds gets before the rest fold into the last.
+    fn allowance(&self) -> u32 {
+        match self {
+            Self::Path(_) | Self::Sweep(_) => 1,
+            Self::Directory(..) => 4,
+            Self::Flood => 32,
+        }
+    }
+
+    fn of(alert: &Alert) -> Vec<Self> {
+        let mut all = vec![Self::Path(alert.path.clone())];
+        if let (Some(write), Some(path)) = (&alert.write, &alert.path) {
+            if sweeps(write.op) {
+                all.push(Self::Sweep(write.pid));
+            }
+            all.extend([Self::Directory(write.pid, split(path.as_bytes()).0.into()), Self::Flood]);
+        }
+        all
+    }
+}
+
+/// A run of like deeds.
+struct Run {
+    alerts: u32,
+    /// The number of its latest alert.
+    latest: u64,
+    time: Timestamp,
+}
+
+struct Live {
+    alert: Alert,
+    time: Timestamp,
+    /// The count in the record.
+    recorded: u64,
+    /// The agent has heard of it.
+    told: bool,
+}
+
+pub struct Alerts {
+    session: SessionId,
+    /// How many have been raised. The last of `live` has this number.
+    raised: u64,
+    live: VecDeque<Live>,
+    runs: FxHashMap<(AlertRule, Option<CallId>, Likeness), Run>,
+    /// Records that wait for the one that caused them to go first.
+    pub ready: Vec<Record>,
+    /// When higher counts are next recorded.
+    pub due: Option<Timestamp>,
+}
+
+impl Alerts {
+    pub fn new(session: SessionId, raised: u64) -> Self {
+        let (live, runs) = Default::default();
+        Self { session, raised, live, runs, ready: Vec::new(), due: None }
+    }
+
+    /// Raises `alert` for `count` deeds, or adds them to the alert that they repeat.
+    pub fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
+        let keys: Vec<_> = (Likeness::of(&alert).into_iter())
+            .map(|likeness| (alert.rule, alert.call.clone(), likeness))
+            .collect();
+        let first = self.raised - self.live.len() as u64 + 1;
+        let repeated = keys.iter().find_map(|key| {
+            let run = self.runs.get_mut(key)?;
+            let same_path = matches!(key.2, Likeness::Path(_));
+            if run.latest < first || (!same_path && time.duration_since(run.time) > PAUSE) {
+                run.alerts = 0;
+            }
+            run.time = time;
+            (run.alerts >= key.2.allowance()).then_some(run.latest)
+        });
+        if let Some(live) = repeated.and_then(|n| self.live.get_mut((n - first) as usize)) {
+            live.alert.count = live.alert.count.saturating_add(count);
+            self.due.get_or_insert(time.saturating_add(RECOUNT_AFTER).unwrap_or(time));
+            return;
+        }
+
+        if self.live.len() == MAX_LIVE {
+            self.recount();
+            self.live.pop_front();
+        }
+        if self.runs.len() > MAX_KEYS {
+            self.runs.clear();
+        }
+        self.raised += 1;
+        for key in keys {
+            let run = self.runs.entry(key).or_insert(Run { alerts: 0, latest: 0, time });
+            *run = Run { alerts: run.alerts + 1, latest: self.raised, time };
+        }
+        let alert = Alert { id: format!("{}-{}", self.session, self.raised), count, ..alert };
+        self.ready.push(Record::new(time, self.session.clone(), Body::Alert(alert.clone().into())));
+        self.live.push_back(Live { alert, time, recorded: count, told: false });
+    }
+
+    /// Records again each alert whose count has risen. It keeps the time of its first deed.
+    pub fn recount(&mut self) {
+        self.due = None;
+        for live in self.live.iter_mut().filter(|live| live.recorded != live.alert.count) {
+            live.recorded = live.alert.count;
+            let body = Body::Alert(live.alert.clone().into());
+            self.ready.push(Record::new(live.time, self.session.clone(), body));
+        }
+    }
+
+    /// What the agent has not heard yet, apart from the alerts of calls that are `busy`.
+    pub fn tell(&mut self, busy: impl Fn(&str) -> bool) -> Option<String> {
+        let mut news = Vec::new();
+        for live in &mut self.live {
+            if !live.told && !live.alert.call.as_deref().is_some_and(&busy) {
+                live.told = true;
+                news.extend(concerns_agent(&live.alert).then_some(&live.alert));
+            }
+        }
+        news.sort_by_key(|alert| is_about_temporary(alert));
+        let mut sentences = Vec::new();
+        for alert in news.iter().take(TOLD_AT_ONCE) {
+            sentences.push(&alert.message);
+        }
+        for alert in news.iter().take(TOLD_AT_ONCE) {
+            if !sentences.contains(&&alert.advice) {
+                sentences.push(&alert.advice);
+            }
+        }
+        let mut text = sentences.into_iter().map(String::as_str).collect::<Vec<_>>().join(" ");
+        if news.len() > TOLD_AT_ONCE {
+            text += &format!(" {} more alerts were raised.", news.len() - TOLD_AT_ONCE);
+        }
+        (!news.is_empty()).then(|| format!("agentwatch: {text}"))
+    }
+}
+
+/// Whether the agent can do anything about it.
+fn concerns_agent(alert: &Alert) -> bool {
+    match alert.rule {
+        AlertRule::EventsLost | AlertRule::HookSilent | AlertRule::UnexplainedWrite => false,
+        _ => alert.call.is_some() || alert.write.is_some(),
+    }
+}
+
+fn is_about_temporary(alert: &Alert) -> bool {
+    let created = alert.write.as_ref().is_some_and(|write| write.op == Op::Open);
+    created && alert.path.as_ref().is_some_and(|path| is_temporary(split(path.as_bytes()).1))
+}

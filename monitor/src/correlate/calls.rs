@@ -1,0 +1,291 @@
+//! The tool calls that are open, and those that lately were.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::launch::{self, Launch};
+use super::named::Named;
+use crate::record::{Call, CallId, Client, Decision, ProcessId, ToolKind, Write};
+
+/// A refused or interrupted call never ends, so the oldest gives way beyond this many.
+const MAX_OPEN: usize = 256;
+/// How many ended calls, and how many refused ones, are remembered.
+const MAX_PAST: usize = 256;
+/// How long a call stays a guess for a process that nothing else ties to it.
+const GUESS_FOR: SignedDuration = SignedDuration::from_secs(60);
+
+/// A call as the hook reported it.
+#[derive(Debug)]
+pub struct Known {
+    pub call: Call,
+    pub kind: ToolKind,
+    /// The declared paths; for a refused call, those that it was refused for.
+    pub paths: Named,
+    pub time: Timestamp,
+    digest: Option<u64>,
+}
+
+/// The call behind a process or a write.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub call: Arc<Known>,
+    /// Every call that it may be; `None` when it is certain.
+    pub candidates: Option<Arc<[CallId]>>,
+}
+
+/// An allowed call that has not ended.
+pub struct Open {
+    pub known: Arc<Known>,
+    /// Its shell has started, or one of its paths has changed.
+    pub started: bool,
+    /// No client is known to have sent it, so any process may be its author.
+    pub adrift: bool,
+    /// The id that the hook knows it by.
+    hook_id: CallId,
+    /// The process that changed its paths.
+    writer: Option<ProcessId>,
+    /// The calls that it could not be told from when a shell started.
+    rivals: Option<Arc<[CallId]>>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    open: Vec<Open>,
+    ended: VecDeque<Arc<Known>>,
+    refused: VecDeque<Arc<Known>>,
+    count: u64,
+}
+
+impl Calls {
+    /// Notes a decision, and numbers the id of a repeated call whose client has no ids.
+    pub fn begin(&mut self, call: &mut Call, time: Timestamp, adrift: bool) {
+        self.count += 1;
+        let hook_id = call.call.clone();
+        let refused_before = self.refused.iter().any(|known| known.call.call == hook_id);
+        if call.client == Some(Client::Gemini) && (refused_before || self.get(&hook_id).is_some()) {
+            call.call = format!("{hook_id}-{}", self.count).into();
+        }
+        let denied = call.decision == Decision::Deny;
+        let paths = if denied && !call.refused.is_empty() { &call.refused } else { &call.paths };
+        let known = Arc::new(Known {
+            kind: kind_of(call),
+            paths: Named::new(paths),
+            digest: call.command.as_deref().map(launch::digest),
+            call: call.clone(),
+            time,
+        });
+        // A hook that is registered twice reports each call twice.
+        self.close_where(|open| open.known.call.call == call.call || open.is_over_by(&known));
+        if denied {
+            return remember(&mut self.refused, known);
+        }
+        if self.open.len() == MAX_OPEN {
+            remember(&mut self.ended, self.open.remove(0).known);
+        }
+        self.open.push(Open { known, started: false, adrift, hook_id, writer: None, rivals: None });
+    }
+
+    /// Ends the call that the hook knows as `id`, and those lifted out of it.
+    pub fn end(&mut self, id: &str) -> Option<Open> {
+        let named = |open: &Open| *open.hook_id == *id;
+        let at = (self.open.iter().position(|open| named(open) && open.started))
+            .or_else(|| self.open.iter().rposition(named))?;
+        let open = self.open.remove(at);
+        self.close_where(|inner| inner.known.call.parent.as_deref() == Some(id));
+        remember(&mut self.ended, open.known.clone());
+        Some(open)
+    }
+
+    /// The main agent's turn is over: what it was allowed and has not run, it never will.
+    pub fn end_turn(&mut self) {
+        self.close_where(|open| open.known.call.agent.is_none() && !open.started);
+    }
+
+    fn close_where(&mut self, over: impl Fn(&Open) -> bool) {
+        for open in self.open.extract_if(.., |open| over(open)) {
+            remember(&mut self.ended, open.known);
+        }
+    }
+
+    pub fn is_open(&self, id: &str) -> bool {
+        self.open.iter().any(|open| *open.known.call.call == *id)
+    }
+
+    pub fn any_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// The allowed call with this id.
+    pub fn get(&self, id: &str) -> Option<&Arc<Known>> {
+        let open = self.open.iter().map(|open| &open.known);
+        open.chain(self.ended.iter().rev()).find(|known| *known.call.call == *id)
+    }
+
+    /// Whether an open call, or the last that ended, named the path of `write`.
+    pub fn lately_named(&self, write: &Write) -> bool {
+        let open = self.open.iter().map(|open| &open.known);
+        open.chain(self.ended.back()).any(|known| known.paths.cover(write))
+    }
+
+    /// The latest call that was refused for `path`.
+    pub fn refused_for(&self, path: &[u8]) -> Option<&Arc<Known>> {
+        self.refused.iter().rev().find(|known| known.paths.touch(path))
+    }
+
+    /// The awaited command that `script` wraps.
+    pub fn wrapped_in(&self, script: &str) -> Option<String> {
+        let awaited = self.open.iter().filter(|open| open.awaits_shell());
+        let commands = awaited.filter_map(|open| open.known.call.command.as_deref().map(str::trim));
+        let wrapped = commands.filter(|command| launch::wraps(script, command));
+        wrapped.max_by_key(|command| command.len()).map(str::to_owned)
+    }
+
+    /// Binds a process whose environment names its call.
+    pub fn claim_by_id(&mut self, id: &str) -> Option<Binding> {
+        if let Some(open) = self.open.iter_mut().find(|open| *open.known.call.call == *id) {
+            open.started |= open.known.kind == ToolKind::Shell;
+        }
+        Some(Binding { call: self.get(id)?.clone(), candidates: None })
+    }
+
+    /// Binds a shell to the call whose command it runs.
+    pub fn claim_by_command(&mut self, launch: &Launch) -> Option<Binding> {
+        let (text, digest) = match launch {
+            Launch::Tool(command) => (Some(command.as_str()), launch::digest(command)),
+            Launch::Script { digest, .. } => (None, *digest),
+            Launch::Client(_) => return None,
+        };
+        let alike = |open: &Open| open.known.digest == Some(digest);
+        let same =
+            |open: &Open| alike(open) && open.known.call.command.as_deref().map(str::trim) == text;
+        // A client may run a command again within its call, outside its sandbox.
+        let binding = (self.choose(|open| open.awaits_shell() && same(open)))
+            .or_else(|| self.choose(|open| open.awaits_shell() && alike(open)))
+            .or_else(|| self.choose(|open| !open.adrift && open.started && alike(open)))?;
+        Some(self.claim(binding))
+    }
+
+    /// Binds a tool shell whose command no call has, as when another hook rewrote it.
+    pub fn claim_by_time(&mut self, now: Timestamp) -> Option<Binding> {
+        self.guess(now, Open::awaits_shell).map(|binding| self.claim(binding))
+    }
+
+    fn claim(&mut self, mut binding: Binding) -> Binding {
+        for open in &mut self.open {
+            if Arc::ptr_eq(&open.known, &binding.call) {
+                open.started = true;
+                binding.candidates = binding.candidates.take().or_else(|| open.rivals.clone());
+            } else if binding.may_be(&open.known) {
+                open.rivals.clone_from(&binding.candidates);
+            }
+        }
+        binding
+    }
+
+    /// The open call that named the path of `write`, if `writer` may act for it. A child of the
+    /// client may not once another process has done the call's work: it is a formatter.
+    pub fn declaring(&mut self, write: &Write, writer: Writer) -> Option<Binding> {
+        let fits = |open: &Open| {
+            let may = match writer {
+                Writer::Client(_) => open.known.kind != ToolKind::Shell || !open.started,
+                Writer::Child(id) => {
+                    open.known.kind == ToolKind::File && open.writer.is_none_or(|own| own == id)
+                }
+                Writer::Stranger(_) => open.adrift && open.known.kind != ToolKind::Shell,
+            };
+            may && open.known.paths.cover(write)
+        };
+        let binding = (self.choose(|open| open.known.kind == ToolKind::File && fits(open)))
+            .or_else(|| self.choose(fits))?;
+        if super::happened(write) {
+            let (Writer::Client(id) | Writer::Child(id) | Writer::Stranger(id)) = writer;
+            for open in self.open.iter_mut().filter(|open| binding.may_be(&open.known)) {
+                if open.known.kind != ToolKind::Shell && open.known.paths.changed_by(write) {
+                    (open.started, open.writer) = (true, Some(id));
+                }
+            }
+        }
+        Some(binding)
+    }
+
+    /// The likeliest of the open calls that fit: certain if it is the only one.
+    pub fn choose(&self, fits: impl Fn(&Open) -> bool) -> Option<Binding> {
+        let fitting = self.open.iter().filter(|open| fits(open));
+        let newest = fitting.clone().next_back()?;
+        if fitting.clone().nth(1).is_none() {
+            return Some(Binding { call: newest.known.clone(), candidates: None });
+        }
+        let next_in_turn = fitting.clone().find(|open| {
+            !open.started && newest.known.time.duration_since(open.known.time) < GUESS_FOR
+        });
+        Some(Binding {
+            call: next_in_turn.unwrap_or(newest).known.clone(),
+            candidates: Some(fitting.map(|open| open.known.call.call.clone()).collect()),
+        })
+    }
+
+    /// The likeliest of the recent open calls that fit, and never certain.
+    pub fn guess(&self, now: Timestamp, fits: impl Fn(&Open) -> bool) -> Option<Binding> {
+        self.choose(|open| now.duration_since(open.known.time) < GUESS_FOR && fits(open))
+            .map(Binding::in_doubt)
+    }
+}
+
+/// Who makes a write that no shell's binding explains.
+#[derive(Clone, Copy)]
+pub enum Writer {
+    Client(ProcessId),
+    /// The head of a branch.
+    Child(ProcessId),
+    /// A process with no client above it.
+    Stranger(ProcessId),
+}
+
+impl Open {
+    pub fn awaits_shell(&self) -> bool {
+        self.known.kind == ToolKind::Shell && !self.started
+    }
+
+    /// Whether `next` shows that this call is over, although no end was reported.
+    fn is_over_by(&self, next: &Known) -> bool {
+        let parallel = matches!(next.call.client, Some(Client::Codex | Client::Gemini));
+        let same_file = self.known.kind == ToolKind::File && self.known.paths.overlaps(&next.paths);
+        self.known.call.agent == next.call.agent
+            && self.known.call.client_session == next.call.client_session
+            && ((same_file && (self.started || !parallel)) || (self.adrift && self.started))
+    }
+}
+
+impl Binding {
+    pub fn in_doubt(mut self) -> Self {
+        self.candidates.get_or_insert_with(|| [self.call.call.call.clone()].into());
+        self
+    }
+
+    fn may_be(&self, known: &Known) -> bool {
+        let id = &known.call.call;
+        self.call.call.call == *id || self.candidates.as_ref().is_some_and(|ids| ids.contains(id))
+    }
+}
+
+/// The kind of a call's tool, inferred where another team's hook did not say.
+fn kind_of(call: &Call) -> ToolKind {
+    call.kind.unwrap_or(if call.tool.starts_with("mcp_") {
+        ToolKind::Mcp
+    } else if call.command.is_some() && call.tool != "apply_patch" {
+        ToolKind::Shell
+    } else if call.paths.is_empty() || matches!(&*call.tool, "Read" | "Grep" | "Glob") {
+        ToolKind::Read
+    } else {
+        ToolKind::File
+    })
+}
+
+fn remember(past: &mut VecDeque<Arc<Known>>, known: Arc<Known>) {
+    if past.len() == MAX_PAST {
+        past.pop_front();
+    }
+    past.push_back(known);
+}
