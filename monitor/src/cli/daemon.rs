@@ -2,9 +2,25 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::instance::Instance;
+use crate::server;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`daemon` is not built yet")
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit when no session is left; this is how `run` starts a daemon for itself
+    #[arg(long)]
+    until_idle: bool,
+    /// Let go of the kernel programs and cgroups that a stopped daemon left, and exit
+    #[arg(long, conflicts_with = "until_idle")]
+    release: bool,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let instance = Instance::from_env();
+    if !args.release {
+        server::serve(&instance, args.until_idle)?;
+    } else if let count @ 1.. = server::release(&instance)? {
+        eprintln!("agentwatch: released {count} session(s); their processes are no longer guarded");
+    }
+    Ok(ExitCode::SUCCESS)
 }

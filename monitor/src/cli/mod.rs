@@ -7,6 +7,7 @@ mod daemon;
 mod doctor;
 mod hook;
 mod init;
+mod launch;
 mod lock;
 mod reconcile;
 mod report;

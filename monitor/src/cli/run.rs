@@ -1,10 +1,180 @@
 //! `agentwatch run`.
 
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt as _;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+
+use anyhow::{Context as _, Result, bail};
+use procfs::process::{FDPermissions, FDTarget, Process};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::launch::{Options, existing_root, working_directory};
+use crate::instance::Instance;
+use crate::owner::Owner;
+use crate::policy::{Host, Rules, Wish, default_root};
+use crate::record::{Mode, Name};
+use crate::server::protocol::{Launch, Request};
+use crate::session::child::{Child, shell_status};
+use crate::session::landlock::Fence;
+use crate::session::link::Link;
+use crate::session::signals::{self, Signals};
+use crate::session::sudo::Invoker;
+use crate::session::summary::{self, say};
+
+const SHELLS: [&str; 9] = ["sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh", "busybox"];
+const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`run` is not built yet")
+pub fn main(args: Args) -> Result<ExitCode> {
+    let instance = Instance::from_env();
+    let invoker = Invoker::find()?;
+    if let Some(invoker) = &invoker {
+        // SAFETY: `run` starts no thread.
+        unsafe { invoker.restore_environment() };
+    }
+    let owner = invoker.as_ref().map(|invoker| invoker.owner.clone());
+    let outputs = inherited_outputs();
+    let wish = owner.clone().map_or_else(Owner::current, Ok)?.with_rights(|| {
+        let root = match &args.options.root {
+            Some(root) => existing_root(root)?,
+            None => default_root(&working_directory()?)?,
+        };
+        args.options.wish(root, outputs)
+    })??;
+    let prepare = Request::Prepare { wish: Box::new(wish.clone()), owner, cgroup: None };
+    let daemon = Link::open(&instance, &prepare)?;
+    invoker.as_ref().map(Invoker::become_them).transpose()?;
+    let (status, failed) = match daemon {
+        Some((link, prepared)) => watched(&args, &wish, link, &prepared.rules, prepared.lsm)?,
+        None => (unwatched(&args, &wish, &instance)?, false),
+    };
+    if let Some(number) = status.signal() {
+        signals::die_of(number);
+    }
+    Ok(match shell_status(status) {
+        0 if failed => ExitCode::FAILURE,
+        status => ExitCode::from(status as u8),
+    })
+}
+
+/// Runs the command in a session. Returns its status, and whether `run` has a failure of its own.
+fn watched(
+    args: &Args,
+    wish: &Wish,
+    mut link: Link,
+    rules: &Rules,
+    lsm: bool,
+) -> Result<(ExitStatus, bool)> {
+    let events = args.options.events_file()?;
+    let fence = (wish.mode == Mode::Enforce && !lsm).then(|| fence(args, wish, rules)).flatten();
+    let (signals, mut child) = hold(args, fence.as_ref())?;
+    let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
+    let (session, layers) = link.start(Some(Launch {
+        pid: child.pid(),
+        command: command_line(&args.command),
+        shell: SHELLS.iter().any(|shell| program == *shell),
+        landlock: fence.is_some(),
+    }))?;
+    if !args.options.quiet {
+        say(summary::opening(&session, &rules.root, wish.mode, &layers));
+    }
+    let status = attend(&mut child, &signals, || link.sleep(&signals, None))?;
+    drop(child);
+    let conclusion = args.options.conclude(link, &session, Some(shell_status(status)), events);
+    if conclusion.survivors {
+        // They may yet need the directories that the fence made for them.
+        std::mem::forget(fence);
+    }
+    Ok((status, conclusion.failed))
+}
+
+/// Runs the command with what an ordinary user has without a daemon.
+fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus> {
+    let options = &args.options;
+    let needs = [
+        ("--events", options.events.is_some()),
+        ("--fail-on", options.fail_on.is_some()),
+        ("--mode audit", options.mode == Mode::Audit),
+    ];
+    if let Some((option, _)) = needs.iter().find(|(_, asked)| *asked) {
+        bail!("{option} needs a daemon, and none is running; only root can {START_DAEMON}");
+    }
+    let rules = Rules::load(instance, &Host::load(instance)?, wish)?;
+    let fence = fence(args, wish, &rules);
+    let layers = match (rules.hooked.is_empty(), fence.is_some()) {
+        (false, true) => "gate, Landlock",
+        (false, false) => "gate",
+        (true, true) => "Landlock",
+        (true, false) => "none",
+    };
+    say(format_args!(
+        "no daemon is running (layers: {layers}): changes are not recorded, no alerts are raised \
+         and protected files are not put back. For that, root must {START_DAEMON}"
+    ));
+    let (signals, mut child) = hold(args, fence.as_ref())?;
+    attend(&mut child, &signals, || _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None))
+}
+
+/// The Landlock fence. What the user should know of it, or of its absence, is always said.
+fn fence(args: &Args, wish: &Wish, rules: &Rules) -> Option<Fence> {
+    Fence::prepare(rules, &wish.places, &args.command)
+        .inspect(|fence| fence.notes().iter().for_each(say))
+        .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))
+        .ok()
+}
+
+fn hold(args: &Args, fence: Option<&Fence>) -> Result<(Signals, Child)> {
+    let signals = Signals::take_all()?;
+    let child = Child::hold(args.command.split_first().context("no command")?, fence, &signals)?;
+    Ok((signals, child))
+}
+
+/// Lets the command run, and stands in for it until it exits. `sleep` waits for a signal.
+fn attend(child: &mut Child, signals: &Signals, mut sleep: impl FnMut()) -> Result<ExitStatus> {
+    child.release();
+    loop {
+        if let Some(status) = child.attend(signals).context("cannot wait for the command")? {
+            return Ok(status);
+        }
+        sleep();
+    }
+}
+
+/// The files and terminals that the command inherits open for writing.
+fn inherited_outputs() -> Vec<Name> {
+    let descriptors = Process::myself().and_then(|process| process.fd()).into_iter().flatten();
+    let writable = descriptors.flatten().filter(|fd| fd.mode().contains(FDPermissions::WRITE));
+    let named = writable.filter(|fd| matches!(fd.target, FDTarget::Path(_)));
+    // The link is read again for its exact bytes.
+    let paths = named.filter_map(|fd| std::fs::read_link(format!("/proc/self/fd/{}", fd.fd)).ok());
+    let mut outputs: Vec<_> = paths.map(Name::from).collect();
+    outputs.sort();
+    outputs.dedup();
+    outputs
+}
+
+/// `words` as they could be typed to a shell.
+fn command_line(words: &[OsString]) -> String {
+    let quote = |word: &OsString| {
+        let word = Name::from(&**word).encode().into_owned();
+        let plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
+        if !word.is_empty() && word.chars().all(plain) {
+            word
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''"))
+        }
+    };
+    let mut line = words.iter().map(quote).collect::<Vec<_>>().join(" ");
+    // More than is recorded, so that a secret at the edge is still masked whole.
+    line.truncate(line.floor_char_boundary(64 << 10));
+    line
 }

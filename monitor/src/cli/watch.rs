@@ -1,10 +1,68 @@
 //! `agentwatch watch`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use rustix::process::geteuid;
+
+use super::launch::{Options, existing_root, working_directory};
+use crate::instance::Instance;
+use crate::kernel::cgroup_mount;
+use crate::policy::default_root;
+use crate::record::Name;
+use crate::server::protocol::Request;
+use crate::session::cgroup::Cgroup;
+use crate::session::link::Link;
+use crate::session::signals::Signals;
+use crate::session::summary::{self, say};
+
+/// How often the cgroup is looked for.
+const GLANCE: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The cgroup's directory, or its name as /proc/PID/cgroup shows it
+    #[arg(long, value_name = "PATH")]
+    cgroup: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`watch` is not built yet")
+pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
+    ensure!(geteuid().is_root(), "only root can watch a cgroup: use `sudo agentwatch watch`");
+    let cgroup = find(&cgroup)?;
+    let root = match &options.root {
+        Some(root) => root_as_seen(&cgroup, root)?,
+        None => default_root(&working_directory()?)?,
+    };
+    let wish = Box::new(options.wish(root, Vec::new())?);
+    let prepare = Request::Prepare { wish, owner: None, cgroup: Some(cgroup.dir.clone()) };
+    let (mut link, prepared) = Link::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
+    let events = options.events_file()?;
+    let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
+    let (session, layers) = link.start(None)?;
+    if !options.quiet {
+        say(summary::opening(&session, &prepared.rules.root, options.mode, &layers));
+    }
+    while signals.next().is_none() && cgroup.exists() {
+        link.sleep(&signals, Some(GLANCE));
+    }
+    let conclusion = options.conclude(link, &session, None, events);
+    Ok(if conclusion.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn find(path: &Path) -> Result<Cgroup> {
+    let beneath = cgroup_mount()?.join(path.strip_prefix("/").unwrap_or(path));
+    Cgroup::open(path).or_else(|error| Cgroup::open(&beneath).map_err(|_| error))
+}
+
+/// The root, which may exist only in the mount namespace of the cgroup's processes.
+fn root_as_seen(cgroup: &Cgroup, root: &Path) -> Result<Name> {
+    existing_root(root).or_else(|error| {
+        let seen_by = |pid| Path::new(&format!("/proc/{pid}/root/.{}", root.display())).is_dir();
+        let seen = root.is_absolute() && cgroup.processes().into_iter().min().is_some_and(seen_by);
+        if seen { Ok(root.components().collect::<PathBuf>().into()) } else { Err(error) }
+    })
 }

@@ -1,10 +1,13 @@
 //! The blocking end of the socket that commands and the gate use.
 
 use std::io::{self, BufRead as _, BufReader, Write as _};
+use std::os::fd::{AsFd, AsRawFd as _, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use rustix::fs::{Mode, OFlags};
 
 use super::protocol::{Line, Reply, Request, VERSION};
 use crate::instance::Instance;
@@ -16,7 +19,7 @@ impl Connection {
     /// Connects, or returns `None` if no daemon is running.
     pub fn open(instance: &Instance) -> Result<Option<Self>> {
         let socket = instance.socket();
-        match UnixStream::connect(&socket) {
+        match with_short_path(&socket, |path| UnixStream::connect(path)) {
             Ok(stream) => Ok(Some(Self(BufReader::new(stream)))),
             Err(error)
                 if matches!(
@@ -42,8 +45,13 @@ impl Connection {
     pub fn ask(&mut self, request: &Request) -> Result<Reply> {
         let mut line = serde_json::to_vec(&Line { v: VERSION, message: request })?;
         line.push(b'\n');
-        self.0.get_mut().write_all(&line).context("cannot write to the daemon")?;
-        self.receive()
+        // A daemon that turns a peer away says why and closes, perhaps before the request is out.
+        match self.0.get_mut().write_all(&line) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(error).context("cannot write to the daemon")
+            }
+            _ => self.receive(),
+        }
     }
 
     /// Returns the next reply. The daemon's refusal comes back as an error.
@@ -51,11 +59,33 @@ impl Connection {
         let mut line = Vec::new();
         self.0.read_until(b'\n', &mut line).context("the daemon did not answer")?;
         if !line.ends_with(b"\n") {
-            bail!("the daemon closed the connection");
+            let closed = "the daemon closed the connection";
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, closed).into());
         }
         match serde_json::from_slice(&line).context("cannot read the daemon's answer")? {
             Reply::Error { message } => bail!(message),
             reply => Ok(reply),
         }
+    }
+}
+
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
+    }
+}
+
+/// Calls `work` with a name for `socket` that fits in a socket address, however deep it lies.
+pub(super) fn with_short_path<T>(
+    socket: &Path,
+    work: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
+    const ADDRESS_BYTES: usize = 108;
+    match (socket.parent(), socket.file_name()) {
+        (Some(dir), Some(name)) if socket.as_os_str().len() >= ADDRESS_BYTES => {
+            let dir = rustix::fs::open(dir, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+            work(&Path::new("/proc/self/fd").join(dir.as_raw_fd().to_string()).join(name))
+        }
+        _ => work(socket),
     }
 }

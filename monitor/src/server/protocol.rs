@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::Rules;
-use crate::record::{Grant, GrantKind, Mode, Name, Record, SessionId};
+use crate::owner::Owner;
+use crate::policy::{Rules, Wish};
+use crate::record::{Alert, Grant, GrantKind, Layer, Mode, Name, Record, SessionId};
 use crate::store::{Cursor, Query};
 
 /// The version of the protocol.
@@ -60,6 +61,44 @@ pub enum Request {
         /// Go on as new records are stored.
         follow: bool,
     },
+    /// Loads the policy for a session that this connection is about to start. Answered by
+    /// [`Reply::Prepared`].
+    Prepare {
+        /// What is asked for.
+        wish: Box<Wish>,
+        /// Whose session it is, if not the peer's. Only root may say.
+        owner: Option<Owner>,
+        /// The cgroup to watch in place. Only root may name one.
+        cgroup: Option<Name>,
+    },
+    /// Starts the prepared session. Answered by [`Reply::Started`].
+    Start {
+        /// The command, unless a cgroup is watched in place.
+        launch: Option<Launch>,
+    },
+    /// The command has exited, or the watch is over. Only the process that started the session may
+    /// say so. Answered by [`Reply::Finished`] once restores are done and all is stored.
+    Finish {
+        /// The session.
+        session: SessionId,
+        /// The command's exit status, as a shell shows it.
+        status: Option<i32>,
+    },
+    /// The peer needs the daemon no longer. Answered by [`Reply::Left`].
+    Leave,
+}
+
+/// A child of the peer that waits to become a session's command.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// Its number, as the peer sees it.
+    pub pid: u32,
+    /// The command line.
+    pub command: String,
+    /// It is a shell, and so may be stopped like any other offender.
+    pub shell: bool,
+    /// It will put itself behind a Landlock fence.
+    pub landlock: bool,
 }
 
 /// Which of the peer's running sessions a request is about. A peer inside a session always gets
@@ -110,6 +149,59 @@ pub enum Reply {
         /// The reader has caught up.
         done: bool,
     },
+    /// The session's policy is loaded.
+    Prepared(Box<Prepared>),
+    /// The session is being watched.
+    Started {
+        /// Its id.
+        session: SessionId,
+        /// The layers in force.
+        layers: Vec<Layer>,
+    },
+    /// The session's record is complete up to the command's exit.
+    Finished(Box<Finished>),
+    /// The daemon has let go of the peer.
+    Left {
+        /// It was running only until idle, and now exits.
+        exiting: bool,
+    },
+}
+
+/// What `run` needs to know before it forks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The session's policy.
+    pub rules: Rules,
+    /// BPF LSM is at hand, so there is no need for Landlock.
+    pub lsm: bool,
+    /// The daemon runs only until idle: no service manager will bring it back.
+    pub embedded: bool,
+}
+
+/// The end of a command or a watch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finished {
+    /// The closing `session` record.
+    pub closing: Record,
+    /// The store holds the session's earlier records at or before this place.
+    pub through: Cursor,
+    /// Those that it has not been able to take yet.
+    pub unstored: Vec<Record>,
+    /// The first few alerts.
+    pub alerts: Vec<Alert>,
+    /// What changed beneath the root.
+    pub changed: Changed,
+}
+
+/// The files beneath a session's root that it changed, less those that it made and removed again.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Changed {
+    /// The first of them, relative to the root.
+    pub first: Vec<Name>,
+    /// How many there are.
+    pub count: usize,
+    /// There are more than were counted.
+    pub more: bool,
 }
 
 /// What the gate needs to know of a session.

@@ -1,0 +1,104 @@
+//! What `run` and `watch` have in common: their options, and how their sessions end.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+
+use crate::policy::{Places, Wish, absolute_glob};
+use crate::record::{Mode, Name, SessionId};
+use crate::session::events::EventsFile;
+use crate::session::link::Link;
+use crate::session::summary::{self, say};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The project directory [default: the project around the working directory]
+    #[arg(long, value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// Also allow writes here (may be repeated)
+    #[arg(long, value_name = "GLOB")]
+    allow: Vec<OsString>,
+    /// What to do about forbidden changes
+    #[arg(long, value_enum, default_value_t)]
+    pub mode: Mode,
+    /// At the end, write the session's records here as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+    /// Exit with status 1 if this happened, and nothing else failed
+    #[arg(long, value_enum, value_name = "WHAT")]
+    pub fail_on: Option<FailOn>,
+    /// Print neither the layers nor the summary
+    #[arg(long, short)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum FailOn {
+    /// The session raised an alert
+    Alert,
+}
+
+/// The canonical name of the directory that `--root` names.
+pub fn existing_root(root: &Path) -> Result<Name> {
+    let name = Name::from(root);
+    let root = root.canonicalize().with_context(|| {
+        format!("cannot use {name} as the root: make that directory, or name another with --root")
+    })?;
+    ensure!(root.is_dir(), "the root {name} is not a directory: name one with --root");
+    Ok(root.into())
+}
+
+/// The working directory.
+pub fn working_directory() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot find the working directory: change to one that exists")
+}
+
+impl Options {
+    /// What to ask the daemon for.
+    pub fn wish(&self, root: Name, outputs: Vec<Name>) -> Result<Wish> {
+        let places = Places::from_env();
+        let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
+        let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
+        Ok(Wish { root, allow, outputs, mode: self.mode, places })
+    }
+
+    /// Opens the events file, if one is asked for.
+    pub fn events_file(&self) -> Result<Option<EventsFile>> {
+        self.events.as_deref().map(EventsFile::create).transpose()
+    }
+
+    /// Ends a session: waits for its record, writes the events file and prints the summary.
+    pub fn conclude(
+        &self,
+        mut link: Link,
+        session: &SessionId,
+        status: Option<i32>,
+        events: Option<EventsFile>,
+    ) -> Conclusion {
+        let finished = match link.finish(session, status) {
+            Ok(finished) => finished,
+            Err(error) => {
+                say(format_args!("the record of session {session} is not complete: {error:#}"));
+                return Conclusion { failed: self.fail_on.is_some(), survivors: true };
+            }
+        };
+        let written = events.map_or(Ok(()), |events| events.fill(&mut link, &finished));
+        let written = written.inspect_err(|error| say(format_args!("{error:#}"))).is_ok();
+        let outcome = summary::outcome(&finished);
+        let alerted = self.fail_on.is_some() && outcome.is_none_or(|session| session.alerts > 0);
+        if !self.quiet || alerted {
+            summary::closing(&finished).into_iter().for_each(say);
+        }
+        let survivors = outcome.is_some_and(|session| !session.survivors.is_empty());
+        Conclusion { failed: alerted || !written, survivors }
+    }
+}
+
+/// How a session ended.
+pub struct Conclusion {
+    /// What the options demand did not hold.
+    pub failed: bool,
+    /// Some of its processes may still be running.
+    pub survivors: bool,
+}

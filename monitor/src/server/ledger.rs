@@ -1,0 +1,197 @@
+//! The running account of one session: its counters, and what `run` says of it at the end.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt as _;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::metrics::Counters;
+use super::protocol::Changed;
+use crate::record::{Alert, Body, Name, Op, Outcome, ProcessId, Record, Session, Write};
+use crate::session::saved::VERSION;
+
+/// The file is overwritten in place and always this long, which is whole after `kill -9` and needs
+/// no room on a full disk.
+const FILE_BYTES: usize = 4096;
+const MAX_CLIENTS: usize = 64;
+const SHOWN: usize = 3;
+const MAX_CHANGED: usize = 200;
+
+/// The part of a ledger that outlasts the daemon.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tally {
+    v: u32,
+    writes: u64,
+    denied: u64,
+    lost: u64,
+    /// The number of the last alert.
+    pub alerts: u64,
+    /// The session's clients.
+    pub clients: Vec<ProcessId>,
+    /// The last moment at which a daemon is known to have been watching.
+    pub watched: Option<Timestamp>,
+    /// The command's exit status, once that is known.
+    pub status: Option<i32>,
+}
+
+/// One session's account.
+pub struct Ledger {
+    /// Its counters.
+    pub tally: Tally,
+    file: Option<File>,
+    unsaved: bool,
+    root: Name,
+    alerts: Vec<Alert>,
+    /// Each changed file, and whether the session made it.
+    changed: BTreeMap<Name, bool>,
+    /// Some changes are missing from `changed`.
+    more: bool,
+}
+
+impl Ledger {
+    /// Goes on with the account in `path`, or starts one.
+    pub fn open(path: &Path, root: Name) -> Self {
+        let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let more = saved.as_ref().is_some_and(|tally: &Tally| tally.writes > 0);
+        let tally = Tally { v: VERSION, ..saved.unwrap_or_default() };
+        let file = File::options().write(true).create(true).truncate(false).open(path).ok();
+        Self { tally, file, unsaved: true, root, alerts: vec![], changed: BTreeMap::new(), more }
+    }
+
+    /// Enters a record that is on its way to the store.
+    pub fn enter(&mut self, record: &Record, counters: &mut Counters) {
+        self.unsaved = true;
+        match &record.body {
+            Body::Write(write) => {
+                let (count, denied) = counts(write);
+                self.tally.writes += count;
+                self.tally.denied += denied;
+                counters.writes += count;
+                counters.refusals += denied;
+                self.note_change(write);
+            }
+            Body::Loss(loss) => {
+                self.tally.lost += loss.count;
+                counters.lost += loss.count;
+                counters.gaps += 1;
+            }
+            Body::Alert(alert) => {
+                let number = alert.id.rsplit('-').next().and_then(|n| n.parse().ok()).unwrap_or(0);
+                if number > self.tally.alerts {
+                    self.tally.alerts = number;
+                    *counters.alerts.entry(alert.rule).or_default() += 1;
+                }
+                if let Some(known) = self.alerts.iter_mut().find(|known| known.id == alert.id) {
+                    known.clone_from(alert);
+                } else if self.alerts.len() < SHOWN {
+                    self.alerts.push(Alert::clone(alert));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Moves a write that the store did not take from the recorded to the lost.
+    pub fn strike(&mut self, write: &Write) {
+        let (count, denied) = counts(write);
+        self.tally.writes = self.tally.writes.saturating_sub(count);
+        self.tally.denied = self.tally.denied.saturating_sub(denied);
+        self.lose(count);
+    }
+
+    /// Counts writes that never came near the store.
+    pub fn lose(&mut self, count: u64) {
+        self.tally.lost += count;
+        self.unsaved = true;
+    }
+
+    /// Remembers a client.
+    pub fn add_client(&mut self, client: ProcessId) {
+        let clients = &mut self.tally.clients;
+        clients.retain(|known| *known != client);
+        if clients.len() == MAX_CLIENTS {
+            // The first is the one that the user started.
+            clients.remove(1);
+        }
+        clients.push(client);
+        self.save();
+    }
+
+    /// Saves the counters if they have changed.
+    pub fn save_changes(&mut self) {
+        if self.unsaved {
+            self.save();
+        }
+    }
+
+    /// Saves the counters. A failure costs only their accuracy after a restart.
+    pub fn save(&mut self) {
+        self.unsaved = false;
+        self.tally.watched = Some(Timestamp::now());
+        if let (Some(file), Ok(mut bytes)) = (&self.file, serde_json::to_vec(&self.tally)) {
+            bytes.resize(FILE_BYTES.max(bytes.len()), b' ');
+            let _ = file.write_all_at(&bytes, 0);
+        }
+    }
+
+    /// Fills in the counters of a closing record.
+    pub fn complete(&mut self, closing: &mut Session) {
+        self.tally.status = closing.status.or(self.tally.status);
+        let Tally { writes, denied, alerts, lost, status, .. } = self.tally;
+        *closing = Session { writes, denied, alerts, lost, status, ..std::mem::take(closing) };
+    }
+
+    /// The first few alerts, as they stand.
+    pub fn first_alerts(&self) -> Vec<Alert> {
+        self.alerts.clone()
+    }
+
+    /// What changed beneath the root.
+    pub fn changed(&self) -> Changed {
+        let relative = self.changed.keys().filter_map(|path| path.strip_prefix(&self.root).ok());
+        let first = relative.take(SHOWN).map(Name::from).collect();
+        Changed { first, count: self.changed.len(), more: self.more }
+    }
+
+    fn note_change(&mut self, write: &Write) {
+        let happened = matches!(write.outcome, Outcome::Done | Outcome::Permitted);
+        let full = self.more && self.changed.len() == MAX_CHANGED;
+        if !happened || full || write.private || matches!(write.op, Op::Mkdir | Op::Rmdir) {
+            return;
+        }
+        let gone = matches!(write.op, Op::Unlink | Op::Rename) && !write.exchange;
+        if gone && self.changed.get(&write.path) == Some(&true) {
+            self.changed.remove(&write.path);
+        } else {
+            let made = write.created || matches!(write.op, Op::Link | Op::Symlink | Op::Mknod);
+            self.note_path(&write.path, made);
+        }
+        if let Some(to) = &write.to {
+            self.note_path(to, false);
+        }
+    }
+
+    fn note_path(&mut self, path: &Name, made: bool) {
+        let root = self.root.as_bytes();
+        let beneath = path.as_bytes().strip_prefix(root.strip_suffix(b"/").unwrap_or(root));
+        let listed = |rest: &[u8]| rest.starts_with(b"/") && !rest.starts_with(b"/.git/");
+        if !beneath.is_some_and(listed) || self.changed.contains_key(path) {
+            return;
+        }
+        if self.changed.len() == MAX_CHANGED {
+            self.more = true;
+        } else {
+            self.changed.insert(path.clone(), made);
+        }
+    }
+}
+
+/// How many changes `write` stands for, and how many of them were refused.
+fn counts(write: &Write) -> (u64, u64) {
+    let count = u64::from(write.count);
+    (count, if write.outcome == Outcome::Denied { count } else { 0 })
+}

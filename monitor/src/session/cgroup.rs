@@ -1,0 +1,127 @@
+//! The cgroup v2 subtree that is a session.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::ffi::OsStrExt as _;
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use crate::record::Name;
+
+const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
+
+/// One cgroup, told apart from a later one with the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cgroup {
+    /// Its directory.
+    pub dir: Name,
+    inode: u64,
+}
+
+/// The directory, beneath `mount`, of the cgroup that process `pid` is in.
+pub fn of_process(mount: &Path, pid: u32) -> io::Result<PathBuf> {
+    let lines = fs::read(format!("/proc/{pid}/cgroup"))?;
+    let path = lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::/"));
+    let path = path.ok_or_else(|| io::Error::other("the process is in no v2 cgroup"))?;
+    Ok(mount.join(OsStr::from_bytes(path)))
+}
+
+impl Cgroup {
+    /// The existing cgroup at `dir`.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let name = Name::from(dir);
+        let hint = "`systemd-cgls` lists the cgroups";
+        let dir = dir.canonicalize().with_context(|| format!("no cgroup at {name} ({hint})"))?;
+        let metadata = dir.metadata()?;
+        ensure!(
+            metadata.is_dir() && rustix::fs::statfs(&dir)?.f_type == CGROUP2_SUPER_MAGIC,
+            "{name} is not a directory of the cgroup v2 hierarchy ({hint})"
+        );
+        Ok(Self { dir: dir.into(), inode: metadata.ino() })
+    }
+
+    /// Makes a session's cgroup inside `parent`, so that the parent's limits go on applying.
+    pub fn create(parent: &Path, session: &str) -> Result<Self> {
+        let dir = parent.join(format!("agentwatch-{session}"));
+        fs::create_dir(&dir).with_context(|| {
+            let parent = Name::from(parent);
+            format!("cannot make a cgroup in {parent}, where the daemon must be able to write")
+        })?;
+        Self::open(&dir)
+    }
+
+    /// Whether it is still there.
+    pub fn exists(&self) -> bool {
+        self.dir.metadata().is_ok_and(|metadata| metadata.ino() == self.inode)
+    }
+
+    /// Moves process `pid` into it.
+    pub fn admit(&self, pid: u32) -> io::Result<()> {
+        move_process(pid, &self.dir)
+    }
+
+    /// The processes in it and beneath it.
+    pub fn processes(&self) -> Vec<u32> {
+        let lists = self.subtree().into_iter().map(|dir| dir.join("cgroup.procs"));
+        let lists: Vec<_> = lists.filter_map(|list| fs::read_to_string(list).ok()).collect();
+        lists.iter().flat_map(|list| list.lines()).filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// Waits until no process is in it or beneath it, or it is gone.
+    pub async fn emptied(&self) -> io::Result<()> {
+        let events = match File::open(self.dir.join("cgroup.events")) {
+            Err(_) if !self.exists() => return Ok(()),
+            events => events?,
+        };
+        // SAFETY: the file is owned, so it stays open and the same while it is registered.
+        let events = unsafe { AsyncFd::register_with_interest(events, Interest::PRIORITY) }?;
+        let mut text = [0; 128];
+        while let Ok(length) = events.get_ref().read_at(&mut text, 0)
+            && text[..length].starts_with(b"populated 1")
+        {
+            events.ready(Interest::PRIORITY).await?.clear_ready();
+        }
+        Ok(())
+    }
+
+    /// Moves its processes up to its parent.
+    pub fn evacuate(&self) -> io::Result<()> {
+        let parent = self.dir.parent().unwrap_or(&self.dir);
+        self.processes().into_iter().try_for_each(|pid| match move_process(pid, parent) {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
+            moved => moved,
+        })
+    }
+
+    /// Removes it, with the empty cgroups beneath it.
+    pub fn remove(&self) -> io::Result<()> {
+        self.subtree().iter().rev().try_for_each(|dir| match fs::remove_dir(dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        })
+    }
+
+    /// Its directory and those beneath, parents first.
+    fn subtree(&self) -> Vec<PathBuf> {
+        let mut dirs = Vec::from_iter(self.exists().then(|| self.dir.to_path_buf()));
+        let mut next = 0;
+        while let Some(dir) = dirs.get(next) {
+            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let children = entries.filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()));
+            dirs.extend(children.map(|entry| entry.path()));
+            next += 1;
+        }
+        dirs
+    }
+}
+
+fn move_process(pid: u32, dir: &Path) -> io::Result<()> {
+    let list = File::options().write(true).open(dir.join("cgroup.procs"))?;
+    list.write_all_at(pid.to_string().as_bytes(), 0)
+}
