@@ -1,9 +1,42 @@
 //! Finds what a shell command would change, without running it.
-#![allow(unused_variables, missing_docs)]
+//!
+//! `syntax` parses the command. `interpret` then follows it as bash would, over a `tree` that shows
+//! the disk as the command has left it so far. `tools` and `git` know what each program changes.
+//! Text that only running the command could tell holds the character `UNKNOWN`, and a change to
+//! such a path makes the analysis opaque.
+
+mod git;
+mod interpret;
+mod options;
+mod patch;
+mod pattern;
+mod syntax;
+mod tools;
+mod tree;
 
 use std::path::{Path, PathBuf};
 
 use monitor_common::Effect;
+
+use interpret::Shell;
+
+/// The longest command that is analysed, in bytes. Linux passes at most half of it to `bash -c`.
+pub const MAX_COMMAND: usize = 256 * 1024;
+
+/// How deeply groups, loops, substitutions and shells may nest.
+pub const MAX_NESTING: usize = 32;
+
+/// Stands for any text that cannot be known. No argument or path can hold this character.
+const UNKNOWN: &str = "\0";
+
+fn is_known(text: &str) -> bool {
+    !text.contains('\0')
+}
+
+/// Whether `name` is one of the blank-separated `names`.
+fn is_among(name: &str, names: &str) -> bool {
+    names.split_ascii_whitespace().any(|other| other == name)
+}
 
 /// One path that a command can be seen to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +56,7 @@ pub struct Change {
 /// What a command would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Analysis {
+    /// In the order in which they would happen, each once.
     pub changes: Vec<Change>,
     /// Some part could not be seen into.
     pub opaque: bool,
@@ -34,16 +68,34 @@ pub struct Analysis {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TooComplex(pub String);
 
+impl TooComplex {
+    fn nesting() -> Self {
+        Self(format!(
+            "the command nests more than {MAX_NESTING} levels deep; split it into simpler commands"
+        ))
+    }
+}
+
 /// Analyses `command` as bash would run it in `cwd`. `variable` reads the environment.
 pub fn analyse(
     command: &str,
     cwd: &Path,
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<Analysis, TooComplex> {
-    unimplemented!()
+    if command.len() > MAX_COMMAND {
+        return Err(TooComplex(format!(
+            "the command is longer than {} KiB; split it, or write long text with a file tool",
+            MAX_COMMAND / 1024
+        )));
+    }
+    let mut shell = Shell::new(cwd, variable);
+    shell.script(command);
+    shell.finish()
 }
 
 /// The paths that a Codex `apply_patch` text changes.
 pub fn patch_changes(patch: &str, cwd: &Path) -> Vec<Change> {
-    unimplemented!()
+    let mut shell = Shell::new(cwd, &|_| None);
+    shell.apply_codex_patch(patch);
+    shell.finish().unwrap_or_default().changes
 }

@@ -1,0 +1,180 @@
+//! Asks the real git about a repository, without letting it write or run anything.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Read as _;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// Settings under which git starts no other program.
+const INERT: [(&str, &str); 5] = [
+    ("core.fsmonitor", "false"),
+    ("core.hooksPath", "/dev/null"),
+    ("core.quotePath", "false"),
+    ("log.showSignature", "false"),
+    ("submodule.recurse", "false"),
+];
+
+/// The same for every diff.
+const PLAIN_DIFF: [&str; 5] =
+    ["-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
+
+/// Every question gives `None` if git fails or takes too long.
+pub struct Repository {
+    cwd: PathBuf,
+    /// The top of the work tree.
+    pub top: PathBuf,
+    /// The git directory that its work trees share.
+    pub common: PathBuf,
+    environment: Vec<(String, OsString)>,
+    /// Each setting as `git config --list` gives it, the weakest first.
+    settings: Vec<(String, String)>,
+    deadline: Instant,
+}
+
+impl Repository {
+    /// `environment` holds the `GIT_DIR` and its kind that the command would have.
+    pub fn open(
+        cwd: &Path,
+        environment: Vec<(String, OsString)>,
+        deadline: Instant,
+    ) -> Option<Self> {
+        let (top, common, settings) = Default::default();
+        let mut this = Self { cwd: cwd.to_owned(), top, common, environment, settings, deadline };
+        let settings = this.ask(&["config", "--list", "-z"])?;
+        this.settings = (settings.split(|byte| *byte == 0).map(str::from_utf8))
+            .map(|setting| setting.map(|it| it.split_once('\n').unwrap_or((it, "true"))))
+            .map(|setting| setting.map(|(name, value)| (name.to_owned(), value.to_owned())).ok())
+            .collect::<Option<_>>()?;
+        let filters = this.settings.iter().filter(|(name, _)| name.starts_with("filter."));
+        let overrides: Vec<_> = filters.map(|(name, _)| (name.as_str(), "")).chain(INERT).collect();
+        for (at, (name, value)) in overrides.iter().enumerate() {
+            this.environment.push((format!("GIT_CONFIG_KEY_{at}"), name.into()));
+            this.environment.push((format!("GIT_CONFIG_VALUE_{at}"), value.into()));
+        }
+        this.environment.push(("GIT_CONFIG_COUNT".into(), overrides.len().to_string().into()));
+        let places = ["rev-parse", "--path-format=absolute", "--git-common-dir", "--show-cdup"];
+        let places = this.ask(&places)?;
+        let mut places = split(&places, b'\n');
+        this.common = places.next()?;
+        this.top = cwd.join(places.next().unwrap_or_default()).canonicalize().ok()?;
+        Some(this)
+    }
+
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.iter().rfind(|setting| setting.0 == name).map(|setting| setting.1.as_str())
+    }
+
+    /// The commit that `branch` is at in the repository at `url`, if that is on this disk. Its
+    /// objects can then be compared with ours.
+    pub fn borrow(&mut self, url: &str, branch: &str) -> Option<String> {
+        let place = self.top.join(url.strip_prefix("file://").unwrap_or(url));
+        let other = Self::open(place.is_dir().then_some(&place)?, Vec::new(), self.deadline)?;
+        let objects = other.common.join("objects").into();
+        self.environment.push(("GIT_ALTERNATE_OBJECT_DIRECTORIES".into(), objects));
+        other.commit(branch)
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Option<Vec<u8>> {
+        let limit = |name| Some((name, std::env::var_os(name)?));
+        let mut child = Command::new("git")
+            .arg("--no-pager")
+            .args(arguments)
+            .current_dir(&self.cwd)
+            .env_clear()
+            .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(limit))
+            .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")])
+            .env("GIT_ALLOW_PROTOCOL", "none")
+            .envs(self.environment.iter().map(|(name, value)| (name, value)))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
+        let output = read_until(&mut child, self.deadline);
+        if output.is_none() {
+            let _ = child.kill();
+        }
+        child.wait().ok()?.success().then_some(output?)
+    }
+
+    /// The lines of an answer.
+    pub fn lines(&self, arguments: &[&str]) -> Option<Vec<String>> {
+        Some(String::from_utf8_lossy(&self.ask(arguments)?).lines().map(str::to_owned).collect())
+    }
+
+    /// The id of the commit that `revision` names. Only ids go into further questions, so that no
+    /// word of the command can become an option.
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        let revision = format!("{revision}^{{commit}}");
+        self.lines(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision])?.pop()
+    }
+
+    /// The files that differ between two commits, or with one that it changed.
+    pub fn between(&self, commits: &[&str]) -> Option<Vec<PathBuf>> {
+        let command = ["diff-tree", "-r", "--root", "--no-commit-id", "--name-only"];
+        self.names(&[&command, commits].concat())
+    }
+
+    /// The names that a command that takes diff options lists.
+    pub fn names(&self, command: &[&str]) -> Option<Vec<PathBuf>> {
+        Some(split(&self.ask(&[&command[..1], &PLAIN_DIFF, &command[1..]].concat())?, 0).collect())
+    }
+
+    /// The path of a name that git gave from the working directory.
+    pub fn place(&self, name: &str) -> PathBuf {
+        let (ups, rest) = (
+            name.split('/').take_while(|part| *part == "..").count(),
+            name.trim_start_matches("../"),
+        );
+        self.cwd.ancestors().nth(ups).unwrap_or(&self.cwd).join(rest)
+    }
+
+    /// The files among `paths` that differ in the work tree from a commit, or else from the index.
+    pub fn differing(
+        &self,
+        from: Option<&str>,
+        more: &[&str],
+        paths: &[String],
+    ) -> Option<Vec<PathBuf>> {
+        // Unlike a list of names, the counts leave out files that were only touched.
+        let mut command =
+            vec![if from.is_some() { "diff-index" } else { "diff-files" }, "--numstat"];
+        command.extend(PLAIN_DIFF.iter().chain(more).copied().chain(from).chain(["--"]));
+        command.extend(paths.iter().map(String::as_str));
+        let output = self.ask(&command)?;
+        let names = output.split(|byte| *byte == 0);
+        let names = names.filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
+        Some(names.map(|name| OsStr::from_bytes(name).into()).collect())
+    }
+
+    /// What `git ls-files` lists among `paths`.
+    pub fn files(&self, options: &[&str], paths: &[String]) -> Option<Vec<PathBuf>> {
+        let mut command = [&["ls-files", "-z", "--full-name"], options, &["--"]].concat();
+        command.extend(paths.iter().map(String::as_str));
+        Some(split(&self.ask(&command)?, 0).collect())
+    }
+}
+
+fn split(output: &[u8], separator: u8) -> impl Iterator<Item = PathBuf> {
+    let names = output.split(move |byte| *byte == separator).filter(|name| !name.is_empty());
+    names.map(|name| OsStr::from_bytes(name).into())
+}
+
+fn read_until(child: &mut Child, deadline: Instant) -> Option<Vec<u8>> {
+    let mut pipe = child.stdout.take()?;
+    let (mut output, mut buffer) = (Vec::new(), [0; 16384]);
+    loop {
+        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
+        if poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&left)).ok()? == 0 {
+            return None;
+        }
+        match pipe.read(&mut buffer).ok()? {
+            0 => return Some(output),
+            length => output.extend(&buffer[..length]),
+        }
+    }
+}
