@@ -1,0 +1,160 @@
+//! Gathers a project's rules from the manifests, the wiring, the defaults and the policy files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context as _, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::git::Repository;
+use super::host::{User, allowed_glob};
+use super::paths::{manifest_dirs, real_globs, resolve};
+use super::rules::{Area, AreaKind, Rules};
+use super::walk::{Budget, Resolver};
+use super::wiring::Wiring;
+use super::{Host, Places, defaults, glob, manifest};
+use crate::instance::Instance;
+use crate::record::{Mode, Name};
+
+/// What `run` or `watch` asks for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wish {
+    /// Canonical.
+    pub root: Name,
+    /// `--allow` globs, already made absolute by [`absolute_glob`](super::absolute_glob).
+    pub allow: Vec<Name>,
+    /// Files and terminals that the command inherits open for writing.
+    pub outputs: Vec<Name>,
+    /// `--mode`, or else [`Host::default_mode`].
+    pub mode: Mode,
+    /// The user's environment.
+    pub places: Places,
+}
+
+impl Rules {
+    /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon calls
+    /// it under `Owner::with_rights`. Fails if the host policy forbids the wish.
+    pub fn load(instance: &Instance, host: &Host, wish: &Wish) -> anyhow::Result<Self> {
+        let Wish { root, places, .. } = wish;
+        let is_wide = root.parent().is_none()
+            || places.home.as_deref().is_some_and(|home| resolve(home).starts_with(root));
+        check(wish, is_wide, host).with_context(|| {
+            format!("the host policy {} forbids this", Name::from(instance.host_policy()))
+        })?;
+        let repository = Repository::find(root);
+        let mut rules =
+            Self::gather(instance, host, places, root, repository.as_ref(), Budget::THOROUGH)?;
+        if is_wide {
+            rules.notes.push(format!(
+                "the root is {root}, so nearly all of your files can be changed: start in a \
+                 project's directory, or pass --root"
+            ));
+        }
+
+        let whole = |dir: &Path| vec![glob::join(dir, "**")];
+        rules.areas.push(Area { kind: AreaKind::Root, globs: whole(root) });
+        let common =
+            repository.iter().map(|found| &found.common).filter(|dir| !dir.starts_with(root));
+        rules.areas.extend(common.map(|dir| Area { kind: AreaKind::Git, globs: whole(dir) }));
+        rules.areas.extend(defaults::areas(root, places, host.users.flags));
+        rules.withheld = defaults::withheld(root, places, &rules.areas);
+
+        let mut user = User::load(places)?.allow;
+        if !host.users.policy && !user.is_empty() {
+            rules.notes.push("the host policy ignores `allow` in your own policy".into());
+            user.clear();
+        }
+        // An entry with `~` means nothing to a session with no home directory.
+        let hosts: Vec<_> =
+            host.allow.iter().flat_map(|entry| allowed_glob(entry, places)).collect();
+        for (kind, globs) in
+            [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &wish.allow)]
+        {
+            let globs = globs.iter().map(asked_for).collect::<anyhow::Result<Vec<_>>>()?.concat();
+            rules.areas.push(Area { kind, globs });
+        }
+        let outputs = wish.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
+        let globs = outputs.map(|path| glob::escape(path)).collect();
+        rules.areas.push(Area { kind: AreaKind::Output, globs });
+        rules.areas.retain(|area| !area.globs.is_empty());
+        Ok(rules)
+    }
+
+    /// The rules of the gate alone for the project at the canonical `root`: the same guards, and
+    /// everything else allowed. Cheap enough for every hook call.
+    pub fn guarding(
+        instance: &Instance,
+        host: &Host,
+        places: &Places,
+        root: &Path,
+    ) -> anyhow::Result<Self> {
+        let repository = Repository::find(root);
+        let mut rules =
+            Self::gather(instance, host, places, root, repository.as_ref(), Budget::QUICK)?;
+        rules.areas.push(Area { kind: AreaKind::Anywhere, globs: vec!["/**".into()] });
+        Ok(rules)
+    }
+
+    /// All but the allowed set.
+    fn gather(
+        instance: &Instance,
+        host: &Host,
+        places: &Places,
+        root: &Path,
+        repository: Option<&Repository>,
+        budget: Budget,
+    ) -> anyhow::Result<Self> {
+        let shown = Name::from(root);
+        ensure!(root.is_absolute(), "the root {shown} is not an absolute path");
+        let mut rules = Self {
+            root: shown,
+            max_sentinel: host.grants.max_ttl.0,
+            max_unlock: host.grants.max_unlock.0,
+            ..Self::default()
+        };
+        let (mut projects, mut files) = (manifest_dirs(root), manifest::Files::default());
+        for project in &projects {
+            manifest::load(project, host, &mut rules, &mut files)?;
+        }
+        if projects.first() != Some(&root) {
+            projects.insert(0, root);
+        }
+        let mut wiring = Wiring { rules: &mut rules, places };
+        wiring.manifests(files);
+        wiring.clients(&projects, repository);
+        wiring.git(repository);
+        wiring.state(instance);
+
+        let mut resolver = Resolver { root, home: places.home.as_deref().map(resolve), budget };
+        // The wiring is small and comes last, so a large harness cannot use up its share.
+        rules.guards.iter_mut().rev().for_each(|guard| resolver.widen(guard));
+        for window in &mut rules.bootstrap {
+            resolver.add_real(&mut window.paths, &mut BTreeSet::new());
+            if window.too_long {
+                rules.notes.push(format!(
+                    "the bootstrap window in {} ends later than the host policy permits, so it is closed",
+                    window.manifest
+                ));
+            }
+        }
+        Ok(rules)
+    }
+}
+
+/// Fails with the part of the wish that the host forbids.
+fn check(wish: &Wish, is_wide: bool, host: &Host) -> anyhow::Result<()> {
+    ensure!(wish.mode == Mode::Enforce || host.permits_audit(), "leave out `--mode audit`");
+    ensure!(host.users.flags || wish.allow.is_empty(), "leave out `--allow`");
+    ensure!(host.users.flags || !is_wide, "the root must be a project, not {}", wish.root);
+    Ok(())
+}
+
+/// The globs for one that someone asked for. A directory has no temporary siblings.
+fn asked_for(glob: &Name) -> anyhow::Result<Vec<Name>> {
+    glob::checked_alternatives(glob.as_bytes())
+        .with_context(|| format!("`{glob}` is not a glob"))?;
+    Ok(match glob::split(glob.as_bytes()) {
+        (path, b"") if path.is_dir() => vec![glob::join(&path, "**")],
+        _ => real_globs(glob),
+    })
+}

@@ -1,0 +1,99 @@
+//! What the user's environment says about where things are.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::defaults;
+use crate::instance::Instance;
+use crate::record::{Client, Name};
+
+/// A directory that a variable can move.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    /// Empty if nothing moves it.
+    pub variable: &'static str,
+    /// Where it is otherwise, relative to the home directory. `None` if it is nowhere.
+    pub usual: Option<&'static str>,
+}
+
+impl Place {
+    pub const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
+    pub const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
+    pub const CLAUDE: Self = Self::at("CLAUDE_CONFIG_DIR", ".claude");
+    pub const CODEX: Self = Self::at("CODEX_HOME", ".codex");
+    /// The directory that holds `.gemini`.
+    pub const GEMINI_PARENT: Self = Self::at("GEMINI_CLI_HOME", "");
+
+    pub const fn at(variable: &'static str, usual: &'static str) -> Self {
+        Self { variable, usual: Some(usual) }
+    }
+}
+
+/// What the environment of the user says about where things are: HOME, XDG_*, TMPDIR, CARGO_HOME, …
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Places {
+    /// The home directory.
+    pub home: Option<Name>,
+    /// The working directory, where a client looks for the project's settings.
+    pub cwd: Option<Name>,
+    /// The agentwatch that the user runs.
+    pub program: Option<Name>,
+    /// The directories that variables name, by variable.
+    pub moved: BTreeMap<String, Name>,
+}
+
+impl Places {
+    /// Reads this process's environment.
+    pub fn from_env() -> Self {
+        let absolute = |path: PathBuf| path.is_absolute().then(|| Name::from(path));
+        let variables = defaults::places().chain([Place::CONFIG]).map(|place| place.variable);
+        let moved = variables.filter(|variable| !variable.is_empty()).filter_map(|variable| {
+            let dir = absolute(env::var_os(variable)?.into())?;
+            Some((variable.to_owned(), dir))
+        });
+        Self {
+            home: env::home_dir().and_then(absolute),
+            cwd: env::current_dir().ok().map(Name::from),
+            program: env::current_exe().ok().map(Name::from),
+            moved: moved.collect(),
+        }
+    }
+
+    /// The user policy.
+    pub fn user_policy(&self) -> Option<PathBuf> {
+        Some(self.find(Place::CONFIG)?.join("agentwatch/policy.toml"))
+    }
+
+    /// Where the gate keeps its state outside a session. It is locked.
+    pub fn state_dir(&self, instance: &Instance) -> Option<PathBuf> {
+        match instance.home() {
+            Some(home) => Some(home.join("gate")),
+            None => Some(self.find(Place::STATE)?.join("agentwatch")),
+        }
+    }
+
+    /// The directory of a client's user-level settings.
+    pub fn client_dir(&self, client: Client) -> Option<PathBuf> {
+        match client {
+            Client::Claude => self.find(Place::CLAUDE),
+            Client::Codex => self.find(Place::CODEX),
+            Client::Gemini => Some(self.find(Place::GEMINI_PARENT)?.join(".gemini")),
+        }
+    }
+
+    /// The same with no variable set.
+    pub(super) fn unmoved(&self) -> Self {
+        Self { moved: BTreeMap::new(), ..self.clone() }
+    }
+
+    pub(super) fn find(&self, place: Place) -> Option<PathBuf> {
+        match self.moved.get(place.variable) {
+            Some(dir) => Some(dir.to_path_buf()),
+            None => Some(self.home.as_ref()?.join(place.usual?)),
+        }
+    }
+}

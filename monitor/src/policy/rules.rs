@@ -1,0 +1,210 @@
+//! A session's policy as plain data.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Class, glob};
+use crate::record::{Client, Name};
+
+/// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    /// The project directory.
+    pub root: Name,
+    /// What a refusal tells the agent to run.
+    pub workflow: Option<String>,
+    /// The clients whose settings register the gate.
+    pub hooked: Vec<Client>,
+    /// The file that holds the sentinel outside a session.
+    pub sentinel: Name,
+    /// What is locked or protected.
+    pub guards: Vec<Guard>,
+    /// The allowed set. The first area that holds a path is named as its rule.
+    pub areas: Vec<Area>,
+    /// Globs that stay outside even where the root or a temp directory holds the home directory.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<Name>,
+    /// Globs for the settings that a client process may save, and for their temporary siblings.
+    pub settings: Vec<Name>,
+    /// The manifests' bootstrap windows, open or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bootstrap: Vec<Bootstrap>,
+    /// The longest life of a sentinel.
+    pub max_sentinel: Duration,
+    /// The longest life of an unlock.
+    pub max_unlock: Duration,
+    /// Only the user may activate the sentinel.
+    pub user_activates: bool,
+    /// What the user should be told as the session starts, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// Some locked or protected paths, and what relaxes them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    /// Locked or protected.
+    pub class: Class,
+    /// Where it comes from, in words.
+    pub source: String,
+    /// What it guards.
+    pub globs: Vec<Name>,
+    /// The exceptions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Name>,
+    /// Globs whose directories must stay in place too: the matches of a wildcard, and links on the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub anchors: Vec<Name>,
+    /// The windows in [`Rules::bootstrap`] that open it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<usize>,
+    /// How it treats the directories above.
+    #[serde(default, skip_serializing_if = "Hold::is_place")]
+    pub hold: Hold,
+}
+
+/// How a guard treats the directories above its paths, and whether they are a baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hold {
+    /// They cannot be removed, renamed or replaced.
+    #[default]
+    Place,
+    /// The same, for agentwatch's own state: it changes all the time, and is never searched.
+    State,
+    /// They are free, as the session itself will have made them.
+    Nothing,
+    /// The guard is only for the metadata of the directories that it names.
+    Metadata,
+}
+
+impl Hold {
+    fn is_place(&self) -> bool {
+        *self == Self::Place
+    }
+}
+
+impl Guard {
+    pub(super) fn new(class: Class, source: impl Into<String>, globs: Vec<Name>) -> Self {
+        let (except, anchors, windows, hold) = Default::default();
+        Self { class, source: source.into(), globs, except, anchors, windows, hold }
+    }
+}
+
+/// A part of the allowed set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Area {
+    /// Why it is allowed.
+    pub kind: AreaKind,
+    /// What it holds.
+    pub globs: Vec<Name>,
+}
+
+/// Why a path is in the allowed set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AreaKind {
+    /// The project.
+    Root,
+    /// The repository's git directory.
+    Git,
+    /// What a client keeps for itself.
+    Bookkeeping,
+    /// Temp directories.
+    Temp,
+    /// Harmless devices and a process's own settings. They can be written, not removed.
+    Device,
+    /// The caches and state of common tools.
+    Cache,
+    /// What the command inherits open. Only the content can change.
+    Output,
+    /// `allow` in the host policy.
+    Host,
+    /// `allow` in the user policy.
+    User,
+    /// `--allow`.
+    Flag,
+    /// Everything, where no session draws a boundary.
+    Anywhere,
+}
+
+impl AreaKind {
+    /// The kind in words.
+    pub const fn describe(self) -> &'static str {
+        match self {
+            Self::Root => "the root",
+            Self::Git => "the repository's git directory",
+            Self::Bookkeeping => "a client's bookkeeping",
+            Self::Temp => "a temp directory",
+            Self::Device => "a harmless device",
+            Self::Cache => "a tool's cache",
+            Self::Output => "an inherited output",
+            Self::Host => "allow in the host policy",
+            Self::User => "allow in the user policy",
+            Self::Flag => "--allow",
+            Self::Anywhere => "no session limits where to write",
+        }
+    }
+
+    /// Someone named these paths, as opposed to their being a default.
+    pub(super) const fn is_asked_for(self) -> bool {
+        matches!(self, Self::Host | Self::User | Self::Flag)
+    }
+}
+
+/// A manifest's `[bootstrap]` window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bootstrap {
+    /// The manifest that declares it.
+    pub manifest: Name,
+    /// The globs that it opens.
+    pub paths: Vec<Name>,
+    /// When it ends.
+    pub until: Timestamp,
+    /// It ends later than the host policy permits, and so opens nothing.
+    pub too_long: bool,
+}
+
+impl Bootstrap {
+    /// Whether it opens its paths at `now`.
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        !self.too_long && now < self.until
+    }
+}
+
+/// A file, or a directory with all beneath it, that a fence must leave open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Writable {
+    /// It may not exist.
+    pub path: Name,
+    /// A cache or bookkeeping directory that tools expect to be able to make when it is missing.
+    pub create: bool,
+}
+
+impl Rules {
+    /// The allowed set at the grain that Landlock can hold.
+    ///
+    /// A wildcard that someone asked for opens the directory before it. One in a default is left
+    /// out, since `~/.claude.json.*` would open the whole home directory.
+    pub fn writable(&self) -> Vec<Writable> {
+        let mut all = Vec::new();
+        for Area { kind, globs } in &self.areas {
+            let globs = globs.iter().flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten();
+            for glob in globs {
+                let (path, rest) = glob::split(&glob);
+                let whole_directory = rest == b"**";
+                let made_on_demand =
+                    kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);
+                let opens = kind.is_asked_for() || *kind == AreaKind::Device;
+                if rest.is_empty() || whole_directory || opens {
+                    all.push(Writable { path, create: made_on_demand && !rest.is_empty() });
+                }
+            }
+        }
+        all.dedup();
+        all
+    }
+}

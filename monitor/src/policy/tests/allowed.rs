@@ -1,0 +1,157 @@
+//! The allowed set, roots and globs on the command line.
+
+use super::*;
+
+#[test]
+fn the_defaults_cover_ordinary_work_and_no_more() {
+    let tree = Tree::new();
+    tree.expect(
+        &tree.load(),
+        &[],
+        "allowed write p/a p/deep/er home/.cache/uv/.lock home/.cargo/registry/x home/.npm/_logs/x
+         allowed write home/.cargo/.global-cache-journal home/.rustup/tmp/x home/go/pkg/mod/x
+         allowed write home/.m2/repository/x home/.gradle/caches/x home/.local/share/pnpm/store/x
+         allowed write home/.claude.json home/.claude.json.tmp.1.ab home/.claude/projects/p/s.jsonl
+         allowed write home/.codex/state.sqlite home/.gemini/tmp/x home/.gemini/projects.json.1.tmp
+         allowed write /dev/null /dev/pts/3 /proc/7/oom_score_adj /proc/7/task/8/comm
+         allowed move home/.viminfo home/.viminfz.tmp home/.claude.json.lock
+         allowed mkdir home/.local home/.local/share home/.cargo home/.claude
+         outside write home/.bashrc home/.ssh/config home/.cargo/bin/x home/.cargo/config.toml
+         outside write home/.claude/CLAUDE.md home/.gradle/init.gradle home/.cachex px other/a
+         outside write /dev/sda /proc/7/mem /proc/sys/kernel/hostname /etc/passwd
+         outside move /dev/null home/.cargo
+         outside mkdir home/.ssh home/.local/bin",
+    );
+}
+
+#[test]
+fn bookkeeping_is_flagged_wherever_it_lies() {
+    let tree = Tree::new();
+    let rules = tree.try_load().unwrap();
+    let flagged = |path| {
+        rules
+            .judge(tree.path(path).as_bytes(), Effect::Content, false, &[], Timestamp::now())
+            .bookkeeping
+    };
+    assert!(
+        ["/tmp/claude-0/x", "home/.claude.json", "p/.claude/scheduled_tasks.json"].map(flagged)
+            == [true; 3]
+    );
+    assert!(["/tmp/x", "p/a", "p/.claude/worktrees/w/a"].map(flagged) == [false; 3]);
+}
+
+#[test]
+fn variables_and_links_move_a_place_but_never_open_the_home_directory() {
+    let mut tree = Tree::new();
+    for (variable, dir) in [("CARGO_HOME", "cargo"), ("XDG_CACHE_HOME", "home"), ("GOCACHE", "/")] {
+        tree.wish.places.moved.insert(variable.into(), tree.path(dir));
+    }
+    tree.link("home/.npm", "../disk/npm");
+    tree.link("home/.rustup", ".");
+    tree.expect(
+        &tree.load(),
+        &[],
+        "allowed write cargo/registry/x disk/npm/x
+         outside write cargo/bin/x disk/x home/notes.txt",
+    );
+}
+
+#[test]
+fn start_up_files_stay_outside_when_the_root_is_the_home_directory() {
+    let mut tree = Tree::new();
+    tree.wish.root = tree.path("home");
+    tree.wish.allow.push(tree.glob("home/.zshrc"));
+    let rules = tree.load();
+    assert!(rules.notes[0].contains("--root"));
+    tree.expect(
+        &rules,
+        &[],
+        "allowed write home/notes.txt home/.zshrc
+         outside write home/.bashrc home/.ssh/id home/.cargo/bin/x",
+    );
+}
+
+#[test]
+fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
+    let mut tree = Tree::new();
+    tree.git("p", "init -q");
+    tree.git("p", "commit -q --allow-empty -m x");
+    tree.git("p", "worktree add -q ../wt");
+    tree.wish.root = tree.path("wt");
+    tree.expect(
+        &tree.load(),
+        &[],
+        "allowed write wt/a p/.git/objects/x p/.git/worktrees/wt/index p/.git/config
+         allowed move p/.git/worktrees p/.git/worktrees/nested wt/nested wt/nested/agentwatch.toml
+         outside write p/a p/.gitignore sibling/a
+         locked write p/.git/hooks/pre-commit wt/.git
+         saved write p/.claude/settings.local.json",
+    );
+}
+
+#[test]
+fn a_git_file_that_points_anywhere_else_opens_nothing() {
+    let tree = Tree::new();
+    tree.write("p/.git", "gitdir: ../home\n");
+    tree.expect(&tree.load(), &[], "outside write home/notes.txt");
+}
+
+#[test]
+fn flags_and_outputs_open_what_they_name() {
+    let mut tree = Tree::new();
+    tree.write("data/x", "");
+    tree.wish.allow =
+        ["data", "new/dir/*.log", "home/notes.txt", "p"].map(|glob| tree.glob(glob)).into();
+    tree.wish.outputs.push(tree.path("out[1].txt"));
+    let rules = tree.load();
+    tree.expect(
+        &rules,
+        &[],
+        "allowed write data/a/b new/dir/a.log out[1].txt
+         allowed move home/notes.txt home/notes.txt.tmp.1.a home/sedA1b2C3
+         allowed mkdir new new/dir
+         outside write data~ new/dir/a.txt new/dir/sub/a.log out1.txt
+         outside move out[1].txt new
+         outside chmod out[1].txt
+         locked write p/agentwatch.toml",
+    );
+    let writable = rules.writable();
+    let create = |path| writable.iter().find(|w| w.path == tree.path(path)).map(|w| w.create);
+    assert_eq!(["p", "home/.claude.json", "home/notes.txt"].map(create), [Some(false); 3]);
+    assert_eq!(["home/.cache", "home/.cargo/registry", "new/dir"].map(create), [Some(true); 3]);
+    assert_eq!(["home", "home/.cargo", "/proc", "/dev"].map(create), [None; 4]);
+}
+
+#[test]
+fn a_glob_on_the_command_line_becomes_absolute_and_canonical() {
+    let tree = Tree::new();
+    tree.write("p/app/[id]/page.tsx", "");
+    tree.link("p/link", "../home");
+    let cases = [
+        ("~", "home"),
+        ("~/a/", "home/a/**"),
+        ("./src//*.rs", "p/src/*.rs"),
+        ("link/../x/**", "x/**"),
+        ("link/{a,b/c}", "home/{a,b/c}"),
+        ("app/[id]/page.tsx", r"p/app/\[id]/page.tsx"),
+        (r"app/\[id]/*", r"p/app/\[id]/*"),
+        ("app/[ab]", "p/app/[ab]"),
+    ];
+    let absolute = |glob: &str| absolute_glob(glob.as_ref(), &tree.wish.root, &tree.wish.places);
+    for (glob, wanted) in cases {
+        assert_eq!(absolute(glob).unwrap(), tree.glob(wanted));
+    }
+    assert!(["", "a[", "*/.."].map(absolute).iter().all(Result::is_err));
+}
+
+#[test]
+fn the_root_is_the_nearest_worktree_or_manifest() {
+    let tree = Tree::new();
+    for file in ["p/.git/HEAD", "p/src/a", "p/sub/agentwatch.toml", "p/sub/src/a", "plain/a"] {
+        tree.write(file, "");
+    }
+    for (cwd, root) in [("p", "p"), ("p/src", "p"), ("p/sub/src", "p/sub"), ("plain", "plain")] {
+        assert_eq!(default_root(&tree.path(cwd)).unwrap(), tree.path(root));
+    }
+    assert!(default_root(&tree.path("gone")).is_err());
+}

@@ -1,0 +1,215 @@
+//! The guard's own wiring, which is locked whether or not there is a manifest.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::git::Repository;
+use super::manifest::{Files, MANIFEST};
+use super::paths::{is_shared, resolve, tidy};
+use super::registered::Search;
+use super::rules::{Guard, Hold, Rules};
+use super::{Class, Places, glob};
+use crate::instance::Instance;
+use crate::record::{Client, Name};
+
+const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
+/// The script that `init` offers to teams that commit their hooks.
+const GATE_SCRIPT: &str = ".claude/hooks/block-harness-edit.sh";
+/// A settings file, and the names beside it that a client uses to save it.
+const WHILE_SAVING: &str = "{,.tmp.*,.*.tmp,.lock,.orig}";
+/// What an instance keeps in its directory.
+const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,gate,sessions,quarantine}";
+/// The names of git's hooks.
+const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
+
+/// Where a client can be told to run hooks, or not to.
+struct Settings {
+    client: Client,
+    /// Its directory in a project.
+    dir: &'static str,
+    /// The files in that directory, and in the user's.
+    files: &'static [&'static str],
+    /// Its directory for the whole host.
+    managed: &'static str,
+    managed_files: &'static [&'static str],
+}
+
+const SETTINGS: [Settings; 3] = [
+    Settings {
+        client: Client::Claude,
+        dir: ".claude",
+        files: &["settings.json", "settings.local.json"],
+        managed: "/etc/claude-code",
+        managed_files: &["managed-settings.json", "managed-settings.d"],
+    },
+    Settings {
+        client: Client::Codex,
+        dir: ".codex",
+        files: &["hooks.json", "config.toml"],
+        managed: "/etc/codex",
+        managed_files: &["hooks.json", "config.toml", "requirements.toml"],
+    },
+    Settings {
+        client: Client::Gemini,
+        dir: ".gemini",
+        files: &["settings.json", "trustedFolders.json"],
+        managed: "/etc/gemini-cli",
+        managed_files: &["settings.json"],
+    },
+];
+
+/// Adds the wiring of one project to its rules.
+pub struct Wiring<'a> {
+    pub rules: &'a mut Rules,
+    pub places: &'a Places,
+}
+
+impl Wiring<'_> {
+    /// The manifests that were read, the one that the root could be given, and the sentinel.
+    pub fn manifests(&mut self, mut files: Files) {
+        let nearest = files.manifests.first().and_then(|path| path.parent());
+        let usual = nearest.unwrap_or(&self.rules.root).join(DEFAULT_SENTINEL);
+        files.sentinels.push(usual);
+        self.rules.sentinel = files.sentinels[0].as_path().into();
+        files.manifests.push(self.rules.root.join(MANIFEST));
+        self.lock("a manifest", literals(files.manifests));
+        self.lock("the sentinel's file", literals(files.sentinels));
+    }
+
+    /// The clients' settings, and the gate as they register it.
+    pub fn clients(&mut self, projects: &[&Path], repository: Option<&Repository>) {
+        let (root, places) = (self.rules.root.clone(), self.places);
+        let mut search = Search::new(&root, places);
+        let (mut locked, mut project_dirs) = (Vec::new(), Vec::new());
+        for Settings { client, dir, files, managed, managed_files } in SETTINGS {
+            let mut ours: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
+            // A client reads the settings of the directory that it starts in.
+            let below = places.cwd.iter().filter(|cwd| cwd.starts_with(&root));
+            ours.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
+            let mut users: Vec<_> =
+                [places, &places.unmoved()].iter().filter_map(|p| p.client_dir(client)).collect();
+            users.dedup();
+
+            let mut all = Vec::new();
+            for dir in &users {
+                let dir = resolve(dir);
+                self.may_save(&dir, files, Path::new("/"));
+            }
+            for dir in &ours {
+                self.may_save(dir, files, &root);
+            }
+            for dir in ours.iter().chain(&users) {
+                all.extend(files.iter().map(|file| dir.join(file)));
+            }
+            // From a linked worktree, Claude Code saves local settings in the main checkout.
+            if let Some(main) = repository.and_then(Repository::main_checkout)
+                && client == Client::Claude
+            {
+                self.may_save(&main.join(dir), &files[1..], main);
+                all.push(main.join(dir).join(files[1]));
+            }
+            let managed_files = managed_files.iter().map(|file| Path::new(managed).join(file));
+            let mut read: Vec<_> =
+                all.iter().cloned().chain(managed_files.flat_map(listed)).collect();
+            read.sort();
+            read.dedup();
+            if read.iter().filter(|path| search.settings(path)).count() > 0 {
+                self.rules.hooked.push(client);
+            }
+            locked.extend(all.into_iter().chain([managed.into()]));
+            project_dirs.extend(ours);
+        }
+        self.lock("a client's settings", literals(locked));
+
+        // With its directory unreadable, a client would drop the project's hooks.
+        self.lock("the directory of a client's settings", literals(project_dirs)).hold =
+            Hold::Metadata;
+
+        let mut gate = search.found;
+        gate.push(root.join(GATE_SCRIPT));
+        gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
+        gate.extend(places.program.as_deref().map(Path::to_owned));
+        self.lock("the gate's command", literals(gate));
+    }
+
+    /// Lets the client save `files` in `dir`. A link is followed only to a path beneath `bounds`,
+    /// since a cloned project chooses its own links.
+    fn may_save(&mut self, dir: &Path, files: &[&str], bounds: &Path) {
+        let mut globs = vec![glob::join(dir, format!("{{{}}}", files.join(",")))];
+        for path in files.iter().map(|file| dir.join(file)).filter(|path| path.exists()) {
+            let real = resolve(&path);
+            if real != path && real.starts_with(bounds) && real.is_file() {
+                globs.push(glob::escape(&real));
+            }
+        }
+        for glob in globs {
+            let glob = [glob.as_bytes(), WHILE_SAVING.as_bytes()].concat().as_slice().into();
+            if !self.rules.settings.contains(&glob) {
+                self.rules.settings.push(glob);
+            }
+        }
+    }
+
+    /// The repository's hooks. The samples that `git init` copies are not hooks.
+    pub fn git(&mut self, repository: Option<&Repository>) {
+        let root = self.rules.root.clone();
+        let usual = repository.map_or_else(|| root.join(".git"), |found| found.common.clone());
+        let configured = repository.and_then(|found| found.hooks_path(self.places));
+        // `/dev/null` is the usual way to have no hooks.
+        let configured =
+            configured.map(|dir| tidy(&dir)).filter(|dir| dir.is_dir() || !dir.exists());
+        let dirs: Vec<_> = [usual.join("hooks")].into_iter().chain(configured).collect();
+        let names = |dir: &Path| match root.starts_with(dir) || is_shared(dir) {
+            true => HOOK_NAMES,
+            false => "*/**",
+        };
+        let mut globs: Vec<_> = dirs.iter().map(|dir| glob::join(dir, names(dir))).collect();
+        // In a linked worktree this file says which repository, and so which hooks, are used.
+        let pointer = repository.map(|found| found.top.join(".git")).filter(|path| path.is_file());
+        globs.extend(literals(pointer.into_iter().collect()));
+        let guard = self.lock("the repository's git hooks", globs);
+        guard.except = dirs.iter().map(|dir| glob::join(dir, "*.sample")).collect();
+        if repository.is_none() {
+            guard.hold = Hold::Nothing;
+        }
+    }
+
+    /// agentwatch's own policy and state.
+    pub fn state(&mut self, instance: &Instance) {
+        let (mut policy, mut state) = (vec![instance.host_policy()], Vec::new());
+        let mut dirs = vec![instance.run_dir(), instance.state_dir()];
+        for places in [self.places, &self.places.unmoved()] {
+            policy.extend(places.user_policy());
+            dirs.extend(places.state_dir(instance));
+        }
+        dirs.sort();
+        dirs.dedup_by(|dir, kept| dir.starts_with(kept));
+        let home = self.places.home.as_deref().map(resolve);
+        for dir in dirs.iter().map(|dir| resolve(dir)) {
+            let holds_work = self.rules.root.starts_with(&dir)
+                || home.as_ref().is_some_and(|home| home.starts_with(&dir))
+                || is_shared(&dir);
+            state.push(glob::join(&dir, if holds_work { INSTANCE_FILES } else { "" }));
+        }
+        self.lock("agentwatch's policy", literals(policy));
+        self.lock("agentwatch's state", state).hold = Hold::State;
+    }
+
+    fn lock(&mut self, what: &str, globs: Vec<Name>) -> &mut Guard {
+        self.rules.guards.push_mut(Guard::new(Class::Locked, format!("wiring: {what}"), globs))
+    }
+}
+
+fn literals(mut paths: Vec<PathBuf>) -> Vec<Name> {
+    paths.sort();
+    paths.dedup();
+    paths.iter().map(|path| glob::escape(&tidy(path))).collect()
+}
+
+/// The files in `path` if it is a directory, or else `path`.
+fn listed(path: PathBuf) -> Vec<PathBuf> {
+    match fs::read_dir(&path) {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
+        Err(_) => vec![path],
+    }
+}
