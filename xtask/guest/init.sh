@@ -30,7 +30,7 @@ mount_kernel_file_systems() {
 }
 
 run_script() {
-  export HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin AGENTWATCH_BIN=/usr/local/bin/agentwatch
+  export HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin
   local verdict=ok
   bash /payload/script < /dev/null || verdict="the script failed with status $?"
   # Bit 7 stands for an oops, and bit 9 for a warning.
@@ -50,6 +50,7 @@ case $1 in
     place_files
     ip link set lo up
     modprobe loop
+    export AGENTWATCH_BIN=/usr/local/bin/agentwatch
     run_script
     ;;
   systemd)

@@ -12,12 +12,22 @@ use crate::process::{Checked as _, step};
 use crate::toolchain;
 
 /// How the binary is built.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
     /// Quickly.
     Dev,
     /// As it is shipped.
     Release,
+}
+
+impl Profile {
+    /// The flag that chooses it.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::Dev => "--profile=dev",
+            Self::Release => "--release",
+        }
+    }
 }
 
 /// A program that cargo built.
@@ -51,9 +61,10 @@ pub fn build(profile: Profile) -> Result<PathBuf> {
     toolchain::ensure()?;
     step("Building agentwatch");
     let mut build = command("build");
-    build.arg("--bin=agentwatch");
-    if let Profile::Release = profile {
-        build.args(["--release", "--package=agentwatch"]);
+    build.args(["--bin=agentwatch", profile.flag()]);
+    if profile == Profile::Release {
+        // Alone, so that the features that tests turn on in shared crates stay out of it.
+        build.arg("--package=agentwatch");
     }
     Ok(executables(&mut build)?.pop().context("cargo built no agentwatch")?.path)
 }

@@ -2,6 +2,7 @@
 
 mod cache;
 mod cargo;
+mod dist;
 mod lint;
 mod process;
 mod system;
@@ -46,6 +47,8 @@ enum Task {
     },
     /// Run the kernel and systemd tests in qemu guests
     Vm(vm::Args),
+    /// Build the .deb and the tarball, in target/dist
+    Dist,
 }
 
 fn main() -> ExitCode {
@@ -57,6 +60,9 @@ fn main() -> ExitCode {
         Task::Lint => lint::main(),
         Task::Test { native } => test::main(native),
         Task::Vm(args) => vm::main(&args),
+        Task::Dist => dist::build(Profile::Release).map(|packages| {
+            println!("{}\n{}", packages.deb.display(), packages.tarball.display());
+        }),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use crate::process::{Checked as _, as_root, is_installed, step};
 
@@ -39,4 +39,11 @@ pub fn conda(prefix: &Path, args: &[&str]) -> Result<()> {
         .arg(prefix)
         .args(args)
         .run()
+}
+
+/// The N of this machine's glibc 2.N, which programs built here may need.
+pub fn glibc_minor() -> Result<u32> {
+    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").text()?;
+    let minor = version.trim().split('.').nth(1).and_then(|minor| minor.parse().ok());
+    minor.with_context(|| format!("cannot read the version in {version:?}"))
 }

@@ -42,7 +42,7 @@ pub fn cargo_for_ebpf(subcommand: &str) -> Result<Command> {
     command.args(["--package=monitor-ebpf", "--profile=ebpf"]);
     command.args(["--target=bpfel-unknown-none", "-Zbuild-std=core"]);
     command.env("RUSTC_BOOTSTRAP", "1");
-    command.env("RUSTFLAGS", format!("--cfg=bpf_target_arch=\"{}\"", std::env::consts::ARCH));
+    command.env("RUSTFLAGS", r#"--cfg bpf_target_arch="x86_64" -Ctarget-cpu=v3"#);
     if !Compiler::find()?.has_source() {
         command.env("__CARGO_TESTS_ONLY_SRC_ROOT", cache::dir("toolchain/rust-src/library")?);
     }

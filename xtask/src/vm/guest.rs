@@ -22,12 +22,12 @@ const FIRST_COMMANDS: &str = "export PATH=/usr/sbin:/usr/bin; mount -t devtmpfs 
     modprobe -a virtio_pci virtio_blk; mount /dev/vda /payload; exec bash /payload/init";
 
 /// One of Debian's kernels.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kernel {
     /// The oldest that agentwatch supports.
     #[value(name = "6.1")]
     V6_1,
-    /// The long-term release after next.
+    /// A recent long-term release.
     #[value(name = "6.12")]
     V6_12,
 }
@@ -48,6 +48,25 @@ pub enum Init {
     Shell,
     /// systemd.
     Systemd,
+}
+
+/// One way to start a guest.
+#[derive(Clone, Copy)]
+pub struct Boot {
+    /// Its kernel.
+    pub kernel: Kernel,
+    /// Its first process.
+    pub init: Init,
+    /// Whether BPF LSM is active, as on Debian, or not, as on Ubuntu.
+    pub bpf_lsm: bool,
+}
+
+impl fmt::Display for Boot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let init = if self.init == Init::Systemd { ", systemd" } else { "" };
+        let lsm = if self.bpf_lsm { "" } else { ", no BPF LSM" };
+        write!(f, "Linux {}{init}{lsm}", self.kernel)
+    }
 }
 
 /// The files for a guest. Every boot starts from the same state.
@@ -76,17 +95,15 @@ impl Guest {
     }
 
     /// Boots, runs a bash script as root with its output shown, and returns how many tests passed.
-    pub fn run(&self, kernel: Kernel, init: Init, script: &str) -> Result<u32> {
-        let with = if init == Init::Systemd { " with systemd" } else { "" };
-        let name = format!("Linux {kernel}{with}");
-        step(&format!("Booting {name}"));
+    pub fn run(&self, boot: Boot, script: &str) -> Result<u32> {
+        step(&format!("Booting {boot}"));
         fs::write(self.payload().join("script"), script)?;
         self.make_disk()?;
-        let mut qemu = self.qemu(kernel, init).spawn().context("cannot start qemu")?;
+        let mut qemu = self.qemu(boot).spawn().context("cannot start qemu")?;
         let console = watch(qemu.stdout.take().context("qemu has no output")?);
         qemu.kill()?;
         qemu.wait()?;
-        console.and_then(Console::verdict).context(name)
+        console.and_then(Console::verdict).context(boot)
     }
 
     fn payload(&self) -> PathBuf {
@@ -100,12 +117,13 @@ impl Guest {
         mkfs.current_dir(&self.work).env("PATH", search_path()).run()
     }
 
-    fn qemu(&self, kernel: Kernel, init: Init) -> Command {
+    fn qemu(&self, Boot { kernel, init, bpf_lsm }: Boot) -> Command {
+        let lsm = if bpf_lsm { "" } else { "lsm=landlock,lockdown,yama,apparmor" };
         let init = if init == Init::Systemd { "systemd" } else { "shell" };
         // Mitigations and the scrubbing of memory only slow an emulated guest down.
         let options = format!(
             "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 oops=panic \
-             mitigations=off init_on_alloc=0 no_timer_check cryptomgr.notests \
+             mitigations=off init_on_alloc=0 no_timer_check cryptomgr.notests {lsm} \
              init=/bin/sh -- -c \"{FIRST_COMMANDS} {init}\""
         );
         let root = self.image.join("root.img").display().to_string().replace(',', ",,");

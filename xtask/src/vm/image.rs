@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 
@@ -18,15 +17,10 @@ pub fn ensure() -> Result<PathBuf> {
         ("qemu-system-x86", "qemu-system-x86_64"),
     ])?;
     let script = workspace().join("xtask/guest/make-image.sh");
-    let suite = suite(&Command::new("getconf").arg("GNU_LIBC_VERSION").text()?);
+    // The guest runs programs that were linked here, so its C library must be no older.
+    let suite = if system::glibc_minor()? > 36 { "trixie" } else { "bookworm" };
     cache::ensure("guest", &format!("{suite}\n{}", fs::read_to_string(&script)?), |dir| {
         step("Making the guests' image, which takes a minute or two, once");
         as_root("making the guests' image", "sh")?.arg(&script).arg(suite).arg(dir).run()
     })
-}
-
-/// The oldest Debian release whose C library can run programs that were linked against `libc`.
-fn suite(libc: &str) -> &'static str {
-    let minor = libc.trim().split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
-    if minor > Some(36) { "trixie" } else { "bookworm" }
 }

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-pub use self::guest::{Guest, Init, Kernel};
+pub use self::guest::{Boot, Guest, Init, Kernel};
 use crate::cargo::{self, Executable, Profile};
 use crate::process::step;
+use crate::{dist, toolchain};
 
 /// The options of `cargo xtask vm`.
 #[derive(clap::Args, Default)]
@@ -17,6 +18,9 @@ pub struct Args {
     /// Boot only this kernel
     #[arg(long)]
     kernel: Option<Kernel>,
+    /// Boot with BPF LSM inactive
+    #[arg(long)]
+    no_lsm: bool,
     /// Test the unoptimised binary, which builds faster
     #[arg(long)]
     debug: bool,
@@ -26,6 +30,9 @@ pub struct Args {
     /// Run a bash script in place of the tests, with agentwatch on its PATH
     #[arg(long, value_name = "SCRIPT", conflicts_with_all = ["tests", "filter"])]
     exec: Option<String>,
+    /// Run the script under systemd, with the packages in /packages and nothing installed
+    #[arg(long, requires = "exec")]
+    systemd: bool,
     /// Arguments for each test binary, such as part of a test's name
     #[arg(last = true)]
     filter: Vec<String>,
@@ -47,11 +54,11 @@ pub fn setup() -> Result<()> {
 
 /// Runs the chosen tests on the chosen kernels.
 pub fn main(args: &Args) -> Result<()> {
-    let binary = cargo::build(if args.debug { Profile::Dev } else { Profile::Release })?;
+    let profile = if args.debug { Profile::Dev } else { Profile::Release };
     if let Some(script) = &args.exec {
-        let guest = guest_with(&binary)?;
-        let run = |kernel| guest.run(kernel, Init::Shell, script).map(drop);
-        return args.kernels(Init::Shell).into_iter().try_for_each(run);
+        let init = if args.systemd { Init::Systemd } else { Init::Shell };
+        let guest = guest_with_agentwatch(init, profile)?;
+        return args.boots(init).try_for_each(|boot| guest.run(boot, script).map(drop));
     }
     let programs = build_tests(args)?;
     let mut failures = Vec::new();
@@ -62,14 +69,14 @@ pub fn main(args: &Args) -> Result<()> {
         if tests.is_empty() {
             continue;
         }
-        let guest = guest_with(&binary)?;
+        let guest = guest_with_agentwatch(init, profile)?;
         let helpers = programs.iter().filter(|it| !it.is_test && it.name != "agentwatch");
         for program in helpers.chain(tests.iter().copied()) {
             // Tests know their helpers by the paths at which cargo built them.
             guest.add(&program.path, &program.path)?;
         }
-        for kernel in args.kernels(init) {
-            match guest.run(kernel, init, &script(&tests, &args.filter)) {
+        for boot in args.boots(init) {
+            match guest.run(boot, &script(&tests, &args.filter)) {
                 Ok(count) => passed += count,
                 Err(error) => failures.push(format!("{error:#}")),
             }
@@ -82,19 +89,27 @@ pub fn main(args: &Args) -> Result<()> {
 }
 
 impl Args {
-    /// The service is the same on every kernel, so by default it is tested on the oldest alone.
-    fn kernels(&self, init: Init) -> Vec<Kernel> {
-        match (self.kernel, init) {
-            (Some(kernel), _) => vec![kernel],
-            (None, Init::Shell) => vec![Kernel::V6_1, Kernel::V6_12],
-            (None, Init::Systemd) => vec![Kernel::V6_1],
-        }
+    /// The service's tests hold with BPF LSM and without, so its two boots differ in that as well.
+    fn boots(&self, init: Init) -> impl Iterator<Item = Boot> {
+        let boot = move |kernel| {
+            let without = self.no_lsm || (init == Init::Systemd && kernel == Kernel::V6_12);
+            Boot { kernel, init, bpf_lsm: !without }
+        };
+        let chosen = |kernel: &Kernel| self.kernel.is_none_or(|only| only == *kernel);
+        [Kernel::V6_1, Kernel::V6_12].into_iter().filter(chosen).map(boot)
     }
 }
 
-fn guest_with(binary: &Path) -> Result<Guest> {
+/// A guest that has the bare binary or, under systemd, the packages to install.
+fn guest_with_agentwatch(init: Init, profile: Profile) -> Result<Guest> {
     let guest = Guest::new()?;
-    guest.add(binary, Path::new("/usr/local/bin/agentwatch"))?;
+    if init == Init::Systemd {
+        let packages = dist::build(profile)?;
+        guest.add(&packages.deb, Path::new("/packages/agentwatch.deb"))?;
+        guest.add(&packages.tarball, Path::new("/packages/agentwatch.tar.gz"))?;
+    } else {
+        guest.add(&cargo::build(profile)?, Path::new("/usr/local/bin/agentwatch"))?;
+    }
     Ok(guest)
 }
 
@@ -105,6 +120,7 @@ fn build_tests(args: &Args) -> Result<Vec<Executable>> {
         names = cargo::integration_tests()?;
         names.retain(|name| name.starts_with("kernel_") || only_there(name));
     }
+    toolchain::ensure()?;
     step("Building the guests' tests");
     let mut build = cargo::command("test");
     build.arg("--no-run").args(names.iter().map(|name| format!("--test={name}")));

@@ -1,0 +1,150 @@
+//! The guest as an administrator and two users see it.
+
+use std::io::Write as _;
+use std::path::PathBuf;
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, thread};
+
+use agentwatch_tests::{Background, Exec as _, Output, Records, in_guest, json, wait_until};
+
+pub const INSTALL: &str = "dpkg -i /packages/agentwatch.deb";
+
+/// The one machine, with the package installed, for one test at a time.
+pub struct Host {
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Host {
+    pub fn take() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        assert!(in_guest(), "this test installs a service: run it with `cargo xtask vm`");
+        let host = Self { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
+        host.root(&format!("[ -e /usr/bin/agentwatch ] || {INSTALL}; systemctl start agentwatch"));
+        host
+    }
+
+    /// Runs a script as root, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn root(&self, script: &str) -> String {
+        Command::new("bash").args(["-ec", script]).finish().ok().stdout.trim().to_owned()
+    }
+
+    /// One of the unit's properties.
+    pub fn property(&self, name: &str) -> String {
+        self.root(&format!("systemctl show agentwatch --value --property {name}"))
+    }
+
+    pub fn wait_for_journal(&self, words: &str) {
+        wait_until(words, || self.root("journalctl -u agentwatch -o cat").contains(words));
+    }
+
+    /// A user with a new project, in which `harness/` is protected.
+    pub fn user(&self, name: &'static str) -> User {
+        let root = PathBuf::from(format!("/home/{name}/project-{:08x}", fastrand::u32(..)));
+        self.root(&format!(
+            "id {name} || {{ useradd -m -s /bin/bash {name}; chmod 700 ~{name}; loginctl enable-linger {name}; }}
+             mkdir -p {0}/harness; cd {0}; echo original > harness/rules
+             printf '[harness]\\nprotect = [\"harness/**\"]\\n' > agentwatch.toml
+             chown -R {name}: .",
+            root.display()
+        ));
+        User { name, root }
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.root("journalctl -u agentwatch -n 30 --no-pager"));
+        }
+    }
+}
+
+/// An ordinary user.
+pub struct User {
+    name: &'static str,
+    pub root: PathBuf,
+}
+
+impl User {
+    /// A script in the project, in a login session of its own.
+    pub fn command(&self, script: &str) -> Command {
+        let mut command = Command::new("runuser");
+        let script = format!("cd {}; {script}", self.root.display());
+        command.args(["--login", self.name, "--command", &script]).stdin(Stdio::null());
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Output {
+        self.command(script).finish()
+    }
+
+    /// The same at a terminal, where both streams arrive as standard output.
+    pub fn types(&self, line: &str) -> Output {
+        self.sh(&format!("script --quiet --return --command \"{line}\" /dev/null"))
+    }
+
+    /// What an `agentwatch` command prints with `--json`.
+    #[track_caller]
+    pub fn reads(&self, arguments: &str) -> Records {
+        self.sh(&format!("agentwatch {arguments} --json")).ok().records()
+    }
+
+    /// Starts an enforcing session around a shell that takes orders.
+    pub fn start_agent(&self) -> Agent {
+        let mut process = self.command("exec agentwatch run -- bash").stdin(Stdio::piped()).start();
+        let (orders, root) = (process.stdin(), self.root.clone());
+        let mut agent = Agent { process, orders, given: 0, root, session: String::new() };
+        assert!(agent.does("true"));
+        let sessions = self.reads("sessions");
+        let session = &sessions.expect(json!({"root": self.root, "state": "running"}))["session"];
+        agent.session = session.as_str().unwrap().to_owned();
+        agent
+    }
+}
+
+/// A stand-in for a client, in a session.
+pub struct Agent {
+    process: Background,
+    orders: ChildStdin,
+    given: u32,
+    root: PathBuf,
+    pub session: String,
+}
+
+impl Agent {
+    /// Runs a command in a subshell, and says whether it succeeded.
+    #[track_caller]
+    pub fn does(&mut self, command: &str) -> bool {
+        self.given += 1;
+        let answer = format!("order {}:", self.given);
+        writeln!(self.orders, "({command}) < /dev/null; echo {answer} $?").unwrap();
+        self.process.wait_for_output(&answer);
+        self.process.stdout().contains(&format!("{answer} 0\n"))
+    }
+
+    /// Expects it to be able to work in its project, and not in its home.
+    #[track_caller]
+    pub fn expect_fenced(&mut self) {
+        assert!(self.does("echo x >> work"), "{:?}", self.process);
+        assert!(!self.does("echo x > ~/outside"), "{:?}", self.process);
+        assert!(!self.root.with_file_name("outside").exists());
+    }
+
+    /// Expects a change to a protected file to be refused, or else undone.
+    #[track_caller]
+    pub fn expect_harness_kept(&mut self) {
+        self.does("echo changed > harness/rules");
+        let rules = || fs::read_to_string(self.root.join("harness/rules")).unwrap_or_default();
+        wait_until("the protected file to be as it was", || rules() == "original\n");
+    }
+
+    /// Ends it, and expects `run` to pass its status on.
+    #[track_caller]
+    pub fn finish(mut self) {
+        writeln!(self.orders, "exit 7").unwrap();
+        let output = self.process.wait();
+        assert_eq!(output.status, 7, "{output:?}");
+    }
+}

@@ -1,0 +1,117 @@
+//! The .deb and the tarball, from the files in `packaging/`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context as _, Result};
+
+use crate::cargo::{self, Profile};
+use crate::process::{Checked as _, step};
+use crate::{cache, system, workspace};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Files of the checkout, and where they go beneath the prefix.
+const FILES: [(&str, &str); 5] = [
+    ("packaging/agentwatch.service", "lib/systemd/system/agentwatch.service"),
+    ("packaging/retire", "libexec/agentwatch/retire"),
+    ("LICENSE-APACHE", "share/doc/agentwatch/LICENSE-APACHE"),
+    ("LICENSE-MIT", "share/doc/agentwatch/LICENSE-MIT"),
+    ("monitor-ebpf/LICENSE-GPL2", "share/doc/agentwatch/LICENSE-GPL2"),
+];
+
+/// The packages' files.
+pub struct Packages {
+    /// For Debian and its relatives.
+    pub deb: PathBuf,
+    /// For any other system.
+    pub tarball: PathBuf,
+}
+
+/// Builds both: into `target/dist`, or with the unoptimised binary into `target/dist-debug`.
+pub fn build(profile: Profile) -> Result<Packages> {
+    system::install(&[("dpkg", "dpkg-deb")])?;
+    let binary = cargo::build(profile)?;
+    step("Packaging");
+    let name = if profile == Profile::Release { "dist" } else { "dist-debug" };
+    let out = cargo::target_dir()?.join(name);
+    cache::make_empty(&out)?;
+    let work = tempfile::tempdir_in(&out)?;
+
+    let common = work.path().join("common");
+    fs::create_dir_all(common.join("bin"))?;
+    fs::copy(binary, common.join("bin/agentwatch"))?;
+    write_manuals(profile, &common.join("share"))?;
+
+    let packages = Packages {
+        deb: out.join(format!("agentwatch_{VERSION}_amd64.deb")),
+        tarball: out.join(format!("agentwatch-{VERSION}-x86_64-linux.tar.gz")),
+    };
+    deb(&common, &work.path().join("deb"), &packages.deb)?;
+    tarball(&common, &work.path().join(format!("agentwatch-{VERSION}")), &packages.tarball)?;
+    Ok(packages)
+}
+
+fn write_manuals(profile: Profile, share: &Path) -> Result<()> {
+    let mut generate = cargo::command("run");
+    generate.args(["--package=xtask-manuals", profile.flag()]).arg(share).run()?;
+    Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(share.join("man")).run()
+}
+
+fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
+    lay_out(common, root, &root.join("usr"), "/usr")?;
+    // Debian's zsh looks for packages' completions under a name of its own.
+    let zsh = root.join("usr/share/zsh");
+    fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
+    let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(root).text()?;
+    let libraries = format!("libc6 (>= 2.{}), libgcc-s1", system::glibc_minor()?);
+    let fields = [
+        ("@VERSION@", VERSION),
+        ("@KIB@", usage.split('\t').next().unwrap_or_default()),
+        ("@LIBRARIES@", &libraries),
+    ];
+    for name in ["conffiles", "control", "postinst", "postrm", "prerm"] {
+        place(&format!("packaging/debian/{name}"), &root.join("DEBIAN").join(name), &fields)?;
+    }
+    open_to_all(root)?;
+    Command::new("dpkg-deb")
+        .args(["--root-owner-group", "-Zgzip", "--build"])
+        .args([root, file])
+        .text()?;
+    Ok(())
+}
+
+fn tarball(common: &Path, root: &Path, file: &Path) -> Result<()> {
+    lay_out(common, root, root, "/usr/local")?;
+    place("packaging/install.sh", &root.join("install.sh"), &[])?;
+    open_to_all(root)?;
+    let mut tar = Command::new("tar");
+    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(file);
+    tar.current_dir(root.join("..")).args(root.file_name()).run()
+}
+
+/// Puts the host policy beneath `root`, and in `dir` all that will be installed at `prefix`.
+fn lay_out(common: &Path, root: &Path, dir: &Path, prefix: &str) -> Result<()> {
+    place("packaging/policy.toml", &root.join("etc/agentwatch/policy.toml"), &[])?;
+    Command::new("cp").arg("-RT").args([common, dir]).run()?;
+    let program = format!("{prefix}/bin/agentwatch");
+    let relocate = [("/usr/bin/agentwatch", program.as_str())];
+    FILES.iter().try_for_each(|(source, path)| place(source, &dir.join(path), &relocate))
+}
+
+/// Copies a text file of the checkout, with replacements.
+fn place(source: &str, file: &Path, replacements: &[(&str, &str)]) -> Result<()> {
+    let text = fs::read_to_string(workspace().join(source)).context(source.to_owned())?;
+    let text = replacements.iter().fold(text, |text, (from, to)| text.replace(from, to));
+    fs::create_dir_all(file.parent().context("a file needs a directory")?)?;
+    fs::write(file, &text)?;
+    let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
+    Ok(fs::set_permissions(file, Permissions::from_mode(mode))?)
+}
+
+/// Undoes the builder's umask.
+fn open_to_all(root: &Path) -> Result<()> {
+    Command::new("chmod").args(["-R", "u=rwX,go=rX,ug-s"]).arg(root).run()
+}
