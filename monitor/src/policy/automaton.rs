@@ -3,11 +3,11 @@
 use anyhow::ensure;
 use rustc_hash::FxHashMap;
 
-use super::glob::{self, Token};
+use super::glob::{NAME_BYTES, Token};
 use super::pattern::Pattern;
 
 /// The most states that are built before the patterns count as too tangled.
-const MAX_STATES: usize = 300_000;
+const MAX_STATES: usize = 200_000;
 /// The same for the sum of their sizes, which bounds time and memory.
 const MAX_WORK: usize = 8_000_000;
 
@@ -23,7 +23,7 @@ pub struct State {
 }
 
 /// Numbered groups of patterns, as a nondeterministic automaton. The patterns of a group share
-/// their common starts, which keeps the subsets small however many there are.
+/// their common starts, which keeps the subsets small, and their common ends, which keeps them few.
 #[derive(Default)]
 pub struct Automaton {
     nodes: Vec<Node>,
@@ -43,24 +43,76 @@ struct Node {
     edges: Vec<((u8, u8), u32)>,
     /// The nodes that are reached with no byte.
     free: Vec<u32>,
-    children: Vec<(Token, u32)>,
+}
+
+/// The place after a token, in the tree of a group's patterns.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Fork {
+    /// `None` at the start.
+    token: Option<Token>,
+    /// A pattern ends here.
+    ends: bool,
+    /// A pattern ends here with `/**`.
+    covers: bool,
+    children: Vec<usize>,
+}
+
+/// The patterns as a tree, in which every parent comes before its children.
+fn tree(patterns: impl Iterator<Item = Pattern>) -> Vec<Fork> {
+    let mut forks = vec![Fork::default()];
+    for Pattern(mut tokens) in patterns {
+        let covers = tokens.pop_if(|token| *token == Token::Deep).is_some();
+        let mut at = 0;
+        for token in tokens.into_iter().map(Some) {
+            let known =
+                forks[at].children.iter().copied().find(|&child| forks[child].token == token);
+            at = known.unwrap_or_else(|| {
+                let child = forks.len();
+                forks[at].children.push(child);
+                forks.push(Fork { token, ..Fork::default() });
+                child
+            });
+        }
+        forks[at].ends = true;
+        forks[at].covers |= covers;
+    }
+    forks
 }
 
 impl Automaton {
     /// Adds the next group.
     pub fn add(&mut self, patterns: impl Iterator<Item = Pattern>) {
-        let (start, settled) = (self.node(), self.node());
+        let settled = self.node();
         self.at(settled).accepts = true;
         self.at(settled).edges.push((ANY_BYTE, settled));
-        for Pattern(mut tokens) in patterns {
-            let covers = tokens.pop_if(|token| *token == Token::Deep).is_some();
-            let end = tokens.into_iter().fold(start, |node, token| self.child(node, token));
-            self.at(end).accepts = true;
-            if covers {
-                self.at(end).edges.push((SLASH, settled));
-            }
+
+        let forks = tree(patterns);
+        // The token and node of each fork that differs from all others, and each fork's place there.
+        let mut distinct: Vec<(Option<Token>, u32)> = Vec::new();
+        let mut place_of = vec![0; forks.len()];
+        let mut places = FxHashMap::default();
+        for (index, mut fork) in forks.into_iter().enumerate().rev() {
+            fork.children.iter_mut().for_each(|child| *child = place_of[*child]);
+            place_of[index] = *places.entry(fork).or_insert_with_key(|fork| {
+                let node = self.node();
+                self.at(node).accepts = fork.ends;
+                self.at(node).edges.extend(fork.covers.then_some((SLASH, settled)));
+                if fork.token == Some(Token::Star) {
+                    self.at(node).edges.extend(NAME_BYTES.map(|range| (range, node)));
+                } else if fork.token == Some(Token::Deep) {
+                    // The node after this one stands for being among the names of the `**`.
+                    let within = self.node();
+                    self.at(within).edges.push((ANY_BYTE, within));
+                    self.at(within).free.push(node);
+                }
+                for (token, child) in fork.children.iter().map(|&child| &distinct[child]) {
+                    token.iter().for_each(|token| self.connect(node, token, *child));
+                }
+                distinct.push((fork.token.clone(), node));
+                distinct.len() - 1
+            });
         }
-        self.groups.push(Group { start, settled });
+        self.groups.push(Group { start: distinct[place_of[0]].1, settled });
     }
 
     fn at(&mut self, node: u32) -> &mut Node {
@@ -72,31 +124,18 @@ impl Automaton {
         self.nodes.len() as u32 - 1
     }
 
-    fn child(&mut self, parent: u32, token: Token) -> u32 {
-        if let Some(&(_, child)) = self.at(parent).children.iter().find(|(by, _)| *by == token) {
-            return child;
-        }
-        let child = self.node();
-        match &token {
+    fn connect(&mut self, parent: u32, token: &Token, child: u32) {
+        match token {
             &Token::Byte(byte) => self.at(parent).edges.push(((byte, byte), child)),
             Token::Class(ranges) => {
                 self.at(parent).edges.extend(ranges.iter().map(|&r| (r, child)))
             }
-            Token::Star => {
-                self.at(parent).free.push(child);
-                let ranges = glob::name_bytes(|_| true);
-                self.at(child).edges.extend(ranges.into_iter().map(|range| (range, child)));
-            }
+            Token::Star => self.at(parent).free.push(child),
             Token::Deep => {
-                let within = self.node();
                 self.at(parent).free.push(child);
-                self.at(parent).edges.push((SLASH, within));
-                self.at(within).edges.push((ANY_BYTE, within));
-                self.at(within).free.push(child);
+                self.at(parent).edges.push((SLASH, child + 1));
             }
         }
-        self.at(parent).children.push((token, child));
-        child
     }
 
     /// The deterministic states.
@@ -154,8 +193,8 @@ impl Automaton {
             at += 1;
         }
         subset.sort_unstable();
-        // A group's nodes are numbered in one run, with its settled node before all that a byte
-        // leads to. So sorting puts that node first among them.
+        // A group's nodes are numbered in one run, from its settled node on. So sorting puts
+        // that node first among them.
         subset.dedup_by(|node, kept| {
             node == kept || self.groups[self.nodes[*node as usize].group as usize].settled == *kept
         });

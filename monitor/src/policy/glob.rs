@@ -13,7 +13,7 @@ const MAX_ALTERNATIVES: usize = 1024;
 const MAX_LENGTH: usize = 2 * monitor_common::PATH_MAX;
 
 /// One element of a glob that has no braces.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Token {
     /// This byte.
     Byte(u8),
@@ -27,6 +27,9 @@ pub enum Token {
 
 /// The slash between names.
 pub const SLASH: Token = Token::Byte(b'/');
+
+/// The ranges of the bytes that a name can hold.
+pub const NAME_BYTES: [(u8, u8); 2] = [(1, b'/' - 1), (b'/' + 1, u8::MAX)];
 
 /// Whether `byte` has a meaning of its own at the top level of a glob.
 pub fn is_special(byte: u8) -> bool {
@@ -144,7 +147,7 @@ pub fn tokens(glob: &[u8]) -> anyhow::Result<Vec<Token>> {
             [b'/'] => (Token::Deep, at + 1),
             [b'/', b'*', b'*'] | [b'/', b'*', b'*', b'/', ..] => (Token::Deep, at + 3),
             [b'*', ..] => (Token::Star, at + 1),
-            [b'?', ..] => (Token::Class(name_bytes(|_| true)), at + 1),
+            [b'?', ..] => (Token::Class(NAME_BYTES.into()), at + 1),
             [b'[', ..] => class(glob, at + 1)?,
             [b'\\'] => bail!("it ends in a backslash"),
             [b'\\', byte, ..] => (Token::Byte(byte), at + 2),
@@ -178,7 +181,7 @@ fn class(glob: &[u8], start: usize) -> anyhow::Result<(Token, usize)> {
 }
 
 /// The ranges of the `wanted` bytes, among those that a name can hold.
-pub fn name_bytes(wanted: impl Fn(u8) -> bool) -> Vec<(u8, u8)> {
+fn name_bytes(wanted: impl Fn(u8) -> bool) -> Vec<(u8, u8)> {
     let mut ranges: Vec<(u8, u8)> = Vec::new();
     for byte in (1..=u8::MAX).filter(|&byte| byte != b'/' && wanted(byte)) {
         match ranges.last_mut() {

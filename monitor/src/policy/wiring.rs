@@ -126,7 +126,7 @@ impl Wiring<'_> {
             Hold::Metadata;
 
         let mut gate = search.found;
-        gate.push(root.join(GATE_SCRIPT));
+        gate.extend(Some(root.join(GATE_SCRIPT)).filter(|script| script.exists()));
         gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
         gate.extend(places.program.as_deref().map(Path::to_owned));
         self.lock("the gate's command", literals(gate));

@@ -119,7 +119,7 @@ fn flags_and_outputs_open_what_they_name() {
     let create = |path| writable.iter().find(|w| w.path == tree.path(path)).map(|w| w.create);
     assert_eq!(["p", "home/.claude.json", "home/notes.txt"].map(create), [Some(false); 3]);
     assert_eq!(["home/.cache", "home/.cargo/registry", "new/dir"].map(create), [Some(true); 3]);
-    assert_eq!(["home", "home/.cargo", "/proc", "/dev"].map(create), [None; 4]);
+    assert_eq!(["home", "home/.cargo", "home/.claude", "/dev"].map(create), [None; 4]);
 }
 
 #[test]
