@@ -1,104 +1,258 @@
 //! Loads the kernel programs, tells them about sessions, and turns their events into records.
-#![allow(unused_variables, missing_docs)]
+
+mod btf;
+mod canary;
+mod cgroup;
+mod events;
+mod layout;
+mod links;
+mod maps;
+mod mounts;
+mod pins;
+mod processes;
+mod programs;
+mod resolve;
+mod ring;
+mod sessions;
+mod syscalls;
+mod view;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+use anyhow::{Context as _, Result, ensure};
+use aya::programs::links::FdLink;
+use aya_log::EbpfLogger;
+pub use cgroup::{cgroup_mount, cgroup_processes};
+use monitor_common::event::process_key;
+use monitor_common::maps::{Key, Process};
+pub use monitor_common::maps::{Role, Stance};
+
+use self::links::Links;
+use self::maps::Maps;
+use self::pins::Pins;
+use self::programs::{Programs, TRACEPOINTS};
+use self::resolve::Resolver;
+use self::ring::Ring;
+use self::sessions::{Sessions, Watched};
+use self::view::View;
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::Table;
 use crate::record::{Name, ProcessId, Record, SessionId};
 
-/// What the kernel does about a forbidden change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stance {
-    /// Only records it.
-    Record,
-    /// Kills the process, unless it is a client or spared, as the call returns.
-    Kill,
-    /// Refuses it. Needs [`Kernel::lsm`].
-    Refuse,
-}
-
 /// A session, as the kernel programs need to know it.
 pub struct Watch<'a> {
+    /// Its name in records.
     pub session: SessionId,
     /// The directory of its cgroup. One inside another session's makes it nested: both then get its
     /// records, and both tables apply.
     pub cgroup: &'a Path,
     /// A process whose mount namespace gives the session's paths; the daemon's own if `None`.
     pub view: Option<u32>,
+    /// Whose rights are used to look at its files.
     pub owner: Owner,
+    /// What to do about a forbidden change.
     pub stance: Stance,
+    /// What is forbidden.
     pub table: Arc<Table>,
-    /// The existing guarded files, so that other hard links to them are known.
+    /// The existing guarded files, so that other hard links to them and mounts of them are known.
     pub guarded: &'a [Name],
 }
 
-/// What a process is to its session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// A client: each child starts a branch, it may save its settings, and it is never killed.
-    Client,
-    /// Never killed.
-    Spared,
-}
-
-/// The loaded programs. They are attached only while there is a session. Its descriptor is readable
+/// The loaded programs. They are attached only while there is a session. The descriptor is readable
 /// when [`Kernel::drain`] has something.
-pub struct Kernel;
+pub struct Kernel {
+    programs: Programs,
+    maps: Maps,
+    ring: Ring,
+    log: EbpfLogger<&'static dyn tracing::log::Log>,
+    sessions: Sessions,
+    attached: Vec<FdLink>,
+    pins: Pins,
+    /// The last number given to a session or a table.
+    number: u32,
+}
 
 impl Kernel {
     /// Fails with the cause and the fix when there is no privilege or no BTF.
-    pub fn load(instance: &Instance) -> anyhow::Result<Self> {
-        unimplemented!()
+    pub fn load(instance: &Instance) -> Result<Self> {
+        let mut programs = Programs::load()?;
+        let mut maps = Maps::take(&mut programs.ebpf)?;
+        if programs.hooks.is_ok()
+            && let Err(error) = canary::prove(&mut programs, &mut maps)
+        {
+            programs.hooks = Err(format!("{error:#}"));
+        }
+        Ok(Self {
+            ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
+            log: EbpfLogger::init(&mut programs.ebpf)?,
+            programs,
+            maps,
+            sessions: Sessions::default(),
+            attached: Vec::new(),
+            pins: Pins::of(instance),
+            number: 0,
+        })
     }
 
     /// `Ok` if BPF LSM programs loaded and refused a canary write; otherwise why not.
     pub fn lsm(&self) -> Result<(), &str> {
-        unimplemented!()
+        self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
     }
 
-    /// Starts watching. While a session exists its programs are pinned where that is possible, so
-    /// dropping the `Kernel`, or `kill -9`, leaves them refusing.
-    pub fn add(&mut self, watch: Watch<'_>) -> anyhow::Result<()> {
-        unimplemented!()
+    /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
+    /// or `kill -9`, leaves them refusing.
+    pub fn add(&mut self, watch: Watch<'_>) -> Result<()> {
+        ensure!(watch.stance != Stance::Refuse || self.lsm().is_ok(), "BPF LSM is not available");
+        let number = self.next_number();
+        let entry = self.sessions.admit(watch.cgroup, number, watch.stance)?;
+        let (mut view, mounts) = View::open(watch.view, watch.owner)?;
+        let session = Watched {
+            name: watch.session.clone(),
+            directory: watch.cgroup.into(),
+            cgroup: cgroup::id(watch.cgroup)?,
+            outer: None,
+            entry,
+            table: watch.table,
+            uploaded: Vec::new(),
+            links: Links::find(&mut view, &mounts, watch.guarded)?,
+            resolver: Resolver::new(view),
+            reported: [0; 2],
+        };
+        self.maps.clear_slot(entry.slot)?;
+        self.sessions.0.insert(number, session);
+        let started = self.start(number, &mounts::aliases(&mounts, watch.guarded));
+        if started.is_err() {
+            self.remove(&watch.session)?;
+        }
+        started
     }
 
     /// Swaps in the table of a session whose grants changed.
-    pub fn set_table(&mut self, session: &str, table: Arc<Table>) -> anyhow::Result<()> {
-        unimplemented!()
+    pub fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
+        let (number, session) = (self.next_number(), self.sessions.number(session)?);
+        let session = self.sessions.get(session).context("the session has gone")?;
+        session.table = table;
+        session.publish(&mut self.maps, number, self.ring.epoch())
     }
 
-    pub fn mark(&mut self, process: ProcessId, role: Role) -> anyhow::Result<()> {
-        unimplemented!()
+    /// Gives a process a role in its session.
+    pub fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
+        let entry = Process { role: role as u16, ..self.process(process) };
+        self.maps
+            .processes
+            .insert(process.pid, entry)
+            .context("the sessions have too many processes")
     }
 
     /// Stops watching. Drain first.
-    pub fn remove(&mut self, session: &str) -> anyhow::Result<()> {
-        unimplemented!()
+    pub fn remove(&mut self, session: &str) -> Result<()> {
+        let number = self.sessions.number(session)?;
+        let session = self.sessions.0.remove(&number).context("the session has gone")?;
+        let directory = session.directory.clone();
+        session.withdraw(&mut self.maps);
+        self.ring.processes.forget(number);
+        let others = !self.sessions.0.is_empty();
+        self.maps.processes.retain(|process| others && process.session != number);
+        if others {
+            return self.sessions.nest(&directory, &mut self.maps);
+        }
+        self.attached.clear();
+        self.pins.remove(true)
     }
 
     /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
-    pub fn take_over(&mut self) -> anyhow::Result<()> {
-        unimplemented!()
+    pub fn take_over(&mut self) -> Result<()> {
+        self.pins.remove(false)
     }
 
     /// Hands over, in order, every write, process and loss record up to this moment. It ends even
     /// while writers go on, and returns the number of records.
     pub fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
-        unimplemented!()
+        let mut count = 0;
+        let mut sink = |record| {
+            count += 1;
+            sink(record);
+        };
+        self.ring.drain(&mut self.sessions, &mut sink);
+        self.ring.report_losses(&self.maps, self.programs.skipped(), &mut self.sessions, &mut sink);
+        count
+    }
+
+    /// Makes the programs act on a session that has just been admitted.
+    fn start(&mut self, number: u32, aliases: &[u64]) -> Result<()> {
+        let session = self.sessions.get(number).context("the session has gone")?;
+        for &mount in aliases {
+            self.maps.aliases.insert(Key::new(number, mount), 0)?;
+        }
+        // The survey finds the session under a key that no cgroup has, so that the programs do not
+        // meet it before its mounts are known.
+        self.maps.sessions.insert(SURVEYING, session.entry)?;
+        let surveyed = self.programs.survey(SURVEYING, session.resolver.view.root());
+        self.maps.sessions.remove(SURVEYING);
+        aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(number, mount)));
+        self.log.flush();
+        surveyed?;
+        session.publish(&mut self.maps, number, self.ring.epoch())?;
+        let directory = session.directory.clone();
+        self.sessions.nest(&directory, &mut self.maps)?;
+        if self.attached.is_empty() {
+            self.attach()?;
+        }
+        self.adopt(number)
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        let hooks = self.programs.hooks.clone().unwrap_or_default();
+        let pin = !hooks.is_empty() || !self.pins.needs_mount();
+        for name in TRACEPOINTS.iter().chain(&hooks) {
+            let link = self.programs.attach(name)?;
+            self.attached.push(if pin { self.pins.pin(name, link)? } else { link });
+        }
+        Ok(())
+    }
+
+    /// Takes in the processes that are in a session's cgroup already.
+    fn adopt(&mut self, number: u32) -> Result<()> {
+        let session = self.sessions.get(number).context("the session has gone")?;
+        let pids = cgroup_processes(&session.directory);
+        let mut found: Vec<_> = pids.into_iter().filter_map(processes::look_at).collect();
+        found.sort_by_key(|process| (process.id.start, process.id.pid));
+        let cgroup = session.cgroup;
+        for process in &mut found {
+            let pid = process.id.pid;
+            let read = move |_: BorrowedFd<'_>| processes::read_arguments(pid);
+            process.args =
+                session.resolver.view.ask(Duration::from_secs(1), read).unwrap_or_default();
+        }
+        for process in found {
+            let entry = Process { cgroup, session: number, ..self.process(process.id) };
+            self.maps.processes.insert(process.id.pid, entry)?;
+            self.ring.introduce(number, entry.execs, process);
+        }
+        Ok(())
+    }
+
+    /// What the programs keep about a process; only its key if they keep nothing.
+    fn process(&self, id: ProcessId) -> Process {
+        let key = process_key(id.pid, id.start);
+        let kept = self.maps.processes.get(id.pid).filter(|process| process.key == key);
+        kept.unwrap_or(Process { key, ..Process::default() })
+    }
+
+    fn next_number(&mut self) -> u32 {
+        self.number += 1;
+        self.number
     }
 }
+
+const SURVEYING: u64 = u64::MAX;
 
 impl AsFd for Kernel {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        unimplemented!()
+        self.ring.as_fd()
     }
-}
-
-/// Where the cgroup v2 hierarchy is mounted; fails with the cause and the fix.
-pub fn cgroup_mount() -> anyhow::Result<std::path::PathBuf> {
-    unimplemented!()
 }

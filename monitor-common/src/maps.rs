@@ -1,0 +1,133 @@
+//! The keys and values of the maps that the daemon and the programs share.
+
+/// The most sessions at once. Slot 0 is not a session: it counts the losses of them all.
+pub const SLOTS: u32 = 4096;
+/// The most sessions that can lie one inside another.
+pub const MAX_NESTING: u32 = 8;
+/// The cells of a matcher table that one map value holds.
+pub const PAGE_CELLS: usize = 256;
+/// How many scratch areas a program tries, from the first one of its CPU.
+pub const SCRATCH_TRIES: u32 = 8;
+/// How far apart the first scratch areas of two CPUs are.
+pub const SCRATCH_PER_CPU: u32 = 2;
+
+/// What the programs do about a forbidden change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Stance {
+    /// They only record it.
+    Record,
+    /// They kill the process as the call returns, unless it has a [`Role`].
+    Kill,
+    /// They refuse it, which needs BPF LSM.
+    Refuse,
+}
+
+/// What a process is to its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
+pub enum Role {
+    /// A client: each child starts a branch, it may save its settings, and it is never killed.
+    Client = 1,
+    /// It is never killed.
+    Spared = 2,
+}
+
+crate::plain! {
+    /// A session, keyed by the id of its cgroup. Only the daemon writes it.
+    pub struct Session {
+        /// The cgroup of the session around it, or 0.
+        pub outer: u64,
+        /// The Unix time of the boot, in nanoseconds: deadlines run on the boot clock from there.
+        pub epoch: u64,
+        /// Its number in events, never used again.
+        pub id: u32,
+        /// Its [`Slot`].
+        pub slot: u32,
+        /// Its matcher table.
+        pub table: u32,
+        /// A bit for its own [`Stance`] and for that of each session around it.
+        pub stances: u16,
+        /// Its own [`Stance`].
+        pub stance: u16,
+    }
+
+    /// What the programs keep for a session.
+    #[derive(Default)]
+    pub struct Slot {
+        /// The writes that did not reach the ring.
+        pub lost_writes: u64,
+        /// The process events that did not.
+        pub lost_processes: u64,
+        /// The mount at which the session's paths start.
+        pub root_mount: u64,
+        /// The directory at which they start.
+        pub root_dentry: u64,
+        /// The mount namespace that they belong to.
+        pub namespace: u64,
+        /// The address in the last key that the survey added to the map of mounts.
+        pub last_mount_key: u64,
+    }
+
+    /// A process of a session, keyed by its pid.
+    #[derive(Default)]
+    pub struct Process {
+        /// Its [`crate::event::process_key`].
+        pub key: u64,
+        /// Its ancestor that a client started, or 0.
+        pub branch: u64,
+        /// The cgroup of its innermost session.
+        pub cgroup: u64,
+        /// The number of that session.
+        pub session: u32,
+        /// Its [`Role`], or 0.
+        pub role: u16,
+        /// How many programs it has started.
+        pub execs: u16,
+    }
+
+    /// Something that belongs to one session or table.
+    pub struct Key {
+        /// The session or table.
+        pub owner: u32,
+        /// The device, for an inode; otherwise 0.
+        pub device: u32,
+        /// A page, an inode, a mount's id, or the address of a mount or dentry.
+        pub item: u64,
+    }
+
+    /// Where a mount hangs, as `struct mount` has it.
+    #[derive(Default, PartialEq, Eq)]
+    pub struct Attachment {
+        /// The mount above.
+        pub parent: u64,
+        /// The directory in it that this one covers.
+        pub point: u64,
+        /// The directory that this one shows.
+        pub root: u64,
+    }
+
+    /// A mount that the session had at its start, keyed by its address and by that of its root.
+    pub struct Mount {
+        /// Its address.
+        pub mount: u64,
+        /// Where it hung then, which tells it from a later mount at that address.
+        pub attachment: Attachment,
+        /// The address in the key added before this one, so that all can be found and removed.
+        pub previous_key: u64,
+    }
+}
+
+impl Key {
+    /// The key of an item that is not an inode.
+    pub const fn new(owner: u32, item: u64) -> Self {
+        Self { owner, device: 0, item }
+    }
+}
+
+impl Stance {
+    /// Its bit in [`Session::stances`].
+    pub const fn bit(self) -> u16 {
+        1 << self as u16
+    }
+}

@@ -1,0 +1,65 @@
+//! The maps. Their keys and values are in `monitor_common::maps`.
+
+use aya_ebpf::bindings::BPF_F_NO_PREALLOC as ON_DEMAND;
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
+use monitor_common::Plain;
+use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, SLOTS as SLOT_COUNT, Session, Slot};
+use monitor_common::syscall::{NUMBERS, Syscall};
+
+use crate::scratch::Scratch;
+
+/// Events, on their way to the daemon, which sets the size.
+#[map]
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+/// What each system call does.
+#[map]
+pub static SYSCALLS: Array<Syscall> = Array::with_max_entries(2 * NUMBERS as u32, 0);
+
+/// The sessions, by cgroup id.
+#[map]
+pub static SESSIONS: HashMap<u64, Session> = HashMap::with_max_entries(SLOT_COUNT, ON_DEMAND);
+
+/// Each session's counters and root.
+#[map]
+pub static SLOTS: Array<Slot> = Array::with_max_entries(SLOT_COUNT, 0);
+
+/// The processes of all sessions, by pid.
+#[map]
+pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 15, ON_DEMAND);
+
+/// The matcher tables, by table and page.
+#[map]
+pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(1 << 16, ON_DEMAND);
+
+/// The verdict on each guarded file that has other hard links, by table and inode.
+#[map]
+pub static LINKED: HashMap<Key, u32> = HashMap::with_max_entries(1 << 14, ON_DEMAND);
+
+/// The mounts that each session started with.
+#[map]
+pub static MOUNTS: HashMap<Key, Mount> = HashMap::with_max_entries(1 << 16, ON_DEMAND);
+
+/// The ids of the mounts that a survey is to leave out, by session.
+#[map]
+pub static ALIASES: HashMap<Key, u32> = HashMap::with_max_entries(1024, ON_DEMAND);
+
+/// Directory entries found before, by parent and hash of the name. Each hit is checked again.
+#[map]
+pub static CHILDREN: LruHashMap<[u64; 2], u64> = LruHashMap::with_max_entries(4096, 0);
+
+/// The threads whose current system call an LSM program has refused and reported.
+#[map]
+pub static REFUSED: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1024, 0);
+
+/// Working memory. The daemon sets the number from the number of CPUs.
+#[map]
+pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
+
+/// A copy of a value, which may change or go at any time.
+#[inline(always)]
+pub fn copy<T: Plain>(value: Option<*const T>) -> Option<T> {
+    // SAFETY: a map value stays readable until the program ends, and any bits are a `T`.
+    value.map(|value| unsafe { *value })
+}

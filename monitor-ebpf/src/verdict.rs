@@ -1,0 +1,129 @@
+//! Runs the sessions' matcher tables on the paths of an event.
+
+use monitor_common::event::{Place, place};
+use monitor_common::maps::{Key, MAX_NESTING, PAGE_CELLS, Role, Session, Stance};
+use monitor_common::matcher::{self, MAX_TESTS_PER_BYTE, Step};
+use monitor_common::{Effect, Op, PATH_MAX};
+
+use crate::bpf::{Flow, element, repeat};
+use crate::maps::{LINKED, SESSIONS, TABLES, copy};
+use crate::scratch::Scratch;
+
+/// Stands for the verdict of a match that did not finish. No table has this cell.
+const NO_VERDICT: u32 = matcher::MAX_CELLS as u32;
+
+pub struct State {
+    /// The path to judge, where it starts in the event's data, and the `Effect` on it.
+    place: Place,
+    first: usize,
+    effect: u32,
+    stance: u16,
+    forbidden: u16,
+    /// The session whose table is running.
+    session: Session,
+    cursor: usize,
+    cell: u32,
+    page: u32,
+    verdict: u32,
+}
+
+/// [`Op::effect`] for the discriminants, as a table of two bits each.
+#[inline(always)]
+pub fn effect_of(op: u8) -> u32 {
+    const TABLE: u32 = {
+        let (mut table, mut op) = (0, 0);
+        while op < Op::ALL.len() {
+            table |= (Op::ALL[op].effect() as u32) << (2 * op);
+            op += 1;
+        }
+        table
+    };
+    TABLE >> (2 * (op % 16)) & 3
+}
+
+/// Whether a session with `stance` forbids `effect` on the event's first path, or on its `other`.
+#[inline(always)]
+pub fn forbids(s: &mut Scratch, stance: Stance, other: bool, effect: u32) -> bool {
+    let state = &mut s.verdict;
+    (state.place, state.first) =
+        if other { (s.event.other, s.event.path.length.into()) } else { (s.event.path, 0) };
+    (state.effect, state.stance, state.forbidden) = (effect, stance as u16, 0);
+    state.session = s.session;
+    if state.place.flags & place::PRIVATE == 0 {
+        s.repeat(MAX_NESTING, judge_session);
+    }
+    s.verdict.forbidden != 0
+}
+
+/// Asks one session, then moves to the one around it.
+fn judge_session(s: &mut Scratch) -> Flow {
+    if s.verdict.session.stance == s.verdict.stance && !allows(s) {
+        s.verdict.forbidden = 1;
+        return Flow::Stop;
+    }
+    let outer = s.verdict.session.outer;
+    match if outer == 0 { None } else { copy(SESSIONS.get_ptr(outer)) } {
+        Some(session) => s.verdict.session = session,
+        None => return Flow::Stop,
+    }
+    Flow::Continue
+}
+
+#[inline(always)]
+fn allows(s: &mut Scratch) -> bool {
+    run_table(s);
+    let state = &s.verdict;
+    if !is_open(s, state.verdict) {
+        return false;
+    }
+    // Another name for a guarded file can be removed, but not written through.
+    if state.place.linked == 0 || state.effect == Effect::Entry as u32 {
+        return true;
+    }
+    let file = &state.place.file;
+    let key = Key { owner: state.session.table, device: file.device, item: file.inode };
+    copy(LINKED.get_ptr(key)).is_none_or(|verdict| is_open(s, verdict))
+}
+
+#[inline(always)]
+fn page(s: &Scratch, cell: u32) -> Option<&'static [u64; PAGE_CELLS]> {
+    let key = Key::new(s.verdict.session.table, u64::from(cell) / PAGE_CELLS as u64);
+    // SAFETY: a map value stays readable until the program ends, and any bits are valid.
+    unsafe { TABLES.get(key) }
+}
+
+/// Leaves the first cell of the verdict on the path in `s.verdict.verdict`.
+#[inline(always)]
+fn run_table(s: &mut Scratch) {
+    (s.verdict.cursor, s.verdict.cell, s.verdict.page) = (0, 0, 0);
+    s.verdict.verdict = NO_VERDICT;
+    let Some(mut cells) = page(s, 0) else { return };
+    repeat((2 * PATH_MAX * MAX_TESTS_PER_BYTE) as u32, move || {
+        let cell = s.verdict.cell;
+        if cell / PAGE_CELLS as u32 != s.verdict.page {
+            let Some(next) = page(s, cell) else { return Flow::Stop };
+            (cells, s.verdict.page) = (next, cell / PAGE_CELLS as u32);
+        }
+        let state = &mut s.verdict;
+        let more = state.cursor < state.place.length.into();
+        let byte = if more { s.data.byte(state.first + state.cursor) } else { 0 };
+        match matcher::step(*element(cells, cell as usize), byte) {
+            Step::Retry(next) => state.cell = next,
+            Step::Next(next) => (state.cell, state.cursor) = (next, state.cursor + 1),
+            Step::Verdict(first) => {
+                state.verdict = first;
+                return Flow::Stop;
+            }
+        }
+        Flow::Continue
+    });
+}
+
+/// Whether the verdict allows the effect at the time of the event.
+#[inline(always)]
+fn is_open(s: &Scratch, verdict: u32) -> bool {
+    let is_client = s.role == Role::Client as u64;
+    let cell = matcher::deadline_cell(verdict, Effect::Content, is_client) + s.verdict.effect;
+    let now = s.event.head.time + s.verdict.session.epoch;
+    page(s, cell).is_some_and(|cells| now < *element(cells, cell as usize))
+}

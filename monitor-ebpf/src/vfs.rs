@@ -1,0 +1,102 @@
+//! Reads the kernel's files, dentries and mounts. Nothing is locked, so any of them may be stale:
+//! a read then gives rubbish or zeroes, never a fault.
+
+use monitor_common::event::{FileId, Place};
+use monitor_common::layout::Field;
+use monitor_common::maps::Attachment;
+
+use crate::bpf::{member, offset, read};
+
+/// The longest name, and one more.
+pub const NAME_SIZE: usize = 256;
+/// The mask of a mode's file type.
+pub const S_IFMT: u16 = 0o170_000;
+/// The filesystem magic of `/proc`.
+pub const PROC_MAGIC: u32 = 0x9fa0;
+
+monitor_common::plain! {
+    /// A dentry as seen through a mount.
+    #[derive(Default, PartialEq, Eq)]
+    pub struct Location {
+        /// The `struct mount`, or 0 where a hook does not say.
+        pub mount: u64,
+        pub dentry: u64,
+    }
+
+    /// The members of a dentry that a walk needs, which lie side by side.
+    pub struct Dentry {
+        /// 0 once the name is removed.
+        pub hashed: u64,
+        pub parent: u64,
+        name_hash: u32,
+        pub name_length: u32,
+        pub name: u64,
+        /// 0 if there is no such file.
+        pub inode: u64,
+    }
+}
+
+impl Location {
+    /// The location in the `struct path` at this address.
+    #[inline(always)]
+    pub fn of_path(path: u64) -> Self {
+        let [vfsmount, dentry]: [u64; 2] = read(path);
+        Self { mount: vfsmount.wrapping_sub(offset(Field::MountVfs)), dentry }
+    }
+
+    #[inline(always)]
+    pub fn of_file(file: u64) -> Self {
+        Self::of_path(file + offset(Field::FilePath))
+    }
+
+    /// The root (`Field::FsRoot`) or working directory (`Field::FsPwd`) of a task.
+    #[inline(always)]
+    pub fn of_task(task: u64, which: Field) -> Self {
+        Self::of_path(member::<u64>(task, Field::TaskFs) + offset(which))
+    }
+}
+
+#[inline(always)]
+pub fn dentry(address: u64) -> Dentry {
+    member(address, Field::DentryHashed)
+}
+
+#[inline(always)]
+pub fn attachment(mount: u64) -> Attachment {
+    member(mount, Field::MountParent)
+}
+
+/// The file that a task has open as `fd`, or 0.
+#[inline(always)]
+pub fn open_file(task: u64, fd: u32) -> u64 {
+    let table = member(member(task, Field::TaskFiles), Field::FilesTable);
+    if fd >= member(table, Field::FdTableSize) {
+        return 0;
+    }
+    read(member::<u64>(table, Field::FdTableFiles) + 8 * u64::from(fd))
+}
+
+/// The magic number of the filesystem that holds a dentry.
+#[inline(always)]
+pub fn magic(dentry: u64) -> u32 {
+    member(member(dentry, Field::DentrySuper), Field::SuperMagic)
+}
+
+/// Notes which file `inode` is.
+#[inline(always)]
+pub fn identify(place: &mut Place, inode: u64) {
+    place.file = FileId {
+        inode: member(inode, Field::InodeNumber),
+        device: member(member(inode, Field::InodeSuper), Field::SuperDevice),
+        generation: member(inode, Field::InodeGeneration),
+    };
+}
+
+/// Notes which file `inode` is if it has other names, which is all that makes it matter.
+#[inline(always)]
+pub fn identify_if_linked(place: &mut Place, inode: u64) {
+    if member::<u32>(inode, Field::InodeLinks) > 1 {
+        identify(place, inode);
+        place.linked = 1;
+    }
+}

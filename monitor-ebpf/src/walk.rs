@@ -1,0 +1,283 @@
+//! Resolves the path string of a system call that has just returned, as the kernel did.
+//!
+//! Only an open leaves a dentry behind. For the other calls this repeats the lookup through the
+//! dentry cache, which the call has just filled: `..`, mounts, symbolic links and the links of
+//! `/proc`. What it cannot follow is left to the daemon, marked as partial.
+
+use monitor_common::PATH_MAX;
+use monitor_common::event::place;
+use monitor_common::layout::Field;
+use monitor_common::syscall::last;
+
+use crate::bpf::{Buffer, Flow, Source, member, offset, word};
+use crate::scratch::Scratch;
+use crate::task::Task;
+use crate::vfs::{self, Location, NAME_SIZE, S_IFMT};
+use crate::{dcache, path};
+
+/// Where a string is put in the text. Link texts are spliced in below it.
+pub const ORIGIN: usize = PATH_MAX;
+/// The kernel's own limit on the links in one lookup.
+const MAX_LINKS: u32 = 40;
+const S_IFLNK: u16 = 0o120_000;
+
+/// How a walk has ended.
+mod ending {
+    /// At a name that could not be found or followed.
+    pub const STUCK: u32 = 0;
+    /// At the file itself.
+    pub const FILE: u32 = 1;
+    /// At the directory that holds the last name.
+    pub const NAME: u32 = 2;
+}
+
+pub struct State {
+    /// Where the walk is.
+    pub at: Location,
+    /// The bounds of the current name in `text`.
+    pub start: usize,
+    pub end: usize,
+    /// A hash of that name.
+    pub hash: u64,
+    /// Where the string ends.
+    pub length: usize,
+    /// One of `last`.
+    pub last: u32,
+    ending: u32,
+    links: u32,
+    /// The task whose `/proc/self` the walk is in, or 0; and where that name starts.
+    process: u64,
+    process_start: usize,
+    /// A bit for the name of each directory that `..` has left, since the sensor cleared it.
+    pub left: u64,
+    /// The bit of each last name.
+    pub named: u64,
+    pub text: Buffer<{ 2 * PATH_MAX }, PATH_MAX>,
+}
+
+/// Resolves the string at [`ORIGIN`] from `s.walk.at`, and appends the result to the event.
+#[inline(never)]
+pub fn append(s: &mut Scratch) {
+    (s.walk.ending, s.walk.links, s.walk.process) = (ending::STUCK, 0, 0);
+    s.repeat(PATH_MAX as u32, trim_slash);
+    restart(s, ORIGIN);
+    s.repeat(path::MAX_STEPS, step);
+
+    s.path.at = s.walk.at;
+    path::append(s);
+    if s.walk.ending == ending::FILE {
+        let inode = member(s.walk.at.dentry, Field::DentryInode);
+        vfs::identify_if_linked(&mut s.place, inode);
+        return;
+    }
+    if s.walk.ending == ending::STUCK {
+        s.place.flags |=
+            place::PARTIAL | if s.walk.last == last::FOLLOW.into() { place::FOLLOW } else { 0 };
+        s.walk.end = s.walk.length;
+        if s.walk.process != 0 {
+            s.walk.start = s.walk.process_start;
+        }
+    }
+    let from = s.walk.text.address(s.walk.start);
+    path::extend(s, from, s.walk.end - s.walk.start);
+}
+
+/// Drops a slash from the end of the string. It makes a call that acts on a file follow a link.
+fn trim_slash(s: &mut Scratch) -> Flow {
+    let walk = &mut s.walk;
+    if walk.length <= ORIGIN + 1 || walk.text.byte(walk.length - 1) != b'/' {
+        return Flow::Stop;
+    }
+    walk.length -= 1;
+    walk.text.set(walk.length, 0);
+    if walk.last == last::FILE.into() {
+        walk.last = last::FOLLOW.into();
+    }
+    Flow::Continue
+}
+
+/// Goes on from `position`, where a string or a link's text starts.
+#[inline(always)]
+fn restart(s: &mut Scratch, position: usize) {
+    s.walk.end = position;
+    if s.walk.text.byte(position) == b'/' {
+        s.walk.at = Location::of_task(Task::current().0.address(), Field::FsRoot);
+    }
+}
+
+/// Takes the next name.
+fn step(s: &mut Scratch) -> Flow {
+    s.walk.start = s.walk.end;
+    s.walk.hash = 0;
+    s.repeat(2 * PATH_MAX as u32, scan_byte);
+    let length = s.walk.end - s.walk.start;
+    if length == 0 {
+        return finish(s, if s.walk.process == 0 { ending::FILE } else { ending::STUCK });
+    }
+    if length >= NAME_SIZE {
+        return Flow::Stop;
+    }
+    let name = short_name(s.walk.text.word(s.walk.start), length);
+    if name == const { word(b".") } {
+        return Flow::Continue;
+    }
+    if s.walk.process != 0 {
+        return if name == const { word(b"fd") } { Flow::Continue } else { jump(s, name) };
+    }
+    if name == const { word(b"..") } {
+        return ascend(s);
+    }
+    descend(s, name)
+}
+
+/// Skips the slashes before a name, then finds its end.
+fn scan_byte(s: &mut Scratch) -> Flow {
+    let walk = &mut s.walk;
+    match walk.text.byte(walk.end) {
+        b'/' if walk.start == walk.end => walk.start += 1,
+        b'/' | 0 => return Flow::Stop,
+        byte => walk.hash = (walk.hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3),
+    }
+    walk.end += 1;
+    Flow::Continue
+}
+
+/// The first eight bytes of a name.
+#[inline(always)]
+fn short_name(bytes: u64, length: usize) -> u64 {
+    bytes & (u64::MAX >> (8 * (8 - length.clamp(1, 8))))
+}
+
+/// One bit of 64 for a name.
+#[inline(always)]
+fn name_bit(short_name: u64) -> u64 {
+    1 << (short_name.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)
+}
+
+#[inline(always)]
+fn finish(s: &mut Scratch, ending: u32) -> Flow {
+    s.walk.ending = ending;
+    Flow::Stop
+}
+
+/// Takes `..`.
+#[inline(always)]
+fn ascend(s: &mut Scratch) -> Flow {
+    let at = s.walk.at;
+    if at == Location::of_task(Task::current().0.address(), Field::FsRoot) {
+        return Flow::Continue;
+    }
+    let attachment = vfs::attachment(at.mount);
+    if at.dentry != attachment.root {
+        let dentry = vfs::dentry(at.dentry);
+        s.walk.left |=
+            name_bit(short_name(crate::bpf::read(dentry.name), dentry.name_length as usize));
+        s.walk.at.dentry = dentry.parent;
+        dcache::enter_mounts(s);
+    } else if attachment.parent != at.mount {
+        // Step off the mount, and take the same `..` again.
+        s.walk.at = Location { mount: attachment.parent, dentry: attachment.point };
+        s.walk.end = s.walk.start;
+    }
+    Flow::Continue
+}
+
+/// Takes an ordinary name.
+#[inline(always)]
+fn descend(s: &mut Scratch, name: u64) -> Flow {
+    let is_last = s.walk.end == s.walk.length;
+    let follows = !is_last || s.walk.last == last::FOLLOW.into();
+    if is_last {
+        s.walk.named |= name_bit(name);
+        if s.walk.last == last::NAME.into() {
+            return finish(s, ending::NAME);
+        }
+    }
+    dcache::find(s, is_last);
+    let (child, inode) = (s.dcache.found, s.dcache.inode);
+    if child == 0 || inode == 0 {
+        let absent = child != 0 && is_last;
+        return finish(s, if absent || !follows { ending::NAME } else { ending::STUCK });
+    }
+    if member::<u16>(inode, Field::InodeMode) & S_IFMT != S_IFLNK {
+        s.walk.at.dentry = child;
+        dcache::enter_mounts(s);
+        return Flow::Continue;
+    }
+    if !follows {
+        vfs::identify(&mut s.place, inode);
+        return finish(s, ending::NAME);
+    }
+    s.walk.links += 1;
+    if s.walk.links > MAX_LINKS {
+        Flow::Stop
+    } else if vfs::magic(child) == vfs::PROC_MAGIC {
+        follow_proc_link(s, name, inode)
+    } else {
+        follow_link(s, inode)
+    }
+}
+
+/// Replaces the current name with the text of the link. Short links on ext4, xfs and tmpfs keep it
+/// in the inode; the others keep it where only the filesystem can find it.
+#[inline(always)]
+fn follow_link(s: &mut Scratch, inode: u64) -> Flow {
+    let text = member(inode, Field::InodeText);
+    match s.path.text.copy_string(0, Source::Kernel(text), PATH_MAX) {
+        Some(length) if length <= s.walk.end => {
+            let start = s.walk.end - length;
+            s.walk.text.copy(start, text, length);
+            restart(s, start);
+            Flow::Continue
+        }
+        _ => {
+            vfs::identify(&mut s.place, inode);
+            s.place.flags |= place::AT_LINK;
+            Flow::Stop
+        }
+    }
+}
+
+/// Follows `self`, or one of the links in a process's directory.
+#[inline(always)]
+fn follow_proc_link(s: &mut Scratch, name: u64, inode: u64) -> Flow {
+    s.walk.process_start = s.walk.start;
+    if name == const { word(b"self") } || name == const { word(b"thread-s") } {
+        s.walk.process = Task::current().0.address();
+        return Flow::Continue;
+    }
+    let pid = member(inode - offset(Field::ProcInodeVfs), Field::ProcInodePid);
+    s.walk.process = member::<u64>(pid, Field::PidTasks).wrapping_sub(offset(Field::TaskPidLinks));
+    jump(s, name)
+}
+
+/// Goes to the root, working directory or open file of `s.walk.process` that `name` stands for.
+#[inline(always)]
+fn jump(s: &mut Scratch, name: u64) -> Flow {
+    let task = s.walk.process;
+    let to = if name == const { word(b"root") } {
+        Location::of_task(task, Field::FsRoot)
+    } else if name == const { word(b"cwd") } {
+        Location::of_task(task, Field::FsPwd)
+    } else {
+        Location::of_file(vfs::open_file(task, number(name)))
+    };
+    if to.dentry == 0 {
+        return Flow::Stop;
+    }
+    (s.walk.at, s.walk.process) = (to, 0);
+    Flow::Continue
+}
+
+/// The value of a short name that is all digits; for any other name, no descriptor's number.
+/// It has no branch, because each would double the verifier's work.
+#[inline(always)]
+fn number(name: u64) -> u32 {
+    let (mut value, mut others) = (0, 0);
+    for byte in name.to_le_bytes().map(u32::from) {
+        let is_digit = (byte >> 4) & 1;
+        value = value * (1 + 9 * is_digit) + (byte & 15);
+        others |= byte & 0xc0;
+    }
+    value | others << 24
+}

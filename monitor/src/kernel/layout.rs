@@ -1,0 +1,58 @@
+//! Describes the running kernel and the daemon to the programs.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
+
+use anyhow::{Context as _, Result, ensure};
+use monitor_common::event::process_key;
+use monitor_common::layout::{Field, Layout, NEIGHBOURS};
+
+use super::btf::Types;
+
+const BTF: &str = "/sys/kernel/btf/vmlinux";
+/// `DCACHE_MOUNTED` until Linux 6.15 made the flags an enum, which BTF then describes.
+const OLD_MOUNTED_FLAG: u32 = 0x1_0000;
+/// `PROC_PID_INIT_INO`.
+const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+/// The layout, and those of `hooks` that this kernel has.
+pub fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> {
+    let file = fs::read(BTF).with_context(|| {
+        format!(
+            "this kernel has no BTF: boot one of Linux 6.1 or later built with \
+             CONFIG_DEBUG_INFO_BTF=y, as the usual distributions' are. Cannot read {BTF}"
+        )
+    })?;
+    let types = Types::parse(&file).with_context(|| {
+        format!("cannot use this kernel's BTF: boot a distribution's kernel. Cannot parse {BTF}")
+    })?;
+    let myself = procfs::process::Process::myself()?.stat()?;
+    let namespace = fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |ns| ns.ino());
+    let mut layout = Layout {
+        daemon: process_key(std::process::id(), myself.starttime),
+        pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
+        mounted_flag: types.constant("dentry_flags", "DCACHE_MOUNTED").unwrap_or(OLD_MOUNTED_FLAG),
+        setattr_has_idmap: (types.hook_arguments("inode_setattr") == Some(3)).into(),
+        offsets: [0; _],
+    };
+    for (offset, field) in layout.offsets.iter_mut().zip(Field::ALL) {
+        *offset =
+            field.spellings().iter().find_map(|path| types.offset(path)).with_context(|| {
+                format!("this kernel has no {}: {UNSUPPORTED}", field.spellings()[0])
+            })?;
+    }
+    for &(first, field, distance) in NEIGHBOURS {
+        ensure!(
+            layout.offsets[first as usize] + distance == layout.offsets[field as usize],
+            "this kernel has moved {}: {UNSUPPORTED}",
+            field.spellings()[0]
+        );
+    }
+    Ok((
+        layout,
+        hooks.iter().copied().filter(|hook| types.hook_arguments(hook).is_some()).collect(),
+    ))
+}
+
+const UNSUPPORTED: &str =
+    "agentwatch needs Linux 6.1 or later on x86-64; if this is one, update agentwatch";
