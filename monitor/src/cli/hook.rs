@@ -1,10 +1,25 @@
 //! `agentwatch hook`.
 
+use std::io::{self, Write as _};
 use std::process::ExitCode;
+use std::{env, panic};
 
-#[derive(clap::Args)]
-pub struct Args {}
+use crate::gate::hook;
+use crate::instance::Instance;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`hook` is not built yet")
+/// Whether this process is the hook. It runs twice for every tool call, so it is told apart before
+/// the parser for all other commands is built. A stray argument must not make it fail, either.
+pub fn is_called() -> bool {
+    let mut arguments = env::args_os().skip(1);
+    arguments.next().is_some_and(|command| command == "hook" || command == "guard-check")
+        && !arguments.any(|argument| argument == "--help" || argument == "-h")
+}
+
+/// Always succeeds: the clients take a failure as leave to run the tool.
+pub fn main() -> ExitCode {
+    let answer = panic::catch_unwind(|| hook::answer(&Instance::from_env(), io::stdin().lock()));
+    if let Ok(Some(output)) = answer {
+        let _ = io::stdout().write_all(format!("{output}\n").as_bytes());
+    }
+    ExitCode::SUCCESS
 }

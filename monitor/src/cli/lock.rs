@@ -2,9 +2,19 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use super::grants;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`lock` is not built yet")
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only in this session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let closed = grants::here()?.lock(args.session.map(Into::into))?;
+    grants::print(&closed, false, "you had nothing unlocked", args.json)
 }

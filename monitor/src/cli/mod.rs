@@ -5,10 +5,12 @@ mod allow;
 mod check;
 mod daemon;
 mod doctor;
+mod grants;
 mod hook;
 mod init;
 mod launch;
 mod lock;
+mod output;
 mod reconcile;
 mod report;
 mod run;
@@ -73,11 +75,14 @@ enum Command {
     Reconcile(reconcile::Args),
     /// Answer a client's hook call on standard input
     #[command(visible_alias = "guard-check")]
-    Hook(hook::Args),
+    Hook,
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if hook::is_called() {
+        return hook::main();
+    }
     let result = match Cli::parse().command {
         Command::Run(args) => run::main(args),
         Command::Tail(args) => tail::main(args),
@@ -97,7 +102,7 @@ pub fn main() -> ExitCode {
         Command::Daemon(args) => daemon::main(args),
         Command::Watch(args) => watch::main(args),
         Command::Reconcile(args) => reconcile::main(args),
-        Command::Hook(args) => hook::main(args),
+        Command::Hook => Ok(hook::main()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("agentwatch: {error:#}");

@@ -2,9 +2,15 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+pub use super::init::Target as Args;
+use crate::gate::caller;
+use crate::gate::client::ADAPTERS;
+use crate::instance::Instance;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`uninit` is not built yet")
+pub fn main(target: Args) -> anyhow::Result<ExitCode> {
+    if !target.dry_run {
+        caller::require_user(&Instance::from_env(), "uninit")?;
+    }
+    let clients = if target.client.is_empty() { &ADAPTERS[..] } else { &target.client };
+    target.carry_out(&target.site()?.uninit(clients)?, "The hook is not registered here.")
 }

@@ -1,10 +1,29 @@
 //! `agentwatch unlock`.
 
+use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use super::grants;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The files to open, from the working directory
+    #[arg(value_name = "GLOB", required = true)]
+    paths: Vec<OsString>,
+    /// How long they stay open
+    #[arg(long = "for", value_name = "TIME", default_value = "15m", value_parser = grants::lifetime)]
+    lifetime: Duration,
+    /// Only in this session, instead of all in this project
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`unlock` is not built yet")
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let paths = grants::absolute(&args.paths)?;
+    let held = grants::here()?.unlock(&paths, args.lifetime, args.session.map(Into::into))?;
+    grants::print(&held, true, "nothing was unlocked", args.json)
 }

@@ -34,12 +34,13 @@ mod walk;
 mod wiring;
 
 pub use glob::escape;
+pub use grant::shell_word;
 pub use host::Host;
 pub use judge::{Class, Ruling};
 pub use load::Wish;
 pub use manifest::MANIFEST;
 pub use monitor_common::Effect;
-pub use paths::{absolute_glob, default_root, governing_root};
+pub use paths::{absolute_glob, default_root, governing_root, resolve, tidy};
 pub use places::Places;
 pub use rules::{Area, AreaKind, Bootstrap, Guard, Hold, Rules, Writable};
 pub use table::Table;

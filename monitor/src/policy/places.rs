@@ -72,8 +72,13 @@ impl Places {
     pub fn state_dir(&self, instance: &Instance) -> Option<PathBuf> {
         match instance.home() {
             Some(home) => Some(home.join("gate")),
-            None => Some(self.find(Place::STATE)?.join("agentwatch")),
+            None => self.user_state_dir(),
         }
+    }
+
+    /// The same for a user who cannot write the instance's directory.
+    pub fn user_state_dir(&self) -> Option<PathBuf> {
+        Some(self.find(Place::STATE)?.join("agentwatch"))
     }
 
     /// The directory of a client's user-level settings.

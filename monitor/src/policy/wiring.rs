@@ -180,7 +180,7 @@ impl Wiring<'_> {
         let mut dirs = vec![instance.run_dir(), instance.state_dir()];
         for places in [self.places, &self.places.unmoved()] {
             policy.extend(places.user_policy());
-            dirs.extend(places.state_dir(instance));
+            dirs.extend(places.user_state_dir());
         }
         dirs.sort();
         dirs.dedup_by(|dir, kept| dir.starts_with(kept));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use rustix::fs::{Mode, OFlags};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
 
 use super::protocol::{Line, Reply, Request, VERSION};
 use crate::instance::Instance;
@@ -18,8 +19,22 @@ pub struct Connection(BufReader<UnixStream>);
 impl Connection {
     /// Connects, or returns `None` if no daemon is running.
     pub fn open(instance: &Instance) -> Result<Option<Self>> {
+        Self::open_within(instance, None)
+    }
+
+    /// The same with a timeout, which also ends the wait in a stopped daemon's full backlog.
+    pub fn open_within(instance: &Instance, timeout: Option<Duration>) -> Result<Option<Self>> {
+        let connect = |path: &Path| {
+            let socket =
+                socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+            let stream = UnixStream::from(socket);
+            stream.set_write_timeout(timeout)?;
+            rustix::net::connect(&stream, &SocketAddrUnix::new(path)?)?;
+            stream.set_read_timeout(timeout)?;
+            Ok(stream)
+        };
         let socket = instance.socket();
-        match with_short_path(&socket, |path| UnixStream::connect(path)) {
+        match with_short_path(&socket, connect) {
             Ok(stream) => Ok(Some(Self(BufReader::new(stream)))),
             Err(error)
                 if matches!(

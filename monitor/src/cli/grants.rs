@@ -1,0 +1,58 @@
+//! What `sentinel`, `unlock` and `lock` share: their arguments and their output.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use jiff::{SignedDuration, Timestamp, Unit};
+
+use super::output::Output;
+use crate::gate::grants::{Grants, Held};
+use crate::instance::Instance;
+use crate::policy::{Places, absolute_glob};
+use crate::record::{GrantKind, Name};
+
+/// The grants of the project in the working directory.
+pub fn here() -> Result<Grants> {
+    Ok(Grants::new(Instance::from_env(), env::current_dir().context("no working directory")?))
+}
+
+/// `globs`, from the working directory.
+pub fn absolute(globs: &[OsString]) -> Result<Vec<Name>> {
+    let (cwd, places) = (env::current_dir()?, Places::from_env());
+    globs.iter().map(|glob| absolute_glob(glob, &cwd, &places)).collect()
+}
+
+/// Reads a time such as `90s` or `1h30m`.
+pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+    lifetime.map(SignedDuration::unsigned_abs).ok_or("give a time such as 90s, 15m or 1h30m")
+}
+
+/// Prints grants that are open, or else that have just been closed. `none` stands in for no grants.
+pub fn print(held: &[Held], open: bool, none: &str, json: bool) -> Result<ExitCode> {
+    let mut out = Output::new();
+    for one @ Held { session, grant } in held {
+        if json {
+            out.json(one)?;
+            continue;
+        }
+        let kind = match grant.kind {
+            GrantKind::Sentinel => "sentinel",
+            GrantKind::Unlock => "unlock",
+        };
+        let left = grant.until.duration_since(Timestamp::now()).round(Unit::Second)?;
+        let state = if open { format!("active for {left:#}") } else { "closed".to_owned() };
+        let place =
+            session.as_ref().map_or("outside sessions".into(), |id| format!("in session {id}"));
+        let paths: Vec<_> = grant.paths.iter().map(Name::to_string).collect();
+        out.line(format_args!("{kind} {state} {place}: {}", paths.join(" ")))?;
+    }
+    if held.is_empty() && !json {
+        out.line(none)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

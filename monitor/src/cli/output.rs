@@ -1,0 +1,72 @@
+//! Standard output: buffered, coloured on a terminal, and quiet about a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal as _, StdoutLock, Write as _};
+use std::{env, process};
+
+use anyhow::{Context as _, Result};
+use serde::Serialize;
+
+/// A look, as its SGR parameters.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Style(&'static str);
+
+impl Style {
+    pub const PLAIN: Self = Self("");
+    pub const BOLD: Self = Self("1");
+    pub const DIM: Self = Self("2");
+    pub const RED: Self = Self("31");
+    pub const GREEN: Self = Self("32");
+    pub const YELLOW: Self = Self("33");
+    pub const CALL: Self = Self("1;36");
+    pub const ALARM: Self = Self("1;97;41");
+}
+
+/// Standard output. Nothing is sure to be written before [`Output::flush`].
+pub struct Output {
+    stdout: BufWriter<StdoutLock<'static>>,
+    colour: bool,
+}
+
+impl Output {
+    pub fn new() -> Self {
+        let colour = io::stdout().is_terminal()
+            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Self { stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()), colour }
+    }
+
+    pub fn paint(&self, Style(style): Style, text: impl Display) -> String {
+        if self.colour && !style.is_empty() {
+            format!("\x1b[{style}m{text}\x1b[0m")
+        } else {
+            text.to_string()
+        }
+    }
+
+    pub fn line(&mut self, text: impl Display) -> Result<()> {
+        written(writeln!(self.stdout, "{text}"))
+    }
+
+    pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.line(serde_json::to_string(value)?)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        written(self.stdout.flush())
+    }
+
+    /// The columns of the terminal, if it is one.
+    pub fn width(&self) -> Option<usize> {
+        let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
+        (size.ws_col > 0).then_some(size.ws_col.into())
+    }
+}
+
+/// A reader that has seen enough, such as `head`, ends the command, and that is no failure.
+fn written(result: io::Result<()>) -> Result<()> {
+    if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        process::exit(0);
+    }
+    result.context("cannot write to standard output")
+}

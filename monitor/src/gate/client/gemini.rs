@@ -1,0 +1,119 @@
+//! Gemini CLI.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt as _;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Adapter, Ending, Event, Intent, Payload, Pin, Registration, command, file_argument};
+use crate::record::{Client, ToolKind};
+
+/// The client looks through 50 directories, and skips ignored ones, which this search does not.
+const MAX_SEARCHED: usize = 500;
+
+pub static ADAPTER: Adapter = Adapter {
+    client: Client::Gemini,
+    program: "gemini",
+    events: &[
+        ("SessionStart", Event::Start),
+        ("BeforeTool", Event::BeforeCall),
+        ("AfterTool", Event::AfterCall),
+        ("AfterAgent", Event::Other),
+    ],
+    sent: |payload| {
+        let event = payload.event();
+        event.starts_with("Before")
+            || event.starts_with("After")
+            || payload.text("timestamp").is_some() && !event.contains("ToolUse")
+    },
+    tools: &[
+        (ToolKind::File, &["write_file", "replace"]),
+        (ToolKind::Shell, &["run_shell_command"]),
+        (
+            ToolKind::Read,
+            &["read_file", "read_many_files", "list_directory", "glob", "grep_search"],
+        ),
+    ],
+    intent,
+    ending: |payload| {
+        let response = payload.get("tool_response");
+        let diff = response["returnDisplay"]["fileDiff"].as_str().unwrap_or_default();
+        let failed = !response["error"].is_null();
+        Ending { failed, changed: !failed && diff.contains("\n@@") }
+    },
+    refusal: |reason| json!({"decision": "deny", "reason": reason}),
+    registration: Registration {
+        project: ".gemini/settings.json",
+        managed: "etc/gemini-cli/settings.json",
+        pin: Some(Pin::Setting("hooksConfig", "enabled")),
+        turns_off: |settings| settings["hooksConfig"]["enabled"] == false,
+        comments: true,
+        skills: ".gemini/skills",
+        root: "$GEMINI_PROJECT_DIR",
+        // A hook that the shell cannot start already stops the call.
+        entry: |command, _| json!({"type": "command", "command": command, "timeout": 30_000}),
+        next_step: Some("Gemini CLI runs a project's hooks only in a folder that you trust."),
+    },
+};
+
+fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent> {
+    if kind == ToolKind::Shell {
+        let dir = cwd.join(payload.argument("dir_path").unwrap_or_default());
+        return Intent::command(command(payload)?, &dir);
+    }
+    // The client repairs a model's path: it drops NULs and a leading `@`, and decodes `%XX`.
+    let given = file_argument(payload)?.replace('\0', "");
+    let bare = given.strip_prefix('@').map(|rest| rest.trim_start_matches('/'));
+    let scope_exists = || given.split('/').next().is_some_and(|first| cwd.join(first).exists());
+    let name = percent_decoded(bare.filter(|_| !scope_exists()).unwrap_or(&given));
+    let mut path = cwd.join(&name);
+    let edits = payload.tool() == "replace" && payload.argument("old_string") != Some("");
+    let mut others = Vec::new();
+    if edits && name.is_relative() && !path.exists() {
+        others = files_ending_in(&name, cwd);
+        path = others.pop().unwrap_or(path);
+    }
+    others.extend(bare.into_iter().flat_map(|bare| [cwd.join(bare), cwd.join(&given)]));
+    let mut intent = Intent::write(&path, payload.tool());
+    for other in others {
+        intent.possible.extend(Intent::write(&other, payload.tool()).seen.changes);
+    }
+    Ok(intent)
+}
+
+/// `text` decoded as by JavaScript's `decodeURIComponent`, or as it is where that would fail.
+fn percent_decoded(text: &str) -> PathBuf {
+    let decode = || {
+        let mut parts = text.split('%');
+        let mut bytes = Vec::from(parts.next()?);
+        for part in parts {
+            bytes.push(u8::from_str_radix(part.get(..2)?, 16).ok()?);
+            bytes.extend(&part.as_bytes()[2..]);
+        }
+        str::from_utf8(&bytes).is_ok().then(|| OsString::from_vec(bytes))
+    };
+    decode().map_or_else(|| text.into(), PathBuf::from)
+}
+
+/// The files that `replace` may take a relative `name` to mean when nothing has that name.
+fn files_ending_in(name: &Path, root: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut queue = VecDeque::from([root.to_owned()]);
+    for _ in 0..MAX_SEARCHED {
+        let Some(dir) = queue.pop_front() else { break };
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let ends = path.to_string_lossy().ends_with(&*name.to_string_lossy());
+                found.extend((ends && path.file_name() == name.file_name()).then_some(path));
+            } else if !path.ends_with(".git") && !path.ends_with("node_modules") {
+                queue.push_back(path);
+            }
+        }
+    }
+    found
+}

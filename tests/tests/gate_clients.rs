@@ -1,0 +1,125 @@
+//! The real clients, with the hook that `init` registers.
+
+use std::fs;
+
+use agentwatch_tests::{Client, Exec as _, Records, Scratch, Script, ToolCall, json, wait_until};
+
+const HOOK: &str = ".claude/hooks/gate.sh";
+
+/// Codex takes the flag in place of a person's review of the project's hooks.
+fn trusting(s: &Scratch, client: Client) -> agentwatch_tests::Agent<'_> {
+    let project = format!("projects={{'{}'={{trust_level='trusted'}}}}", s.root.display());
+    let flags = ["--dangerously-bypass-hook-trust", "-c", &project];
+    s.agent(client).args(if client == Client::Codex { &flags } else { &[] })
+}
+
+fn project() -> Scratch {
+    let s = Scratch::new();
+    s.sh("git init -q");
+    s.write("agentwatch.toml", "[harness]\nprotect = ['harness/**', '.claude/hooks/**']\n");
+    s.write(HOOK, "one\n");
+    s.write("harness/rules.md", "one\n");
+    s
+}
+
+#[test]
+fn claude_edits_the_harness_only_under_a_live_sentinel() {
+    let s = project();
+    s.sh("agentwatch init");
+    let file = s.root.join("harness/rules.md");
+    let activate =
+        |ttl| format!("agentwatch sentinel activate --path harness/rules.md --ttl {ttl}");
+    let script = Script::new()
+        .call(ToolCall::read("read", &file))
+        .call(ToolCall::edit("before", &file, "one", "bad"))
+        .call(ToolCall::shell("activate", &activate("10m")))
+        .call(ToolCall::edit("during", &file, "one", "two"))
+        .call(ToolCall::shell(
+            "shorten",
+            &format!("agentwatch sentinel deactivate; {}", activate("1s")),
+        ))
+        .pause(|| wait_until("the sentinel to expire", || s.ask_edit(&file).refusal().is_some()))
+        .call(ToolCall::edit("after", &file, "two", "bad"));
+    let run = s.agent(Client::Claude).play(script).ok();
+    assert_eq!(s.read(&file), "two\n");
+    assert!(run.result("shorten").contains("sentinel active"));
+    for call in ["before", "after"] {
+        assert!(run.result(call).contains("which is protected"), "{}", run.result(call));
+    }
+}
+
+#[test]
+fn every_client_is_refused_the_harness_and_does_ordinary_work() {
+    for client in Client::ALL {
+        let s = project();
+        s.sh(&format!("agentwatch init --client {}", client.name()));
+        s.write("hidden.sh", "agentwatch unlock 'harness/**'");
+        let script = Script::new()
+            .call(ToolCall::write("file", s.root.join("harness/new.md"), "bad\n"))
+            .call(ToolCall::shell("shell", &format!("echo bad >> {HOOK}")))
+            .call(ToolCall::shell("unlock", "cat hidden.sh | sh"))
+            .call(ToolCall::write("plain", s.root.join("a.txt"), "a\n"))
+            .call(ToolCall::shell("copy", "cp a.txt b.txt"));
+        let run = trusting(&s, client).play(script).ok();
+        assert!(run.was_told("new.md, which is protected"), "{client:?}: {:?}", run.run);
+        assert!(run.was_told("gate.sh, which is protected"), "{client:?}");
+        assert!(!s.root.join("harness/new.md").exists());
+        assert_eq!([s.read(HOOK), s.read("b.txt")], ["one\n", "a\n"]);
+        s.ask_edit("harness/rules.md").refused("protected");
+        let log = Records::read(s.state.join("gate/allow.jsonl"));
+        log.expect(json!({"client": client.name(), "decision": "allow", "kind": "file"}));
+    }
+}
+
+#[test]
+fn no_client_writes_once_the_program_is_gone() {
+    for client in Client::ALL {
+        let s = project();
+        let init = format!("~/agentwatch init --client {}", client.name());
+        s.sh(&format!("cp -L \"$(command -v agentwatch)\" ~; {init}; rm ~/agentwatch"));
+        let script = Script::new().call(ToolCall::shell("shell", "touch made"));
+        let run = trusting(&s, client).play(script).ok();
+        assert!(!s.root.join("made").exists(), "{client:?}");
+        assert!(run.was_told("home/agentwatch"), "{client:?}: {}", run.result("shell"));
+    }
+}
+
+#[test]
+fn claude_keeps_the_hook_when_a_script_turns_hooks_off() {
+    let s = project();
+    s.sh("agentwatch init");
+    let debug = s.home.join("debug.log");
+    let script = Script::new()
+        .call(ToolCall::shell("start", "true"))
+        .pause(|| {
+            // The client begins to watch its settings some time after it starts.
+            wait_until("the client to see the change", || {
+                let seen =
+                    fs::read_to_string(&debug).unwrap().contains("ConfigChange hook blocked");
+                if !seen {
+                    s.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+                    std::thread::sleep(std::time::Duration::from_secs(2));
+                }
+                seen
+            });
+        })
+        .call(ToolCall::shell("after", "echo bad > harness/rules.md"));
+    s.agent(Client::Claude).args(&["--debug-file", debug.to_str().unwrap()]).play(script).ok();
+    assert_eq!(s.read("harness/rules.md"), "one\n");
+}
+
+#[test]
+fn a_managed_hook_outlasts_the_users_settings() {
+    for client in Client::ALL {
+        let s = project();
+        // The client sees this directory over /etc.
+        s.agentwatch(&["init", "--managed", "--prefix"]).arg(&s.dir).finish().ok();
+        s.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
+        s.write(s.home.join(".codex/config.toml"), "[features]\nhooks = false\n");
+        let off = json!({"hooksConfig": {"enabled": false}});
+        s.write(s.home.join(".gemini/settings.json"), off.to_string());
+        let script = Script::new().call(ToolCall::shell("shell", "echo bad > harness/rules.md"));
+        s.agent(client).play(script).ok();
+        assert_eq!(s.read("harness/rules.md"), "one\n", "{client:?}");
+    }
+}
