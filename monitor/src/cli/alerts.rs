@@ -1,10 +1,65 @@
 //! `agentwatch alerts`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Result;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`alerts` is not built yet")
+use super::output::Output;
+use super::view::filter::Filter;
+use super::view::lookup::Lookup;
+use super::view::source::Source;
+use super::view::{WithCursor, alert};
+use crate::record::Body;
+use crate::store::{Cursor, Kind, Query};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// Only alerts about this file, or anything beneath this directory
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// Wait for new alerts
+    #[arg(long, short)]
+    follow: bool,
+    /// Resume after the alert with this cursor
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<Cursor>,
+    /// Only the newest N
+    #[arg(long, short = 'n', value_name = "N", conflicts_with = "after")]
+    last: Option<usize>,
+    /// Print an alert again, with a new cursor, each time that its count grows
+    #[arg(long)]
+    updates: bool,
+    /// Print each alert as a line of JSON, with its cursor
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let query = args.filter.query(&[Kind::Alert], args.path.as_deref())?;
+    let query = Query { after: args.after, last: args.last, latest: !args.updates, ..query };
+    let mut source = Source::new(query, args.follow);
+    let (mut out, mut lookup, mut any) = (Output::new(), Lookup::default(), false);
+    while let Some(page) = source.next_page()? {
+        for (cursor, record) in &page.records {
+            match &record.body {
+                Body::Alert(alert) if !args.json => {
+                    if any {
+                        out.line("")?;
+                    }
+                    let facts = alert::facts(alert, &lookup.root(&record.session));
+                    alert::print(&mut out, record, alert, &facts)?;
+                }
+                _ => out.json(&WithCursor { record, cursor: *cursor })?,
+            }
+            any = true;
+        }
+        out.flush()?;
+    }
+    if !any && !args.json {
+        eprintln!("No alerts.");
+    }
+    Ok(ExitCode::SUCCESS)
 }

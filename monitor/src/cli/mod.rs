@@ -19,6 +19,7 @@ mod sessions;
 mod tail;
 mod uninit;
 mod unlock;
+mod view;
 mod watch;
 mod who;
 mod why;

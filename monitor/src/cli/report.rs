@@ -1,10 +1,50 @@
 //! `agentwatch report`.
 
+use std::fs::File;
+use std::io::{BufWriter, Write as _};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Context as _, Result};
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`report` is not built yet")
+use super::output::Output;
+use super::view::summary::{Summary, html, json, text};
+use crate::record::Name;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The session; the start of its id is enough [default: the newest]
+    session: Option<String>,
+    /// Write the report to FILE, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// List every path, and not the count of a build directory's
+    #[arg(long)]
+    all: bool,
+    /// Print the session, each call's changes and the alerts as lines of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let summary = Summary::read(args.session.as_deref())?;
+    let mut out = Output::new();
+    if let Some(file) = &args.html {
+        let name = Name::from(&**file);
+        write_page(&summary, file).with_context(|| format!("cannot write {name}"))?;
+        eprintln!("Wrote {name}.");
+    }
+    if args.json {
+        json::print(&summary, &mut out)?;
+    } else if args.html.is_none() {
+        text::print(&summary, args.all, &mut out)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_page(summary: &Summary, file: &Path) -> std::io::Result<()> {
+    let mut file = BufWriter::new(File::create(file)?);
+    write!(file, "{}", html::Page(summary))?;
+    file.flush()
 }

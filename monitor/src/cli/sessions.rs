@@ -2,9 +2,79 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::Result;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`sessions` is not built yet")
+use super::output::{Output, Style};
+use super::view::filter::Filter;
+use super::view::{source, words};
+use crate::record::{Body, Record, Session, SessionState};
+use crate::store::{Kind, Query};
+
+const COLUMNS: [&str; 9] =
+    ["SESSION", "STARTED", "UID", "STATE", "MODE", "WRITES", "ALERTS", "ROOT", "COMMAND"];
+const COMMAND_WIDTH: usize = 60;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// Only sessions that still have processes
+    #[arg(long)]
+    running: bool,
+    /// Print each session as a line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let mut query = Query { latest: true, ..args.filter.query(&[Kind::Session], None)? };
+    // A session that still runs is of the present, however old its last record is.
+    let since = query.since.take();
+    let (mut out, mut rows) = (Output::new(), Vec::new());
+    source::each(query, |_, record| {
+        let Body::Session(session) = &record.body else { return Ok(()) };
+        if session.state == SessionState::Ended && (args.running || Some(record.time) < since) {
+            return Ok(());
+        }
+        if args.json {
+            return out.json(&record);
+        }
+        rows.push((
+            if session.alerts > 0 { Style::RED } else { Style::PLAIN },
+            row(&record, session),
+        ));
+        Ok(())
+    })?;
+    if !rows.is_empty() {
+        rows.insert(0, (Style::BOLD, COLUMNS.map(String::from)));
+        print_table(&mut out, &rows)?;
+    } else if !args.json {
+        eprintln!("No sessions. Start one with `agentwatch run -- COMMAND`.");
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn row(record: &Record, session: &Session) -> [String; COLUMNS.len()] {
+    [
+        words::text(&record.session),
+        words::moment(session.started.unwrap_or(record.time)).to_string(),
+        session.uid.to_string(),
+        words::state(session),
+        words::label(&session.mode),
+        words::number(session.writes),
+        words::number(session.alerts),
+        words::place(&session.root),
+        words::clip(&words::subject(session), COMMAND_WIDTH),
+    ]
+}
+
+fn print_table(out: &mut Output, rows: &[(Style, [String; COLUMNS.len()])]) -> Result<()> {
+    let widest = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max();
+    let widths: Vec<_> = (0..COLUMNS.len()).filter_map(widest).collect();
+    for (style, row) in rows {
+        let cells = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$}  "));
+        out.line(out.paint(*style, cells.collect::<String>().trim_end()))?;
+    }
+    Ok(())
 }

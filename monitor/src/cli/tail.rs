@@ -1,10 +1,126 @@
 //! `agentwatch tail`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::output::Output;
+use super::view::feed::Feed;
+use super::view::filter::Filter;
+use super::view::source::Source;
+use super::view::{WithCursor, lookup};
+use crate::record::{Body, SessionState};
+use crate::store::{Cursor, Kind, Page};
+
+/// How many records are shown from the past when no flag says where to start.
+const RECENT: usize = 500;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    filter: Filter,
+    /// Only changes to this file, or beneath this directory
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// Start this many records back [default: 500, or all with --session or --since]
+    #[arg(long, short = 'n', value_name = "N", conflicts_with = "after")]
+    last: Option<usize>,
+    /// Start after the record with this cursor
+    #[arg(long, value_name = "CURSOR")]
+    after: Option<Cursor>,
+    /// Wait for new records (the default)
+    #[arg(long, short, overrides_with = "no_follow")]
+    follow: bool,
+    /// Stop at the last record instead of waiting for more
+    #[arg(long)]
+    no_follow: bool,
+    /// Give every write its own line, failed ones included
+    #[arg(long)]
+    all: bool,
+    /// Print every record as a line of JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`tail` is not built yet")
+pub fn main(args: Args) -> Result<ExitCode> {
+    let mut kinds = Kind::ALL.to_vec();
+    kinds.retain(|kind| args.json || !matches!(kind, Kind::Process | Kind::Hook));
+    let mut query = args.filter.query(&kinds, args.path.as_deref())?;
+    let whole = query.session.is_some() || query.since.is_some();
+    (query.after, query.last) = (args.after, args.last.or((!whole).then_some(RECENT)));
+
+    let one_session = query.session.is_some();
+    let ended =
+        one_session && lookup::session(query.session.as_deref())?.1.state == SessionState::Ended;
+    let mut source = Source::new(query, !args.no_follow && !ended);
+    let mut over = false;
+    let pages = std::iter::from_fn(move || {
+        let page = if over { None } else { source.next_page().transpose() };
+        over = page
+            .as_ref()
+            .is_none_or(|page| page.as_ref().is_ok_and(|page| one_session && ends(page)));
+        page
+    });
+    if args.json {
+        print_json(pages)
+    } else {
+        print_feed(pages, Feed::new(!one_session, args.all))
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether a session ends in `page`.
+fn ends(page: &Page) -> bool {
+    let end =
+        |body: &Body| matches!(body, Body::Session(state) if state.state == SessionState::Ended);
+    page.records.iter().any(|(_, record)| end(&record.body))
+}
+
+fn print_json(pages: impl Iterator<Item = Result<Page>>) -> Result<()> {
+    let mut out = Output::new();
+    for page in pages {
+        for (cursor, record) in &page?.records {
+            out.json(&WithCursor { record, cursor: *cursor })?;
+        }
+        out.flush()?;
+    }
+    Ok(())
+}
+
+fn print_feed(
+    mut pages: impl Iterator<Item = Result<Page>> + Send + 'static,
+    mut feed: Feed,
+) -> Result<()> {
+    // On a thread of their own, so that waiting for a page does not hold back a line that is due.
+    let (sender, receiver) = mpsc::sync_channel(1);
+    thread::spawn(move || pages.try_for_each(|page| sender.send(page).ok()));
+    // Time goes by the records, and from the newest of them on by this machine's clock.
+    let (mut newest, mut received, mut caught_up) = (Timestamp::UNIX_EPOCH, Instant::now(), false);
+    loop {
+        let deadline = feed.deadline().filter(|_| caught_up);
+        let wait = deadline.map_or(Duration::MAX, |deadline| {
+            let wait = Duration::try_from(deadline.duration_since(newest)).unwrap_or_default();
+            wait.saturating_sub(received.elapsed())
+        });
+        match receiver.recv_timeout(wait) {
+            Ok(page) => {
+                let page = page?;
+                caught_up = page.done;
+                if let Some((_, last)) = page.records.last() {
+                    (newest, received) = (last.time, Instant::now());
+                }
+                page.records.into_iter().try_for_each(|(_, record)| feed.push(record))?;
+            }
+            Err(RecvTimeoutError::Timeout) => feed.release(deadline.unwrap_or(Timestamp::MAX))?,
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+        feed.flush()?;
+    }
+    feed.release(Timestamp::MAX)?;
+    feed.flush()
 }

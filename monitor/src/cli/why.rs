@@ -2,9 +2,89 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub struct Args {}
+use anyhow::{Result, bail};
+use serde::Serialize;
 
-pub fn main(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`why` is not built yet")
+use super::output::Output;
+use super::view::words::{self, text};
+use super::view::{WithCursor, alert, lookup, source};
+use crate::record::{Alert, AlertRule, Body, Name, Response};
+use crate::store::{Kind, Query};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The alert's id [default: the newest alert]
+    alert: Option<String>,
+    /// Print the alert, with its session's root and the responses to it, as a line of JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Explained<'a> {
+    #[serde(flatten)]
+    alert: WithCursor<'a>,
+    root: &'a Name,
+    responses: &'a [Response],
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let (cursor, record) = lookup::one(Kind::Alert, args.alert.as_deref())?;
+    let Body::Alert(alert) = &record.body else {
+        bail!("the store answered with something other than an alert");
+    };
+    // An alert is worth explaining even when its session's record is gone.
+    let session = lookup::session(Some(&record.session)).ok().map(|(_, session)| session);
+    let root = session.as_ref().map(|session| session.root.clone()).unwrap_or_default();
+    let query = Query { session: Some(record.session.clone()), ..Query::of(&[Kind::Response]) };
+    let responses = source::all(query)?.into_iter().filter_map(|(_, record)| match record.body {
+        Body::Response(response) if answers(&response, alert) => Some(*response),
+        _ => None,
+    });
+    let responses: &[_] = &responses.collect::<Vec<_>>();
+
+    let mut out = Output::new();
+    if args.json {
+        out.json(&Explained {
+            alert: WithCursor { record: &record, cursor },
+            root: &root,
+            responses,
+        })?;
+    } else {
+        let mut facts = vec![("means", meaning(alert.rule).into())];
+        facts.extend(session.iter().flat_map(|session| {
+            let (id, subject) = (text(&record.session), words::subject(session));
+            let root = format!("{root} ({})", words::guard(session));
+            [("session", format!("{id}: {subject}")), ("root", root)]
+        }));
+        facts.extend(alert::facts(alert, &root));
+        facts.extend(alert.chain.iter().map(|exe| ("through", exe.to_string())));
+        let reason = alert.denied.iter().filter_map(|call| call.reason.as_deref());
+        facts.extend(reason.map(|reason| ("gate said", text(reason))));
+        facts.extend(responses.iter().map(|response| ("response", text(&response.message))));
+        alert::print(&mut out, &record, alert, &facts)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn answers(response: &Response, alert: &Alert) -> bool {
+    let named = |path: &Name| {
+        let to = alert.write.as_ref().and_then(|write| write.to.as_ref());
+        alert.path.iter().chain(to).any(|own| path.starts_with(own))
+    };
+    alert.write.is_some() && response.call == alert.call && response.path.as_ref().is_none_or(named)
+}
+
+fn meaning(rule: AlertRule) -> &'static str {
+    match rule {
+        AlertRule::OutsideRoot => "a write, done or refused, outside where the session may write",
+        AlertRule::ProtectedWrite => "a write, done or refused, to a protected path with no grant",
+        AlertRule::AfterDeny => "another try at a path for which the gate had refused a call",
+        AlertRule::UnexplainedWrite => "a change in the root that no allowed call accounts for",
+        AlertRule::UnconfirmedCall => "a tool reported a change that the kernel did not see",
+        AlertRule::HookSilent => "tool shells run, and the hook reports no calls",
+        AlertRule::LeftSession => "a process moved out of the session's cgroup",
+        AlertRule::EventsLost => "the record has a hole",
+    }
 }

@@ -1,0 +1,44 @@
+//! What the commands that read the store share: getting records, and showing them to a person.
+
+pub mod alert;
+pub mod feed;
+pub mod filter;
+pub mod lookup;
+mod noise;
+pub mod source;
+pub mod summary;
+pub mod words;
+
+use serde::Serialize;
+
+use crate::record::Record;
+use crate::store::Cursor;
+
+/// A record as `--json` prints it.
+#[derive(Serialize)]
+pub struct WithCursor<'a> {
+    #[serde(flatten)]
+    pub record: &'a Record,
+    pub cursor: Cursor,
+}
+
+/// The writes of a script such as `create a; rename a b`, in the root `/p`. A step that starts
+/// with `CALL:` is that call's.
+#[cfg(test)]
+fn script(text: &str) -> Vec<crate::record::Write> {
+    use crate::record::{Name, Op, Outcome, Write};
+    let step = |step: &str| {
+        let (call, step) =
+            step.split_once(": ").map_or((None, step), |(id, rest)| (Some(id), rest));
+        let (verb, paths) = step.split_once(' ').unwrap();
+        let mut paths =
+            paths.split(' ').map(|path| Name::from(std::path::Path::new("/p").join(path)));
+        let op = Op::ALL.into_iter().find(|op| op.name() == verb.replace("swap", "rename"));
+        let outcome = serde_json::from_value(verb.into()).unwrap_or(Outcome::Done);
+        let write =
+            Write::new(1, "sh".into(), op.unwrap_or(Op::Open), paths.next().unwrap(), outcome);
+        let (created, exchange) = (verb == "create", verb == "swap");
+        Write { call: call.map(Into::into), to: paths.next(), created, exchange, ..write }
+    };
+    text.split("; ").map(step).collect()
+}

@@ -1,0 +1,89 @@
+//! Which changes are the by-products of tools, which a person wants counted and not listed.
+
+use std::path::Path;
+
+use super::words::beneath;
+use crate::record::{Name, Op, Outcome, Write};
+
+/// Directories that tools fill, wherever they are.
+const GENERATED: &[&str] = &[
+    ".cache",
+    ".git",
+    ".gradle",
+    ".mypy_cache",
+    ".next",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".tox",
+    ".venv",
+    "__pycache__",
+    "build",
+    "dist",
+    "node_modules",
+    "site-packages",
+    "target",
+    "venv",
+];
+
+/// Those of package managers and clients, outside the root.
+const PRIVATE: &[&str] = &[".cargo", ".claude", ".codex", ".gemini", ".m2", ".npm", ".rustup"];
+
+const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
+
+/// The directory of by-products that `path` is, or is in.
+pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+    let inside = beneath(path, root);
+    if inside.is_none()
+        && let Some(temporary) = TEMPORARY.iter().find(|directory| path.starts_with(directory))
+    {
+        return Some(Path::new(temporary));
+    }
+    let noisy = |directory: &&Path| {
+        let name = directory.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        GENERATED.contains(&name) || inside.is_none() && PRIVATE.contains(&name)
+    };
+    path.ancestors().take(inside.unwrap_or(path).iter().count()).filter(noisy).last()
+}
+
+/// The write changed no file that anyone could find: it failed, or went to a pipe or a device.
+pub fn is_void(write: &Write) -> bool {
+    let device = ["/dev", "/proc"].iter().any(|top| write.path.starts_with(top))
+        && !write.path.starts_with("/dev/shm")
+        && write.op == Op::Open
+        && !write.created;
+    match write.outcome {
+        Outcome::Failed => true,
+        Outcome::Denied => false,
+        Outcome::Done | Outcome::Permitted => write.private || device && !write.killed,
+    }
+}
+
+/// The name is of the kind that editors and tools give a file that they will rename or remove.
+pub fn is_temporary(path: &Name) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let of_sed = name.len() == 9 && name.starts_with("sed") && !name.contains('.');
+    // Vim tries whether it can write a directory with this name.
+    of_sed
+        || name == "4913"
+        || name.contains(".tmp")
+        || ["~", ".swp", ".swx"].iter().any(|end| name.ends_with(end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn noise_is_judged_from_the_root() {
+        for (path, expected) in [
+            ("/tmp/build/p/src/a.rs", None),
+            ("/tmp/build/p/.claude/x", None),
+            ("/tmp/build/p/target/debug/build/x", Some("/tmp/build/p/target")),
+            ("/tmp/cc1.o", Some("/tmp")),
+            ("/home/u/.cargo/registry/x", Some("/home/u/.cargo")),
+            ("/home/u/.bashrc", None),
+        ] {
+            assert_eq!(directory(path.as_ref(), "/tmp/build/p".as_ref()), expected.map(Path::new));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The changed files as a tree.
+
+use std::ffi::OsStr;
+use std::fmt::{self, Formatter};
+use std::path::{Path, PathBuf};
+
+use super::{Badges, Escaped, open_if};
+use crate::cli::view::summary::{Change, Summary, tally};
+use crate::cli::view::{noise, words};
+use crate::record::Name;
+
+/// A directory with more entries is cut into parts of this size, so that opening one is quick.
+const PART: usize = 200;
+/// A directory with more files beneath it starts closed.
+const OPEN_FILES: usize = 12;
+/// Beyond this many lines a browser labours, so further directories show only their counts.
+const MAX_LINES: usize = 150_000;
+/// Browsers flatten deeper nesting, so from here on files are listed with their paths.
+const MAX_DEPTH: usize = 64;
+
+/// A change, with the part of its path that the tree has not spelt yet.
+type Item<'a> = (&'a Path, &'a Change);
+
+/// `files` is in the order of a tree.
+pub fn write(f: &mut Formatter<'_>, summary: &Summary, files: &[&Change]) -> fmt::Result {
+    if files.is_empty() {
+        return f.write_str("<p class=quiet>None.</p>");
+    }
+    let root = &summary.session.root;
+    let (mut inside, mut outside) = (Vec::new(), Vec::new());
+    for &change in files {
+        match words::beneath(&change.path, root) {
+            Some(rest) => inside.push((rest, change)),
+            None => outside.push((change.path.strip_prefix("/").unwrap_or(&change.path), change)),
+        }
+    }
+    let mut tree = Tree { f, summary, lines: 0 };
+    for (title, items) in
+        [(words::place(root), &mut inside), ("outside the root".into(), &mut outside)]
+    {
+        if !items.is_empty() {
+            let open = tree.lines == 0;
+            tree.directory(&title, items, open, 0)?;
+        }
+    }
+    Ok(())
+}
+
+struct Tree<'a, 'f> {
+    f: &'a mut Formatter<'f>,
+    summary: &'a Summary,
+    lines: usize,
+}
+
+fn first<'a>((rest, _): &Item<'a>) -> Option<&'a OsStr> {
+    rest.iter().next()
+}
+
+/// That a directory was made or removed needs no line above its contents.
+fn goes_without_saying((rest, change): &Item) -> bool {
+    change.directory && *rest == "" && change.from.is_none()
+}
+
+impl Tree<'_, '_> {
+    fn directory(
+        &mut self,
+        title: &str,
+        items: &mut [Item],
+        open: bool,
+        depth: usize,
+    ) -> fmt::Result {
+        let badges = Badges(tally(items.iter().map(|(_, change)| *change)));
+        write!(
+            self.f,
+            "<details{}><summary><code>{}</code>{badges}</summary><ul>",
+            open_if(open),
+            Escaped(title)
+        )?;
+        self.lines += 1;
+        let entries = items.chunk_by(|a, b| first(a) == first(b)).count();
+        if self.lines > MAX_LINES && depth > 0 {
+            self.f.write_str("<li class=quiet>too many to list; see agentwatch report --all")?;
+        } else if entries > PART {
+            self.parts(items, entries, depth)?;
+        } else {
+            items
+                .chunk_by_mut(|a, b| first(a) == first(b))
+                .try_for_each(|entry| self.entry(entry, depth))?;
+        }
+        self.f.write_str("</ul></details>\n")
+    }
+
+    fn parts(&mut self, mut items: &mut [Item], entries: usize, depth: usize) -> fmt::Result {
+        let size = PART.max(entries.div_ceil(PART));
+        while !items.is_empty() {
+            let length =
+                items.chunk_by(|a, b| first(a) == first(b)).take(size).map(<[_]>::len).sum();
+            let part;
+            (part, items) = items.split_at_mut(length);
+            let [from, to] =
+                [0, length - 1].map(|end| Name::from(first(&part[end]).unwrap_or_default()));
+            self.f.write_str("<li>")?;
+            self.directory(&format!("{from} … {to}"), part, false, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    /// One name in a directory, with all that is beneath it.
+    fn entry(&mut self, items: &mut [Item], depth: usize) -> fmt::Result {
+        let is_leaf = |(rest, _): &Item| rest.iter().nth(1).is_none();
+        if items.len() == 1 || items.iter().all(is_leaf) || depth >= MAX_DEPTH {
+            return items.iter().try_for_each(|item| self.file(item));
+        }
+        // Directories that hold only one directory share its line.
+        let mut title = PathBuf::new();
+        loop {
+            let mut names = items.iter().filter(|item| first(item).is_some());
+            let name = names.clone().find_map(first).unwrap_or_default();
+            let own_line =
+                items.iter().any(|item| first(item).is_none() && !goes_without_saying(item));
+            if own_line || names.clone().all(is_leaf) || names.any(|item| first(item) != Some(name))
+            {
+                break;
+            }
+            title.push(name);
+            for (rest, _) in items.iter_mut() {
+                *rest = rest.strip_prefix(name).unwrap_or(rest);
+            }
+        }
+        let noisy = noise::directory(&items[0].1.path, &self.summary.session.root).is_some();
+        self.f.write_str("<li>")?;
+        self.directory(
+            &format!("{}/", Name::from(title)),
+            items,
+            items.len() <= OPEN_FILES && !noisy,
+            depth + 1,
+        )
+    }
+
+    fn file(&mut self, item @ (rest, change): &Item) -> fmt::Result {
+        if goes_without_saying(item) {
+            return Ok(());
+        }
+        self.lines += 1;
+        let name = if *rest == "" { ".".into() } else { Name::from(*rest) };
+        let slash = if change.directory { "/" } else { "" };
+        let (fate, author) = (change.fate.name(), change.author);
+        write!(self.f, "<li class={fate}><a href=#call{author}>{}{slash}</a>", Escaped(name))?;
+        change.from.iter().try_for_each(|from| {
+            let from = Escaped(words::path(from, &self.summary.session.root));
+            write!(self.f, " <span class=quiet>was {from}</span>")
+        })
+    }
+}

@@ -1,0 +1,43 @@
+//! A summary as JSON Lines.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Fate, Step, Summary};
+use crate::cli::output::Output;
+use crate::record::{Body, Record, VERSION};
+
+/// Prints the session, a `changes` line for each step, and then the alerts and other events.
+pub fn print(summary: &Summary, out: &mut Output) -> Result<()> {
+    let session = Body::Session(summary.session.clone().into());
+    out.json(&Record::new(summary.end, summary.id.clone(), session))?;
+    for step in summary.steps.iter().filter(|step| step.matters()) {
+        out.json(&changes(summary, step))?;
+    }
+    summary.alerts.iter().chain(&summary.events).try_for_each(|record| out.json(record))
+}
+
+fn changes(summary: &Summary, step: &Step) -> Value {
+    let call = step.call.as_deref();
+    let mut line = json!({
+        "v": VERSION,
+        "type": "changes",
+        "time": format!("{:.6}", step.time),
+        "session": summary.id,
+        "call": step.by.as_ref().ok(),
+        "agent": call.map(|call| &call.agent),
+        "tool": call.map(|call| &call.tool),
+        "command": call.map(|call| &call.command),
+        "decision": call.map(|call| call.decision),
+        "verdict": step.by.as_ref().err(),
+        "writes": step.writes,
+        "certain": !step.uncertain,
+    });
+    for fate in Fate::ALL {
+        let changes = step.changes.iter().filter(|change| change.fate == fate);
+        line[fate.name()] = changes.map(|change| change.path.encode()).collect();
+    }
+    let moved = step.changes.iter().filter(|change| change.from.is_some());
+    line["moved"] = moved.map(|change| json!({"from": change.from, "to": change.path})).collect();
+    line
+}

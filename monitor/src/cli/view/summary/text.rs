@@ -1,0 +1,87 @@
+//! A summary for a terminal.
+
+use anyhow::Result;
+
+use super::{Fate, Step, Summary, tally};
+use crate::cli::output::{Output, Style};
+use crate::cli::view::alert;
+use crate::cli::view::words::{self, text};
+use crate::record::Body;
+
+/// The most lines for one step and fate, unless every path is asked for.
+const LINES: usize = 200;
+const COMMAND_WIDTH: usize = 400;
+
+/// With `all`, by-products are listed and not counted.
+pub fn print(summary: &Summary, all: bool, out: &mut Output) -> Result<()> {
+    let Summary { id, session, start, end, .. } = summary;
+    let title = out.paint(Style::BOLD, format_args!("Session {}", text(id)));
+    out.line(format_args!("{title}  {}", words::subject(session)))?;
+    out.line(format_args!("  in {} ({})", session.root, words::guard(session)))?;
+    let (began, took) = (words::moment(*start), words::elapsed(*start, *end));
+    out.line(format_args!(
+        "  {began}, {took}, {}: {}",
+        words::state(session),
+        words::totals(session)
+    ))?;
+    let net = Fate::ALL.iter().zip(tally(summary.files()));
+    let net: Vec<_> =
+        net.map(|(fate, n)| format!("{} {}", words::number(n), fate.name())).collect();
+    out.line(format_args!("  net: {}", net.join(", ")))?;
+    for caveat in summary.caveats() {
+        out.line(format_args!("  {} {caveat}", out.paint(Style::ALARM, "incomplete:")))?;
+    }
+    for step in summary.steps.iter().filter(|step| step.matters()) {
+        out.line("")?;
+        print_step(summary, step, all, out)?;
+    }
+    for record in &summary.alerts {
+        if let Body::Alert(alert) = &record.body {
+            out.line("")?;
+            alert::print(out, record, alert, &alert::facts(alert, &session.root))?;
+        }
+    }
+    let events = summary.other_events();
+    for (place, (time, event)) in events.iter().enumerate() {
+        out.line(format_args!(
+            "{}{} {event}",
+            if place == 0 { "\n" } else { "" },
+            words::clock(*time)
+        ))?;
+    }
+    Ok(())
+}
+
+fn print_step(summary: &Summary, step: &Step, all: bool, out: &mut Output) -> Result<()> {
+    let (tool, said) = summary.title(step);
+    let parts = [
+        Some(out.paint(Style::DIM, words::clock(step.time))),
+        step.is_denied().then(|| out.paint(Style::ALARM, "REFUSED")),
+        Some(out.paint(Style::CALL, tool)),
+        (!said.is_empty()).then(|| if all { said } else { words::clip(&said, COMMAND_WIDTH) }),
+        step.id().map(|id| out.paint(Style::DIM, format_args!(" {id}"))),
+        step.uncertain.then(|| "(partly uncertain)".into()),
+    ];
+    out.line(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))?;
+    let (lines, limit) = if all {
+        (
+            step.changes.iter().map(|change| (change.fate, summary.name(change))).collect(),
+            usize::MAX,
+        )
+    } else {
+        (summary.folded(step), LINES)
+    };
+    for run in lines.chunk_by(|a, b| a.0 == b.0) {
+        let fate = run[0].0;
+        let style = [Style::GREEN, Style::YELLOW, Style::RED, Style::ALARM][fate as usize];
+        let label = out.paint(style, fate.name());
+        run.iter()
+            .take(limit)
+            .try_for_each(|(_, name)| out.line(format_args!("  {label} {name}")))?;
+        if run.len() > limit {
+            let more = words::number((run.len() - limit) as u64);
+            out.line(format_args!("  {label} {more} more, which --all lists"))?;
+        }
+    }
+    Ok(())
+}
