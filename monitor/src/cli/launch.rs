@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
+use crate::owner::Owner;
 use crate::policy::{Places, Wish, absolute_glob};
-use crate::record::{Mode, Name, SessionId};
+use crate::record::{Layer, Mode, Name, SessionId};
+use crate::server::protocol::{Prepared, Request};
 use crate::session::events::EventsFile;
 use crate::session::link::Link;
 use crate::session::summary::{self, say};
@@ -19,9 +21,9 @@ pub struct Options {
     /// Also allow writes here (may be repeated)
     #[arg(long, value_name = "GLOB")]
     allow: Vec<OsString>,
-    /// What to do about forbidden changes
-    #[arg(long, value_enum, default_value_t)]
-    pub mode: Mode,
+    /// What to do about forbidden changes [default: enforce, unless a policy file says otherwise]
+    #[arg(long, value_enum)]
+    pub mode: Option<Mode>,
     /// At the end, write the session's records here as JSON Lines
     #[arg(long, value_name = "FILE")]
     pub events: Option<PathBuf>,
@@ -60,7 +62,20 @@ impl Options {
         let places = Places::from_env();
         let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
-        Ok(Wish { root, allow, outputs, mode: self.mode, places })
+        Ok(Wish { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
+    }
+
+    /// The request that prepares the session.
+    pub fn request(&self, wish: Wish, owner: Option<Owner>, cgroup: Option<Name>) -> Request {
+        Request::Prepare { wish: Box::new(wish), default_mode: self.mode.is_none(), owner, cgroup }
+    }
+
+    /// Names the session's layers, and says what the policy has to say.
+    pub fn announce(&self, session: &str, prepared: &Prepared, layers: &[Layer]) {
+        prepared.rules.notes.iter().for_each(say);
+        if !self.quiet {
+            say(summary::opening(session, &prepared.rules.root, prepared.mode, layers));
+        }
     }
 
     /// Opens the events file, if one is asked for.

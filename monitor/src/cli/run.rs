@@ -12,15 +12,15 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::launch::{Options, existing_root, working_directory};
 use crate::instance::Instance;
 use crate::owner::Owner;
-use crate::policy::{Host, Rules, Wish, default_root};
+use crate::policy::{Host, Rules, Wish, default_root, shell_word};
 use crate::record::{Mode, Name};
-use crate::server::protocol::{Launch, Request};
+use crate::server::protocol::{Launch, Prepared};
 use crate::session::child::{Child, shell_status};
 use crate::session::landlock::Fence;
 use crate::session::link::Link;
 use crate::session::signals::{self, Signals};
 use crate::session::sudo::Invoker;
-use crate::session::summary::{self, say};
+use crate::session::summary::say;
 
 const SHELLS: [&str; 9] = ["sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh", "busybox"];
 const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
@@ -50,11 +50,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
         };
         args.options.wish(root, outputs)
     })??;
-    let prepare = Request::Prepare { wish: Box::new(wish.clone()), owner, cgroup: None };
-    let daemon = Link::open(&instance, &prepare)?;
+    let daemon = Link::open(&instance, &args.options.request(wish.clone(), owner, None))?;
     invoker.as_ref().map(Invoker::become_them).transpose()?;
     let (status, failed) = match daemon {
-        Some((link, prepared)) => watched(&args, &wish, link, &prepared.rules, prepared.lsm)?,
+        Some((link, prepared)) => watched(&args, &wish, link, &prepared)?,
         None => (unwatched(&args, &wish, &instance)?, false),
     };
     if let Some(number) = status.signal() {
@@ -71,11 +70,12 @@ fn watched(
     args: &Args,
     wish: &Wish,
     mut link: Link,
-    rules: &Rules,
-    lsm: bool,
+    prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
-    let fence = (wish.mode == Mode::Enforce && !lsm).then(|| fence(args, wish, rules)).flatten();
+    let fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
+        .then(|| fence(args, wish, &prepared.rules))
+        .flatten();
     let (signals, mut child) = hold(args, fence.as_ref())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
     let (session, layers) = link.start(Some(Launch {
@@ -84,9 +84,7 @@ fn watched(
         shell: SHELLS.iter().any(|shell| program == *shell),
         landlock: fence.is_some(),
     }))?;
-    if !args.options.quiet {
-        say(summary::opening(&session, &rules.root, wish.mode, &layers));
-    }
+    args.options.announce(&session, prepared, &layers);
     let status = attend(&mut child, &signals, || link.sleep(&signals, None))?;
     drop(child);
     let conclusion = args.options.conclude(link, &session, Some(shell_status(status)), events);
@@ -99,16 +97,18 @@ fn watched(
 
 /// Runs the command with what an ordinary user has without a daemon.
 fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus> {
-    let options = &args.options;
+    let (options, host) = (&args.options, Host::load(instance)?);
+    let mode = options.mode.map_or_else(|| host.default_mode(&wish.places), Ok)?;
     let needs = [
         ("--events", options.events.is_some()),
         ("--fail-on", options.fail_on.is_some()),
-        ("--mode audit", options.mode == Mode::Audit),
+        ("audit mode", mode == Mode::Audit),
     ];
     if let Some((option, _)) = needs.iter().find(|(_, asked)| *asked) {
         bail!("{option} needs a daemon, and none is running; only root can {START_DAEMON}");
     }
-    let rules = Rules::load(instance, &Host::load(instance)?, wish)?;
+    let rules = Rules::load(instance, &host, wish)?;
+    rules.notes.iter().for_each(say);
     let fence = fence(args, wish, &rules);
     let layers = match (rules.hooked.is_empty(), fence.is_some()) {
         (false, true) => "gate, Landlock",
@@ -164,15 +164,7 @@ fn inherited_outputs() -> Vec<Name> {
 
 /// `words` as they could be typed to a shell.
 fn command_line(words: &[OsString]) -> String {
-    let quote = |word: &OsString| {
-        let word = Name::from(&**word).encode().into_owned();
-        let plain = |c: char| c.is_alphanumeric() || "%+,-./:=@_".contains(c);
-        if !word.is_empty() && word.chars().all(plain) {
-            word
-        } else {
-            format!("'{}'", word.replace('\'', r"'\''"))
-        }
-    };
+    let quote = |word: &OsString| shell_word(&Name::from(&**word).encode());
     let mut line = words.iter().map(quote).collect::<Vec<_>>().join(" ");
     // More than is recorded, so that a secret at the edge is still masked whole.
     line.truncate(line.floor_char_boundary(64 << 10));

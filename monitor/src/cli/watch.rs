@@ -12,11 +12,9 @@ use crate::instance::Instance;
 use crate::kernel::cgroup_mount;
 use crate::policy::default_root;
 use crate::record::Name;
-use crate::server::protocol::Request;
 use crate::session::cgroup::Cgroup;
 use crate::session::link::Link;
 use crate::session::signals::Signals;
-use crate::session::summary::{self, say};
 
 /// How often the cgroup is looked for.
 const GLANCE: Duration = Duration::from_millis(250);
@@ -37,15 +35,12 @@ pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
         Some(root) => root_as_seen(&cgroup, root)?,
         None => default_root(&working_directory()?)?,
     };
-    let wish = Box::new(options.wish(root, Vec::new())?);
-    let prepare = Request::Prepare { wish, owner: None, cgroup: Some(cgroup.dir.clone()) };
+    let prepare = options.request(options.wish(root, Vec::new())?, None, Some(cgroup.dir.clone()));
     let (mut link, prepared) = Link::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let (session, layers) = link.start(None)?;
-    if !options.quiet {
-        say(summary::opening(&session, &prepared.rules.root, options.mode, &layers));
-    }
+    options.announce(&session, &prepared, &layers);
     while signals.next().is_none() && cgroup.exists() {
         link.sleep(&signals, Some(GLANCE));
     }

@@ -83,8 +83,13 @@ pub fn is_typed() -> bool {
 
 /// The client among this process's ancestors.
 pub fn client_above() -> Option<&'static str> {
+    client_above_process(&Process::myself().ok()?)
+}
+
+/// The client among the ancestors of `process`.
+pub fn client_above_process(process: &Process) -> Option<&'static str> {
     let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
-    let mut ancestors = std::iter::successors(parent(&Process::myself().ok()?), parent);
+    let mut ancestors = std::iter::successors(parent(process), parent);
     ancestors.find_map(|process| {
         let name = process.stat().ok()?.comm;
         client_named(&name, &process.cmdline().unwrap_or_default())

@@ -20,7 +20,8 @@ pub fn cgroup_mount() -> Result<PathBuf> {
     )
 }
 
-fn is_cgroup(path: &Path) -> bool {
+/// Whether `path` lies in the cgroup v2 hierarchy.
+pub fn is_cgroup(path: &Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|filesystem| filesystem.f_type as u32 == CGROUP2_MAGIC)
 }
 

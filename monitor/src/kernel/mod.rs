@@ -25,7 +25,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use aya::programs::links::FdLink;
 use aya_log::EbpfLogger;
-pub use cgroup::{cgroup_mount, cgroup_processes};
+pub use cgroup::{cgroup_mount, cgroup_processes, is_cgroup};
 use monitor_common::event::process_key;
 use monitor_common::maps::{Key, Process};
 pub use monitor_common::maps::{Role, Stance};

@@ -103,7 +103,7 @@ impl Rules {
 
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,@%".contains(c)) {
+    if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,@%".contains(c)) {
         return text.into();
     }
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -61,6 +61,8 @@ pub struct Watched {
     /// No enforcing session lies around it. The kernel exempts a client in every session, so it is
     /// for the outer one to say who is a client.
     pub names_clients: bool,
+    /// False if its cgroup went while there was no daemon.
+    pub in_kernel: bool,
 }
 
 /// What the engine's thread owns.
@@ -91,12 +93,11 @@ impl Sessions {
         let session = self.watched.get_mut(id)?;
         let result = step(&mut session.correlator, &mut self.out);
         for action in self.out.actions.drain(..) {
-            match (action, &session.responder) {
-                (Action::MarkClient(client), _) if session.names_clients => {
-                    self.clients.push((id.clone(), client));
-                }
-                (Action::MarkClient(_), _) | (_, None) => {}
-                (action, Some(responder)) => responder.act(action),
+            if let (Action::MarkClient(client), true) = (&action, session.names_clients) {
+                self.clients.push((id.clone(), *client));
+            }
+            if let Some(responder) = &session.responder {
+                responder.act(action);
             }
         }
         if self.out.records.len() >= PIECE {
@@ -217,13 +218,14 @@ impl Engine {
         self.hand_on();
     }
 
-    /// Stops watching a session, and returns what is left of it.
-    pub fn remove(&mut self, id: &SessionId) -> Option<Watched> {
+    /// Stops watching a session.
+    pub fn remove(&mut self, id: &SessionId) {
         self.flush(id);
-        if let Err(error) = self.kernel.remove(id) {
+        if self.sessions.watched.remove(id).is_some_and(|session| session.in_kernel)
+            && let Err(error) = self.kernel.remove(id)
+        {
             tracing::warn!("cannot take session {id} out of the kernel: {error:#}");
         }
-        self.sessions.watched.remove(id)
     }
 
     fn stop(&mut self) {

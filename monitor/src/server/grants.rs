@@ -1,21 +1,25 @@
 //! Sentinels and unlocks: who may ask for one, and putting it in force.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
+use procfs::process::Process;
 
 use super::daemon::Daemon;
 use super::live::Live;
 use super::peer::Peer;
 use super::protocol::{Reply, Scope};
+use crate::gate::caller::client_above_process;
 use crate::policy::Table;
 use crate::record::{Body, Grant, GrantChange, GrantEvent, GrantKind, Name, Record};
 use crate::session::saved::Saved;
 
 /// The most live grants in one session.
 const MAX_GRANTS: usize = 64;
+const ASK_USER: &str = "ask the user to run it in a terminal of their own";
 
 /// The sessions that a request is about, and whether the peer runs in them.
 fn covered(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<(Vec<Arc<Live>>, bool)> {
@@ -37,17 +41,20 @@ fn covered(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<(Vec<Arc<Live>
 }
 
 /// Fails, with the reason, unless a peer outside every session speaks for the user.
-fn require_user(peer: &Peer) -> Result<()> {
+async fn require_user(daemon: &Daemon, peer: &Peer) -> Result<()> {
     if peer.is_root() {
         return Ok(());
     }
-    peer.look_up(|pid| Ok(user_check(pid)))?
-}
-
-fn user_check(pid: u32) -> Result<()> {
-    let stat = procfs::process::Process::new(pid.cast_signed())?.stat()?;
-    ensure!(stat.tty_nr != 0, "only the user can unlock, at a terminal of their own");
-    Ok(())
+    let process = peer.look_up(|pid| Process::new(pid.cast_signed()).map_err(io::Error::other))?;
+    // Reading another process's command line can hang on that process's memory.
+    let check = move || {
+        ensure!(process.stat()?.tty_nr != 0, "`unlock` must be typed at a terminal: {ASK_USER}");
+        match client_above_process(&process) {
+            Some(client) => bail!("`unlock` is the user's, and {client} started it: {ASK_USER}"),
+            None => Ok(()),
+        }
+    };
+    daemon.quotas.of(peer.owner.uid).work(check).await
 }
 
 /// Opens a grant in each covered session whose rules permit it.
@@ -61,25 +68,23 @@ pub async fn open(
 ) -> Result<Reply> {
     let (sessions, inside) = covered(daemon, peer, scope)?;
     if kind == GrantKind::Unlock {
-        ensure!(
-            !inside,
-            "nothing inside a session can unlock: the user must run `agentwatch unlock` in a \
-             terminal of their own"
-        );
+        ensure!(!inside, "nothing inside a session can unlock: {ASK_USER}");
         ensure!(
             peer.is_root() || !daemon.host().unlock_root_only,
             "the host policy reserves `unlock` for root: use `sudo agentwatch unlock`"
         );
-        require_user(peer)?;
     }
-    let by_user = !inside && require_user(peer).is_ok();
+    let by_user = match kind {
+        GrantKind::Unlock => require_user(daemon, peer).await.map(|()| true)?,
+        GrantKind::Sentinel => !inside && require_user(daemon, peer).await.is_ok(),
+    };
     let (mut grants, mut refusal) = (Vec::new(), None);
     for session in &sessions {
         let (saved, paths) = (session.saved(), paths.clone());
         let lifetime = Duration::from_millis(millis);
         let build = move || saved.rules.grant(kind, &paths, lifetime, by_user, Timestamp::now());
         let opened = async {
-            let grant = session.quota.work_as(&session.saved().owner, build).await?;
+            let grant = session.quota.work(build).await?;
             let renewed = |old: &Grant| (old.kind, &old.paths) == (kind, &grant.paths);
             change(daemon, peer, session, renewed, Some(grant.clone())).await?;
             anyhow::Ok(grant)

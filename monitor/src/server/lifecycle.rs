@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
-use tokio::{task, time};
+use tokio::time;
 
 use super::daemon::Daemon;
 use super::engine::{Engine, Watched};
@@ -14,8 +14,8 @@ use super::ledger::{Ledger, Tally};
 use super::live::{Finish, Live};
 use super::protocol::Finished;
 use super::quota::Share;
-use super::restart;
-use crate::correlate::Correlator;
+use super::{restart, view};
+use crate::correlate::{Action, Correlator};
 use crate::kernel::{Role, Stance, Watch};
 use crate::policy::Table;
 use crate::record::{Body, Mode, Name, Record, Session, SessionState};
@@ -44,12 +44,15 @@ impl Parts {
     /// Makes them, on workers.
     pub async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Self> {
         let quota = daemon.quotas.of(saved.owner.uid);
-        let view = view(saved);
+        let view = viewpoint(saved);
         let setup = setup(daemon, saved, view);
         let (for_table, for_files) = (saved.clone(), saved.clone());
         let (table, guarded, responder) = tokio::join!(
             quota.work(move || Table::compile(&for_table.rules, &for_table.grants)),
-            quota.work_as(&saved.owner, move || for_files.rules.guarded_files()),
+            quota.work(move || {
+                let Saved { owner, rules, foreign, .. } = &*for_files;
+                view::look(owner, view.filter(|_| *foreign), || rules.guarded_files())
+            }),
             quota.work(move || Responder::start(setup)),
         );
         Ok(Self { table: Arc::new(table?), guarded: guarded?, responder: Some(responder?), view })
@@ -57,7 +60,7 @@ impl Parts {
 }
 
 /// A process in the mount namespace that the session began in.
-pub fn view(saved: &Saved) -> Option<u32> {
+pub fn viewpoint(saved: &Saved) -> Option<u32> {
     let launcher = Handle::of(saved.launcher).filter(|_| !saved.in_place());
     launcher.map(|_| saved.launcher.pid).or_else(|| saved.cgroup.processes().into_iter().min())
 }
@@ -78,7 +81,7 @@ fn setup(daemon: &Daemon, saved: &Saved, view: Option<u32>) -> Setup {
         owner: saved.owner.clone(),
         rules: Arc::new(saved.rules.clone()),
         cgroup: saved.cgroup.dir.clone(),
-        view: view.filter(|_| saved.in_place()),
+        view: view.filter(|_| saved.foreign),
         restore: stance(daemon, saved) == Stance::Kill,
         report: Box::new(move |report| {
             let id = id.clone();
@@ -117,9 +120,12 @@ pub async fn begin(
     let added = daemon.engine.call(move |engine| {
         let start = Session { rules: Some(saved.rules.clone()), ..saved.start.clone() };
         let correlator = Correlator::new(saved.id.clone(), &start, parts.table.clone());
-        add_to_kernel(engine, &saved, &parts, stance, inherited.as_ref())?;
+        let in_kernel = inherited.is_none() || saved.cgroup.exists();
+        if in_kernel {
+            add_to_kernel(engine, &saved, &parts, stance, inherited.as_ref())?;
+        }
         recorder.open(saved.id.clone(), ledger);
-        let watched = Watched { correlator, responder: parts.responder, names_clients };
+        let watched = Watched { correlator, responder: parts.responder, names_clients, in_kernel };
         engine.sessions.watched.insert(saved.id.clone(), watched);
         match inherited {
             Some(tally) => restart::catch_up(engine, &saved, &tally),
@@ -153,9 +159,6 @@ fn add_to_kernel(
     stance: Stance,
     inherited: Option<&Tally>,
 ) -> Result<()> {
-    if inherited.is_some() && !saved.cgroup.exists() {
-        return Ok(());
-    }
     engine.kernel.add(Watch {
         session: saved.id.clone(),
         cgroup: &saved.cgroup.dir,
@@ -168,6 +171,9 @@ fn add_to_kernel(
     let clients = inherited.iter().flat_map(|tally| &tally.clients).map(|&id| (id, Role::Client));
     let roles = saved.spared.map(|id| (id, Role::Spared)).into_iter().chain(clients);
     for (process, role) in roles.filter(|&(process, _)| Handle::of(process).is_some()) {
+        if let Some(responder) = &parts.responder {
+            responder.act(Action::MarkClient(process));
+        }
         if let Err(error) = engine.kernel.mark(process, role) {
             tracing::warn!("cannot exempt process {} from being stopped: {error:#}", process.pid);
         }
@@ -241,12 +247,12 @@ async fn close(
     let closing = Session { state, status, survivors, ..saved.start.clone() };
     let (id, recorder) = (saved.id.clone(), daemon.recorder.clone());
     let closed = daemon.engine.call(move |engine| {
-        engine.flush(&id);
-        let remains = if lingers { None } else { engine.remove(&id) };
-        (recorder.after(|writer| writer.close(id, closing)), remains)
+        if lingers {
+            engine.flush(&id);
+        } else {
+            engine.remove(&id);
+        }
+        recorder.after(|writer| writer.close(id, closing))
     });
-    let (finished, remains) = closed.await.ok()?;
-    // A responder tidies up as it goes, and may need the engine for that.
-    let _ = time::timeout(LAST_BREATH, task::spawn_blocking(|| drop(remains))).await;
-    finished.await.ok()
+    closed.await.ok()?.await.ok()
 }

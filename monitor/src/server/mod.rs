@@ -22,6 +22,7 @@ mod requests;
 mod restart;
 mod service;
 mod start;
+mod view;
 mod wire;
 
 pub use daemon::{Feed, serve};

@@ -66,6 +66,9 @@ pub enum Request {
     Prepare {
         /// What is asked for.
         wish: Box<Wish>,
+        /// No mode was asked for, so the policy files choose it in place of the wish.
+        #[serde(default)]
+        default_mode: bool,
         /// Whose session it is, if not the peer's. Only root may say.
         owner: Option<Owner>,
         /// The cgroup to watch in place. Only root may name one.
@@ -172,6 +175,8 @@ pub enum Reply {
 pub struct Prepared {
     /// The session's policy.
     pub rules: Rules,
+    /// Its mode.
+    pub mode: Mode,
     /// BPF LSM is at hand, so there is no need for Landlock.
     pub lsm: bool,
     /// The daemon runs only until idle: no service manager will bring it back.

@@ -9,7 +9,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::{task, time};
 
 use super::lock;
-use crate::owner::Owner;
 
 const CONNECTIONS: usize = 1024;
 const SESSIONS: usize = 256;
@@ -88,16 +87,6 @@ impl Quota {
             let seconds = WORK_TIME.as_secs();
             anyhow!("the project's files were not read in {seconds} s: is their filesystem stuck?")
         })?
-    }
-
-    /// Like [`Quota::work`], with the rights of `owner`.
-    pub async fn work_as<T: Send + 'static>(
-        self: &Arc<Self>,
-        owner: &Owner,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let owner = owner.clone();
-        self.work(move || owner.with_rights(work)?).await
     }
 
     /// A worker that hangs keeps its share, so a user can tie up only a few threads.

@@ -10,6 +10,7 @@ use super::daemon::Daemon;
 use super::lock;
 use super::protocol::Reply;
 use super::quota::Quota;
+use super::recorder::Writer;
 use super::wire::{Wire, encode};
 use crate::store::{Cursor, Query, Reader};
 
@@ -65,7 +66,9 @@ pub async fn serve(
 fn read(daemon: &Daemon, viewer: u32, query: &Query) -> Result<Encoded> {
     let spare = lock(&daemon.readers).pop();
     let mut reader = spare.map_or_else(|| Reader::open(&daemon.feed.instance.state_dir()), Ok)?;
-    let page = reader.read(viewer, query)?;
+    // If the reader has met damage, it is for the writer to set the store aside.
+    let page =
+        reader.read(viewer, query).inspect_err(|_| drop(daemon.recorder.after(Writer::tidy)))?;
     let mut spares = lock(&daemon.readers);
     if spares.len() < SPARE_READERS {
         spares.push(reader);

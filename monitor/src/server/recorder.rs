@@ -23,6 +23,8 @@ const HELD_RECORDS: usize = 4096;
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How often a failing store is tried again.
 const RETRY: Duration = Duration::from_millis(500);
+/// Retention gets a turn this often, however busy the store is.
+const NEGLECT: Duration = Duration::from_millis(250);
 /// A store that fails again this soon has not recovered, and is not reported anew.
 const RELAPSE: Duration = Duration::from_secs(60);
 
@@ -109,6 +111,7 @@ impl Recorder {
             holes: Holes::default(),
             failed: None,
             untidy: true,
+            tidied: Instant::now(),
         };
         let recorder = Self(shared.clone());
         spawn_vital("recorder", move || writer.run(&shared))?;
@@ -171,6 +174,8 @@ pub struct Writer {
     failed: Option<Instant>,
     /// The store may have deferred work.
     untidy: bool,
+    /// When it last did some.
+    tidied: Instant,
 }
 
 impl Writer {
@@ -187,6 +192,9 @@ impl Writer {
             self.commit(&mut batch.records);
             self.enter_shed(mem::take(&mut batch.shed));
             batch.jobs.drain(..).for_each(|job| job(&mut self));
+            if self.tidied.elapsed() > NEGLECT {
+                self.tidy();
+            }
         }
     }
 
@@ -203,7 +211,9 @@ impl Writer {
         shared.emptied.notify_all();
     }
 
-    fn tidy(&mut self) {
+    /// Does a piece of the store's deferred work.
+    pub fn tidy(&mut self) {
+        self.tidied = Instant::now();
         self.untidy = self.store.maintain(Timestamp::now()).unwrap_or_else(|error| {
             self.report_failure(&error);
             false
@@ -300,8 +310,8 @@ impl Writer {
     fn report_failure(&mut self, error: &anyhow::Error) {
         if self.failed.replace(Instant::now()).is_none_or(|last| last.elapsed() > RELAPSE) {
             tracing::error!(
-                "cannot write the store: {error:#}. Sessions stay guarded, alerts wait in memory \
-                 and other records are counted as lost. Make room in the state directory."
+                "{error:#}. Meanwhile sessions stay guarded, alerts wait in memory, and other \
+                 records are counted as lost."
             );
         }
     }

@@ -50,7 +50,7 @@ async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Parts> {
     Parts::gather(daemon, saved).await.or_else(|error| {
         tracing::warn!("session {}: files will not be put back: {error:#}", saved.id);
         let table = Arc::new(Table::compile(&saved.rules, &saved.grants)?);
-        Ok(Parts { table, guarded: Vec::new(), responder: None, view: lifecycle::view(saved) })
+        Ok(Parts { table, guarded: Vec::new(), responder: None, view: lifecycle::viewpoint(saved) })
     })
 }
 

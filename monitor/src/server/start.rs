@@ -11,6 +11,7 @@ use super::lifecycle::{self, Origin, Parts};
 use super::peer::Peer;
 use super::protocol::{Launch, Prepared, Reply};
 use super::quota::Share;
+use super::view;
 use crate::owner::Owner;
 use crate::policy::{Rules, Wish};
 use crate::record::{Layer, Mode, Name, ProcessId, Session, mask};
@@ -26,6 +27,7 @@ pub struct Plan {
     owner: Owner,
     mode: Mode,
     rules: Rules,
+    foreign: bool,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
     share: Share,
@@ -36,7 +38,8 @@ impl Plan {
     pub async fn new(
         daemon: &Daemon,
         peer: &Peer,
-        wish: Wish,
+        mut wish: Wish,
+        default_mode: bool,
         owner: Option<Owner>,
         cgroup: Option<Name>,
     ) -> Result<Self> {
@@ -52,14 +55,30 @@ impl Plan {
             // Nobody would think of reloading a daemon that they did not start.
             daemon.reload().await?;
         }
-        let (instance, host, mode) = (daemon.feed.instance.clone(), daemon.host(), wish.mode);
-        let rules = quota.work_as(&owner, move || Rules::load(&instance, &host, &wish)).await?;
-        Ok(Self { owner, mode, rules, cgroup, share })
+        let (instance, host) = (daemon.feed.instance.clone(), daemon.host());
+        let viewpoint =
+            cgroup.as_ref().map_or(Some(peer.pid), |it| it.processes().into_iter().min());
+        let load = move || {
+            let foreign =
+                viewpoint.map_or(Ok(false), |pid| view::is_foreign(&owner, pid, &wish.root))?;
+            if default_mode {
+                wish.mode = view::look(&owner, None, || host.default_mode(&wish.places))?;
+            }
+            let load = || Rules::load(&instance, &host, &wish);
+            let rules = view::look(&owner, viewpoint.filter(|_| foreign), load)?;
+            Ok(Self { owner, mode: wish.mode, rules, foreign, cgroup, share })
+        };
+        quota.work(load).await
     }
 
     /// What the peer needs to know of it.
     pub fn describe(&self, daemon: &Daemon) -> Prepared {
-        Prepared { rules: self.rules.clone(), lsm: daemon.lsm, embedded: daemon.embedded }
+        Prepared {
+            rules: self.rules.clone(),
+            mode: self.mode,
+            lsm: daemon.lsm,
+            embedded: daemon.embedded,
+        }
     }
 
     /// Starts the session.
@@ -103,6 +122,7 @@ impl Plan {
             rules: self.rules,
             owner: self.owner,
             cgroup: cgroup.clone(),
+            foreign: self.foreign,
             launcher,
             // A nested session must not exempt its command from the rules of the one around it.
             spared: child.filter(|_| !nested && launch.is_some_and(|launch| !launch.shell)),

@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use crate::kernel::{cgroup_processes, is_cgroup};
 use crate::record::Name;
-
-const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
 
 /// One cgroup, told apart from a later one with the same name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +39,7 @@ impl Cgroup {
         let dir = dir.canonicalize().with_context(|| format!("no cgroup at {name} ({hint})"))?;
         let metadata = dir.metadata()?;
         ensure!(
-            metadata.is_dir() && rustix::fs::statfs(&dir)?.f_type == CGROUP2_SUPER_MAGIC,
+            metadata.is_dir() && is_cgroup(&dir),
             "{name} is not a directory of the cgroup v2 hierarchy ({hint})"
         );
         Ok(Self { dir: dir.into(), inode: metadata.ino() })
@@ -68,9 +67,7 @@ impl Cgroup {
 
     /// The processes in it and beneath it.
     pub fn processes(&self) -> Vec<u32> {
-        let lists = self.subtree().into_iter().map(|dir| dir.join("cgroup.procs"));
-        let lists: Vec<_> = lists.filter_map(|list| fs::read_to_string(list).ok()).collect();
-        lists.iter().flat_map(|list| list.lines()).filter_map(|pid| pid.parse().ok()).collect()
+        if self.exists() { cgroup_processes(&self.dir) } else { Vec::new() }
     }
 
     /// Waits until no process is in it or beneath it, or it is gone.

@@ -34,6 +34,8 @@ pub struct Saved {
     pub owner: Owner,
     /// Its cgroup.
     pub cgroup: Cgroup,
+    /// Its root is not the directory that the daemon sees under that name.
+    pub foreign: bool,
     /// The `run` or `watch` that started it.
     pub launcher: ProcessId,
     /// The command's process, if that is never to be killed.
