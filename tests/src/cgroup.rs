@@ -40,6 +40,11 @@ impl Cgroup {
         procs.lines().map(|pid| pid.parse().unwrap()).collect()
     }
 
+    /// The cgroups directly beneath it, which is where sessions are made.
+    pub fn children(&self) -> Vec<PathBuf> {
+        children(&self.path).collect()
+    }
+
     /// Kills the processes of the cgroups beneath it, which is where sessions are made.
     pub(crate) fn kill_children(&self) {
         for child in children(&self.path) {

@@ -31,6 +31,8 @@ mod process;
 mod records;
 mod run;
 mod scratch;
+mod shell;
+mod socket;
 mod tree;
 mod wait;
 
@@ -46,5 +48,7 @@ pub use run::Run;
 pub use rustix::process::Signal;
 pub use scratch::{OTHER_USER, Scratch, USER};
 pub use serde_json::{Value, json};
+pub use shell::Shell;
+pub use socket::Socket;
 pub use tree::{Entry, Tree};
 pub use wait::{wait_for, wait_until};

@@ -53,6 +53,11 @@ impl Records {
         self.iter().filter_map(|record| record[name].as_str()).collect()
     }
 
+    /// The `path` of each record that has one.
+    pub fn paths(&self) -> Vec<&Path> {
+        self.field("path").into_iter().map(Path::new).collect()
+    }
+
     /// How many events they stand for, folded ones included.
     pub fn total(&self) -> u64 {
         self.iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum()

@@ -1,0 +1,62 @@
+//! Speaking to the daemon without the command line in between.
+
+use std::io::{BufRead as _, BufReader, Write as _};
+use std::os::unix::net::UnixStream;
+use std::thread;
+
+use rustix::process::{Gid, Uid};
+use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+use serde_json::Value;
+
+use crate::Scratch;
+use crate::wait::patience;
+
+/// A connection to a scratch tree's daemon.
+pub struct Socket(BufReader<UnixStream>);
+
+impl Scratch {
+    /// Connects to the daemon as `uid`.
+    pub fn connect_as(&self, uid: u32) -> Socket {
+        let (socket, user, group) = (self.socket(), Uid::from_raw(uid), Gid::from_raw(uid));
+        let connect = move || {
+            set_thread_groups(&[]).unwrap();
+            set_thread_res_gid(group, group, group).unwrap();
+            set_thread_res_uid(user, user, user).unwrap();
+            UnixStream::connect(socket).unwrap()
+        };
+        let stream = thread::spawn(connect).join().unwrap();
+        stream.set_read_timeout(Some(patience())).unwrap();
+        Socket(BufReader::new(stream))
+    }
+}
+
+impl Socket {
+    /// Sends `bytes`, or as many as the daemon takes before it hangs up.
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        let _ = self.0.get_mut().write_all(bytes.as_ref());
+    }
+
+    /// The next reply.
+    #[track_caller]
+    pub fn receive(&mut self) -> Value {
+        let mut line = String::new();
+        self.0.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).unwrap_or_else(|error| panic!("{error}: {line:.200}"))
+    }
+
+    /// Sends a request, with the version added, and returns its first reply.
+    #[track_caller]
+    pub fn ask(&mut self, mut request: Value) -> Value {
+        request["v"] = 1.into();
+        self.send(format!("{request}\n"));
+        self.receive()
+    }
+
+    /// Expects the next reply to be an error with `words` in it.
+    #[track_caller]
+    pub fn expect_error(&mut self, words: &str) {
+        let reply = self.receive();
+        let message = reply["message"].as_str().unwrap_or_default();
+        assert!(reply["reply"] == "error" && message.contains(words), "no {words:?} in {reply}");
+    }
+}
