@@ -147,7 +147,10 @@ impl Launcher {
             return Ok(format!("{}/{SCRIPT_PATH}", adapter.registration.root));
         };
         let path = path.to_str().context("this program's path is not UTF-8: move it")?;
-        Ok(format!("{} hook", shell_word(path)))
+        // Only root can take a package's program away, and cannot find every project that names it.
+        let packaged = ["/usr/bin/agentwatch", "/usr/local/bin/agentwatch"].contains(&path);
+        let if_there = if packaged { format!("[ ! -e {path} ] || ") } else { String::new() };
+        Ok(format!("{if_there}{} hook", shell_word(path)))
     }
 }
 
