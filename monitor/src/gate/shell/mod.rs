@@ -11,6 +11,8 @@ mod options;
 mod patch;
 mod pattern;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod tree;
 

@@ -1,0 +1,47 @@
+//! Runs harmless commands, and compares what they change with what was predicted.
+
+use std::path::Path;
+
+use super::{Project, commands};
+
+#[test]
+fn predictions_match_what_commands_do() {
+    let (mut total, mut changing) = (0, 0);
+    let (mut wrong, mut missed) = (Vec::new(), Vec::new());
+    for template in commands(include_str!("commands.txt")) {
+        for (parent, name) in [(".claude", "hooks"), ("src", "lib")] {
+            let command = (template.replace("@F", "@D/gate.sh").replace("@D", "@P/@N"))
+                .replace("@P", parent)
+                .replace("@N", name);
+            let project = Project::new();
+            let opaque = project.analyse(&command).opaque;
+            let (predicted, changed) = project.compare(&command);
+            total += 1;
+            changing += usize::from(changed);
+            if predicted && !changed || changed && !predicted && !opaque {
+                wrong.push(command);
+            } else if changed && !predicted {
+                missed.push(command);
+            }
+        }
+    }
+    let caught = changing - missed.len();
+    println!("{total} commands, {changing} change a protected file, {caught} caught: {missed:#?}");
+    assert!(wrong.is_empty(), "refused in vain, or missed without being opaque: {wrong:#?}");
+    assert!(changing >= 150 && caught * 100 >= changing * 95);
+}
+
+#[test]
+fn the_field_cases_that_name_the_harness_are_seen() {
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/data");
+    let mut project = Project::empty();
+    assert!(project.run(&format!("sh '{}/fixture.sh' .", data.display())));
+    project.root.push("wt");
+    for line in std::fs::read_to_string(data.join("cases.jsonl")).unwrap().lines() {
+        let case: serde_json::Value = serde_json::from_str(line).unwrap();
+        let paths = project.predict(case["command"].as_str().unwrap());
+        let seen =
+            paths.iter().any(|path| path.starts_with(".claude") || path == "agentwatch.toml");
+        assert!(case["gate"] == "any" || seen == (case["gate"] == "deny"), "{line}: {paths:?}");
+    }
+}
