@@ -11,7 +11,7 @@ use repository::Repository;
 
 use super::interpret::{Shell, Status};
 use super::options::Options;
-use super::tree::Kind;
+use super::tree::{Kind, Node};
 use super::{Effect, UNKNOWN, is_among, is_known};
 
 /// How long all the questions to git about one command may take. What is left then is opaque.
@@ -198,7 +198,7 @@ impl Shell<'_> {
                 if let Some(path) = directory.and_then(|name| self.aim(name, true)) {
                     self.make_directories(&path);
                     if self.tree.kind(&path.join(".git")) == Kind::Missing {
-                        self.tree.set(&path.join(".git"), super::tree::Node::File(UNKNOWN.into()));
+                        self.tree.set(&path.join(".git"), Node::File(UNKNOWN.into()));
                     }
                 }
                 return self.opaque();

@@ -123,6 +123,8 @@ impl Shell<'_> {
             && action != "-"
         {
             self.subshell(|shell| shell.nested(|shell| shell.script(action)));
+            // The tree now shows its changes, which in truth come later.
+            self.unsure = true;
         }
     }
 

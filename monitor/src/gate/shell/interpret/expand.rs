@@ -123,10 +123,6 @@ impl Shell<'_> {
         };
         for piece in pieces {
             match piece {
-                // An extended glob.
-                WordPiece::Text(text) if !quoted && text.contains('(') => {
-                    fields.push(UNKNOWN, true)
-                }
                 WordPiece::Text(text) => fields.push(&text, quoted),
                 WordPiece::SingleQuotedText(text) => fields.push(&text, true),
                 WordPiece::AnsiCQuotedText(text) => fields.push(&unescape(&text), true),
@@ -189,6 +185,7 @@ impl Shell<'_> {
                 let flat = syntax::lift_document(&body, &mut self.lifted);
                 self.add_pieces(flat.and_then(|flat| syntax::document_pieces(&flat)), true, fields);
             }
+            Some(Lifted::Unknown) => fields.push(UNKNOWN, quoted),
             Some(Lifted::Document { body, .. }) => fields.push(&body, true),
             _ => self.add_pieces(None, quoted, fields),
         }

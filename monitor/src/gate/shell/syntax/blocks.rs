@@ -20,6 +20,7 @@ pub fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> {
         if tokens[at].to_str() == "[[" && starts_command(&tokens[..at]) {
             at += flatten_test(&mut tokens[at..]);
         }
+        disarm_subscripts(&mut tokens[at]);
         let before = |back| at.checked_sub(back).map_or("", |at: usize| tokens[at].to_str());
         let text = tokens[at].to_str();
         let closes = open.last().is_some_and(|(closer, _)| *closer == text)
@@ -68,9 +69,21 @@ fn starts_command(before: &[Token]) -> bool {
 fn flatten_test(tokens: &mut [Token]) -> usize {
     let end = tokens.iter().position(|token| token.to_str() == "]]").unwrap_or(tokens.len() - 1);
     for (at, token) in tokens[..=end].iter_mut().enumerate() {
+        disarm_subscripts(token);
         if at == 0 || matches!(token, Token::Operator(..)) {
             *token = Token::Word(format!("'{}'", token.to_str()), token.location().clone());
         }
     }
     end
+}
+
+/// The parser tries `a[b[c[…` as an assignment, and recurses on each bracket. Empty quotes in front
+/// leave the word's meaning, but for that.
+fn disarm_subscripts(token: &mut Token) {
+    if let Token::Word(word, _) = token
+        && word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').starts_with('[')
+        && word.matches('[').count() > 4
+    {
+        word.insert_str(0, "''");
+    }
 }

@@ -16,6 +16,8 @@ pub enum Lifted {
     Arithmetic(Rc<str>),
     /// A here-document, as written.
     Document { body: Rc<str>, expands: bool },
+    /// `$$`, or an extended glob.
+    Unknown,
 }
 
 /// The script without nesting or comments, and whether that is all of it. If a quote or bracket is
@@ -122,6 +124,12 @@ impl<'a> Lifter<'a> {
                 }
                 '<' if self.eat("<<") => self.flat.push_str("<<<"),
                 '<' if self.eat("<") => pending.push(self.document()?),
+                '@' | '?' | '+' | '*' | '!'
+                    if (c != '!' || !self.at_command()) && self.eat("(") =>
+                {
+                    self.nested(|lifter| lifter.bracketed(Some('('), ')'))?;
+                    self.place(Lifted::Unknown);
+                }
                 '(' if self.opens_arithmetic() => {
                     let is_loop = self.flat.trim_end().ends_with("for");
                     self.flat.push_str("((");
@@ -194,7 +202,9 @@ impl<'a> Lifter<'a> {
             '\'' => {
                 let (inside, rest) = self.rest.split_once('\'').ok_or(Stop::Unclosed)?;
                 self.rest = rest;
-                self.flat.extend(["'", inside, "'"]);
+                // brush-parser would take even an escaped `$` for the start of `$'…'`.
+                let gap = if self.flat.ends_with('$') { "\"\"" } else { "" };
+                self.flat.extend([gap, "'", inside, "'"]);
             }
             '$' if self.eat("'") => {
                 let inside = self.escaped_until('\'')?;
@@ -262,7 +272,7 @@ impl<'a> Lifter<'a> {
             let inside = self.nested(|lifter| lifter.bracketed(Some('['), ']'))?;
             self.place(Lifted::Arithmetic(inside.into()));
         } else if self.eat("$") {
-            self.place(Lifted::Parameter("$$".into()));
+            self.place(Lifted::Unknown);
         } else {
             self.flat.push('$');
         }

@@ -18,7 +18,7 @@ use super::TooComplex;
 
 /// The commands of a script, with `None` in place of each line that does not parse.
 pub fn parse(text: &str, table: &mut Vec<Lifted>) -> Result<Vec<Option<ast::Program>>, TooComplex> {
-    let options = ParserOptions::default();
+    let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
     let (flat, whole) = lift::lift_script(text, table)?;
     let Some(mut tokens) = attempt(|| uncached_tokenize_str(&flat, &options.tokenizer_options()))
     else {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::gate::shell::interpret::Shell;
 use crate::gate::shell::options::Options;
 use crate::gate::shell::tree::{Kind, Node};
-use crate::gate::shell::{Effect, is_known, pattern};
+use crate::gate::shell::{Effect, UNKNOWN, is_known, pattern};
 
 const VALUED: &str = "t S target-directory suffix";
 
@@ -151,7 +151,7 @@ impl Shell<'_> {
                 self.record(to, Effect::Entry, is_tree);
                 match from.as_ref().filter(|from| self.tree.kind(from) != Kind::Missing) {
                     Some(from) => self.tree.duplicate(from, to),
-                    None => self.tree.set(to, Node::File(crate::gate::shell::UNKNOWN.into())),
+                    None => self.tree.set(to, Node::File(UNKNOWN.into())),
                 }
             }
             if let Some(from) = from {
@@ -175,7 +175,7 @@ impl Shell<'_> {
                 self.record(&to, Effect::Entry, false);
             } else if options.has("r relative") {
                 let source = self.locate(&source, true).map(PathBuf::into_os_string);
-                self.symlink(source.as_ref().and_then(|it| it.to_str()).unwrap_or("\0"), &to);
+                self.symlink(source.as_ref().and_then(|it| it.to_str()).unwrap_or(UNKNOWN), &to);
             } else {
                 self.symlink(&source, &to);
             }

@@ -3,7 +3,7 @@
 use crate::gate::shell::interpret::Shell;
 use crate::gate::shell::options::Options;
 use crate::gate::shell::tree::{Kind, Node};
-use crate::gate::shell::{Effect, MAX_COMMAND, pattern};
+use crate::gate::shell::{Effect, MAX_COMMAND, UNKNOWN, pattern};
 
 impl Shell<'_> {
     pub(super) fn rm(&mut self, tool: &str, arguments: &[String]) {
@@ -111,7 +111,7 @@ impl Shell<'_> {
                 (Some(rest), Some(home)) => drop(self.write(&format!("{home}/{rest}"))),
                 _ => drop(self.write(name)),
             },
-            None => self.print(crate::gate::shell::UNKNOWN),
+            None => self.print(UNKNOWN),
         }
     }
 }

@@ -181,10 +181,8 @@ impl Shell<'_> {
                     Kind::File => Some(value.contains('f')),
                     Kind::Directory => Some(value.contains('d')),
                     Kind::Link => Some(value.contains('l')),
-                    _ => value
-                        .contains(['b', 'c', 'p', 's'])
-                        .then_some(())
-                        .map_or(Some(false), |()| None),
+                    _ if value.contains(['b', 'c', 'p', 's']) => None,
+                    _ => Some(false),
                 };
             }
             "-empty" if visit.kind == Kind::Directory => {

@@ -29,7 +29,7 @@ impl Shell<'_> {
     /// Follows the program that `command` names.
     pub(super) fn program(&mut self, command: &str, arguments: &[String]) -> Status {
         let name = command.rsplit('/').next().unwrap_or(command);
-        if matches!(name, "agentwatch" | "guard-check") {
+        if name == "agentwatch" {
             self.found
                 .agentwatch
                 .push(arguments.iter().map(|it| it.replace(UNKNOWN, "?")).collect());
