@@ -178,14 +178,14 @@ impl Judge<'_> {
         let standing = match ruling.class {
             Class::Locked => "locked",
             Class::Protected => "protected",
-            Class::Allowed | Class::Outside => "outside the paths that this session may write",
+            Class::Allowed | Class::Outside => "not this session's to write",
         };
         let mut reason =
             format!("agentwatch: `{}` would change {path}", printable(change.by.as_bytes()));
         if **path != change.path {
             reason += &format!(" through {}", Name::from(change.path.as_path()));
         }
-        reason += &format!(", which is {standing} ({}).", ruling.rule);
+        reason += &format!(", which is {standing}. The rule: {}.", ruling.rule);
         let others: Vec<_> = paths.iter().filter(|other| *other != path).collect();
         if !others.is_empty() {
             let named: Vec<_> = others.iter().take(MAX_NAMED).map(ToString::to_string).collect();

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Adapter, Ending, Event, Intent, Payload, Pin, Registration, command, file_argument};
 use crate::record::{Client, ToolKind};
@@ -54,11 +54,17 @@ pub static ADAPTER: Adapter = Adapter {
         comments: true,
         skills: ".gemini/skills",
         root: "$GEMINI_PROJECT_DIR",
-        // A hook that the shell cannot start already stops the call.
-        entry: |command, _| json!({"type": "command", "command": command, "timeout": 30_000}),
+        entry,
         next_step: Some("Gemini CLI runs a project's hooks only in a folder that you trust."),
     },
 };
+
+/// A hook that the shell cannot start counts as a refusal. That is right before a call, but the
+/// client answers a refused turn with another, without end.
+fn entry(command: &str, event: Event) -> Value {
+    let on_failure = if matches!(event, Event::BeforeCall) { "" } else { " || true" };
+    json!({"type": "command", "command": format!("{command}{on_failure}"), "timeout": 30_000})
+}
 
 fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent> {
     if kind == ToolKind::Shell {

@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::gate::client::{Adapter, Event};
@@ -82,15 +83,18 @@ pub fn disables_hooks(text: &str, adapter: &Adapter) -> bool {
 /// Accepts only what the client does, since it would ignore the hook in a file that it cannot read.
 /// For that reason too, a byte order mark is dropped.
 fn parse(text: &str, adapter: &Adapter) -> Result<(CstRootNode, CstObject)> {
+    let text = text.trim_start_matches('\u{feff}');
+    if !adapter.registration.comments && !text.trim().is_empty() {
+        serde_json::from_str::<IgnoredAny>(text)?;
+    }
     let options = ParseOptions {
-        allow_comments: adapter.registration.comments,
         allow_loose_object_property_names: false,
         allow_trailing_commas: false,
         allow_missing_commas: false,
         allow_single_quoted_strings: false,
         ..ParseOptions::default()
     };
-    let root = CstRootNode::parse(text.trim_start_matches('\u{feff}'), &options)?;
+    let root = CstRootNode::parse(text, &options)?;
     let settings = root.object_value_or_create().context("it is not a JSON object")?;
     Ok((root, settings))
 }
