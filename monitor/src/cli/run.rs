@@ -73,10 +73,10 @@ fn watched(
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
-    let fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
+    let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
         .then(|| fence(args, wish, &prepared.rules))
         .flatten();
-    let (signals, mut child) = hold(args, fence.as_ref())?;
+    let (signals, mut child) = hold(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
     let (session, layers) = link.start(Some(Launch {
         pid: child.pid(),
@@ -109,7 +109,7 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
     }
     let rules = Rules::load(instance, &host, wish)?;
     rules.notes.iter().for_each(say);
-    let fence = fence(args, wish, &rules);
+    let mut fence = fence(args, wish, &rules);
     let layers = match (rules.hooked.is_empty(), fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
@@ -120,7 +120,7 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
         "no daemon is running (layers: {layers}): changes are not recorded, no alerts are raised \
          and protected files are not put back. For that, root must {START_DAEMON}"
     ));
-    let (signals, mut child) = hold(args, fence.as_ref())?;
+    let (signals, mut child) = hold(args, fence.as_mut())?;
     attend(&mut child, &signals, || _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None))
 }
 
@@ -132,9 +132,11 @@ fn fence(args: &Args, wish: &Wish, rules: &Rules) -> Option<Fence> {
         .ok()
 }
 
-fn hold(args: &Args, fence: Option<&Fence>) -> Result<(Signals, Child)> {
+fn hold(args: &Args, fence: Option<&mut Fence>) -> Result<(Signals, Child)> {
     let signals = Signals::take_all()?;
-    let child = Child::hold(args.command.split_first().context("no command")?, fence, &signals)?;
+    let child =
+        Child::hold(args.command.split_first().context("no command")?, fence.as_deref(), &signals)?;
+    fence.map(Fence::tend).transpose()?;
     Ok((signals, child))
 }
 

@@ -70,8 +70,11 @@ impl Correlator {
                 Standing::Forbidden
             };
             if happened(write) && matches!(ruling.class, Class::Locked | Class::Protected) {
+                let other =
+                    names(write).find(|name| *name != path && write.op == Op::Rename).cloned();
                 let (path, call) = (path.clone(), write.call.clone());
-                out.actions.push(Action::Guarded { time, path, call, standing });
+                let Write { op, killed, .. } = *write;
+                out.actions.push(Action::Guarded { time, path, op, killed, other, call, standing });
             }
             // Landlock leaves the whole root open, so a failure there had another cause.
             let unfenced = refusal && is_beneath(path.as_bytes(), self.rules.root.as_bytes());

@@ -27,7 +27,7 @@ use self::tree::{ClientState, Lineage, Place, Tree, Work};
 use self::wording::Origin;
 use crate::policy::{Rules, Table};
 use crate::record::{
-    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Name, Outcome,
+    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Name, Op, Outcome,
     ProcessId, Record, Session, SessionId, Write,
 };
 
@@ -59,6 +59,12 @@ pub enum Action {
         time: Timestamp,
         /// The path.
         path: Name,
+        /// The operation.
+        op: Op,
+        /// The kernel killed the process as the operation returned.
+        killed: bool,
+        /// For a rename, its other name.
+        other: Option<Name>,
         /// The call that changed it.
         call: Option<CallId>,
         /// Whether it was allowed to.

@@ -37,7 +37,7 @@ const CACHES: Entries = &[
         "{registry/**,git/**,.package-cache,.package-cache-mutate,.global-cache,.global-cache-*}",
     ),
     (only("CARGO_TARGET_DIR"), "**"),
-    (Place::at("RUSTUP_HOME", ".rustup"), "**"),
+    (only("RUSTUP_HOME"), "**"),
     (Place::at("npm_config_cache", ".npm"), "**"),
     (only("NPM_CONFIG_CACHE"), "**"),
     (only("PNPM_HOME"), "{store,.tools}/**"),
@@ -51,10 +51,12 @@ const CACHES: Entries = &[
         Place::at("GRADLE_USER_HOME", ".gradle"),
         "{caches,daemon,native,wrapper,jdks,workers,notifications,kotlin-profile,.tmp}/**",
     ),
-    (Place::at("CCACHE_DIR", ".ccache"), "**"),
+    (only("CCACHE_DIR"), "**"),
+    // Never made for a fence: these tools behave differently if the directory exists.
+    (HOME, "{.rustup,.ccache,.pnpm-store}"),
     (
         HOME,
-        "{.m2/repository,.m2/wrapper,.ivy2,.yarn/berry,.pnpm-store,.bun/install/cache,.node-gyp,\
+        "{.m2/repository,.m2/wrapper,.ivy2,.yarn/berry,.bun/install/cache,.node-gyp,\
          .nuget/packages,.bundle/cache,.conda/pkgs}/**",
     ),
     (HOME, ".{viminfo,viminf?.tmp,lesshst,lesshs?,python_history,node_repl_history,wget-hsts}"),
@@ -78,11 +80,12 @@ const BOOKKEEPING: Entries = &[
     (
         Place::CLAUDE,
         "{history.jsonl,.last-cleanup,.credentials.json,stats-cache.json,*-cache.json*,\
-         {history.jsonl,.last-cleanup,.credentials.json}.*/**,*.lock/**,settings.json.tmp.*}",
+         {history.jsonl,.last-cleanup,.credentials.json}.*/**,*.lock/**,settings.json.tmp.*,\
+         dev-mods,seed-admin,ssh}",
     ),
     (Place::at("XDG_CACHE_HOME", ".cache"), "{claude,claude-cli-nodejs,dconf}/**"),
     (Place::STATE, "claude/**"),
-    (Place::CONFIG, "git/ignore"),
+    (Place::CONFIG, "{git/ignore,anthropic/**}"),
     (RUNTIME, "{cc-socks,dconf}/**"),
     (Place::CODEX, "**"),
     (

@@ -18,6 +18,7 @@ mod file;
 mod git;
 mod glob;
 mod grant;
+mod guarded;
 mod host;
 mod judge;
 mod load;

@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Context as _;
-use jiff::Timestamp;
 
 use super::Setup;
-use super::node::Node;
+use super::node::{Kind, Node};
 use super::notify::Watcher;
-use super::tree::{ASIDE_PREFIX, Tree};
-use crate::instance::Instance;
-use crate::policy::{Class, Effect, Rules, Ruling};
+use super::tree::{Tree, is_aside};
+use crate::policy::Rules;
 
 /// The largest file that is kept.
 pub const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -43,70 +41,47 @@ pub fn beneath<'a, T>(
         .take_while(move |(path, _)| path.starts_with(top))
 }
 
-/// Which paths a responder looks after.
-#[derive(Clone)]
-pub struct Scope {
-    rules: Arc<Rules>,
-    instance: Instance,
-    executable: Option<PathBuf>,
-}
-
-impl Scope {
-    /// Whether the path is guarded, or is a directory above something that is.
-    pub fn covers(&self, path: &Path) -> bool {
-        matches!(self.ruling(path).class, Class::Locked | Class::Protected) && !self.is_own(path)
-    }
-
-    /// Whether the path is the daemon's own state, which changes all the time.
-    pub fn is_own(&self, path: &Path) -> bool {
-        let within = |dir: PathBuf| path.parent().is_some_and(|parent| parent.starts_with(dir));
-        let aside = |name: &str| name.starts_with(ASIDE_PREFIX);
-        (within(self.instance.state_dir()) || within(self.instance.run_dir()))
-            && path != self.instance.host_policy()
-            && !path.starts_with(&self.rules.root)
-            || path.file_name().and_then(|name| name.to_str()).is_some_and(aside)
-    }
-
-    fn ruling(&self, path: &Path) -> Ruling {
-        let bytes = path.as_os_str().as_encoded_bytes();
-        self.rules.judge(bytes, Effect::Entry, false, &[], Timestamp::MAX)
-    }
-}
-
 pub struct Baseline {
     pub entries: Entries,
-    pub scope: Scope,
+    pub rules: Arc<Rules>,
     pub tree: Tree,
     pub watcher: Watcher,
     /// Keep every guarded file, and not only the clients' settings.
     keep_all: bool,
+    /// This program, which is locked and too large to copy.
+    executable: Option<PathBuf>,
 }
 
 impl Baseline {
     /// Reads the guarded files and starts to watch them.
     pub fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
-        let scope = Scope {
-            rules: setup.rules.clone(),
-            instance: setup.instance.clone(),
-            executable: std::env::current_exe().ok(),
-        };
-        let filter = scope.clone();
-        let watcher = Watcher::new(Box::new(move |path| filter.covers(path)), wake)
+        let rules = setup.rules.clone();
+        let watcher = Watcher::new(Box::new(move |path| rules.is_guarded(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
         let tree = Tree::new(setup.view, setup.owner.clone())
             .context("cannot open the session's root directory")?;
-        let entries = Entries::new();
-        let mut baseline = Self { entries, scope, tree, watcher, keep_all: setup.restore };
+        let mut baseline = Self {
+            entries: Entries::new(),
+            rules: setup.rules.clone(),
+            tree,
+            watcher,
+            keep_all: setup.restore,
+            executable: std::env::current_exe().ok(),
+        };
 
-        let guarded = setup.owner.with_rights(|| setup.rules.guarded_files())??;
-        let root: &Path = &setup.rules.root;
-        let mut tops = BTreeSet::from([root]);
-        for path in guarded.iter().filter(|path| !baseline.scope.is_own(path)) {
-            // Outside the root only the parent: the likes of /tmp are too busy to watch.
-            let above = path.ancestors().skip(1).take_while(|dir| dir.starts_with(root));
-            tops.extend(above.chain(path.parent().filter(|_| !path.is_dir())).chain([&**path]));
+        let mut guarded = setup.owner.with_rights(|| setup.rules.guarded_files())??;
+        guarded.extend(setup.rules.guard_starts());
+        guarded.retain(|path| baseline.executable.as_deref() != Some(path));
+        let (root, state): (&Path, _) = (&setup.rules.root, setup.instance.state_dir());
+        let mut tops = BTreeMap::from([(root, true)]);
+        for path in &guarded {
+            for (height, at) in path.ancestors().enumerate() {
+                // Higher up, directories are known but not watched: the likes of /tmp are too busy.
+                let near = height <= 1 && at != state || at.starts_with(root);
+                *tops.entry(at).or_default() |= near;
+            }
         }
-        baseline.entries = baseline.scan(tops.into_iter().map(|top| (top, true)));
+        baseline.entries = baseline.scan(tops);
         Ok(baseline)
     }
 
@@ -117,7 +92,10 @@ impl Baseline {
         for (top, deep) in tops {
             *pending.entry(top.into()).or_default() |= deep;
             if deep {
-                pending.extend(beneath(&self.entries, top).map(|(path, _)| (path.clone(), true)));
+                for (path, entry) in beneath(&self.entries, top) {
+                    *pending.entry(path.clone()).or_default() |=
+                        entry.complete || !entry.node.is_dir();
+                }
             }
         }
         let weight = |entry: &Entry| entry.node.weight();
@@ -131,7 +109,7 @@ impl Baseline {
             let limit = self.limit(&path).min(MAX_TOTAL_BYTES.saturating_sub(bytes));
             let entry = match self.tree.read(&path, limit) {
                 Ok(None) => continue,
-                Ok(Some(node)) if node.is_dir() && (deep || known.is_none()) => {
+                Ok(Some(node)) if node.is_dir() && deep => {
                     let children = self.children(&path).ok();
                     let room = MAX_PATHS.saturating_sub(paths + pending.len());
                     let children = children.filter(|children| children.len() <= room);
@@ -140,7 +118,10 @@ impl Baseline {
                     Entry { node, complete }
                 }
                 Ok(Some(node)) => {
-                    if node.links > 1 && !node.is_dir() && limit > 0 {
+                    let parent =
+                        path.parent().and_then(|dir| found.get(dir).or(self.entries.get(dir)));
+                    let heard = node.links == 1 && parent.is_some_and(|dir| dir.complete);
+                    if !heard && matches!(node.kind, Kind::File(_)) {
                         let _ = self.watch(&path, false);
                     }
                     Entry { complete: node.is_dir() && known.is_some_and(|it| it.complete), node }
@@ -177,10 +158,15 @@ impl Baseline {
         };
     }
 
+    /// Whether `path` belongs in the baseline.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.rules.is_guarded(path) && !path.file_name().is_some_and(is_aside)
+    }
+
     /// Whether `path`, which has no entry, would have one if it had existed.
     pub fn knows_absent(&self, path: &Path) -> bool {
         for step in path.ancestors() {
-            if !self.scope.covers(step) {
+            if !self.covers(step) {
                 return false;
             }
             if let Some(above) = step.parent().and_then(|parent| self.entries.get(parent)) {
@@ -194,7 +180,7 @@ impl Baseline {
     fn children(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         self.watch(dir, true)?;
         let mut children = self.tree.list(dir)?;
-        children.retain(|child| self.scope.covers(child));
+        children.retain(|child| self.covers(child));
         Ok(children)
     }
 
@@ -203,7 +189,7 @@ impl Baseline {
     }
 
     fn limit(&self, path: &Path) -> u64 {
-        let wanted = self.keep_all || self.scope.ruling(path).client_settings;
-        if wanted && self.scope.executable.as_deref() != Some(path) { MAX_FILE_BYTES } else { 0 }
+        let wanted = self.keep_all || self.rules.is_client_settings(path);
+        if wanted && self.executable.as_deref() != Some(path) { MAX_FILE_BYTES } else { 0 }
     }
 }

@@ -17,12 +17,15 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::node::proc_path;
-use super::tree::ASIDE_PREFIX;
+use super::tree::is_aside;
 
 /// A build that writes beside a guarded file is heard in batches this far apart.
 const NOISE_PAUSE: Duration = Duration::from_millis(2);
 /// More than the kernel queues by default, so one turn hears all that was queued when it began.
 const MAX_EVENTS_PER_TURN: usize = 20_000;
+
+/// The events by which a name loses its inode.
+const LEFT: ReadFlags = ReadFlags::MOVED_FROM.union(ReadFlags::MOVE_SELF).union(ReadFlags::DELETE);
 
 /// What happened at one path.
 #[derive(Clone, Copy, Debug, Default)]
@@ -86,12 +89,12 @@ impl Watcher {
         Ok(Self { hub, id })
     }
 
-    /// Watches a directory's entries, or a file that can be written by another name.
+    /// Watches a directory's entries, or a file whose changes no watched directory would tell.
     pub fn watch(&self, path: &Path, handle: &File, is_dir: bool) -> io::Result<()> {
         let mut flags = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::EXCL_UNLINK;
         if is_dir {
             flags |= WatchFlags::CLOSE_WRITE | WatchFlags::CREATE | WatchFlags::DELETE;
-            flags |= WatchFlags::MOVE;
+            flags |= WatchFlags::MOVE | WatchFlags::MOVE_SELF;
         }
         // Under the lock, so that no event comes for a descriptor that is not yet known.
         let mut state = self.hub.lock();
@@ -176,16 +179,14 @@ impl Hub {
                 }
             }
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
-            if flags.contains(ReadFlags::IGNORED)
-                || name.is_some_and(|name| name.as_bytes().starts_with(ASIDE_PREFIX.as_bytes()))
-            {
+            if flags.contains(ReadFlags::IGNORED) || name.is_some_and(is_aside) {
                 continue;
             }
             for (id, mut path) in state.watches.get(&event.wd()).cloned().unwrap_or_default() {
                 path.extend(name);
                 let heard = state.listeners.get_mut(&id).is_some_and(|it| it.hear(&path, flags));
                 // A watch follows its inode, and would go on reporting under the old path.
-                if heard && flags.intersects(ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
+                if heard && flags.intersects(LEFT) {
                     self.unwatch_beneath(state, id, &path);
                 }
                 wanted |= heard;
@@ -226,8 +227,7 @@ impl Listener {
         let touch = self.changes.paths.entry(path.into()).or_default();
         touch.closed = flags.contains(ReadFlags::CLOSE_WRITE);
         touch.steps += u32::from(touch.closed || arrived_or_removed || new_directory);
-        touch.deep |=
-            arrived_or_removed || flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_FROM);
+        touch.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | LEFT);
         true
     }
 }

@@ -107,3 +107,37 @@ fn ids(cgroup: &Path, file: &str) -> HashSet<u32> {
     }
     ids
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead as _, BufReader};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn only_the_offender_and_its_children_in_the_cgroup_are_killed() {
+        let script = "for i in 1 2 3; do cat <&3 >/dev/null & echo $!; done 3<&0; wait";
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = command.spawn().unwrap();
+        let _until_the_test_ends = shell.stdin.take();
+        let id = |pid| ProcessId { pid, start: stat(pid).unwrap().starttime };
+        let mut lines = BufReader::new(shell.stdout.take().unwrap()).lines();
+        let [child, client, moved_out] =
+            [(); 3].map(|()| id(lines.next().unwrap().unwrap().parse().unwrap()));
+        let offender = id(shell.id());
+        let cgroup = tempfile::tempdir().unwrap();
+        let inside = format!("{}\n{}\n{}\n", offender.pid, child.pid, client.pid);
+        fs::write(cgroup.path().join("cgroup.procs"), inside).unwrap();
+        let clients = HashSet::from([client]);
+
+        let namesake = ProcessId { start: offender.start - 1, ..offender };
+        assert_eq!(stop(cgroup.path(), &[namesake, moved_out, client], &clients), 0);
+        assert_eq!(stop(cgroup.path(), &[offender], &clients), 2);
+        assert_eq!(shell.wait().unwrap().code(), None);
+        for spared in [client, moved_out] {
+            assert!(stat(spared.pid).is_some_and(|stat| stat.state != 'Z'));
+        }
+    }
+}

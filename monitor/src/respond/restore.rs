@@ -31,9 +31,6 @@ impl<'a> Restore<'a> {
         let Baseline { entries, tree, .. } = self.baseline;
         let now = tree.read(path, 0)?;
         let Some(wanted) = entries.get(path).map(|entry| &entry.node) else {
-            if beneath(entries, path).next().is_some() {
-                return self.rebuild(path);
-            }
             return now.map_or(Ok(()), |node| self.remove_new(path, &node, time));
         };
         if wanted.is_dir() {
@@ -64,7 +61,7 @@ impl<'a> Restore<'a> {
     fn remove_new(&mut self, path: &Path, node: &Node, time: Timestamp) -> io::Result<()> {
         let born = node.born.and_then(|born| Timestamp::try_from(born + BIRTH_SLACK).ok());
         let just_born = born.is_some_and(|born| born >= time);
-        if self.baseline.knows_absent(path) || just_born && !self.baseline.scope.is_own(path) {
+        if self.baseline.knows_absent(path) || just_born && self.baseline.covers(path) {
             self.set_aside(path)
         } else {
             Err(io::Error::other("it is not known what was there before"))
@@ -91,9 +88,9 @@ impl<'a> Restore<'a> {
     }
 
     fn remove_strangers(&mut self, dir: &Path) -> io::Result<()> {
-        let Baseline { entries, tree, scope, .. } = self.baseline;
+        let Baseline { entries, tree, .. } = self.baseline;
         for path in tree.list(dir)? {
-            if !entries.contains_key(&path) && scope.covers(&path) {
+            if !entries.contains_key(&path) && self.baseline.covers(&path) {
                 self.set_aside(&path)?;
             }
         }

@@ -15,7 +15,7 @@ use super::node::{self, Attributes, Node, proc_path};
 use crate::owner::Owner;
 
 /// How the names begin that a file has for a moment, on its way into or out of its place.
-pub const ASIDE_PREFIX: &str = ".agentwatch-aside-";
+const ASIDE_PREFIX: &str = ".agentwatch-aside-";
 
 /// The most names that are read from one directory.
 const MAX_NAMES: usize = 100_000;
@@ -137,6 +137,11 @@ impl Tree {
 /// A link above a path counts: paths here are canonical, so what lies behind it has another name.
 fn is_absent(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+/// Whether `name` is one that a restore uses.
+pub fn is_aside(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(ASIDE_PREFIX.as_bytes())
 }
 
 fn aside_name() -> OsString {

@@ -35,7 +35,7 @@ impl Child {
         signals: &Signals,
     ) -> Result<Self> {
         let mut command = Command::new(program);
-        command.args(arguments).envs(fence.map(Fence::environment).unwrap_or_default());
+        command.args(arguments);
         let restore = signals.restorer();
         let restore = move || {
             restore();

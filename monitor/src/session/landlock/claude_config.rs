@@ -7,7 +7,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write as _};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter};
 use std::mem::MaybeUninit;
 use std::os::unix::fs::{MetadataExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
@@ -19,25 +19,28 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::placeholders::Placeholders;
 use super::sandboxes::starts;
+use crate::session::summary::say;
 
 pub const NAME: &str = ".claude.json";
 
 /// Closing an inotify instance takes milliseconds, which a short command should not pay.
 const WATCH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-/// Looks after the file until it is dropped.
+/// Looks after the file from `start` until it is dropped.
 pub struct Keeper {
-    stop: Option<PipeWriter>,
-    thread: Option<JoinHandle<()>>,
+    config: Config,
+    running: Option<(PipeWriter, JoinHandle<()>)>,
 }
 
+#[derive(Clone)]
 struct Config {
     path: PathBuf,
     anchor: PathBuf,
 }
 
 impl Keeper {
-    pub fn start(path: &Path, placeholders: &mut Placeholders) -> io::Result<Self> {
+    /// Makes sure that `path` exists, with the inode that other sessions use.
+    pub fn new(path: &Path, placeholders: &mut Placeholders) -> io::Result<Self> {
         let config = Config { path: path.into(), anchor: path.with_added_extension("agentwatch") };
         placeholders.file(path, b"{}\n")?;
         placeholders.link(&config.anchor);
@@ -45,22 +48,27 @@ impl Keeper {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => config.reclaim()?,
             result => result?,
         }
-        let (stopped, stop) = io::pipe()?;
+        Ok(Self { config, running: None })
+    }
+
+    pub fn start(&mut self) -> io::Result<()> {
+        let ((stopped, stop), config) = (io::pipe()?, self.config.clone());
         let thread = thread::Builder::new().spawn(move || {
-            block_signals();
             if let Err(error) = config.keep(&stopped) {
-                eprintln!("agentwatch: Claude Code may be unable to save ~/{NAME}: {error}");
+                say(format_args!("Claude Code may be unable to save ~/{NAME}: {error}"));
             }
         })?;
-        Ok(Self { stop: Some(stop), thread: Some(thread) })
+        self.running = Some((stop, thread));
+        Ok(())
     }
 }
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        // A byte, since a forked child may still hold the pipe open.
-        let _ = self.stop.take().map(|mut stop| stop.write_all(b"."));
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
     }
 }
 
@@ -111,16 +119,6 @@ impl Config {
         } else {
             fs::rename(&spare, &self.path)
         }
-    }
-}
-
-/// Leaves signals to the thread that passes them on to the command.
-fn block_signals() {
-    let mut all = MaybeUninit::uninit();
-    // SAFETY: `sigfillset` initialises the set before it is read, and the old mask is not asked for.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
     }
 }
 

@@ -16,7 +16,8 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
-use crate::policy::{Places, Rules};
+use crate::policy::{Places, Rules, Writable};
+use crate::record::Client;
 use claude_config::Keeper;
 use placeholders::Placeholders;
 
@@ -29,7 +30,7 @@ pub struct Fence {
     ruleset: OwnedFd,
     notes: Vec<String>,
     // Dropped in this order: the keeper uses what the placeholders remove.
-    _keeper: Option<Keeper>,
+    keeper: Option<Keeper>,
     _placeholders: Placeholders,
 }
 
@@ -46,13 +47,13 @@ impl Fence {
         let mut ruleset = ruleset.create()?;
 
         let home = places.home.as_deref();
-        let writable = rules.writable();
+        let writable = writable(rules, places, command);
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(&rules.root, home, command);
         let config = home.map(|home| home.join(claude_config::NAME));
         let config = config.filter(|config| writable.iter().any(|it| *it.path == **config));
         let keeper = config.and_then(|config| {
-            Keeper::start(&config, &mut placeholders)
+            Keeper::new(&config, &mut placeholders)
                 .inspect_err(|error| notes.extend(claude_config::warning(command, error)))
                 .ok()
         });
@@ -74,7 +75,7 @@ impl Fence {
         }
         placeholders.seal();
         let ruleset = Option::<OwnedFd>::from(ruleset).with_context(why_missing)?;
-        Ok(Self { ruleset, notes, _keeper: keeper, _placeholders: placeholders })
+        Ok(Self { ruleset, notes, keeper, _placeholders: placeholders })
     }
 
     /// The ruleset. The child sets `no_new_privs` and passes it to `landlock_restrict_self`.
@@ -82,15 +83,39 @@ impl Fence {
         self.ruleset.as_fd()
     }
 
-    /// Variables to add to the command's environment.
-    pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        Vec::new()
+    /// Starts the thread that keeps `~/.claude.json` writable. Call it after the last fork, with
+    /// signals blocked.
+    pub fn tend(&mut self) -> io::Result<()> {
+        self.keeper.as_mut().map_or(Ok(()), Keeper::start)
     }
 
     /// What the user must be told before the command starts, a line each.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+}
+
+/// What the policy allows, and the whole directory of a client that makes locks and temporary
+/// files at its top. The sensor still holds changes there to the policy.
+fn writable(rules: &Rules, places: &Places, command: &[OsString]) -> Vec<Writable> {
+    let mut all = rules.writable();
+    // Gemini CLI cannot start without, so it gets its directory even behind an unknown wrapper.
+    let claude = sandboxes::starts(command, "claude").then_some(Client::Claude);
+    for dir in
+        [Some(Client::Gemini), claude].into_iter().flatten().filter_map(|it| places.client_dir(it))
+    {
+        let dir = fs::canonicalize(&dir).unwrap_or(dir);
+        let holds_home = places.home.as_ref().is_some_and(|home| home.starts_with(&dir));
+        if !holds_home && all.iter().any(|it| it.path.starts_with(&dir)) {
+            all.push(Writable { path: dir.into(), create: true });
+        }
+    }
+    // What lies in an open directory needs no rule and no placeholder.
+    all.sort_by(|a, b| Path::cmp(&a.path, &b.path).then(b.create.cmp(&a.create)));
+    all.dedup_by(|it, above| {
+        it.path.starts_with(&above.path) && (above.create || above.path.is_dir())
+    });
+    all
 }
 
 /// Policy's paths are canonical. A link in one was put there since, and would open its target.

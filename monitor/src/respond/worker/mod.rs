@@ -1,5 +1,7 @@
 //! The responder's thread: decides whose each change to a guarded file was, and acts on that.
 
+mod offence;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -8,16 +10,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::baseline::{Baseline, Entries, MAX_FILE_BYTES, beneath};
+use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
 use super::hooks::Hooks;
-use super::node::Kind;
 use super::notify::Touch;
 use super::quarantine::Quarantine;
-use super::restore::Restore;
 use super::saved::Saved;
 use super::{Report, Setup, processes};
 use crate::correlate::{Action, Standing};
 use crate::record::{Body, CallId, Name, ProcessId, Record, Response, ResponseKind};
+use offence::Offence;
 
 /// The baseline goes to disk after this much quiet, which a short command never reaches.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
@@ -30,18 +31,6 @@ pub enum Message {
     Changed,
     Settle(Box<dyn FnOnce() + Send>),
     Quit,
-}
-
-/// The session's forbidden changes to one path that are not dealt with yet.
-struct Offence {
-    /// When the first was made.
-    time: Timestamp,
-    call: Option<CallId>,
-    count: u32,
-    /// The other names of those that were renames.
-    other: Vec<PathBuf>,
-    doubtful: bool,
-    postponed: u32,
 }
 
 pub struct Worker {
@@ -61,6 +50,8 @@ pub struct Worker {
     gap: bool,
     /// Another round is needed.
     due: bool,
+    /// After a restart, reports would go nowhere until the session has been taken over.
+    early: bool,
     waiting: Vec<Box<dyn FnOnce() + Send>>,
     quit: bool,
 }
@@ -88,6 +79,7 @@ impl Worker {
             offences: BTreeMap::new(),
             saving: BTreeMap::new(),
             due: gap,
+            early: gap,
             waiting: Vec::new(),
             quit: false,
             setup,
@@ -101,14 +93,14 @@ impl Worker {
 
     pub fn run(mut self) {
         while !self.quit {
-            if !self.due {
+            if !self.due || self.early {
                 self.sleep();
             }
             self.receive();
             let waiting = mem::take(&mut self.waiting);
             // Those who wait are owed the offences known now, not an end to all changes.
             for _ in 0..=MAX_POSTPONEMENTS {
-                if mem::take(&mut self.due) && !self.quit {
+                if !self.early && !self.quit && mem::take(&mut self.due) {
                     self.round();
                 }
             }
@@ -147,6 +139,7 @@ impl Worker {
     }
 
     fn handle(&mut self, message: Message) {
+        self.early &= matches!(message, Message::Changed);
         match message {
             Message::Changed => self.due = true,
             Message::Settle(done) => self.waiting.push(done),
@@ -154,7 +147,7 @@ impl Worker {
             Message::Act(Action::MarkClient(client)) => drop(self.clients.insert(client)),
             Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
-            Message::Act(Action::Guarded { time, path, call, standing }) => {
+            Message::Act(Action::Guarded { time, path, op, killed, other, call, standing }) => {
                 self.due = true;
                 let path = path.to_path_buf();
                 if standing == Standing::ClientSaved && Hooks::can_be_in(&path) {
@@ -164,12 +157,11 @@ impl Worker {
                 if self.setup.restore
                     && matches!(standing, Standing::Forbidden | Standing::Doubtful)
                 {
-                    let (count, other, doubtful, postponed) = Default::default();
-                    let first = Offence { time, call, count, other, doubtful, postponed };
-                    let offence = self.offences.entry(path).or_insert(first);
-                    offence.count += 1;
+                    let offence =
+                        self.offences.entry(path).or_insert_with(|| Offence::new(time, call));
+                    offence.add(op, killed, other);
                     offence.doubtful |= standing == Standing::Doubtful;
-                } else if self.baseline.scope.covers(&path) {
+                } else if self.baseline.covers(&path) {
                     self.touched.entry(path).or_default().deep = true;
                 }
             }
@@ -197,8 +189,8 @@ impl Worker {
             *sum = Touch { steps: sum.steps + touch.steps, deep: sum.deep || touch.deep, ..touch };
         }
         if changes.overflowed || self.gap {
-            for path in self.baseline.entries.keys() {
-                self.touched.entry(path.clone()).or_default().deep = true;
+            for (path, entry) in &self.baseline.entries {
+                self.touched.entry(path.clone()).or_default().deep |= entry.complete;
             }
         }
         let gap = mem::take(&mut self.gap);
@@ -252,102 +244,6 @@ impl Worker {
     fn later_steps(&self, top: &Path) -> u32 {
         let sum = |paths: &_| beneath(paths, top).map(|(_, touch): (_, &Touch)| touch.steps).sum();
         self.baseline.watcher.with_changes(|later| sum(&later.paths))
-    }
-
-    fn answer_offences(&mut self, lost: bool) {
-        if self.offences.is_empty() {
-            return;
-        }
-        let inside = processes::members(&self.setup.cgroup);
-        let others_write =
-            processes::open_for_writing(|pid| !inside.contains(&pid) && pid != std::process::id());
-        let offences = mem::take(&mut self.offences);
-        let overlapped: Vec<_> = (self.touched.iter())
-            .filter(|(path, touch)| touch.steps > offences.get(*path).map_or(0, |it| it.count))
-            .map(|(path, _)| path.clone())
-            .chain(others_write)
-            .collect();
-        for (path, mut offence) in offences {
-            let above_waits = path.ancestors().any(|above| self.offences.contains_key(above));
-            let restless = offence.postponed < MAX_POSTPONEMENTS && self.later_steps(&path) > 0;
-            if !lost && (above_waits || restless) {
-                offence.postponed += 1;
-                self.offences.insert(path, offence);
-                self.due = true;
-                continue;
-            }
-            let doubt = if offence.doubtful {
-                Some("it is not certain that this is the file that was changed")
-            } else if lost {
-                Some("records were lost")
-            } else if overlapped.iter().any(|other| other.starts_with(&path)) {
-                Some("another writer was at it too")
-            } else {
-                None
-            };
-            match doubt {
-                Some(why) => self.conflict(&path, offence.call, why),
-                None => self.restore(&path, offence),
-            }
-            self.forget_steps(&path);
-        }
-    }
-
-    /// The steps so far are the offender's or the restore's own. The next round takes in the result.
-    fn forget_steps(&mut self, top: &Path) {
-        let forget = |paths: &mut BTreeMap<PathBuf, Touch>| {
-            for (_, touch) in paths.iter_mut().filter(|(path, _)| path.starts_with(top)) {
-                (touch.steps, touch.closed) = (0, false);
-            }
-        };
-        forget(&mut self.touched);
-        self.baseline.watcher.with_changes(|later| forget(&mut later.paths));
-        if self.baseline.scope.covers(top) {
-            self.touched.entry(top.into()).or_default().deep = true;
-        }
-        self.due = true;
-    }
-
-    fn restore(&mut self, path: &Path, offence: Offence) {
-        let mut restore = Restore::new(&self.baseline);
-        let result = restore.undo(path, offence.time, &offence.other);
-        let Restore { displaced, changed, .. } = restore;
-        let mut told = false;
-        for (from, aside) in displaced {
-            let what =
-                if self.baseline.entries.contains_key(&from) { "put back" } else { "took away" };
-            let name = Name::from(&*from);
-            let (kept, note) = match self.quarantine.take(&self.baseline.tree, &from, &aside) {
-                Ok(kept) => (Name::from(kept), String::new()),
-                Err(error) => (aside.into(), format!(", outside the quarantine: {error}")),
-            };
-            let message = format!("{what} {name}; the session's version is in {kept}{note}");
-            let call = offence.call.clone();
-            self.report(ResponseKind::Restored, call, Some(&from), Some(kept), message);
-            told |= from == path;
-        }
-        match result {
-            Err(error) => {
-                self.conflict(path, offence.call, &format!("it cannot be put back: {error}"))
-            }
-            Ok(()) if changed && !told => {
-                let message = format!("put back {}", Name::from(path));
-                self.report(ResponseKind::Restored, offence.call, Some(path), None, message);
-            }
-            Ok(()) => {}
-        }
-    }
-
-    /// Leaves `path` as it is. It will become the baseline, so the old version goes to quarantine.
-    fn conflict(&mut self, path: &Path, call: Option<CallId>, why: &str) {
-        let mut message = format!("left {} as it is, because {why}; check it", Name::from(path));
-        let entries: &Entries = &self.baseline.entries;
-        let old = entries.get(path).filter(|entry| matches!(entry.node.kind, Kind::File(_)));
-        let kept = old.and_then(|old| self.quarantine.keep(path, &old.node).ok()).map(Name::from);
-        if let Some(kept) = &kept {
-            message += &format!(" against its last known version in {kept}");
-        }
-        self.report(ResponseKind::Conflict, call, Some(path), kept, message);
     }
 
     /// Compares the hook entries of each settings file that the client has finished saving.

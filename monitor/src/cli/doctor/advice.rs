@@ -1,0 +1,95 @@
+//! How to turn a security module on, on this distribution.
+
+use std::fs;
+
+/// What decides the advice.
+pub struct Machine {
+    /// `ID` and the words of `ID_LIKE`, from os-release.
+    family: Vec<String>,
+    wsl: bool,
+    /// The active security modules, where securityfs shows them.
+    active: Option<String>,
+}
+
+impl Machine {
+    pub fn this() -> Self {
+        let read = |path| fs::read_to_string(path).ok();
+        let release = read("/etc/os-release").or_else(|| read("/usr/lib/os-release"));
+        let kernel = read("/proc/sys/kernel/osrelease").unwrap_or_default();
+        Self::new(&release.unwrap_or_default(), &kernel, read("/sys/kernel/security/lsm"))
+    }
+
+    fn new(os_release: &str, kernel: &str, active: Option<String>) -> Self {
+        let values = os_release
+            .lines()
+            .filter_map(|line| line.strip_prefix("ID=").or_else(|| line.strip_prefix("ID_LIKE=")));
+        let words = values.flat_map(|value| value.trim_matches(['"', '\'']).split_whitespace());
+        Self {
+            family: words.map(String::from).collect(),
+            wsl: kernel.to_lowercase().contains("microsoft"),
+            active: active.map(|list| list.trim().to_owned()).filter(|list| !list.is_empty()),
+        }
+    }
+
+    /// What to do to get `module`, which a canary has shown not to work.
+    pub fn how_to_enable(&self, module: &str) -> String {
+        let option = if module == "bpf" { "CONFIG_BPF_LSM" } else { "CONFIG_SECURITY_LANDLOCK" };
+        let (list, check) = match &self.active {
+            Some(active) if active.split(',').any(|name| name == module) => {
+                return format!(
+                    "`{module}` is an active security module, yet cannot be used here: a container, \
+                     a seccomp filter or the kernel's own policy forbids it. Run agents on the host, \
+                     or in a virtual machine with a stock kernel."
+                );
+            }
+            Some(active) => (format!("lsm={active},{module}"), ""),
+            None => (
+                format!("lsm=LIST,{module}"),
+                " LIST is what /sys/kernel/security/lsm shows once securityfs is mounted.",
+            ),
+        };
+        let is = |names: &[&str]| self.family.iter().any(|id| names.contains(&id.as_str()));
+        let how = if self.wsl {
+            format!(
+                "Put `kernelCommandLine = {list}` under `[wsl2]` in %UserProfile%\\.wslconfig, and \
+                 run `wsl --shutdown`."
+            )
+        } else if is(&["debian", "ubuntu"]) {
+            format!(
+                "Add `{list}` to GRUB_CMDLINE_LINUX in /etc/default/grub, run `sudo update-grub`, \
+                 and reboot."
+            )
+        } else if is(&["fedora", "rhel", "centos", "amzn"]) {
+            format!("Run `sudo grubby --update-kernel=ALL --args={list}`, and reboot.")
+        } else {
+            format!("Add `{list}` to the kernel's command line in your boot loader, and reboot.")
+        };
+        format!("{how}{check} The kernel must be built with {option}=y.")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_advice_fits_the_machine() {
+        let cases = [
+            (
+                "ID=pop\nID_LIKE=\"ubuntu debian\"",
+                "6.8.0",
+                Some("yama\n"),
+                "`lsm=yama,bpf` to GRUB",
+            ),
+            ("ID=\"rocky\"\nID_LIKE=\"rhel fedora\"", "6.12.0", Some("selinux"), "grubby"),
+            ("ID=ubuntu", "6.6.87.2-microsoft-standard-WSL2", None, ".wslconfig"),
+            ("ID=debian", "6.1.0", Some("landlock,bpf"), "yet cannot be used"),
+            ("", "6.1.0", None, "boot loader"),
+        ];
+        for (release, kernel, active, words) in cases {
+            let advice =
+                Machine::new(release, kernel, active.map(String::from)).how_to_enable("bpf");
+            assert!(advice.contains(words), "{advice}");
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The scratch project in which `doctor` tries things, and the daemon that watches it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::Write as _;
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, process, thread};
+
+use anyhow::{Context as _, bail};
+use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::canary::{self, Change};
+use crate::instance::{HOME_VARIABLE, Instance};
+use crate::policy::{Class, Effect, Host, Places, Rules, Wish};
+use crate::server::connection::Connection;
+
+const DAEMON_PATIENCE: Duration = Duration::from_secs(120);
+
+/// A directory that holds `root`, `outside` and `home`. It goes on drop.
+pub struct Lab {
+    pub dir: PathBuf,
+    /// False if the policy allows writes to every place where the lab could be made.
+    pub has_outside: bool,
+    /// A daemon is there to record its sessions.
+    pub is_watched: bool,
+    instance: Instance,
+    daemon: Option<Child>,
+}
+
+impl Lab {
+    pub fn build(instance: &Instance, host: &Host) -> anyhow::Result<Self> {
+        let variables = ["HOME", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os);
+        let others = ["/var/lib".into(), ".".into(), env::temp_dir()];
+        let mut second_best = None;
+        for parent in variables.map(PathBuf::from).chain(others) {
+            let Ok(mut lab) = Self::make_in(&parent, instance) else { continue };
+            lab.has_outside = lab.is_outside(host)?;
+            if lab.has_outside {
+                return Ok(lab);
+            }
+            second_best.get_or_insert(lab);
+        }
+        second_best.context("cannot make a scratch directory: set HOME to one that you can write")
+    }
+
+    fn make_in(parent: &Path, instance: &Instance) -> anyhow::Result<Self> {
+        let name = format!(".agentwatch-doctor-{}-{}", process::id(), Timestamp::now().as_second());
+        let dir = fs::canonicalize(parent)?.join(name);
+        DirBuilder::new().mode(0o700).create(&dir)?;
+        let lab = Self {
+            dir,
+            has_outside: false,
+            is_watched: false,
+            instance: instance.clone(),
+            daemon: None,
+        };
+        for (zone, change) in canary::attempts() {
+            Change::prepare(&zone.dir(&lab.dir, change))?;
+        }
+        fs::create_dir(lab.dir.join("home"))?;
+        fs::write(lab.root().join("agentwatch.toml"), "[harness]\nprotect = [\"protected/**\"]\n")?;
+        Ok(lab)
+    }
+
+    fn is_outside(&self, host: &Host) -> anyhow::Result<bool> {
+        let places = Places { home: Some(self.dir.join("home").into()), ..Places::default() };
+        let wish = Wish { root: self.root().into(), places, ..Wish::default() };
+        let rules = Rules::load(&self.instance, host, &wish)?;
+        let path = self.dir.join("outside/file").into_os_string().into_encoded_bytes();
+        let ruling = rules.judge(&path, Effect::Content, false, &[], Timestamp::now());
+        Ok(ruling.class == Class::Outside)
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.dir.join("root")
+    }
+
+    /// Starts a daemon with an instance of its own, as `run` would for root, but leaving no records.
+    pub fn start_daemon(&mut self) -> anyhow::Result<()> {
+        // In a temp directory, since the path of a socket must be short.
+        let state = env::temp_dir().join(self.dir.file_name().unwrap_or_default());
+        let state = state.with_added_extension("state");
+        DirBuilder::new().mode(0o700).create(&state)?;
+        self.instance = Instance::at(state);
+        let log = self.dir.join("daemon.log");
+        let mut command = self.agentwatch()?;
+        command.arg("daemon").stdout(Stdio::null()).stderr(File::create(&log)?);
+        let daemon = self.daemon.insert(command.spawn()?);
+        let deadline = Instant::now() + DAEMON_PATIENCE;
+        while Connection::open(&self.instance)?.is_none() {
+            if daemon.try_wait()?.is_some() || Instant::now() > deadline {
+                bail!("{}", last_line(&fs::read(log)?));
+            }
+            thread::sleep(Duration::from_millis(5));
+        }
+        Ok(())
+    }
+
+    /// This program, in the lab's root, with nothing of the user's environment.
+    pub fn agentwatch(&self) -> anyhow::Result<Command> {
+        let mut command = Command::new(env::current_exe()?);
+        command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
+        command.env("HOME", self.dir.join("home"));
+        command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        command.envs(self.instance.home().map(|home| (HOME_VARIABLE, home)));
+        Ok(command)
+    }
+
+    /// Whether the gate refuses a call that would write a protected file.
+    pub fn gate_refuses(&self) -> anyhow::Result<bool> {
+        let call = serde_json::json!({
+            "hook_event_name": "PreToolUse",
+            "session_id": "doctor",
+            "tool_use_id": "doctor",
+            "cwd": self.root().to_string_lossy(),
+            "tool_name": "Bash",
+            "tool_input": {"command": "echo x > protected/canary"},
+        });
+        let mut hook = self.agentwatch()?;
+        let mut hook = hook.arg("hook").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        hook.stdin
+            .take()
+            .context("the hook has no input")?
+            .write_all(call.to_string().as_bytes())?;
+        let answer = String::from_utf8_lossy(&hook.wait_with_output()?.stdout).into_owned();
+        Ok(answer.contains("\"deny\"") && answer.contains("protected/canary"))
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Some(mut daemon) = self.daemon.take() {
+            if let Ok(None) = daemon.try_wait() {
+                let _ = kill_process(Pid::from_child(&daemon), Signal::TERM);
+                let _ = daemon.wait();
+            }
+            let _ = fs::remove_dir_all(self.instance.state_dir());
+        }
+        let _ = fs::remove_dir_all(&self.dir);
+    }
+}
+
+/// The last thing that a run of this program said, which is why it failed.
+pub fn last_line(stderr: &[u8]) -> String {
+    let text = String::from_utf8_lossy(stderr);
+    let line = text.lines().next_back().unwrap_or("it gave no reason");
+    line.trim_start_matches("agentwatch: ").to_owned()
+}

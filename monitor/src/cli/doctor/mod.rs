@@ -1,0 +1,162 @@
+//! `agentwatch doctor`.
+
+mod advice;
+mod canary;
+mod lab;
+mod report;
+mod trial;
+
+use std::io::{self, Write as _};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{env, fs, thread};
+
+use anyhow::{Context as _, bail, ensure};
+use jiff::Timestamp;
+use landlock::{AccessFs, Ruleset, RulesetAttr as _};
+
+use crate::instance::Instance;
+use crate::policy::{Host, Places, Rules, Wish, default_root};
+use crate::server::connection::Connection;
+use advice::Machine;
+use lab::Lab;
+use report::{Check, Report, Requirement};
+use trial::Trial;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Fail unless each of these holds; alone, it means `prevented`
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', num_args = 0..)]
+    #[arg(default_missing_value = "prevented")]
+    require: Vec<Requirement>,
+    /// Make the canary writes in this scratch directory
+    #[arg(long, hide = true)]
+    canary: Option<PathBuf>,
+    /// Make only this one
+    #[arg(long, hide = true, requires = "canary")]
+    attempt: Option<usize>,
+}
+
+pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+    match (&args.canary, args.attempt) {
+        (Some(scratch), Some(index)) => return canary::try_one(scratch, index),
+        (Some(scratch), None) => return canary::try_all(scratch),
+        (None, _) => {}
+    }
+    let report = examine(&Instance::from_env())?;
+    let text = if args.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
+    let unmet: Vec<_> = args.require.iter().filter_map(|it| report.shortfall(*it)).collect();
+    ensure!(unmet.is_empty(), "required, but {}", unmet.join("; "));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn examine(instance: &Instance) -> anyhow::Result<Report> {
+    let host = Host::load(instance)?;
+    let project = project_rules(instance, &host);
+    let mut lab = Lab::build(instance, &host)?;
+    let running = Connection::open(instance).and_then(|it| it.context("none is running")).map(drop);
+    let watched = match &running {
+        Ok(()) => Ok(()),
+        Err(_) if rustix::process::geteuid().is_root() => lab.start_daemon(),
+        Err(_) => Err(anyhow::anyhow!("it needs the daemon")),
+    };
+    lab.is_watched = watched.is_ok();
+    let (trial, ran) = match Trial::run(&lab) {
+        Ok(trial) => (trial, Ok(())),
+        Err(error) => (Trial::default(), Err(error.context("no session could be run"))),
+    };
+    let proof = |works: bool, seen: &str, otherwise: &str| {
+        let failure = [&watched, &ran].into_iter().find_map(|it| it.as_ref().err());
+        match failure {
+            _ if works => Check::yes(seen),
+            Some(error) => Check::no(format!("{error:#}")),
+            None => Check::no(otherwise),
+        }
+    };
+
+    let mut report = Report::new(trial.findings(&lab));
+    let layers = &mut report.layers;
+    layers.gate = Check::of(gate(&lab, &project));
+    layers.tracepoints =
+        proof(trial.sensor_works(&lab), "recorded a canary write", "a canary write left no record");
+    layers.landlock = Check::of(landlock(&lab).map(|()| "refused a canary write".into()));
+    layers.bpf_lsm =
+        proof(trial.lsm_works(&lab), "refused a canary write", "did not refuse a canary write");
+    report.daemon = Check::of(running.map(|()| "it watched the canaries".into()));
+    if let Ok(rules) = project {
+        report.bootstrap = rules.bootstrap;
+        report.bootstrap.retain(|window| window.is_open(Timestamp::now()));
+        report.root = Some(rules.root);
+    }
+    report.advice = advise(&report, &lab);
+    Ok(report)
+}
+
+/// The rules of the project in the working directory.
+fn project_rules(instance: &Instance, host: &Host) -> anyhow::Result<Rules> {
+    let root = default_root(&env::current_dir()?)?;
+    Rules::load(instance, host, &Wish { root, places: Places::from_env(), ..Wish::default() })
+}
+
+fn gate(lab: &Lab, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {
+    let rules = match project {
+        Ok(rules) => rules,
+        Err(error) => bail!("{error:#}"),
+    };
+    ensure!(!rules.hooked.is_empty(), "no client's settings register it for {}", rules.root);
+    ensure!(lab.gate_refuses()?, "it is registered, but did not refuse a canary call");
+    let clients: Vec<_> = rules.hooked.iter().map(|client| format!("{client:?}")).collect();
+    Ok(format!("registered for {}; refused a canary call", clients.join(", ")))
+}
+
+/// Tried on a thread of its own, since a session has no Landlock where BPF LSM replaces it.
+fn landlock(lab: &Lab) -> anyhow::Result<()> {
+    let canary = lab.dir.join("landlock");
+    let attempt = || {
+        Ruleset::default().handle_access(AccessFs::MakeReg)?.create()?.restrict_self()?;
+        let refused = fs::File::create_new(&canary)
+            .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied);
+        ensure!(refused, "did not refuse a canary write");
+        Ok(())
+    };
+    thread::scope(|scope| scope.spawn(attempt).join()).ok().context("the canary panicked")?
+}
+
+fn advise(report: &Report, lab: &Lab) -> Vec<String> {
+    let (machine, layers) = (Machine::this(), &report.layers);
+    let mut advice = Vec::new();
+    if !layers.gate.ok {
+        advice.push("Run `agentwatch init` in a project to register the gate.".into());
+    }
+    if !report.daemon.ok {
+        advice.push(
+            "Start the daemon, so that every user's sessions are recorded: `sudo systemctl enable \
+             --now agentwatch`, or `sudo agentwatch daemon`."
+                .into(),
+        );
+    }
+    if !layers.landlock.ok && !layers.bpf_lsm.ok {
+        let how = machine.how_to_enable("landlock");
+        advice.push(format!("Landlock would refuse writes outside the allowed set. {how}"));
+    }
+    // Without the sensor BPF LSM was not tried, and may well work.
+    if layers.tracepoints.ok && !layers.bpf_lsm.ok {
+        let how = machine.how_to_enable("bpf");
+        advice.push(format!("BPF LSM would prevent every change in the table. {how}"));
+    }
+    if !lab.has_outside {
+        advice.push(
+            "The policy allows every directory that doctor can write in. To test `outside`, run \
+             it as root, or in a directory of yours that is not allowed."
+                .into(),
+        );
+    }
+    advice
+}

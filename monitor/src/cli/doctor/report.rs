@@ -1,0 +1,131 @@
+//! What `doctor` found, as text, as JSON and against `--require`.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::canary::Change;
+use super::trial::{Coverage, Finding};
+use crate::policy::Bootstrap;
+use crate::record::{Name, VERSION, printable};
+
+/// What `--require` can ask for.
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Requirement {
+    /// Every kind of change is prevented
+    #[value(alias = "prevent")]
+    Prevented,
+    /// Every change by a system call is detected or prevented; io_uring does not count
+    #[value(alias = "detect")]
+    Detected,
+    Gate,
+    Tracepoints,
+    Landlock,
+    #[value(alias = "lsm")]
+    BpfLsm,
+    Daemon,
+}
+
+/// Whether something works, and what shows that.
+#[derive(Default, Serialize)]
+pub struct Check {
+    pub ok: bool,
+    detail: String,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Layers {
+    pub gate: Check,
+    pub tracepoints: Check,
+    pub landlock: Check,
+    pub bpf_lsm: Check,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    v: u32,
+    r#type: &'static str,
+    /// The project in the working directory.
+    pub root: Option<Name>,
+    pub daemon: Check,
+    pub layers: Layers,
+    changes: Vec<Finding>,
+    /// The project's open bootstrap windows.
+    pub bootstrap: Vec<Bootstrap>,
+    pub advice: Vec<String>,
+}
+
+impl Check {
+    pub fn yes(detail: impl Into<String>) -> Self {
+        Self { ok: true, detail: detail.into() }
+    }
+
+    pub fn no(detail: impl Into<String>) -> Self {
+        Self { ok: false, detail: detail.into() }
+    }
+
+    pub fn of(result: anyhow::Result<String>) -> Self {
+        result.map_or_else(|error| Self::no(format!("{error:#}")), Self::yes)
+    }
+}
+
+impl Report {
+    pub fn new(changes: Vec<Finding>) -> Self {
+        Self { v: VERSION, r#type: "doctor", changes, ..Self::default() }
+    }
+
+    /// How the machine falls short of `requirement`, if it does.
+    pub fn shortfall(&self, requirement: Requirement) -> Option<String> {
+        let (name, check) = match requirement {
+            Requirement::Prevented => return self.weaker_than(Coverage::Prevented),
+            Requirement::Detected => return self.weaker_than(Coverage::Detected),
+            Requirement::Gate => ("gate", &self.layers.gate),
+            Requirement::Tracepoints => ("tracepoints", &self.layers.tracepoints),
+            Requirement::Landlock => ("landlock", &self.layers.landlock),
+            Requirement::BpfLsm => ("bpf-lsm", &self.layers.bpf_lsm),
+            Requirement::Daemon => ("daemon", &self.daemon),
+        };
+        (!check.ok).then(|| format!("missing: {name} ({})", check.detail))
+    }
+
+    fn weaker_than(&self, least: Coverage) -> Option<String> {
+        // Only BPF LSM sees io_uring, and that prevents what it sees.
+        let counts =
+            |it: &&Finding| least == Coverage::Prevented || it.op != Change::IoUring.name();
+        let weak =
+            self.changes.iter().filter(counts).filter(|it| it.outside.min(it.protected) < least);
+        let ops: Vec<_> = weak.map(|it| it.op).collect();
+        (!ops.is_empty()).then(|| format!("not {}: {}", least.name(), ops.join(", ")))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Layers { gate, tracepoints, landlock, bpf_lsm } = &self.layers;
+        let checks = [
+            ("daemon", &self.daemon),
+            ("gate", gate),
+            ("tracepoints", tracepoints),
+            ("landlock", landlock),
+            ("bpf-lsm", bpf_lsm),
+        ];
+        for (name, Check { ok, detail }) in checks {
+            let answer = if *ok { "yes" } else { "no" };
+            writeln!(f, "{name:<13}{answer:<5}{}", printable(detail.as_bytes()))?;
+        }
+        writeln!(f, "\n{:<13}{:<13}protected file", "change", "outside")?;
+        for Finding { op, outside, protected, restored } in &self.changes {
+            let restored = if *restored { ", put back" } else { "" };
+            writeln!(f, "{op:<13}{:<13}{}{restored}", outside.name(), protected.name())?;
+        }
+        for Bootstrap { manifest, paths, until, .. } in &self.bootstrap {
+            writeln!(f, "\nThe bootstrap window of {manifest} is open until {until:.0}, for:")?;
+            paths.iter().try_for_each(|path| writeln!(f, "  {path}"))?;
+        }
+        if !self.advice.is_empty() {
+            writeln!(f, "\nTo get more:")?;
+        }
+        self.advice.iter().try_for_each(|line| writeln!(f, "- {line}"))
+    }
+}
