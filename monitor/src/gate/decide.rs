@@ -72,6 +72,19 @@ impl<'a> Gate<'a> {
         })
     }
 
+    /// For `check`: the strictest ruling on the path of each change that the intent shows.
+    pub fn rulings(&self, intent: &Intent) -> Result<Vec<Ruling>> {
+        let (judges, now) = (self.judges(intent)?, Timestamp::now());
+        let strictest = intent.seen.changes.iter().map(|change| {
+            let path = Name::from(change.path.as_path());
+            let rulings = judges.iter().map(|Judge { rules, grants, .. }| {
+                rules.judge(path.as_bytes(), change.effect, false, grants, now)
+            });
+            rulings.min_by_key(|ruling| (ruling.allowed, ruling.class)).context("no rules apply")
+        });
+        strictest.collect()
+    }
+
     /// Every set of rules that has a say. Each of them must allow the call.
     fn judges(&self, intent: &Intent) -> Result<Vec<Judge<'a>>> {
         if let Caller::InSession(_, sessions) = self.caller {

@@ -17,4 +17,4 @@ mod project;
 pub mod shell;
 
 pub use decide::{Gate, Refusal};
-pub use intent::Intent;
+pub use intent::{Intent, change};

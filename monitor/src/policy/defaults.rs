@@ -147,13 +147,12 @@ pub fn areas(root: &Path, places: &Places, follow_variables: bool) -> [Area; 4] 
 /// The paths in the home directory that one of `areas` would open, and no default should.
 pub fn withheld(root: &Path, places: &Places, areas: &[Area]) -> Vec<Name> {
     let Some(home) = places.home.as_deref().map(resolve) else { return Vec::new() };
-    let globs = areas.iter().flat_map(|area| &area.globs);
-    let globs = globs.flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten();
+    let globs = areas.iter().flat_map(|area| &area.globs).flat_map(glob::expand);
     let dirs: Vec<_> = globs
-        .filter_map(|glob| Some(glob::split(&glob)).filter(|(_, rest)| *rest == b"**").map(|s| s.0))
+        .filter(|glob| glob.ends_with("**"))
+        .map(|glob| glob::split(glob.as_bytes()).0)
         .collect();
-    let names = glob::alternatives(WITHHELD.as_bytes()).unwrap_or_default();
-    let paths = names.iter().map(|name| home.join(Name::from(name.as_slice())));
+    let paths = glob::expand(&WITHHELD.into()).into_iter().map(|name| home.join(name));
     paths
         .filter(|path| !root.starts_with(path) && dirs.iter().any(|dir| path.starts_with(dir)))
         .map(|path| glob::escape(&path))

@@ -94,7 +94,14 @@ pub fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     Ok(all)
 }
 
-/// The globs that the braces in `glob` stand for, in order.
+/// The globs that the braces in `glob` stand for, in order. A malformed glob, which no checked
+/// input holds, stands for none.
+pub fn expand(glob: &Name) -> Vec<Name> {
+    let all = alternatives(glob.as_bytes()).unwrap_or_default();
+    all.iter().map(|one| one.as_slice().into()).collect()
+}
+
+/// The same on bytes, failing on unbalanced or too many braces.
 pub fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut done, mut pending) = (Vec::new(), vec![glob.to_vec()]);
     while let Some(glob) = pending.pop() {

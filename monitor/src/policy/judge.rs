@@ -58,6 +58,7 @@ pub(super) enum Set {
     Guard(usize),
     Except(usize),
     Anchors(usize),
+    Movable,
     Area(usize),
     Withheld,
     Settings,
@@ -99,6 +100,7 @@ impl Policy<'_> {
             Set::Except(index) => &self.rules.guards[index].except,
             Set::Anchors(index) => &self.rules.guards[index].anchors,
             Set::Area(index) => &self.rules.areas[index].globs,
+            Set::Movable => &self.rules.movable,
             Set::Withheld => &self.rules.withheld,
             Set::Settings => &self.rules.settings,
             Set::Window(index) => &self.rules.bootstrap[index].paths,
@@ -109,8 +111,12 @@ impl Policy<'_> {
     /// Everything that [`Self::decide`] can ask about a path.
     pub fn questions(&self) -> Vec<(Set, Reach)> {
         use Reach::{Above, Covered, Siblings};
-        let mut all =
-            vec![(Set::Withheld, Covered), (Set::Settings, Covered), (Set::Settings, Above)];
+        let mut all = vec![
+            (Set::Movable, Above),
+            (Set::Withheld, Covered),
+            (Set::Settings, Covered),
+            (Set::Settings, Above),
+        ];
         for (index, guard) in self.rules.guards.iter().enumerate() {
             if guard.hold == Hold::Metadata {
                 all.push((Set::Guard(index), Reach::Exact));
@@ -162,7 +168,7 @@ impl Policy<'_> {
         let displaces = matches!(effect, Effect::Entry | Effect::Content);
         let above = [(Set::Guard(index), Reach::Above), (Set::Anchors(index), Reach::Above)];
         let above: &[_] = match self.rules.guards[index].hold {
-            Hold::Place | Hold::State if displaces => &above,
+            Hold::Place | Hold::State if displaces && !holds(Set::Movable, Reach::Above) => &above,
             Hold::Metadata => {
                 let way = (Set::Guard(index), Reach::Exact);
                 return (effect == Effect::Metadata && holds(way.0, way.1)).then_some(way);
@@ -260,10 +266,9 @@ impl Policy<'_> {
 
     /// The one glob of a set that reaches `path`, relative to the root where it lies beneath.
     fn glob_for(&self, set: Set, reach: Reach, path: &[u8]) -> Name {
-        let reaches = |glob: &[u8]| pattern::matches(glob, reach, path);
-        let globs = self.globs(set).iter().map(Name::as_bytes).filter(|glob| reaches(glob));
-        let mut plain = globs.flat_map(glob::alternatives).flatten();
-        let glob = Name::from(plain.find(|glob| reaches(glob)).unwrap_or_default().as_slice());
+        let reaches = |glob: &Name| pattern::matches(glob.as_bytes(), reach, path);
+        let globs = self.globs(set).iter().filter(|glob| reaches(glob));
+        let glob = globs.flat_map(glob::expand).find(reaches).unwrap_or_default();
         match glob.strip_prefix(glob::escape(&self.rules.root)) {
             Ok(relative) if !matches!(set, Set::Area(_)) => relative.into(),
             _ => glob,

@@ -12,7 +12,7 @@ use super::paths::{manifest_dirs, real_globs, resolve};
 use super::rules::{Area, AreaKind, Rules};
 use super::walk::{Budget, Resolver};
 use super::wiring::Wiring;
-use super::{Host, Places, defaults, glob, manifest};
+use super::{Host, MANIFEST, Places, defaults, glob, manifest};
 use crate::instance::Instance;
 use crate::record::{Mode, Name};
 
@@ -91,6 +91,10 @@ impl Rules {
         let repository = Repository::find(root);
         let mut rules =
             Self::gather(instance, host, places, root, repository.as_ref(), Budget::QUICK)?;
+        // With no manifest, the root may be just a build directory or a clone that the agent is in.
+        if !root.join(MANIFEST).exists() {
+            rules.movable.push(glob::join(root, "*"));
+        }
         rules.areas.push(Area { kind: AreaKind::Anywhere, globs: vec!["/**".into()] });
         Ok(rules)
     }

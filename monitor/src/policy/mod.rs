@@ -14,6 +14,7 @@
 
 mod automaton;
 mod defaults;
+mod edit;
 mod file;
 mod git;
 mod glob;
@@ -34,7 +35,8 @@ mod tests;
 mod walk;
 mod wiring;
 
-pub use glob::escape;
+pub use edit::UserPolicy;
+pub use glob::{escape, expand};
 pub use grant::shell_word;
 pub use host::Host;
 pub use judge::{Class, Ruling};

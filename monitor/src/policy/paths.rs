@@ -7,6 +7,8 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context as _, bail};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 
 use super::{MANIFEST, Places, git, glob};
 use crate::record::Name;
@@ -21,6 +23,10 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 /// The same from the canonical `dir`. The links that were followed are added to `links`.
 pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+    let whole = dir.join(path);
+    if has_no_link(&whole) {
+        return whole.components().collect();
+    }
     let mut real = dir.to_owned();
     for component in path.components() {
         match component {
@@ -42,6 +48,13 @@ pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf 
     real
 }
 
+/// Asks the kernel once, where following the path name by name would ask many times.
+fn has_no_link(path: &Path) -> bool {
+    let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+    !path.components().any(|component| component == Component::ParentDir)
+        && matches!(openat2(CWD, path, flags, Mode::empty(), resolve), Ok(_) | Err(Errno::NOENT))
+}
+
 /// `path` without `.` and `..`, and with no look at the file system.
 pub fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
@@ -57,8 +70,8 @@ pub fn tidy(path: &Path) -> PathBuf {
 /// An absolute glob, and its canonical form wherever one of its alternatives leads through a link.
 pub fn real_globs(glob: &Name) -> Vec<Name> {
     let mut globs = vec![glob.clone()];
-    for one in glob::alternatives(glob.as_bytes()).unwrap_or_default() {
-        let (path, rest) = glob::split(&one);
+    for one in glob::expand(glob) {
+        let (path, rest) = glob::split(one.as_bytes());
         let real = resolve(&path);
         if real != *path {
             globs.push(glob::join(&real, rest));

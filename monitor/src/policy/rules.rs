@@ -22,6 +22,9 @@ pub struct Rules {
     pub sentinel: Name,
     /// What is locked or protected.
     pub guards: Vec<Guard>,
+    /// Globs whose directories no guard holds in place. [`Rules::guarded_beneath`] still counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub movable: Vec<Name>,
     /// The allowed set. The first area that holds a path is named as its rule.
     pub areas: Vec<Area>,
     /// Globs that stay outside even where the root or a temp directory holds the home directory.
@@ -192,9 +195,8 @@ impl Rules {
     pub fn writable(&self) -> Vec<Writable> {
         let mut all = Vec::new();
         for Area { kind, globs } in &self.areas {
-            let globs = globs.iter().flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten();
-            for glob in globs {
-                let (path, rest) = glob::split(&glob);
+            for glob in globs.iter().flat_map(glob::expand) {
+                let (path, rest) = glob::split(glob.as_bytes());
                 let whole_directory = rest == b"**";
                 let made_on_demand =
                     kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);

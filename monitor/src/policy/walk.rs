@@ -58,8 +58,11 @@ fn patterns(globs: &[Name]) -> Vec<Pattern> {
 
 fn branches(globs: &[Name]) -> impl Iterator<Item = Branch> + use<> {
     let mut by_start = BTreeMap::<Name, Vec<Pattern>>::new();
-    for one in globs.iter().flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten() {
-        by_start.entry(glob::split(&one).0).or_default().extend(Pattern::all(&one, Reach::Covered));
+    for one in globs.iter().flat_map(glob::expand) {
+        by_start
+            .entry(glob::split(one.as_bytes()).0)
+            .or_default()
+            .extend(Pattern::all(one.as_bytes(), Reach::Covered));
     }
     by_start.into_iter().map(|(start, patterns)| Branch { start, patterns })
 }
@@ -163,8 +166,8 @@ impl Resolver<'_> {
     /// Adds the canonical form of each glob that starts through a link, and collects the links.
     pub fn add_real(&self, globs: &mut Vec<Name>, anchors: &mut BTreeSet<PathBuf>) {
         let mut added = Vec::new();
-        for one in globs.iter().flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten() {
-            let ((start, rest), mut links) = (glob::split(&one), Vec::new());
+        for one in globs.iter().flat_map(glob::expand) {
+            let ((start, rest), mut links) = (glob::split(one.as_bytes()), Vec::new());
             let real = match start.strip_prefix(self.root) {
                 Ok(relative) => resolve_in(self.root, relative, &mut links),
                 Err(_) => resolve_in(Path::new("/"), &start, &mut links),

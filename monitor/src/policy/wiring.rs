@@ -18,7 +18,8 @@ const GATE_SCRIPT: &str = ".claude/hooks/block-harness-edit.sh";
 /// A settings file, and the names beside it that a client uses to save it.
 const WHILE_SAVING: &str = "{,.tmp.*,.*.tmp,.lock,.orig}";
 /// What an instance keeps in its directory.
-const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,gate,sessions,quarantine}";
+const INSTANCE_FILES: &str =
+    "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,bpf,gate}";
 /// The names of git's hooks.
 const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
 

@@ -6,8 +6,7 @@ mod settings;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-pub use edit::Edit;
-pub(super) use edit::save;
+pub use edit::{Edit, save};
 
 use super::client::{ADAPTERS, Adapter, Pin};
 use crate::policy::{MANIFEST, shell_word};

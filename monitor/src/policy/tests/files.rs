@@ -96,3 +96,28 @@ fn the_host_can_forbid_every_way_of_loosening() {
         assert!(tree.error().contains("host policy") && tree.error().contains(wanted));
     }
 }
+
+#[test]
+fn adding_a_path_keeps_the_comments_and_the_layout() {
+    let cases = [
+        ("# mine\nmode = 'audit'\n", "# mine\nmode = 'audit'\nallow = [\"~/new\"]\n"),
+        ("allow = ['/a'] # one\n", "allow = ['/a', \"~/new\"] # one\n"),
+        ("allow = '/a' # one\n", "allow = [\"/a\", \"~/new\"] # one\n"),
+        ("allow = [\n  '/a', # one\n]\n", "allow = [\n  '/a', # one\n  \"~/new\",\n]\n"),
+        (
+            "allow = [\r\n\t'/a' # one\r\n]\r\n",
+            "allow = [\r\n\t'/a', # one\r\n\t\"~/new\",\r\n]\r\n",
+        ),
+        ("allow = ['~/new/']\n", "allow = ['~/new/']\n"),
+    ];
+    for (before, after) in cases {
+        let tree = Tree::new();
+        tree.write(USER, before);
+        let mut policy = UserPolicy::open(&Host::default(), &tree.wish.places).unwrap();
+        assert_eq!(
+            policy.allow(&tree.glob("home/new")).unwrap(),
+            ("~/new".into(), before != after)
+        );
+        assert_eq!(policy.text(), after);
+    }
+}

@@ -49,9 +49,7 @@ fn a_wildcard_holds_only_the_directories_above_its_matches() {
         "protected move p/a p/a/b p/CLAUDE.md p/c/CLAUDE.md
          allowed move p/c p/a/other p/target",
     );
-    let rules =
-        Rules::guarding(&tree.instance(), &Host::default(), &tree.wish.places, &tree.wish.root)
-            .unwrap();
+    let rules = tree.alone();
     let reached =
         |dir| rules.guarded_beneath(&tree.path(dir), Effect::Entry, &[], Timestamp::now());
     assert_eq!(reached("p/a").unwrap().0, tree.path("p/a/b/CLAUDE.md"));
@@ -69,9 +67,7 @@ fn links_are_protected_together_with_their_targets() {
     tree.link("p/real/loop", "loop");
     tree.link("p/CLAUDE.md", "AGENTS.md");
     tree.write("p/scripts/gate.sh", "");
-    let alone =
-        Rules::guarding(&tree.instance(), &Host::default(), &tree.wish.places, &tree.wish.root);
-    for rules in [tree.load(), alone.unwrap()] {
+    for rules in [tree.load(), tree.alone()] {
         tree.expect(
             &rules,
             &[],

@@ -67,7 +67,12 @@ fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
         (0..rng.usize(..=most)).map(|_| random_glob(rng).as_str().into()).collect()
     };
     let time = |rng: &mut Rng| Timestamp::from_second(rng.i64(0..4)).unwrap();
-    let mut rules = Rules { withheld: globs(rng, 1), settings: globs(rng, 1), ..Rules::default() };
+    let mut rules = Rules {
+        withheld: globs(rng, 1),
+        movable: globs(rng, 1),
+        settings: globs(rng, 1),
+        ..Rules::default()
+    };
     let (paths, until, too_long) = (globs(rng, 2), time(rng), rng.u8(..4) == 0);
     rules.bootstrap.push(Bootstrap { manifest: Name::default(), paths, until, too_long });
     for _ in 0..rng.usize(..4) {

@@ -85,6 +85,12 @@ impl Tree {
         rules
     }
 
+    /// The rules of the gate alone.
+    fn alone(&self) -> Rules {
+        Rules::guarding(&self.instance(), &Host::default(), &self.wish.places, &self.wish.root)
+            .unwrap()
+    }
+
     fn error(&self) -> String {
         format!("{:#}", self.try_load().unwrap_err())
     }

@@ -130,3 +130,17 @@ fn rules_survive_the_socket_and_stay_small() {
     assert_eq!(serde_json::from_str::<Rules>(&json).unwrap(), rules);
     assert!(json.len() < 8192, "{} bytes", json.len());
 }
+
+#[test]
+fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
+    let tree = Tree::new();
+    tree.git("p", "init -q");
+    let beneath =
+        || tree.alone().guarded_beneath(&tree.wish.root, Effect::Entry, &[], Timestamp::now());
+    tree.expect(&tree.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
+    assert!(beneath().is_none());
+    tree.write("p/.claude/settings.json", "{}");
+    assert_eq!(beneath().unwrap().0, tree.path("p/.claude/settings.json"));
+    tree.write("p/agentwatch.toml", "");
+    tree.expect(&tree.alone(), &[], "locked move p");
+}

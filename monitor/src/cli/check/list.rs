@@ -1,0 +1,60 @@
+//! `agentwatch check --list`: the resolved rules, and the files that they guard.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::output::{Output, Style};
+use crate::policy::{Class, Effect, Hold, Rules, expand};
+use crate::record::{Name, VERSION};
+
+/// One line of the list.
+#[derive(Serialize)]
+struct Line<'a> {
+    v: u32,
+    /// `rule` for a glob, `file` for a path that exists.
+    r#type: &'static str,
+    /// A class, or else `excluded` or `bootstrap`.
+    class: &'static str,
+    path: Name,
+    /// Where a rule comes from.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    source: &'a str,
+}
+
+pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
+    let mut heading = String::new();
+    let mut print = |r#type, class, source: &str, path: Name| {
+        if json {
+            return out.json(&Line { v: VERSION, r#type, class, path, source });
+        }
+        let title = if source.is_empty() { "Guarded files that exist" } else { source };
+        if heading != title {
+            title.clone_into(&mut heading);
+            out.line(out.paint(Style::BOLD, title))?;
+        }
+        out.line(format_args!("  {class:9}  {path}"))
+    };
+    let mut globs = |class, source: &str, globs: &[Name]| {
+        globs.iter().flat_map(expand).try_for_each(|glob| print("rule", class, source, glob))
+    };
+    for guard in rules.guards.iter().filter(|guard| guard.hold != Hold::Metadata) {
+        globs(guard.class.name(), &guard.source, &guard.globs)?;
+        globs("excluded", &guard.source, &guard.except)?;
+    }
+    let now = Timestamp::now();
+    for window in &rules.bootstrap {
+        let state = if window.is_open(now) { "open until" } else { "closed, set to end" };
+        let source = format!("the window in {}, {state} {}", window.manifest, window.until);
+        globs("bootstrap", &source, &window.paths)?;
+    }
+    for area in &rules.areas {
+        globs(Class::Allowed.name(), area.kind.describe(), &area.globs)?;
+    }
+    globs(Class::Outside.name(), "never a default", &rules.withheld)?;
+    for path in rules.guarded_files()?.into_iter().filter(|path| !path.is_dir()) {
+        let ruling = rules.judge(path.as_bytes(), Effect::Entry, false, &[], Timestamp::MAX);
+        print("file", ruling.class.name(), "", path)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! `agentwatch check`: the hook's own answer, and the rule behind it.
+
+mod list;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::launch::working_directory;
+use super::output::{Output, Style};
+use crate::gate::caller::Caller;
+use crate::gate::{Gate, Intent, change};
+use crate::instance::Instance;
+use crate::policy::{Class, Effect, Host, Places, Rules, Wish, default_root};
+use crate::record::{Decision, Name, VERSION, mask, printable};
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(group = clap::ArgGroup::new("subject").args(["paths", "command", "list"]))]
+pub struct Args {
+    /// Files that an agent might write
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// A shell command that an agent might run. It is not run
+    #[arg(long, value_name = "CMD", allow_hyphen_values = true)]
+    command: Option<String>,
+    /// List every rule, and the files that they guard [the default]
+    #[arg(long)]
+    list: bool,
+    /// Print JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+/// What the hook would answer.
+#[derive(Serialize)]
+struct Answer {
+    v: u32,
+    r#type: &'static str,
+    decision: Decision,
+    /// What the agent would be told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(flatten)]
+    subject: Subject,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Subject {
+    Path(Finding),
+    Command { command: String, opaque: bool, changes: Vec<Finding> },
+}
+
+/// How one path stands.
+#[derive(Serialize)]
+struct Finding {
+    path: Name,
+    class: Class,
+    /// Whether a session would let the change happen now.
+    allowed: bool,
+    rule: String,
+}
+
+struct Checker<'a> {
+    gate: Gate<'a>,
+    /// Outside a session: the rules that one would have here, for the allowed set.
+    would_be: Option<&'a Rules>,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let (instance, cwd) = (Instance::from_env(), working_directory()?);
+    let caller = Caller::find(&instance);
+    let loaded;
+    let (rules, would_be) = match &caller {
+        Caller::InSession(_, sessions) if !sessions.is_empty() => (&sessions[0].rules, None),
+        _ => {
+            let wish =
+                Wish { root: default_root(&cwd)?, places: Places::from_env(), ..Wish::default() };
+            loaded = Rules::load(&instance, &Host::load(&instance)?, &wish)?;
+            (&loaded, Some(&loaded))
+        }
+    };
+    let checker = Checker { gate: Gate::new(&instance, &caller, &cwd), would_be };
+    let mut answers = Vec::new();
+    for path in &args.paths {
+        answers.push(checker.path(&cwd.join(path))?);
+    }
+    if let Some(command) = &args.command {
+        answers.push(checker.command(command, &cwd)?);
+    }
+
+    let mut out = Output::new();
+    if answers.is_empty() {
+        list::print(&mut out, rules, args.json)?;
+    }
+    for answer in &answers {
+        if args.json { out.json(answer)? } else { answer.print(&mut out)? }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Checker<'_> {
+    fn path(&self, path: &Path) -> Result<Answer> {
+        // Nothing writes a directory, so the question is about what goes into it.
+        let intent = match path.is_dir() {
+            true => Intent::changes(vec![change(path, Effect::NewDirectory, "Write")]),
+            false => Intent::write(path, "Write"),
+        };
+        Ok(self.answer(&intent, Subject::Path(self.findings(&intent)?.remove(0))))
+    }
+
+    fn command(&self, command: &str, cwd: &Path) -> Result<Answer> {
+        let intent = Intent::command(command, cwd)?;
+        let (opaque, changes) = (intent.seen.opaque, self.findings(&intent)?);
+        Ok(self.answer(&intent, Subject::Command { command: mask(command), opaque, changes }))
+    }
+
+    fn answer(&self, intent: &Intent, subject: Subject) -> Answer {
+        let reason = self.gate.decide(intent).map(|refusal| refusal.reason);
+        let decision = if reason.is_some() { Decision::Deny } else { Decision::Allow };
+        Answer { v: VERSION, r#type: "check", decision, reason, subject }
+    }
+
+    /// One for each change that the intent shows.
+    fn findings(&self, intent: &Intent) -> Result<Vec<Finding>> {
+        let rulings = self.gate.rulings(intent)?.into_iter().zip(&intent.seen.changes);
+        let findings = rulings.map(|(mut ruling, change)| {
+            let path = Name::from(change.path.as_path());
+            if let Some(rules) = self.would_be.filter(|_| ruling.class == Class::Allowed) {
+                ruling = rules.judge(path.as_bytes(), change.effect, false, &[], Timestamp::now());
+            }
+            Finding { path, class: ruling.class, allowed: ruling.allowed, rule: ruling.rule }
+        });
+        Ok(findings.collect())
+    }
+}
+
+impl Answer {
+    fn print(&self, out: &mut Output) -> Result<()> {
+        let decision = match self.decision {
+            Decision::Allow => out.paint(Style::GREEN, "allow"),
+            Decision::Deny => out.paint(Style::RED, "deny"),
+        };
+        let findings = match &self.subject {
+            Subject::Path(finding) => {
+                out.line(format_args!("{decision}: {}", finding.path))?;
+                out.line(format_args!("  {}: {}", finding.class.name(), finding.rule))?;
+                std::slice::from_ref(finding)
+            }
+            Subject::Command { command, opaque, changes } => {
+                out.line(format_args!("{decision}: {}", printable(command.as_bytes())))?;
+                for Finding { path, class, rule, .. } in changes {
+                    out.line(format_args!("  {:9}  {path}: {rule}", class.name()))?;
+                }
+                if *opaque {
+                    out.line("  Part of it is opaque: only a session can see what that changes.")?;
+                } else if changes.is_empty() {
+                    out.line("  It changes no file.")?;
+                }
+                changes
+            }
+        };
+        match &self.reason {
+            Some(reason) => out.line(format_args!("  {reason}")),
+            None if findings.iter().any(|finding| !finding.allowed) => out.line(
+                "  The hook lets this pass here, but an enforcing session refuses it. \
+                 `agentwatch allow PATH` changes that.",
+            ),
+            None => Ok(()),
+        }
+    }
+}
