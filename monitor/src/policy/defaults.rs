@@ -148,10 +148,11 @@ pub fn areas(root: &Path, places: &Places, follow_variables: bool) -> [Area; 4] 
 pub fn withheld(root: &Path, places: &Places, areas: &[Area]) -> Vec<Name> {
     let Some(home) = places.home.as_deref().map(resolve) else { return Vec::new() };
     let globs = areas.iter().flat_map(|area| &area.globs).flat_map(glob::expand);
-    let dirs: Vec<_> = globs
-        .filter(|glob| glob.ends_with("**"))
-        .map(|glob| glob::split(glob.as_bytes()).0)
-        .collect();
+    let whole = |glob: Name| match glob::split(glob.as_bytes()) {
+        (dir, b"**") => Some(dir),
+        _ => None,
+    };
+    let dirs: Vec<_> = globs.filter_map(whole).collect();
     let paths = glob::expand(&WITHHELD.into()).into_iter().map(|name| home.join(name));
     paths
         .filter(|path| !root.starts_with(path) && dirs.iter().any(|dir| path.starts_with(dir)))

@@ -135,6 +135,8 @@ fn hint(line: &str) -> Option<&'static str> {
         Some("use straight quotes")
     } else if line.contains(['\u{a0}', '\u{200b}', '\u{feff}']) {
         Some("the line has a no-break or invisible space: retype it")
+    } else if line.starts_with("```") {
+        Some("remove the Markdown fence")
     } else if line.trim_end_matches('\r').contains('\r') {
         Some("save the file with LF or CRLF line ends")
     } else if line.contains('\\') {

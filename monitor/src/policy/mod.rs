@@ -34,6 +34,7 @@ mod table;
 mod tests;
 mod walk;
 mod wiring;
+mod writable;
 
 pub use edit::UserPolicy;
 pub use glob::{escape, expand};
@@ -45,5 +46,6 @@ pub use manifest::MANIFEST;
 pub use monitor_common::Effect;
 pub use paths::{absolute_glob, default_root, governing_root, resolve, tidy};
 pub use places::Places;
-pub use rules::{Area, AreaKind, Bootstrap, Guard, Hold, Rules, Writable};
+pub use rules::{Area, AreaKind, Bootstrap, Guard, Hold, Rules};
 pub use table::Table;
+pub use writable::Writable;

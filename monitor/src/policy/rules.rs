@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, glob};
+use super::Class;
 use crate::record::{Client, Name};
 
 /// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
@@ -175,38 +175,5 @@ impl Bootstrap {
     /// Whether it opens its paths at `now`.
     pub fn is_open(&self, now: Timestamp) -> bool {
         !self.too_long && now < self.until
-    }
-}
-
-/// A file, or a directory with all beneath it, that a fence must leave open.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Writable {
-    /// It may not exist.
-    pub path: Name,
-    /// A cache or bookkeeping directory that tools expect to be able to make when it is missing.
-    pub create: bool,
-}
-
-impl Rules {
-    /// The allowed set at the grain that Landlock can hold.
-    ///
-    /// A wildcard that someone asked for opens the directory before it. One in a default is left
-    /// out, since `~/.claude.json.*` would open the whole home directory.
-    pub fn writable(&self) -> Vec<Writable> {
-        let mut all = Vec::new();
-        for Area { kind, globs } in &self.areas {
-            for glob in globs.iter().flat_map(glob::expand) {
-                let (path, rest) = glob::split(glob.as_bytes());
-                let whole_directory = rest == b"**";
-                let made_on_demand =
-                    kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);
-                let opens = kind.is_asked_for() || *kind == AreaKind::Device;
-                if rest.is_empty() || whole_directory || opens {
-                    all.push(Writable { path, create: made_on_demand && !rest.is_empty() });
-                }
-            }
-        }
-        all.dedup();
-        all
     }
 }

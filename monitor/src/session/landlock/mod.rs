@@ -57,6 +57,14 @@ impl Fence {
                 .inspect_err(|error| notes.extend(claude_config::warning(command, error)))
                 .ok()
         });
+        for file in rules.files_to_create() {
+            placeholders.directory(file.parent().unwrap_or(&file));
+            // Where the owner cannot make it, neither could the session.
+            let _ = placeholders.file(&file, b"");
+        }
+        notes.extend(rules.opened_whole().map(|dir| {
+            format!("Landlock has no wildcards: other changes in {dir} are detected, not prevented")
+        }));
         for it in &writable {
             if it.create {
                 placeholders.directory(&it.path);
