@@ -75,7 +75,7 @@ impl<F: Fn(Set, Reach) -> bool> Holds for F {}
 pub(super) struct Finding {
     /// The change is allowed before this time.
     pub deadline: u64,
-    class: Class,
+    pub class: Class,
     /// The set that gives the path its class.
     cause: Option<(Set, Reach)>,
     /// The set that opens it nonetheless.
@@ -160,6 +160,12 @@ impl Policy<'_> {
             return Finding { deadline: ALWAYS, opener: Some(Set::Settings), ..found };
         }
         found
+    }
+
+    pub fn is_bookkeeping(&self, holds: &impl Holds) -> bool {
+        self.rules.areas.iter().enumerate().any(|(index, area)| {
+            area.kind == AreaKind::Bookkeeping && holds(Set::Area(index), Reach::Covered)
+        })
     }
 
     /// How the guard at `index` applies to the change, if it does.
@@ -296,14 +302,11 @@ impl Rules {
                     .any(|glob| pattern::matches(glob.as_bytes(), reach, path))
         };
         let found = policy.decide(&holds, effect, client);
-        let mut areas = self.areas.iter().enumerate();
         Ruling {
             class: found.class,
             allowed: now < found.deadline,
             rule: policy.explain(&found, path),
-            bookkeeping: areas.any(|(index, area)| {
-                area.kind == AreaKind::Bookkeeping && holds(Set::Area(index), Reach::Covered)
-            }),
+            bookkeeping: policy.is_bookkeeping(&holds),
             client_settings: holds(Set::Settings, Reach::Covered),
         }
     }

@@ -47,5 +47,5 @@ pub use monitor_common::Effect;
 pub use paths::{absolute_glob, default_root, governing_root, resolve, tidy};
 pub use places::Places;
 pub use rules::{Area, AreaKind, Bootstrap, Guard, Hold, Rules};
-pub use table::Table;
+pub use table::{Answer, Table};
 pub use writable::Writable;

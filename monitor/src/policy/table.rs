@@ -8,11 +8,27 @@ use rustc_hash::FxHashMap;
 
 use super::Rules;
 use super::automaton::{Automaton, State};
-use super::judge::{Policy, nanoseconds};
+use super::judge::{Class, Policy, Set, nanoseconds};
 use super::pattern::Pattern;
 use crate::record::Grant;
 
-type Verdict = [u64; VERDICT_CELLS];
+/// The deadlines that the kernel reads, and a cell that it does not: a byte for the [`Class`] under
+/// each effect, then one that is set for a client's bookkeeping.
+type Verdict = [u64; STRIDE];
+const STRIDE: usize = VERDICT_CELLS + 1;
+
+/// What a [`Ruling`](super::Ruling) says, but for its words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Answer {
+    /// The path's standing if nothing opened it.
+    pub class: Class,
+    /// The change may go ahead.
+    pub allowed: bool,
+    /// It may if the client process makes it.
+    pub allowed_for_client: bool,
+    /// The path is one of a client's own bookkeeping files.
+    pub bookkeeping: bool,
+}
 
 /// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
 #[derive(Clone, Debug, Default)]
@@ -51,13 +67,20 @@ impl Table {
             verdict_of.push(*known.entry(groups).or_insert_with(|| {
                 let holds =
                     |set, reach| groups.iter().any(|&g| questions[g as usize] == (set, reach));
-                let mut verdict = [NEVER; VERDICT_CELLS];
+                let mut verdict = [NEVER; STRIDE];
                 for (effect, client) in
                     Effect::ALL.into_iter().flat_map(|e| [(e, false), (e, true)])
                 {
                     verdict[matcher::deadline_cell(0, effect, client) as usize] =
                         policy.decide(&holds, effect, client).deadline;
                 }
+                let closed = |set, reach| {
+                    !matches!(set, Set::Grant(_) | Set::Window(_)) && holds(set, reach)
+                };
+                let [a, b, c, d] =
+                    Effect::ALL.map(|e| policy.decide(&closed, e, false).class as u8);
+                let bookkeeping = policy.is_bookkeeping(&holds).into();
+                verdict[VERDICT_CELLS] = u64::from_le_bytes([a, b, c, d, bookkeeping, 0, 0, 0]);
                 verdicts.iter().position(|same| *same == verdict).unwrap_or_else(|| {
                     verdicts.push(verdict);
                     verdicts.len() - 1
@@ -79,6 +102,22 @@ impl Table {
                 self.0.get(matcher::deadline_cell(verdict, effect, client) as usize)
             })
             .is_some_and(|&deadline| nanoseconds(now) < deadline)
+    }
+
+    /// Judges a change as [`Rules::judge`] does, in one match and with no allocation.
+    pub fn answer(&self, path: &[u8], effect: Effect, now: Timestamp) -> Answer {
+        let cells = matcher::verdict(&self.0, path).and_then(|at| self.0.get(at as usize..));
+        let verdict = cells.and_then(<[u64]>::first_chunk).unwrap_or(&[NEVER; STRIDE]);
+        let now = nanoseconds(now);
+        let allows = |client| now < verdict[matcher::deadline_cell(0, effect, client) as usize];
+        let notes = verdict[VERDICT_CELLS].to_le_bytes();
+        let classes = [Class::Locked, Class::Protected, Class::Allowed, Class::Outside];
+        Answer {
+            class: classes[usize::from(notes[effect as usize] & 3)],
+            allowed: allows(false),
+            allowed_for_client: allows(true),
+            bookkeeping: notes[Effect::ALL.len()] != 0,
+        }
     }
 }
 
@@ -107,12 +146,12 @@ fn lay_out(states: &[State], verdict_of: &[u32], verdicts: &[Verdict]) -> anyhow
         size += cells_for(choice.others.len());
         choices.push(choice);
     }
-    let total = size + verdicts.len() * VERDICT_CELLS;
+    let total = size + verdicts.len() * STRIDE;
     ensure!(total <= MAX_CELLS, "the rules are too large to compile: use fewer globs");
 
     let step = |to| match to {
         Target::State(state) => Step::Next(places[state as usize].unwrap_or_default()),
-        Target::Verdict(verdict) => Step::Verdict((size + verdict as usize * VERDICT_CELLS) as u32),
+        Target::Verdict(verdict) => Step::Verdict((size + verdict as usize * STRIDE) as u32),
     };
     let mut cells = Vec::with_capacity(total);
     for Choice { usual, others } in &choices {

@@ -108,6 +108,15 @@ fn the_table_answers_as_the_judge_does() {
             let allowed = rules.judge(path.as_bytes(), effect, client, &grants, now).allowed;
             let compiled = table.allows(path.as_bytes(), effect, client, now);
             assert_eq!(compiled, allowed, "{effect:?} {client} {path} {now} {rules:?} {grants:?}");
+            let [ruling, for_client] = [false, true]
+                .map(|client| rules.judge(path.as_bytes(), effect, client, &grants, now));
+            let answer = crate::policy::Answer {
+                class: rules.judge(path.as_bytes(), effect, false, &[], Timestamp::MAX).class,
+                allowed: ruling.allowed,
+                allowed_for_client: for_client.allowed,
+                bookkeeping: ruling.bookkeeping,
+            };
+            assert_eq!(table.answer(path.as_bytes(), effect, now), answer, "{path} {rules:?}");
             answers[usize::from(allowed)] += 1;
         }
     }
