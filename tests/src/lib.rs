@@ -33,6 +33,7 @@ mod run;
 mod scratch;
 mod shell;
 mod socket;
+mod stand_in;
 mod tree;
 mod wait;
 
@@ -50,5 +51,6 @@ pub use scratch::{OTHER_USER, Scratch, USER};
 pub use serde_json::{Value, json};
 pub use shell::Shell;
 pub use socket::Socket;
+pub use stand_in::StandIn;
 pub use tree::{Entry, Tree};
 pub use wait::{wait_for, wait_until};

@@ -6,13 +6,6 @@ use agentwatch_tests::{Client, Exec as _, Records, Scratch, Script, ToolCall, js
 
 const HOOK: &str = ".claude/hooks/gate.sh";
 
-/// Codex takes the flag in place of a person's review of the project's hooks.
-fn trusting(s: &Scratch, client: Client) -> agentwatch_tests::Agent<'_> {
-    let project = format!("projects={{'{}'={{trust_level='trusted'}}}}", s.root.display());
-    let flags = ["--dangerously-bypass-hook-trust", "-c", &project];
-    s.agent(client).args(if client == Client::Codex { &flags } else { &[] })
-}
-
 fn project() -> Scratch {
     let s = Scratch::new();
     s.sh("git init -q");
@@ -60,7 +53,7 @@ fn every_client_is_refused_the_harness_and_does_ordinary_work() {
             .call(ToolCall::shell("unlock", "cat hidden.sh | sh"))
             .call(ToolCall::write("plain", s.root.join("a.txt"), "a\n"))
             .call(ToolCall::shell("copy", "cp a.txt b.txt"));
-        let run = trusting(&s, client).play(script).ok();
+        let run = s.agent(client).trusting_hooks().play(script).ok();
         assert!(run.was_told("new.md, which is protected"), "{client:?}: {:?}", run.run);
         assert!(run.was_told("gate.sh, which is protected"), "{client:?}");
         assert!(!s.root.join("harness/new.md").exists());
@@ -78,7 +71,7 @@ fn no_client_writes_once_the_program_is_gone() {
         let init = format!("~/agentwatch init --client {}", client.name());
         s.sh(&format!("cp -L \"$(command -v agentwatch)\" ~; {init}; rm ~/agentwatch"));
         let script = Script::new().call(ToolCall::shell("shell", "touch made"));
-        let run = trusting(&s, client).play(script).ok();
+        let run = s.agent(client).trusting_hooks().play(script).ok();
         assert!(!s.root.join("made").exists(), "{client:?}");
         assert!(run.was_told("home/agentwatch"), "{client:?}: {}", run.result("shell"));
     }

@@ -1,12 +1,13 @@
 //! Numbers alerts, folds their repeats, and remembers which the agent has heard of.
 
 use std::collections::VecDeque;
+use std::iter;
 
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::named::{is_temporary, split, sweeps};
-use crate::record::{Alert, AlertRule, Body, CallId, Name, Op, Record, SessionId};
+use super::named::{split, sweeps};
+use crate::record::{Alert, AlertRule, Body, CallId, Name, Record, SessionId, Write};
 
 /// How many alerts still take repeats. An older one is final.
 const MAX_LIVE: usize = 512;
@@ -40,17 +41,25 @@ impl Likeness {
             Self::Flood => 32,
         }
     }
+}
 
-    fn of(alert: &Alert) -> Vec<Self> {
-        let mut all = vec![Self::Path(alert.path.clone())];
-        if let (Some(write), Some(path)) = (&alert.write, &alert.path) {
-            if sweeps(write.op) {
-                all.push(Self::Sweep(write.pid));
-            }
-            all.extend([Self::Directory(write.pid, split(path.as_bytes()).0.into()), Self::Flood]);
-        }
-        all
-    }
+type Key = (AlertRule, Option<CallId>, Likeness);
+
+/// The runs that a deed may belong to, the closest first.
+fn keys(
+    rule: AlertRule,
+    call: Option<&CallId>,
+    path: Option<&Name>,
+    write: Option<&Write>,
+) -> impl Iterator<Item = Key> {
+    let wider = write.zip(path).into_iter().flat_map(|(write, path)| {
+        let directory = || Likeness::Directory(write.pid, split(path.as_bytes()).0.into());
+        let sweep = sweeps(write.op).then_some(Likeness::Sweep(write.pid));
+        sweep.into_iter().chain(iter::once_with(directory)).chain([Likeness::Flood])
+    });
+    iter::once(Likeness::Path(path.cloned()))
+        .chain(wider)
+        .map(move |like| (rule, call.cloned(), like))
 }
 
 /// A run of like deeds.
@@ -73,9 +82,9 @@ struct Live {
 pub struct Alerts {
     session: SessionId,
     /// How many have been raised. The last of `live` has this number.
-    raised: u64,
+    pub raised: u64,
     live: VecDeque<Live>,
-    runs: FxHashMap<(AlertRule, Option<CallId>, Likeness), Run>,
+    runs: FxHashMap<Key, Run>,
     /// Records that wait for the one that caused them to go first.
     pub ready: Vec<Record>,
     /// When higher counts are next recorded.
@@ -88,14 +97,25 @@ impl Alerts {
         Self { session, raised, live, runs, ready: Vec::new(), due: None }
     }
 
-    /// Raises `alert` for `count` deeds, or adds them to the alert that they repeat.
-    pub fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
-        let keys: Vec<_> = (Likeness::of(&alert).into_iter())
-            .map(|likeness| (alert.rule, alert.call.clone(), likeness))
-            .collect();
+    /// Counts `write` in the alert that it repeats, if there is one.
+    pub fn repeats(
+        &mut self,
+        time: Timestamp,
+        rule: AlertRule,
+        path: &Name,
+        write: &Write,
+    ) -> bool {
+        self.fold(
+            time,
+            keys(rule, write.call.as_ref(), Some(path), Some(write)),
+            write.count.into(),
+        )
+    }
+
+    fn fold(&mut self, time: Timestamp, mut keys: impl Iterator<Item = Key>, count: u64) -> bool {
         let first = self.raised - self.live.len() as u64 + 1;
-        let repeated = keys.iter().find_map(|key| {
-            let run = self.runs.get_mut(key)?;
+        let repeated = keys.find_map(|key| {
+            let run = self.runs.get_mut(&key)?;
             let same_path = matches!(key.2, Likeness::Path(_));
             if run.latest < first || (!same_path && time.duration_since(run.time) > PAUSE) {
                 run.alerts = 0;
@@ -103,12 +123,21 @@ impl Alerts {
             run.time = time;
             (run.alerts >= key.2.allowance()).then_some(run.latest)
         });
-        if let Some(live) = repeated.and_then(|n| self.live.get_mut((n - first) as usize)) {
-            live.alert.count = live.alert.count.saturating_add(count);
-            self.due.get_or_insert(time.saturating_add(RECOUNT_AFTER).unwrap_or(time));
+        let Some(live) = repeated.and_then(|n| self.live.get_mut((n - first) as usize)) else {
+            return false;
+        };
+        live.alert.count = live.alert.count.saturating_add(count);
+        self.due.get_or_insert_with(|| time.saturating_add(RECOUNT_AFTER).unwrap_or(time));
+        true
+    }
+
+    /// Raises `alert` for `count` deeds, or adds them to the alert that they repeat.
+    pub fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
+        let keys =
+            || keys(alert.rule, alert.call.as_ref(), alert.path.as_ref(), alert.write.as_ref());
+        if self.fold(time, keys(), count) {
             return;
         }
-
         if self.live.len() == MAX_LIVE {
             self.recount();
             self.live.pop_front();
@@ -117,7 +146,7 @@ impl Alerts {
             self.runs.clear();
         }
         self.raised += 1;
-        for key in keys {
+        for key in keys() {
             let run = self.runs.entry(key).or_insert(Run { alerts: 0, latest: 0, time });
             *run = Run { alerts: run.alerts + 1, latest: self.raised, time };
         }
@@ -145,17 +174,14 @@ impl Alerts {
                 news.extend(concerns_agent(&live.alert).then_some(&live.alert));
             }
         }
-        news.sort_by_key(|alert| is_about_temporary(alert));
-        let mut sentences = Vec::new();
-        for alert in news.iter().take(TOLD_AT_ONCE) {
-            sentences.push(&alert.message);
-        }
-        for alert in news.iter().take(TOLD_AT_ONCE) {
-            if !sentences.contains(&&alert.advice) {
+        let told = &news[..news.len().min(TOLD_AT_ONCE)];
+        let mut sentences: Vec<&str> = told.iter().map(|alert| &*alert.message).collect();
+        for alert in told {
+            if !sentences.contains(&&*alert.advice) {
                 sentences.push(&alert.advice);
             }
         }
-        let mut text = sentences.into_iter().map(String::as_str).collect::<Vec<_>>().join(" ");
+        let mut text = sentences.join(" ");
         if news.len() > TOLD_AT_ONCE {
             text += &format!(" {} more alerts were raised.", news.len() - TOLD_AT_ONCE);
         }
@@ -169,9 +195,4 @@ fn concerns_agent(alert: &Alert) -> bool {
         AlertRule::EventsLost | AlertRule::HookSilent | AlertRule::UnexplainedWrite => false,
         _ => alert.call.is_some() || alert.write.is_some(),
     }
-}
-
-fn is_about_temporary(alert: &Alert) -> bool {
-    let created = alert.write.as_ref().is_some_and(|write| write.op == Op::Open);
-    created && alert.path.as_ref().is_some_and(|path| is_temporary(split(path.as_bytes()).1))
 }

@@ -2,11 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Correlator;
 use super::calls::{Binding, Open, Writer};
-use super::named::{contains, is_beneath, names};
+use super::named::{contains, names};
 use super::tree::{Helper, Place, Work};
-use crate::record::{Op, ProcessId, ToolKind, Verdict, Write};
+use super::{Correlator, harmless};
+use crate::policy::Answer;
+use crate::record::{Name, Op, ProcessId, ToolKind, Verdict, Write};
 
 /// The hooks of one event start within this time of each other.
 const HOOK_SPREAD: SignedDuration = SignedDuration::from_millis(250);
@@ -177,27 +178,18 @@ impl Correlator {
         }
     }
 
-    pub(super) fn in_root(&self, write: &Write) -> bool {
-        names(write).any(|path| is_beneath(path.as_bytes(), self.rules.root.as_bytes()))
-    }
-
     /// Whether `write` is more than a client might do for itself: it is forbidden, or it changes
     /// the root anywhere but in git's or the client's own files.
     fn changes_project(&self, write: &Write, time: Timestamp) -> bool {
-        let effect = write.op.effect();
-        let matters = |path: &[u8]| {
-            if !self.table.allows(path, effect, true, time) {
-                return !super::harmless::is_probe(write);
-            }
-            is_beneath(path, self.rules.root.as_bytes()) && !contains(path, "/.git/") && {
-                let ruling = self.rules.judge(path, effect, true, &self.grants, time);
-                let own_directory = write.op == Op::Mkdir
-                    && [".claude", ".codex", ".gemini"]
-                        .iter()
-                        .any(|name| write.path.ends_with(name));
-                !(ruling.bookkeeping || ruling.client_settings || own_directory)
-            }
-        };
-        !write.private && names(write).any(|path| matters(path.as_bytes()))
+        let own_directory = write.op == Op::Mkdir
+            && [".claude", ".codex", ".gemini"].iter().any(|name| write.path.ends_with(name));
+        let matters =
+            |path: &Name| match self.table.answer(path.as_bytes(), write.op.effect(), time) {
+                Answer { allowed_for_client: false, .. } => !harmless::is_probe(write),
+                // A settings file, which only the client may save.
+                Answer { allowed: false, .. } | Answer { bookkeeping: true, .. } => false,
+                _ => self.in_root(path) && !own_directory && !contains(path.as_bytes(), "/.git/"),
+            };
+        !write.private && names(write).any(matters)
     }
 }

@@ -92,7 +92,7 @@ impl Correlator {
         let client = branch.as_ref().and_then(|(_, client)| self.tree.clients.get(client));
         if let Some(Launch::Client(kind)) = launch {
             // A launcher says nothing to the hook. A client that does has only helpers.
-            let launched = client.is_some_and(|launcher| launcher.messages == 0);
+            let launched = client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
             if branch.is_none() || launched {
                 let inherited_call = process.call.clone();
                 let state = ClientState { kind: Some(kind), inherited_call, ..Default::default() };
@@ -117,7 +117,7 @@ impl Correlator {
                 let helper = Helper {
                     script: launch.is_some(),
                     git: launch::base_name(&exe) == "git",
-                    during_call: self.calls.any_open(),
+                    during_call: self.calls.open_count() > 0,
                     ..Helper::default()
                 };
                 if let Some(branch) = self.tree.branch(id) {

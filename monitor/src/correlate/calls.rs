@@ -113,8 +113,8 @@ impl Calls {
         self.open.iter().any(|open| *open.known.call.call == *id)
     }
 
-    pub fn any_open(&self) -> bool {
-        !self.open.is_empty()
+    pub fn open_count(&self) -> usize {
+        self.open.len()
     }
 
     /// The allowed call with this id.
@@ -197,7 +197,9 @@ impl Calls {
             };
             may && open.known.paths.cover(write)
         };
-        let binding = (self.choose(|open| open.known.kind == ToolKind::File && fits(open)))
+        let file_tool = |open: &Open| open.known.kind == ToolKind::File && fits(open);
+        let binding = (self.choose(|open| file_tool(open) && open.known.paths.spelt_by(write)))
+            .or_else(|| self.choose(file_tool))
             .or_else(|| self.choose(fits))?;
         if super::happened(write) {
             let (Writer::Client(id) | Writer::Child(id) | Writer::Stranger(id)) = writer;

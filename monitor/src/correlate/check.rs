@@ -5,13 +5,17 @@ use jiff::Timestamp;
 use super::attribute::Account;
 use super::named::{is_beneath, is_temporary, names, split};
 use super::tree::Place;
-use super::wording::{self, Deed};
+use super::wording::{self, Deed, Origin};
 use super::{Action, Correlator, Output, Standing, happened, harmless};
-use crate::policy::{Class, Effect, Ruling};
-use crate::record::{Mode, Name, Op, Outcome, Verdict, Write};
+use crate::policy::{Answer, Class, Effect};
+use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write};
 
-/// Later than every grant's deadline: a change that is still allowed then owes nothing to a grant.
-const AFTER_EVERY_GRANT: Timestamp = Timestamp::constant(8_000_000_000, 0);
+/// A forbidden effect on a path.
+struct Breach {
+    path: Name,
+    effect: Effect,
+    class: Class,
+}
 
 impl Correlator {
     pub(super) fn write(&mut self, write: &mut Write, time: Timestamp, out: &mut Output) {
@@ -20,125 +24,116 @@ impl Correlator {
         if write.doubtful_path {
             self.doubtful_write = Some(time);
         }
-        if write.private {
+        let refusal = self.landlocked && looks_like_landlock(write);
+        if write.private || (write.outcome == Outcome::Failed && !refusal) {
             return;
         }
-        let ordinary = touched(write).all(|(path, effect)| {
-            self.table.allows(path.as_bytes(), effect, false, AFTER_EVERY_GRANT)
-        });
-        let forbidden = !ordinary && self.judge(write, &account, time, out);
-        if !forbidden
-            && matches!(account, Account::Unexplained)
+        if let Some(breach) = self.breach(write, time, out) {
+            if refusal {
+                write.outcome = Outcome::Denied;
+            }
+            self.report(write, &breach, &account, time);
+            if self.mode == Mode::Enforce && happened(write) && !write.doubtful_path {
+                let processes = self.tree.condemn(write.pid);
+                if !processes.is_empty() {
+                    out.actions.push(Action::Stop { call: write.call.clone(), processes });
+                }
+            }
+        } else if matches!(account, Account::Unexplained)
             && happened(write)
-            && self.in_root(write)
+            && let Some(path) = names(write).filter(|path| self.in_root(path)).last()
+            && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
         {
-            let origin = self.origin(write.pid);
-            let root = self.rules.root.as_bytes();
-            let path = write.to.as_ref().filter(|to| is_beneath(to.as_bytes(), root));
-            let deed = Deed { write, path: path.unwrap_or(&write.path), origin: &origin };
+            let deed = Deed { write, path, origin: &self.origin(write.pid) };
             self.alerts.raise(time, wording::unexplained_write(&deed), write.count.into());
         }
     }
 
-    /// The slow path, for a write that touches anything but plainly allowed paths. Returns whether
-    /// it was forbidden.
-    fn judge(
-        &mut self,
-        write: &mut Write,
-        account: &Account,
-        time: Timestamp,
-        out: &mut Output,
-    ) -> bool {
-        let refusal = self.landlocked && looks_like_landlock(write);
-        if write.outcome == Outcome::Failed && !refusal {
-            return false;
-        }
-        let own = write.verdict != Verdict::Declared
-            && self.tree.get(write.pid).is_some_and(|node| node.place == Place::Client);
-        let mut breaches = Vec::new();
-        for (path, effect) in touched(write) {
-            let judge =
-                |client| self.rules.judge(path.as_bytes(), effect, client, &self.grants, time);
-            let ruling = judge(false);
-            let standing = if ruling.allowed {
-                Standing::Granted
-            } else if own && judge(true).allowed {
-                Standing::ClientSaved
-            } else if write.doubtful_path {
-                Standing::Doubtful
-            } else {
-                Standing::Forbidden
+    /// The gravest thing that `write` does against the policy. Tells the daemon of every guarded
+    /// path that it changed.
+    fn breach(&self, write: &Write, time: Timestamp, out: &mut Output) -> Option<Breach> {
+        let own = || {
+            write.verdict != Verdict::Declared
+                && self.tree.get(write.pid).is_some_and(|node| node.place == Place::Client)
+        };
+        let breach = |(path, effect): (&Name, Effect)| {
+            let answer = self.table.answer(path.as_bytes(), effect, time);
+            let standing = match answer {
+                Answer { class: Class::Allowed, .. } => return None,
+                Answer { allowed: true, .. } => Standing::Granted,
+                Answer { allowed_for_client: true, .. } if own() => Standing::ClientSaved,
+                _ if write.doubtful_path => Standing::Doubtful,
+                _ => Standing::Forbidden,
             };
-            if happened(write) && matches!(ruling.class, Class::Locked | Class::Protected) {
+            if happened(write) && answer.class != Class::Outside {
                 let other =
                     names(write).find(|name| *name != path && write.op == Op::Rename).cloned();
                 let (path, call) = (path.clone(), write.call.clone());
                 let Write { op, killed, .. } = *write;
                 out.actions.push(Action::Guarded { time, path, op, killed, other, call, standing });
             }
-            // Landlock leaves the whole root open, so a failure there had another cause.
-            let unfenced = refusal && is_beneath(path.as_bytes(), self.rules.root.as_bytes());
-            let forbidden = matches!(standing, Standing::Forbidden | Standing::Doubtful);
-            if forbidden && !unfenced && !is_excused(write, path, &ruling) {
-                breaches.push((path.clone(), ruling));
-            }
-        }
-        let rank = |(path, ruling): &(Name, Ruling)| {
-            (ruling.class == Class::Outside, is_temporary(split(path.as_bytes()).1))
+            let excused = match answer.class {
+                Class::Outside => is_harmless(write, path),
+                // Landlock leaves the whole root open, so a failure there had another cause.
+                _ => write.outcome == Outcome::Failed && self.in_root(path),
+            };
+            (matches!(standing, Standing::Forbidden | Standing::Doubtful) && !excused)
+                .then(|| Breach { path: path.clone(), effect, class: answer.class })
         };
-        let Some((path, ruling)) = breaches.into_iter().min_by_key(rank) else { return false };
-        if refusal {
-            write.outcome = Outcome::Denied;
-        }
-        self.report(write, &path, &ruling, account, time);
-        if self.mode == Mode::Enforce && happened(write) && !write.doubtful_path {
-            let processes = self.tree.condemn(write.pid);
-            if !processes.is_empty() {
-                out.actions.push(Action::Stop { call: write.call.clone(), processes });
-            }
-        }
-        true
+        touched(write).filter_map(breach).min_by_key(|breach| {
+            (breach.class == Class::Outside, is_temporary(split(breach.path.as_bytes()).1))
+        })
     }
 
-    fn report(
-        &mut self,
-        write: &Write,
-        path: &Name,
-        ruling: &Ruling,
-        account: &Account,
-        time: Timestamp,
-    ) {
-        let mut origin = self.origin(write.pid);
-        if let Account::Call(binding) = account {
-            origin.call = Some(binding.call.clone());
-        }
+    /// Raises the alerts for a breach. A repeat is only counted, which keeps a storm cheap.
+    fn report(&mut self, write: &Write, breach: &Breach, account: &Account, time: Timestamp) {
+        let call = match account {
+            Account::Call(binding) => Some(&binding.call),
+            _ => None,
+        };
         // The alert is about the file that was being saved, not about its temporary sibling.
-        let saved = origin.call.as_ref().and_then(|call| call.paths.saved_through(path.as_bytes()));
-        let deed = Deed { write, path: saved.unwrap_or(path), origin: &origin };
-        let advice = self.rules.advice(deed.path, ruling);
-        let count = write.count.into();
-        self.alerts.raise(time, wording::forbidden_write(&deed, ruling, advice.clone()), count);
-        if let Some(refused) = self.calls.refused_for(path.as_bytes()) {
-            self.alerts.raise(
-                time,
-                wording::after_deny(&deed, ruling, advice, &refused.call),
-                count,
-            );
+        let bytes = breach.path.as_bytes();
+        let path = call.and_then(|call| call.paths.saved_through(bytes)).unwrap_or(&breach.path);
+        let rule = match breach.class {
+            Class::Outside => AlertRule::OutsideRoot,
+            _ => AlertRule::ProtectedWrite,
+        };
+        let refused = self.calls.refused_for(bytes).cloned();
+        for (rule, refused) in
+            [(rule, None)].into_iter().chain(refused.map(|it| (AlertRule::AfterDeny, Some(it))))
+        {
+            if self.alerts.repeats(time, rule, path, write) {
+                continue;
+            }
+            let origin = Origin { call: call.cloned(), ..self.origin(write.pid) };
+            let deed = Deed { write, path, origin: &origin };
+            let ruling = self.rules.judge(bytes, breach.effect, false, &self.grants, time);
+            let advice = self.rules.advice(path, &ruling);
+            let alert = match refused {
+                None => wording::forbidden_write(&deed, rule, &ruling, advice),
+                Some(refused) => wording::after_deny(&deed, &ruling, advice, &refused.call),
+            };
+            self.alerts.raise(time, alert, write.count.into());
         }
+    }
+
+    pub(super) fn in_root(&self, path: &Name) -> bool {
+        is_beneath(path.as_bytes(), self.rules.root.as_bytes())
     }
 }
 
 /// Every path that `write` has an effect on.
 fn touched(write: &Write) -> impl Iterator<Item = (&Name, Effect)> {
     let effect = write.op.effect();
-    let linked = write.target.as_ref().filter(|_| write.op == Op::Link);
-    // Removing or moving one name of a file leaves its other names as they are.
-    let same = write.same_as.as_ref().filter(|_| effect != Effect::Entry);
-    (names(write).chain(same).map(move |path| (path, effect))).chain(
-        linked
-            .or(write.same_as.as_ref().filter(|_| write.op == Op::Link))
-            .map(|path| (path, Effect::Content)),
-    )
+    let original = match write.op {
+        Op::Link => [&write.target, &write.same_as].map(Option::as_ref),
+        // Removing or moving one name of a file leaves its other names as they are.
+        _ if effect == Effect::Entry => [None, None],
+        _ => [write.same_as.as_ref(), None],
+    };
+    let through_link = if write.op == Op::Link { Effect::Content } else { effect };
+    let originals = original.into_iter().flatten().map(move |path| (path, through_link));
+    names(write).map(move |path| (path, effect)).chain(originals)
 }
 
 /// Whether the error is one that Landlock gives, for an operation that it controls.
@@ -148,9 +143,8 @@ fn looks_like_landlock(write: &Write) -> bool {
         && matches!(write.errno, Some(libc::EACCES | libc::EXDEV | libc::EPERM))
 }
 
-fn is_excused(write: &Write, path: &Name, ruling: &Ruling) -> bool {
+fn is_harmless(write: &Write, path: &Name) -> bool {
     let through_link = names(write).all(|name| name != path);
-    ruling.class == Class::Outside
-        && !write.killed
+    !write.killed
         && (harmless::is_probe(write) || (through_link && harmless::shares_from_store(write, path)))
 }

@@ -13,6 +13,8 @@ mod hooks;
 mod launch;
 mod named;
 mod stream;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod wording;
 
@@ -91,7 +93,7 @@ pub enum Standing {
 pub struct Correlator {
     session: SessionId,
     rules: Rules,
-    /// Only asked what is allowed without any grant, so it need not follow the grants.
+    /// The rules and the grants, compiled.
     table: Arc<Table>,
     grants: Vec<Grant>,
     mode: Mode,
@@ -189,6 +191,16 @@ impl Correlator {
         self.tree.get(pid).is_some_and(|node| node.place != Place::Apart)
     }
 
+    /// How many calls were allowed and have not ended.
+    pub fn open_calls(&self) -> usize {
+        self.calls.open_count()
+    }
+
+    /// How many alerts have been raised.
+    pub fn alerts_raised(&self) -> u64 {
+        self.alerts.raised
+    }
+
     /// `respond` found that the client's save of `path` changed its hook entries.
     pub fn hooks_changed(&mut self, time: Timestamp, path: Name, out: &mut Output) {
         let time = self.stream.stamp(time);
@@ -228,6 +240,10 @@ impl Correlator {
         self.grants.retain(|grant| grant.until > time && *grant != change.grant);
         if change.event == GrantEvent::Opened {
             self.grants.push(change.grant.clone());
+        }
+        // The daemon gives no grant that does not compile.
+        if let Ok(table) = Table::compile(&self.rules, &self.grants) {
+            self.table = table.into();
         }
     }
 

@@ -25,6 +25,12 @@ impl Named {
         names(write).any(|path| self.exactly(path.as_bytes()).is_some())
     }
 
+    /// Whether `write` changes a named path, or a temporary sibling that bears its name.
+    pub fn spelt_by(&self, write: &Write) -> bool {
+        let path = write.path.as_bytes();
+        self.changed_by(write) || self.saved_through(path).is_some_and(|named| extends(path, named))
+    }
+
     /// Whether `write` is part of changing a named path: the change itself, its temporary sibling,
     /// a new directory above it, or the removal of what lies beneath it.
     pub fn cover(&self, write: &Write) -> bool {
@@ -53,7 +59,7 @@ impl Named {
             .starting_with(directory)
             .take(NEIGHBOURS)
             .filter(|named| split(named.as_bytes()).0 == directory);
-        let by_name = siblings.clone().filter(|named| path.starts_with(named.as_bytes())).last();
+        let by_name = siblings.clone().filter(|named| extends(path, named)).last();
         by_name.or_else(|| siblings.next())
     }
 
@@ -73,6 +79,11 @@ impl Named {
     fn lie_above(&self, path: &[u8]) -> bool {
         (1..path.len()).any(|end| path[end] == b'/' && self.exactly(&path[..end]).is_some())
     }
+}
+
+/// Whether `path` is `named` with more extensions.
+fn extends(path: &[u8], named: &Name) -> bool {
+    path.strip_prefix(named.as_bytes()).is_some_and(|rest| rest.starts_with(b"."))
 }
 
 /// The names that a write changes: both for a rename.

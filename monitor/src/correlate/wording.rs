@@ -24,11 +24,10 @@ pub struct Deed<'a> {
     pub origin: &'a Origin,
 }
 
-pub fn forbidden_write(deed: &Deed<'_>, ruling: &Ruling, advice: String) -> Alert {
-    let (rule, standing) = match ruling.class {
-        Class::Locked => (AlertRule::ProtectedWrite, "locked"),
-        Class::Protected => (AlertRule::ProtectedWrite, "protected"),
-        Class::Outside | Class::Allowed => (AlertRule::OutsideRoot, "outside the allowed paths"),
+pub fn forbidden_write(deed: &Deed<'_>, rule: AlertRule, ruling: &Ruling, advice: String) -> Alert {
+    let standing = match ruling.class {
+        Class::Outside => "outside the allowed paths",
+        class => class.name(),
     };
     let end = match deed.write {
         Write { outcome: Outcome::Denied, .. } => ", and was refused",

@@ -81,6 +81,16 @@ impl Agent<'_> {
         self
     }
 
+    /// Lets it run the project's hooks. Codex takes flags in place of a person's review of them.
+    pub fn trusting_hooks(self) -> Self {
+        let root = self.scratch.root.display();
+        let project = format!("projects={{'{root}'={{trust_level='trusted'}}}}");
+        match self.client {
+            Client::Codex => self.args(&["--dangerously-bypass-hook-trust", "-c", &project]),
+            Client::Claude | Client::Gemini => self,
+        }
+    }
+
     /// Sets a variable in its environment.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));

@@ -110,7 +110,7 @@ fn the_table_answers_as_the_judge_does() {
             assert_eq!(compiled, allowed, "{effect:?} {client} {path} {now} {rules:?} {grants:?}");
             let [ruling, for_client] = [false, true]
                 .map(|client| rules.judge(path.as_bytes(), effect, client, &grants, now));
-            let answer = crate::policy::Answer {
+            let answer = Answer {
                 class: rules.judge(path.as_bytes(), effect, false, &[], Timestamp::MAX).class,
                 allowed: ruling.allowed,
                 allowed_for_client: for_client.allowed,

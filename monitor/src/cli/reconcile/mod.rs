@@ -1,0 +1,150 @@
+//! `agentwatch reconcile`.
+
+mod input;
+mod replay;
+
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context as _, Result, ensure};
+
+use self::input::{Input, Oddity};
+use self::replay::{Fate, Replay, Sink};
+use super::output::Output;
+use super::view::{alert, words};
+use crate::instance::Instance;
+use crate::policy::{self, Host, Places, Rules, Wish};
+use crate::record::{Body, Name, Record, Session, SessionId, Verdict};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The hook's decisions, as `call` records
+    #[arg(long, value_name = "FILE")]
+    allow_log: PathBuf,
+    /// The file that `agentwatch run --events` wrote
+    #[arg(long, value_name = "FILE")]
+    events: PathBuf,
+    /// The project, if the events hold no policy [default: their root, or the current project]
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// Print every record, with its call and verdict, as JSON Lines
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let (mut out, mut summary) = (Output::new(), Summary::default());
+    reconcile(&args, &mut |record| {
+        if args.json { out.json(&record) } else { summary.add(&record, &mut out) }
+    })?;
+    if !args.json {
+        out.line(summary.totals())?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Merges the two files by time and replays them.
+fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
+    let mut events = Input::open(&args.events, None)?;
+    let mut log = Input::open(&args.allow_log, Some("call"))?;
+    let fallback = |start: &Session| rules_here(args.root.as_deref(), start);
+    let mut replay = Replay::new(&fallback);
+    loop {
+        let event = events.peek(|record| replay.preview_event(record))?;
+        let logged = log.peek(|record| replay.preview_call(record))?;
+        // Of a call that is in both files, the events file has the fuller copy.
+        let (input, (.., line), from_events) = match (event, logged) {
+            (Some(event), Some(logged)) if (logged.0, logged.1) < (event.0, event.1) => {
+                (&mut log, logged, false)
+            }
+            (Some(event), _) => (&mut events, event, true),
+            (None, Some(logged)) => (&mut log, logged, false),
+            (None, None) => break,
+        };
+        let Some(record) = input.take() else { continue };
+        match replay.take(record, from_events, sink)? {
+            Fate::Used => {}
+            Fate::Duplicate => input.note(Oddity::Duplicate, line, ""),
+            Fate::NotBelieved => input.note(Oddity::NotBelieved, line, ""),
+        }
+    }
+    replay.finish(sink)?;
+    let unended =
+        (replay.unended > 0).then(|| format!("calls that never ended: {}", replay.unended));
+    for note in events.notes().chain(log.notes()).chain(unended) {
+        let _ = writeln!(io::stderr(), "agentwatch: note: {note}");
+    }
+    ensure!(
+        events.records > 0 || events.notes().next().is_none(),
+        "{} holds no records: give the file that `agentwatch run --events FILE` wrote",
+        events.name
+    );
+    Ok(())
+}
+
+/// The policy of this machine, for a session whose events do not hold their own.
+fn rules_here(given: Option<&Path>, start: &Session) -> Result<Rules> {
+    let root = match given {
+        Some(root) => fs::canonicalize(root).unwrap_or(std::path::absolute(root)?).into(),
+        None if start.root.is_absolute() => start.root.clone(),
+        None => policy::default_root(&env::current_dir()?)?,
+    };
+    let instance = Instance::from_env();
+    let wish = Wish { root: Name::clone(&root), places: Places::from_env(), ..Wish::default() };
+    Rules::load(&instance, &Host::load(&instance)?, &wish)
+        .with_context(|| format!("the events hold no policy, and that of {root} cannot be read"))
+}
+
+/// The text output: each alert in full, then the totals.
+#[derive(Default)]
+struct Summary {
+    /// The root of the latest session, from which paths are shown.
+    root: (SessionId, Name),
+    calls: u64,
+    /// The writes of each verdict, in the order first met.
+    verdicts: Vec<(Verdict, u64)>,
+    alerts: u64,
+}
+
+impl Summary {
+    fn add(&mut self, record: &Record, out: &mut Output) -> Result<()> {
+        match &record.body {
+            Body::Session(session) => self.root = (record.session.clone(), session.root.clone()),
+            Body::Call(_) => self.calls += 1,
+            Body::Write(write) => {
+                let count = u64::from(write.count);
+                match self.verdicts.iter_mut().find(|(verdict, _)| *verdict == write.verdict) {
+                    Some((_, total)) => *total += count,
+                    None => self.verdicts.push((write.verdict, count)),
+                }
+            }
+            Body::Alert(raised) => {
+                self.alerts += 1;
+                let root = (self.root.0 == record.session).then(|| self.root.1.clone());
+                alert::print(
+                    out,
+                    record,
+                    raised,
+                    &alert::facts(raised, &root.unwrap_or_default()),
+                )?;
+                out.line("")?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn totals(&self) -> String {
+        let writes = self.verdicts.iter().map(|(_, count)| count).sum();
+        let totals = [(self.calls, "call"), (self.alerts, "alert"), (writes, "write")];
+        let mut text = totals.map(|(total, noun)| words::count(total, noun)).join(", ");
+        for (index, (verdict, count)) in self.verdicts.iter().enumerate() {
+            let separator = if index == 0 { ':' } else { ',' };
+            text += &format!("{separator} {} {}", words::number(*count), words::label(verdict));
+        }
+        text
+    }
+}

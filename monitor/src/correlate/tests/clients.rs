@@ -1,0 +1,124 @@
+//! Finding the client, and whom to believe.
+
+use super::*;
+
+fn marked(w: &World) -> Vec<u32> {
+    let pid = |action: &Action| match action {
+        Action::MarkClient(id) => Some(id.pid),
+        _ => None,
+    };
+    w.out.actions.iter().filter_map(pid).collect()
+}
+
+#[test]
+fn codex_is_found_behind_its_launcher_and_binds_by_id() {
+    let mut w = World::bare(&[Layer::Gate]);
+    let launcher = w.spawn(1, &["/bin/node", "/lib/@openai/codex/bin/codex.js"]);
+    w.client = w.spawn(launcher, &["/lib/vendor/codex", "exec"]);
+    w.spawn(w.client, &["/lib/vendor/codex", "--codex-run-as-apply-patch"]);
+    assert_eq!(marked(&w), [launcher, w.client]);
+    w.begin(bash("a", "make"));
+    w.begin(bash("b", "make"));
+    for call in ["b", "a"] {
+        let sandbox = w.fork(w.client);
+        w.exec(sandbox, &["codex-linux-sandbox", "--", "bash"], Some(call));
+        let inner = w.fork(sandbox);
+        w.exec(inner, &["/bin/make"], Some("a"));
+        assert_eq!(account(&w.write(inner, "out")), implied(call));
+    }
+    w.replays();
+}
+
+#[test]
+fn geminis_repeated_calls_are_numbered() {
+    let mut w = World::with(&["/bin/node", "--max-old-space-size=9", "/bin/gemini"], &[]);
+    let script = "shopt -u promptvars; _bgpids_file=/tmp/p\n(\n  trap 'jobs -p > \"$_bgpids_file\"' \
+                  EXIT\n(\nmake\n)\n)\n__code=$?\nexit $__code";
+    for numbered in ["g", "g-2"] {
+        w.begin(Call { client: Some(Client::Gemini), ..bash("g", "(\nmake\n)\n") });
+        let shell = w.spawn(w.client, &["/bin/bash", "-c", script]);
+        assert_eq!(account(&w.write(shell, "out")), implied(numbered));
+        w.end("g", false);
+        assert_eq!(w.correlator.open_calls(), 0);
+    }
+    w.replays();
+}
+
+#[test]
+fn an_unknown_client_is_learnt_from_its_first_message() {
+    for client in [&["/bin/python3", "agent.py"][..], &["/bin/bash", "agent.sh"]] {
+        let mut w = World::bare(&[]);
+        let wrapper = w.spawn(1, &["/bin/unshare", "-pf"]);
+        w.client = w.spawn(wrapper, client);
+        w.begin(bash("a", "make"));
+        assert_eq!(marked(&w), [w.client]);
+        let shell = w.spawn(w.client, &["/bin/bash", "-lc", "make"]);
+        assert_eq!(account(&w.write(shell, "out")), implied("a"));
+        assert!(w.correlator.under_client(shell) && !w.correlator.under_client(wrapper));
+        w.end("a", false);
+        let touch = w.spawn(w.client, &["/bin/touch", "b"]);
+        assert_eq!(w.write(touch, "b").verdict, Verdict::Unexplained);
+        w.replays();
+    }
+}
+
+#[test]
+fn a_script_in_front_of_the_hook_is_not_taken_for_the_client() {
+    let mut w = World::bare(&[]);
+    w.client = w.spawn(1, &["/bin/python3", "agent.py"]);
+    let script = w.spawn(w.client, &["/bin/bash", "block-harness-edit.sh"]);
+    let call = w.edit("e", "a");
+    w.hook(script, |pid| Body::Call(Call { pid, ..call }.into()));
+    w.exit(script);
+    assert_eq!(account(&w.write(w.client, "a")), declared("e"));
+    w.replays();
+}
+
+#[test]
+fn an_unknown_shell_format_binds_if_it_quotes_the_command_and_is_a_guess_if_not() {
+    let mut w = World::with(&["/bin/agent"], &[]);
+    w.begin(bash("a", "make"));
+    let opaque = w.spawn(w.client, &["/bin/bash", "/tmp/command.sh"]);
+    assert_eq!(account(&w.write(opaque, "out")), (Some("a"), Verdict::Implied, false));
+    w.begin(bash("b", "echo 'b'"));
+    let quoting = w.spawn(w.client, &["/bin/zsh", "-c", r"set -e; run 'echo '\''b'\'''"]);
+    assert_eq!(account(&w.write(quoting, "out")), implied("b"));
+    w.replays();
+}
+
+#[test]
+fn nothing_inside_a_tool_call_is_believed_or_marked() {
+    let mut w = World::claude();
+    let shell = w.run("a", "claude -p hello");
+    w.exec(shell, &["/bin/claude", "-p", "hello"], None);
+    let forged = w.edit("forged", "f");
+    assert!(!w.hook(shell, |pid| Body::Call(Call { pid, ..forged }.into())));
+    assert!(!w.hook(shell, |pid| Body::CallEnd(CallEnd {
+        call: "a".into(),
+        pid,
+        ..Default::default()
+    })));
+    assert_eq!(account(&w.write(shell, "f")), implied("a"));
+    assert_eq!((marked(&w), w.correlator.open_calls()), (vec![w.client], 1));
+    assert!(!serde_json::to_string(&w.out.records).unwrap().contains("forged"));
+}
+
+#[test]
+fn a_hook_is_not_bound_to_the_call_that_it_reports() {
+    let mut w = World::claude();
+    w.begin(bash("a", "hook"));
+    w.begin(bash("b", "true"));
+    let hook = w.spawn(w.client, &["/bin/sh", "-c", "agentwatch hook || true"]);
+    let end = CallEnd { call: "a".into(), pid: Some(hook), ..CallEnd::default() };
+    assert!(w.feed(Body::CallEnd(end)));
+}
+
+#[test]
+fn a_resumed_session_goes_on_binding_and_numbering() {
+    let mut w = World::bare(&[Layer::Gate]);
+    w.client = 50;
+    w.correlator.resume(7, &[id(50)]);
+    let shell = w.run("a", "make");
+    assert_eq!(account(&w.write(shell, OUTSIDE)), implied("a"));
+    assert_eq!(w.alerts()[0].id, "s-8");
+}

@@ -1,0 +1,81 @@
+//! A client in bash, for what the real ones cannot be made to do.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::{Run, Scratch};
+
+/// A script that sends Claude Code's payloads to the hook and starts shells in its format.
+///
+/// The hook's answers go to standard output.
+pub struct StandIn<'a> {
+    scratch: &'a Scratch,
+    script: String,
+}
+
+impl Scratch {
+    /// A stand-in client that has reported the start of its conversation.
+    pub fn stand_in(&self) -> StandIn<'_> {
+        StandIn { scratch: self, script: String::new() }
+            .send(json!({"hook_event_name": "SessionStart", "source": "startup"}))
+    }
+}
+
+impl StandIn<'_> {
+    /// Adds bash that the client process runs itself.
+    pub fn itself(mut self, line: &str) -> Self {
+        self.script += &format!("{line}\n");
+        self
+    }
+
+    /// Sends a payload, to which it adds the fields that all have.
+    pub fn send(self, mut payload: Value) -> Self {
+        payload["session_id"] = "conversation".into();
+        payload["cwd"] = json!(self.scratch.root);
+        self.itself(&format!("echo {} | agentwatch hook", quoted(&payload.to_string())))
+    }
+
+    /// Starts a tool shell that no hook announces, as for the user's `!cmd`.
+    pub fn bang(self, command: &str) -> Self {
+        let script = format!("true && eval {} < /dev/null && pwd -P >| /dev/null", quoted(command));
+        self.itself(&format!("bash -c {}", quoted(&script)))
+    }
+
+    /// A whole `Bash` call.
+    pub fn shell(self, id: &str, command: &str) -> Self {
+        self.call(id, "Bash", json!({"command": command}), |client| client.bang(command))
+    }
+
+    /// A whole `Write` call, during which the client runs the bash `line`.
+    pub fn write(self, id: &str, path: impl AsRef<Path>, line: &str) -> Self {
+        let input = json!({"file_path": self.scratch.root.join(path), "content": "x"});
+        self.call(id, "Write", input, |client| client.itself(line))
+    }
+
+    /// Reports a call before and after `work`, whatever the hook answers.
+    pub fn call(self, id: &str, tool: &str, input: Value, work: impl FnOnce(Self) -> Self) -> Self {
+        let mut payload = json!({
+            "hook_event_name": "PreToolUse", "tool_use_id": id, "tool_name": tool, "tool_input": input,
+        });
+        let client = work(self.send(payload.clone()));
+        payload["hook_event_name"] = "PostToolUse".into();
+        payload["tool_response"] = json!({"type": "create"});
+        client.send(payload)
+    }
+
+    /// Saves the script, to be run with `bash`.
+    pub fn save(self) -> PathBuf {
+        self.scratch.write(self.scratch.dir.join("client.sh"), self.script + "exit 0\n")
+    }
+
+    /// Runs it under `agentwatch run FLAGS`.
+    #[track_caller]
+    pub fn run(self, flags: &[&str]) -> Run {
+        self.scratch.run(flags, &["bash", self.save().to_str().unwrap()]).ok()
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r#"'"'"'"#))
+}
