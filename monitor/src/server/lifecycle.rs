@@ -131,7 +131,7 @@ pub async fn begin(
             Some(tally) => restart::catch_up(engine, &saved, &tally),
             None => {
                 let body = Body::Session(Box::new(start));
-                recorder.push(&mut vec![Record::new(Timestamp::now(), saved.id.clone(), body)]);
+                engine.sessions.feed(Record::new(Timestamp::now(), saved.id.clone(), body));
             }
         }
         anyhow::Ok(())

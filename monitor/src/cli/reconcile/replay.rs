@@ -94,7 +94,8 @@ impl<'a> Replay<'a> {
     fn event(&mut self, record: Record, sink: Sink<'_>) -> Result<Fate> {
         let running = || self.slots.iter().filter(|(_, slot)| slot.correlator.is_some());
         if self.slots.len() > MAX_SESSIONS && running().count() > MAX_SESSIONS {
-            let oldest = running().min_by_key(|(_, slot)| slot.start.as_ref().map(|start| start.0));
+            let age = |slot: &Slot| (!slot.has_ended(), slot.start.as_ref().map(|start| start.0));
+            let oldest = running().min_by_key(|(_, slot)| age(slot));
             if let Some(id) = oldest.map(|(id, _)| id.clone()) {
                 self.close(&id, sink)?;
             }
@@ -113,7 +114,7 @@ impl<'a> Replay<'a> {
         }
         let takes = |slot: &Slot| {
             let began = slot.start.as_ref().is_none_or(|(start, _)| *start <= record.time);
-            began && (!slot.in_log || record.session.is_empty())
+            began && !slot.has_ended() && (!slot.in_log || record.session.is_empty())
         };
         let ids = Vec::from_iter(self.slots.iter().filter(|it| takes(it.1)).map(|it| it.0.clone()));
         let mut fate = Fate::Used;
@@ -155,9 +156,7 @@ impl<'a> Replay<'a> {
             }
             Body::Alert(_) => {}
             Body::Session(session) if session.state != SessionState::Running => {
-                let (id, ended) = (record.session.clone(), session.state == SessionState::Ended);
                 slot.closing = Some(record);
-                return if ended { self.close(&id, sink) } else { Ok(()) }.map(|()| Fate::Used);
             }
             _ => {
                 if !correlator.feed(record, &mut out) {
@@ -191,6 +190,11 @@ impl<'a> Replay<'a> {
 }
 
 impl Slot {
+    fn has_ended(&self) -> bool {
+        let closing = self.closing.as_ref().map(|record| &record.body);
+        matches!(closing, Some(Body::Session(session)) if session.state == SessionState::Ended)
+    }
+
     /// Whether this call has come already, from the other file or at the same instant.
     fn has_had(&mut self, record: &Record, from_events: bool) -> bool {
         let Body::Call(call) = &record.body else { return false };
