@@ -75,7 +75,7 @@ const BOOKKEEPING: Entries = &[
         Place::CLAUDE,
         "{projects,sessions,session-env,shell-snapshots,backups,plugins,plans,debug,rm-guard,\
          file-history,todos,tasks,teams,statsig,telemetry,ide,cache,paste-cache,image-cache,logs,\
-         downloads,usage-data}/**",
+         downloads,usage-data,state,jobs,daemon}/**",
     ),
     (
         Place::CLAUDE,
