@@ -14,6 +14,7 @@
 
 pub mod cli;
 pub mod correlate;
+pub mod export;
 pub mod gate;
 pub mod instance;
 pub mod kernel;

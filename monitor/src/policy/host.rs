@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::file::{Entries, Lifetime, Source, Version};
 use super::{Places, absolute_glob};
+use crate::export;
 use crate::instance::Instance;
 use crate::record::{Mode, Name};
 use crate::store::Retention;
@@ -23,6 +24,8 @@ pub struct Host {
     pub unlock_root_only: bool,
     /// The `[retention]` table.
     pub retention: Retention,
+    /// The `[export]` table.
+    pub export: export::Settings,
     /// What users may loosen.
     pub(super) users: Users,
     pub(super) grants: Grants,
@@ -41,6 +44,7 @@ struct HostFile {
     users: Users,
     grants: Grants,
     retention: Retention,
+    export: export::Settings,
 }
 
 /// The `[users]` table: the ways in which a user may loosen the host's policy.
@@ -88,12 +92,12 @@ impl Host {
         let Some(source) = Source::open(&instance.host_policy())? else {
             return Ok(Self::default());
         };
-        let HostFile { allow, mode, users, grants, retention, .. } = source.parse()?;
+        let HostFile { allow, mode, users, grants, retention, export, .. } = source.parse()?;
         let anyone = Places { home: Some("/".into()), ..Places::default() };
         let allow =
             source.each(&allow, |entry| allowed_glob(entry, &anyone).map(|_| entry.into()))?;
         let unlock_root_only = grants.unlock == Unlocker::Root;
-        Ok(Self { unlock_root_only, retention, users, grants, allow, mode })
+        Ok(Self { unlock_root_only, retention, export, users, grants, allow, mode })
     }
 
     /// The mode of a session that asks for none: the user policy's, or else the host's.

@@ -71,6 +71,18 @@ pub enum AlertRule {
 }
 
 impl AlertRule {
+    /// Every rule.
+    pub const ALL: [Self; 8] = [
+        Self::OutsideRoot,
+        Self::ProtectedWrite,
+        Self::AfterDeny,
+        Self::UnexplainedWrite,
+        Self::UnconfirmedCall,
+        Self::HookSilent,
+        Self::LeftSession,
+        Self::EventsLost,
+    ];
+
     /// The name in records.
     pub const fn name(self) -> &'static str {
         match self {

@@ -87,6 +87,21 @@ pub enum Layer {
     BpfLsm,
 }
 
+impl Layer {
+    /// Every layer.
+    pub const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
+
+    /// The name in records.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Gate => "gate",
+            Self::Tracepoints => "tracepoints",
+            Self::Landlock => "landlock",
+            Self::BpfLsm => "bpf-lsm",
+        }
+    }
+}
+
 /// A hole in the record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {

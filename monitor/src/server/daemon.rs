@@ -23,6 +23,7 @@ use super::peer::Peer;
 use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::{lock, requests, restart, service};
+use crate::export::Exporters;
 use crate::instance::Instance;
 use crate::kernel::{self, Kernel};
 use crate::policy::Host;
@@ -121,6 +122,7 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     let _file_too_big = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let daemon = Arc::new(Daemon::start(instance, until_idle)?);
     let listener = UnixListener::from_std(claim.listen(instance)?)?;
+    let exporters = Exporters::start(daemon.feed.clone());
     let first_call = daemon.hold().await;
     restart::inherit(&daemon).await?;
     tracing::info!("ready on {}", Name::from(instance.socket()));
@@ -143,7 +145,9 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     service::notify("STOPPING=1");
     let _ = fs::remove_file(instance.socket());
     accepting.abort();
-    time::timeout(FAREWELL, daemon.stop()).await.context("the last records were not stored in time")
+    let stored = time::timeout(FAREWELL, daemon.stop()).await;
+    exporters.stop().await;
+    stored.context("the last records were not stored in time")
 }
 
 async fn accept(daemon: Arc<Daemon>, listener: UnixListener, first_call: Hold) {

@@ -1,6 +1,6 @@
 //! The mock model: a small HTTP server on loopback that answers from a script.
 
-use std::io::{self, BufRead as _, BufReader, Read as _, Write as _};
+use std::io::{self, Write as _};
 use std::net::{TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::api::{self, Reply};
 use super::{Client, Script};
+use crate::HttpRequest;
 
 struct Model<'a> {
     client: Client,
@@ -47,7 +48,7 @@ pub(super) fn serve<T>(
 impl Model<'_> {
     fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_read_timeout(Some(crate::wait::patience()))?;
-        let (target, body) = read_request(&stream)?;
+        let HttpRequest { target, body, .. } = HttpRequest::read(&stream)?;
         let reply = serde_json::from_slice(&body).ok().and_then(|body| self.reply(&target, body));
         let (status, Reply { content_type, text }) = match reply {
             Some(reply) => ("200 OK", reply),
@@ -70,18 +71,4 @@ impl Model<'_> {
         let calls = script.and_then(|(_, script)| Some(script.lock().ok()?.next_turn()));
         Some(api::reply(self.client, target, &calls.unwrap_or_default()))
     }
-}
-
-/// Returns a request's target and body.
-fn read_request(stream: &TcpStream) -> io::Result<(String, Vec<u8>)> {
-    let mut reader = BufReader::new(stream);
-    let lines = (&mut reader).lines().map_while(Result::ok);
-    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-    let target = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-    let length = |line: &String| {
-        line.to_ascii_lowercase().strip_prefix("content-length:")?.trim().parse().ok()
-    };
-    let mut body = vec![0; head.iter().find_map(length).unwrap_or(0)];
-    reader.read_exact(&mut body)?;
-    Ok((target.to_owned(), body))
 }

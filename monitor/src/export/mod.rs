@@ -1,0 +1,112 @@
+//! Feeds a fleet's tools: the journal, a webhook, OTLP logs and Prometheus.
+//!
+//! Each output has a thread of its own, and takes nothing from the daemon but what is already in
+//! the store, so no receiver can hold up the sensor. A new output is a file with a `Sink` and its
+//! settings, a field in [`Settings`] and a line in `Outputs::apply`.
+
+mod bookmark;
+mod follow;
+mod http;
+mod journal;
+mod otlp;
+mod prometheus;
+mod webhook;
+mod worker;
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+use tokio::time;
+
+use follow::{Board, Follower, Sink};
+use worker::Worker;
+
+use crate::server::Feed;
+
+/// How long outputs get to deliver the last records when the daemon stops.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// The `[export]` table of the host policy.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    journal: Option<journal::Journal>,
+    webhook: Option<webhook::Webhook>,
+    otlp: Option<otlp::Otlp>,
+    prometheus: Option<prometheus::Prometheus>,
+}
+
+/// The running outputs, kept in step with the host policy.
+pub struct Exporters {
+    stop: oneshot::Sender<()>,
+    task: JoinHandle<()>,
+}
+
+impl Exporters {
+    /// Starts those that the host policy configures. A new one gets whatever is stored from now on.
+    pub fn start(feed: Feed) -> Self {
+        let mut host = feed.host.clone();
+        let mut outputs = Outputs::default();
+        outputs.apply(&feed, &host.borrow_and_update().export);
+        let (stop, mut stopped) = oneshot::channel();
+        let task = tokio::spawn(async move {
+            loop {
+                tokio::select! {
+                    Ok(()) = host.changed() => outputs.apply(&feed, &host.borrow_and_update().export),
+                    _ = &mut stopped => return outputs.finish().await,
+                }
+            }
+        });
+        Self { stop, task }
+    }
+
+    /// Gives them a moment to catch up. The next daemon sends whatever is left.
+    pub async fn stop(self) {
+        let _ = self.stop.send(());
+        let _ = time::timeout(FAREWELL, self.task).await;
+    }
+}
+
+#[derive(Default)]
+struct Outputs {
+    board: Board,
+    workers: [Worker; 4],
+}
+
+impl Outputs {
+    /// Starts each output afresh, so that a reload also ends a back-off and reads its files again.
+    fn apply(&mut self, feed: &Feed, settings: &Settings) {
+        let [journal, webhook, otlp, prometheus] = &mut self.workers;
+        follow(journal, feed, &self.board, settings.journal.clone());
+        follow(webhook, feed, &self.board, settings.webhook.clone());
+        follow(otlp, feed, &self.board, settings.otlp.clone());
+        prometheus.dismiss();
+        if let Some(settings) = settings.prometheus.clone() {
+            let (metrics, board) = (feed.metrics.clone(), self.board.clone());
+            prometheus.start("prometheus", |orders| settings.serve(metrics, board, orders));
+        }
+    }
+
+    async fn finish(self) {
+        self.workers.iter().for_each(Worker::finish);
+        for worker in self.workers {
+            worker.ended().await;
+        }
+    }
+}
+
+fn follow<S: Sink>(worker: &mut Worker, feed: &Feed, board: &Board, sink: Option<S>) {
+    worker.dismiss();
+    let Some(sink) = sink else { return board.remove(S::NAME) };
+    match Follower::new(sink, feed, board) {
+        Ok(follower) => worker.start(S::NAME, |orders| follower.run(orders)),
+        Err(error) => tracing::error!("cannot start the {} export: {error:#}", S::NAME),
+    }
+}
+
+/// This machine's name, by which a fleet tells its records apart.
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
