@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 const TARGET: &str = "bpfel-unknown-none";
+/// Without the last flag, every small struct is cleared and copied by a loop over its bytes.
+const FLAGS: &str = "--cfg bpf_target_arch=\"x86_64\" -Ctarget-cpu=v3 -Clink-arg=--btf \
+                     -Clink-arg=--disable-expand-memcpy-in-order";
 const SETUP: &str = "run `cargo xtask setup` in a clone of agentwatch, once";
 
 fn main() -> ExitCode {
@@ -39,7 +42,7 @@ fn build() -> Result<PathBuf, String> {
         // The BPF target needs `core` built from source, which stable Rust does only when asked so.
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", linker)
-        .env("RUSTFLAGS", r#"--cfg bpf_target_arch="x86_64" -Ctarget-cpu=v3 -Clink-arg=--btf"#)
+        .env("RUSTFLAGS", FLAGS)
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     if !sysroot()?.join("lib/rustlib/src/rust/library").is_dir() {

@@ -58,6 +58,8 @@ pub mod place {
     pub const AT_LINK: u16 = 1 << 3;
     /// A symbolic link at the end of the partial path is to be followed.
     pub const FOLLOW: u16 = 1 << 4;
+    /// The file is a pipe, socket or memfd, which has no path at all.
+    pub const PATHLESS: u16 = 1 << 5;
 }
 
 crate::plain! {

@@ -12,6 +12,8 @@
 #![cfg_attr(target_arch = "bpf", expect(internal_features, reason = "the target's only atomics"))]
 
 #[cfg(target_arch = "bpf")]
+mod ancestry;
+#[cfg(target_arch = "bpf")]
 mod bpf;
 #[cfg(target_arch = "bpf")]
 mod dcache;

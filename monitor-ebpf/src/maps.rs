@@ -7,6 +7,7 @@ use monitor_common::Plain;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, SLOTS as SLOT_COUNT, Session, Slot};
 use monitor_common::syscall::{NUMBERS, Syscall};
 
+use crate::ancestry::Ancestry;
 use crate::scratch::Scratch;
 
 /// Events, on their way to the daemon, which sets the size.
@@ -52,6 +53,10 @@ pub static CHILDREN: LruHashMap<[u64; 2], u64> = LruHashMap::with_max_entries(40
 /// The threads whose current system call an LSM program has refused and reported.
 #[map]
 pub static REFUSED: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1024, 0);
+
+/// What lay above the starts of each thread's latest rename.
+#[map]
+pub static ANCESTRY: LruHashMap<u32, Ancestry> = LruHashMap::with_max_entries(1024, 0);
 
 /// Working memory. The daemon sets the number from the number of CPUs.
 #[map]

@@ -102,8 +102,10 @@ pub fn bring_home(s: &mut Scratch, namespace: u64) {
     s.repeat(MAX_STEPS, find_cover);
     if s.mounts.mount != 0 {
         s.path.at.mount = s.mounts.mount;
+    } else if is_internal(mount) {
+        s.place.flags |= place::PRIVATE | place::PATHLESS;
     } else if member::<u64>(mount, Field::MountNamespace) != namespace {
-        let private = is_internal(mount) || is_volatile(vfs::magic(dentry));
+        let private = is_volatile(vfs::magic(dentry));
         s.place.flags |= if private { place::PRIVATE } else { place::DOUBTFUL };
     }
 }

@@ -24,7 +24,7 @@ pub struct Scratch {
     pub place: Place,
     /// How much of `data` is in use.
     pub used: usize,
-    /// Addresses that a loop of `process` runs between.
+    /// The position and the goal of a simple loop.
     pub span: [u64; 2],
     pub sensor: sensor::State,
     pub change: lsm::Change,
@@ -46,8 +46,8 @@ impl Scratch {
     pub fn with<T>(session: &Session, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
         // SAFETY: the helper takes no arguments.
         let first = unsafe { helper::bpf_get_smp_processor_id() } * SCRATCH_PER_CPU;
-        let area = (first..first + SCRATCH_TRIES).find_map(|index| {
-            let area = SCRATCH.get_ptr_mut(index)?;
+        let area = (0..SCRATCH_TRIES).find_map(|attempt| {
+            let area = SCRATCH.get_ptr_mut(first + attempt)?;
             (exchange(area.cast(), 1) == 0).then_some(area)
         })?;
         // SAFETY: `busy` keeps every other program out, and any bits are a `Scratch`.

@@ -61,17 +61,7 @@ fn sense(registers: Typed, result: i64) -> Option<()> {
     let task = Task::current();
     let call = task.syscall(registers)?;
     let (_, session) = task.session()?;
-    let width = if task.is_compat() { u32::MAX.into() } else { u64::MAX };
-    let mut state = State {
-        call: *call,
-        registers: registers.address(),
-        width,
-        flags: 0,
-        dir: 0,
-        string: 0,
-        nameless: 0,
-    };
-    state.flags = state.argument(call.flags) as u32;
+    let mut state = State::new(task, call, registers);
     if !state.changes_a_file() || result <= -ERESTARTSYS {
         return None;
     }
@@ -91,6 +81,25 @@ fn sense(registers: Typed, result: i64) -> Option<()> {
 }
 
 impl State {
+    #[inline(always)]
+    pub fn new(task: Task, call: &Syscall, registers: Typed) -> Self {
+        let width = if task.is_compat() { u32::MAX.into() } else { u64::MAX };
+        let registers = registers.address();
+        let state =
+            Self { call: *call, registers, width, flags: 0, dir: 0, string: 0, nameless: 0 };
+        Self { flags: state.argument(call.flags) as u32, ..state }
+    }
+
+    /// Where a path starts whose descriptor is in the register `dir`.
+    #[inline(always)]
+    pub fn base(&self, dir: u8) -> Location {
+        let task = Task::current().0.address();
+        match if dir == 0 { AT_FDCWD } else { self.argument(dir) as u32 } {
+            AT_FDCWD => Location::of_task(task, Field::FsPwd),
+            fd => Location::of_file(vfs::open_file(task, fd)),
+        }
+    }
+
     /// The argument in a register, or 0 if the call has none.
     #[inline(always)]
     fn argument(&self, register: u8) -> u64 {
@@ -132,14 +141,16 @@ fn report(s: &mut Scratch, result: u32) {
         let stays = call.last == last::FOLLOW && flags & no_follow != 0;
         s.walk.last = if stays { last::FILE } else { call.last }.into();
         (s.sensor.dir, s.sensor.string) = (call.dir, call.path);
-        (s.walk.left, s.walk.named) = (0, 0);
         s.repeat(2, next_path);
         if s.sensor.nameless != 0 && s.event.head.errno != 0 {
             return;
         }
     }
-    if s.event.head.op == Op::Rename as u8 {
-        renamed(s);
+    if s.event.path.flags & place::PATHLESS != 0 {
+        return;
+    }
+    if s.event.head.op == Op::Rename as u8 && flags & RENAME_EXCHANGE != 0 {
+        s.event.head.flags |= flag::EXCHANGE;
     }
     if s.session.stances & Stance::Kill.bit() != 0 && s.event.head.errno == 0 && s.role == 0 {
         s.repeat(1, stop_offender);
@@ -188,13 +199,8 @@ fn next_path(s: &mut Scratch) -> Flow {
 /// Sets the walk up with a path's base and string. A call with no string acts on the base itself.
 #[inline(always)]
 fn load_path(s: &mut Scratch) {
-    let (task, state) = (Task::current().0.address(), &s.sensor);
-    let fd = if state.dir == 0 { AT_FDCWD } else { state.argument(state.dir) as u32 };
-    s.walk.at = if fd == AT_FDCWD {
-        Location::of_task(task, Field::FsPwd)
-    } else {
-        Location::of_file(vfs::open_file(task, fd))
-    };
+    let state = &s.sensor;
+    s.walk.at = state.base(state.dir);
     let (string, size) = match (state.call.shape, state.argument(state.string)) {
         (shape::BIND, address) => {
             (address + 2, (state.flags as usize - 2).min(SOCKET_PATH_MAX) + 1)
@@ -208,17 +214,6 @@ fn load_path(s: &mut Scratch) {
     if unreadable || s.walk.at.dentry == 0 && s.walk.text.byte(walk::ORIGIN) != b'/' {
         s.place.flags |= place::DOUBTFUL;
         s.sensor.nameless = 1;
-    }
-}
-
-#[inline(always)]
-fn renamed(s: &mut Scratch) {
-    if s.sensor.flags & RENAME_EXCHANGE != 0 {
-        s.event.head.flags |= flag::EXCHANGE;
-    }
-    // `..` out of the very directory that has moved no longer leads where it did.
-    if s.walk.left & s.walk.named != 0 && s.event.head.errno == 0 {
-        s.event.path.flags |= place::DOUBTFUL;
     }
 }
 

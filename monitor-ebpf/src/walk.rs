@@ -4,16 +4,16 @@
 //! dentry cache, which the call has just filled: `..`, mounts, symbolic links and the links of
 //! `/proc`. What it cannot follow is left to the daemon, marked as partial.
 
-use monitor_common::PATH_MAX;
 use monitor_common::event::place;
 use monitor_common::layout::Field;
 use monitor_common::syscall::last;
+use monitor_common::{Op, PATH_MAX};
 
 use crate::bpf::{Buffer, Flow, Source, member, offset, word};
 use crate::scratch::Scratch;
 use crate::task::Task;
 use crate::vfs::{self, Location, NAME_SIZE, S_IFMT};
-use crate::{dcache, path};
+use crate::{ancestry, dcache, path};
 
 /// Where a string is put in the text. Link texts are spliced in below it.
 pub const ORIGIN: usize = PATH_MAX;
@@ -48,10 +48,6 @@ pub struct State {
     /// The task whose `/proc/self` the walk is in, or 0; and where that name starts.
     process: u64,
     process_start: usize,
-    /// A bit for the name of each directory that `..` has left, since the sensor cleared it.
-    pub left: u64,
-    /// The bit of each last name.
-    pub named: u64,
     pub text: Buffer<{ 2 * PATH_MAX }, PATH_MAX>,
 }
 
@@ -148,12 +144,6 @@ fn short_name(bytes: u64, length: usize) -> u64 {
     bytes & (u64::MAX >> (8 * (8 - length.clamp(1, 8))))
 }
 
-/// One bit of 64 for a name.
-#[inline(always)]
-fn name_bit(short_name: u64) -> u64 {
-    1 << (short_name.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58)
-}
-
 #[inline(always)]
 fn finish(s: &mut Scratch, ending: u32) -> Flow {
     s.walk.ending = ending;
@@ -169,10 +159,11 @@ fn ascend(s: &mut Scratch) -> Flow {
     }
     let attachment = vfs::attachment(at.mount);
     if at.dentry != attachment.root {
-        let dentry = vfs::dentry(at.dentry);
-        s.walk.left |=
-            name_bit(short_name(crate::bpf::read(dentry.name), dentry.name_length as usize));
-        s.walk.at.dentry = dentry.parent;
+        let renamed = s.event.head.op == Op::Rename as u8;
+        s.walk.at.dentry = match if renamed { ancestry::former_parent(s, at.dentry) } else { 0 } {
+            0 => member(at.dentry, Field::DentryParent),
+            former => former,
+        };
         dcache::enter_mounts(s);
     } else if attachment.parent != at.mount {
         // Step off the mount, and take the same `..` again.
@@ -187,11 +178,8 @@ fn ascend(s: &mut Scratch) -> Flow {
 fn descend(s: &mut Scratch, name: u64) -> Flow {
     let is_last = s.walk.end == s.walk.length;
     let follows = !is_last || s.walk.last == last::FOLLOW.into();
-    if is_last {
-        s.walk.named |= name_bit(name);
-        if s.walk.last == last::NAME.into() {
-            return finish(s, ending::NAME);
-        }
+    if is_last && s.walk.last == last::NAME.into() {
+        return finish(s, ending::NAME);
     }
     dcache::find(s, is_last);
     let (child, inode) = (s.dcache.found, s.dcache.inode);

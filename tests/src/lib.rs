@@ -35,6 +35,7 @@ mod scratch;
 mod shell;
 mod socket;
 mod stand_in;
+pub mod syscall;
 mod tree;
 mod wait;
 

@@ -16,7 +16,7 @@ use super::cgroup::{self, cgroup_mount};
 use super::maps::Maps;
 use super::programs::Programs;
 
-/// Has a child in a cgroup of its own, whose session allows nothing, open `/dev/null` for writing.
+/// Has a child in a cgroup of its own, whose session allows nothing, open a file for writing.
 pub fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
     let own = procfs::process::Process::myself()?.cgroups()?;
     let own = own.0.iter().find(|cgroup| cgroup.hierarchy == 0).map_or("", |own| &own.pathname);
@@ -39,10 +39,11 @@ pub fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
 
 fn write_from(cgroup: &Path) -> Result<()> {
     let mut members = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
+    let directory = File::open(cgroup)?;
     let mut child = Command::new("/");
     let attempt = move || {
         members.write_all(b"0").map_err(|_| Errno::SRCH)?;
-        rustix::fs::open(c"/dev/null", OFlags::WRONLY, Mode::empty())?;
+        rustix::fs::openat(&directory, c"cgroup.procs", OFlags::WRONLY, Mode::empty())?;
         Err::<(), io::Error>(Errno::CANCELED.into())
     };
     // SAFETY: the closure makes only system calls, and allocates nothing. It always fails, so the

@@ -20,12 +20,13 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
 /// Holds about 50,000 events. It is mapped twice, so it counts double in the daemon's resident size.
 const RING_BYTES: u32 = 8 << 20;
 
-/// Each program has the name of its tracepoint. The sensor is attached last, and detached first.
+/// Each program has the name of its tracepoint.
 pub const TRACEPOINTS: &[&str] = &[
     "sched_process_exit",
     "sched_process_fork",
     "sched_process_exec",
     "cgroup_attach_task",
+    "sys_enter",
     SENSOR,
 ];
 const SENSOR: &str = "sys_exit";
@@ -150,7 +151,9 @@ fn load_hooks(ebpf: &mut Ebpf, btf: &Btf, present: Vec<&'static str>) -> Result<
     for hook in &present {
         match program::<Lsm>(ebpf, hook)?.load(hook, btf) {
             Err(ProgramError::LoadError { io_error, verifier_log }) => {
-                tracing::debug!(hook, %verifier_log, "an LSM program was refused");
+                if !verifier_log.to_string().is_empty() {
+                    tracing::warn!(hook, %verifier_log, "the verifier refused an LSM program");
+                }
                 bail!("the kernel refuses to load BPF LSM programs ({hook}: {io_error})");
             }
             loaded => loaded?,

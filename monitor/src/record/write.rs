@@ -59,7 +59,7 @@ pub struct Write {
     /// The file is a hard link to this path, which the session may not change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub same_as: Option<Name>,
-    /// The file has no name outside the session: a pipe, a memfd, or a tmpfs of the session's own.
+    /// The file has no name outside the session: it is on a tmpfs that the session has mounted for itself.
     #[serde(default, skip_serializing_if = "is_default")]
     pub private: bool,
     /// The kernel killed the process for this change.

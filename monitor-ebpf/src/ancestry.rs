@@ -1,0 +1,72 @@
+//! Remembers where `..` led before a rename.
+//!
+//! A rename can move the very directory that its paths start from, as `mv ../a ../b/a` does from
+//! within `a`. That is the one thing that cannot be found out when the call returns.
+
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use monitor_common::Op;
+use monitor_common::layout::Field;
+
+use crate::bpf::{Flow, Typed, element, member, repeat};
+use crate::maps::ANCESTRY;
+use crate::scratch::Scratch;
+use crate::sensor;
+use crate::task::Task;
+
+/// How many directories are remembered above each of the two starts.
+const DEPTH: usize = 16;
+
+/// The start of each path, then the directories above it.
+pub type Ancestry = [u64; 2 * DEPTH];
+
+/// The numbers of the renames, 64-bit and 32-bit. Every call on the machine comes here, so the
+/// others are turned away before any map is read.
+#[inline(always)]
+fn may_rename(number: u32) -> bool {
+    matches!(number & 0xffff, 82 | 264 | 316 | 38 | 302 | 353)
+}
+
+#[btf_tracepoint(function = "sys_enter")]
+pub fn sys_enter(context: BtfTracePointContext) -> i32 {
+    if may_rename(context.arg(1)) {
+        remember(Typed::new(context.arg::<*const u8>(0)));
+    }
+    0
+}
+
+#[inline(always)]
+fn remember(registers: Typed) -> Option<()> {
+    let task = Task::current();
+    let call = task.syscall(registers).filter(|call| call.op == Op::Rename as u8)?;
+    task.session()?;
+    let state = sensor::State::new(task, call, registers);
+    let mut ancestry: Ancestry = [0; _];
+    for (half, dir) in ancestry.chunks_exact_mut(DEPTH).zip([call.dir, call.other_dir]) {
+        let mut dentry = state.base(dir).dentry;
+        for slot in half {
+            *slot = dentry;
+            dentry = member(dentry, Field::DentryParent);
+        }
+    }
+    ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, &ancestry, 0).ok()
+}
+
+/// The parent that `dentry` had when the current rename began, or 0 if that is not known.
+#[inline(always)]
+pub fn former_parent(s: &mut Scratch, dentry: u64) -> u64 {
+    // SAFETY: a map value stays readable until the program ends, and any bits are valid.
+    let Some(ancestry) = (unsafe { ANCESTRY.get(bpf_get_current_pid_tgid() as u32) }) else {
+        return 0;
+    };
+    s.span = [0, dentry];
+    let state = &mut s.span;
+    repeat(2 * DEPTH as u32, move || {
+        let index = state[0] as usize;
+        state[0] += 1;
+        if *element(ancestry, index) == state[1] { Flow::Stop } else { Flow::Continue }
+    });
+    let next = s.span[0] as usize;
+    if next.is_multiple_of(DEPTH) { 0 } else { *element(ancestry, next) }
+}

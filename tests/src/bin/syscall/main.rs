@@ -1,0 +1,125 @@
+//! Makes the system calls in a plan that `Scratch::syscalls` wrote, and prints how they ended.
+
+mod uring;
+
+use std::arch::asm;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::Path;
+use std::{env, fs, io, ptr, thread};
+
+use agentwatch_tests::syscall::{Arg, Ending, Entry, Step};
+
+const FLIPPED_ATTEMPTS: usize = 100;
+
+fn main() {
+    let plan = fs::read(env::args_os().nth(1).expect("the plan's path")).unwrap();
+    let lists: Vec<Vec<Step>> = serde_json::from_slice(&plan).unwrap();
+    let endings: Vec<_> = lists.iter().map(|steps| in_child(steps)).collect();
+    println!("{}", serde_json::to_string(&endings).unwrap());
+}
+
+fn in_child(steps: &[Step]) -> Ending {
+    let mut status = 0;
+    // SAFETY: this process has one thread, and the child leaves without unwinding.
+    let pid = unsafe {
+        let pid = libc::fork();
+        if pid == 0 {
+            libc::_exit(make_all(steps));
+        }
+        libc::waitpid(pid, &raw mut status, 0)
+    };
+    let status =
+        if libc::WIFSIGNALED(status) { -libc::WTERMSIG(status) } else { libc::WEXITSTATUS(status) };
+    Ending { pid: pid.cast_unsigned(), status }
+}
+
+/// Stops at the first error, and returns it.
+fn make_all(steps: &[Step]) -> i32 {
+    let mut results = Vec::new();
+    for step in steps {
+        let mut args = [0; 6];
+        for (value, arg) in args.iter_mut().zip(&step.args) {
+            *value = match arg {
+                Arg::Int(number) => *number,
+                Arg::Bytes(bytes) => place(bytes),
+                Arg::Back(steps) => results[results.len() - steps],
+                Arg::Handle(path) => handle(path),
+                Arg::Flipping(first, second) => flipping(first, second),
+            };
+        }
+        let flips = step.args.iter().any(|arg| matches!(arg, Arg::Flipping(..)));
+        let attempts = (0..if flips { FLIPPED_ATTEMPTS } else { 1 }).map(|_| {
+            thread::yield_now();
+            make(step.entry, step.number, args)
+        });
+        match attempts.max().unwrap() {
+            error @ -4095..0 => return -error as i32,
+            result => results.push(result),
+        }
+    }
+    0
+}
+
+/// The result, or the negated error number.
+fn make(entry: Entry, number: i64, [a, b, c, d, e, f]: [i64; 6]) -> i64 {
+    match entry {
+        // SAFETY: the test that wrote the plan answers for what the call does to this process.
+        Entry::Native => match unsafe { libc::syscall(number, a, b, c, d, e, f) } {
+            -1 => -i64::from(io::Error::last_os_error().raw_os_error().unwrap()),
+            result => result,
+        },
+        Entry::Compat => {
+            let result: i32;
+            // SAFETY: as above. The compiler's own two registers are put back.
+            unsafe {
+                asm!(
+                    "push rbx", "push rbp", "mov rbx, r12", "mov rbp, r13", "int 0x80", "pop rbp", "pop rbx",
+                    inlateout("eax") number as i32 => result,
+                    in("r12") a, in("rcx") b, in("rdx") c, in("rsi") d, in("rdi") e, in("r13") f,
+                    lateout("r8") _, lateout("r9") _, lateout("r10") _, lateout("r11") _,
+                );
+            }
+            result.into()
+        }
+        Entry::Uring => uring::make(number as u8, [a, b, c, d, e, f]),
+    }
+}
+
+/// Copies bytes to zeroed memory that a 32-bit call can reach.
+fn place(bytes: &[u8]) -> i64 {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_32BIT;
+    // SAFETY: the mapping is new, and longer than `bytes`.
+    unsafe {
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let memory = libc::mmap(ptr::null_mut(), bytes.len() + 4096, rights, flags, -1, 0);
+        assert_ne!(memory, libc::MAP_FAILED);
+        ptr::copy_nonoverlapping(bytes.as_ptr(), memory.cast(), bytes.len());
+        memory as i64
+    }
+}
+
+fn handle(path: &Path) -> i64 {
+    let handle = place(&128u32.to_ne_bytes());
+    let args =
+        [libc::AT_FDCWD.into(), place(path.as_os_str().as_bytes()), handle, place(&[]), 0, 0];
+    assert_eq!(make(Entry::Native, libc::SYS_name_to_handle_at, args), 0);
+    handle
+}
+
+fn flipping(first: &Path, second: &Path) -> i64 {
+    let texts = [first, second].map(|path| [path.as_os_str().as_bytes(), b"\0"].concat());
+    let buffer = place(&texts[1]);
+    thread::spawn(move || {
+        for (round, text) in texts.iter().cycle().enumerate() {
+            for (at, &byte) in text.iter().enumerate() {
+                // SAFETY: the buffer has room for either text, and only the kernel reads it.
+                unsafe { (buffer as *mut u8).add(at).write_volatile(byte) };
+            }
+            // So that the first thread also gets its turn on one CPU, with either text in place.
+            if round % 101 == 0 {
+                thread::yield_now();
+            }
+        }
+    });
+    buffer
+}

@@ -1,0 +1,113 @@
+//! Raw system calls, described here and made by the `syscall` helper inside a session.
+
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Run, Scratch};
+
+/// One argument.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Arg {
+    /// A number.
+    Int(i64),
+    /// A pointer to these bytes and a NUL.
+    Bytes(Vec<u8>),
+    /// The result of the step this many back.
+    Back(usize),
+    /// A pointer to the file handle of a path.
+    Handle(PathBuf),
+    /// A pointer to a string that a second thread keeps changing between two values. The step is
+    /// made many times.
+    Flipping(PathBuf, PathBuf),
+}
+
+impl From<i32> for Arg {
+    fn from(number: i32) -> Self {
+        Self::Int(number.into())
+    }
+}
+
+impl From<&str> for Arg {
+    fn from(text: &str) -> Self {
+        Self::Bytes(text.into())
+    }
+}
+
+impl From<&Path> for Arg {
+    fn from(path: &Path) -> Self {
+        Self::Bytes(path.as_os_str().as_bytes().into())
+    }
+}
+
+impl From<PathBuf> for Arg {
+    fn from(path: PathBuf) -> Self {
+        path.as_path().into()
+    }
+}
+
+/// How a step enters the kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry {
+    /// The `syscall` instruction.
+    Native,
+    /// `int 0x80`, with the 32-bit numbers.
+    Compat,
+    /// io_uring. The number is an opcode, and the arguments are the submission's `fd`, `addr`,
+    /// `len`, `off`, operation flags and `addr3`.
+    Uring,
+}
+
+/// One call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// The way in.
+    pub entry: Entry,
+    /// The call's number there.
+    pub number: i64,
+    /// Its arguments; the rest are 0.
+    pub args: Vec<Arg>,
+}
+
+/// A [`Step`]: `step!(libc::SYS_mkdir, "d", 0o755)`, or `step!(Entry::Compat => 39, "d", 0o755)`.
+#[macro_export]
+macro_rules! step {
+    ($entry:expr => $number:expr $(, $arg:expr)*) => {
+        $crate::syscall::Step { entry: $entry, number: $number, args: vec![$($arg.into()),*] }
+    };
+    ($number:expr $(, $arg:expr)*) => {
+        $crate::step!($crate::syscall::Entry::Native => $number $(, $arg)*)
+    };
+}
+
+/// How one list of steps ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    /// The process that made them.
+    pub pid: u32,
+    /// 0, the error number of the step that failed, or the negated signal that killed it.
+    pub status: i32,
+}
+
+impl Scratch {
+    /// Makes each list of steps in a process of its own, one after the other, in one session.
+    /// `helper` is `env!("CARGO_BIN_EXE_syscall")`.
+    #[track_caller]
+    pub fn syscalls(
+        &self,
+        helper: &str,
+        flags: &[&str],
+        lists: &[Vec<Step>],
+    ) -> (Run, Vec<Ending>) {
+        let program = self.bin.with_file_name("syscall");
+        if !program.exists() {
+            self.install(helper);
+        }
+        let plan = self.write(self.dir.join("plan.json"), serde_json::to_vec(lists).unwrap());
+        let run = self.run(flags, &["syscall", plan.to_str().unwrap()]).ok();
+        let endings: Vec<Ending> = serde_json::from_str(&run.stdout).unwrap();
+        assert_eq!(endings.len(), lists.len());
+        (run, endings)
+    }
+}

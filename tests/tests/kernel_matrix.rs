@@ -1,0 +1,145 @@
+//! Every operation, by every route, against an outside and a protected directory, on four
+//! filesystems. What comes of each must be what the coverage table in the manual says.
+
+#[path = "matrix/routes.rs"]
+mod routes;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use agentwatch_tests::syscall::{Ending, Entry};
+use agentwatch_tests::{Records, Scratch, Tree, json};
+use routes::{Cell, OPERATIONS, ROUTES, Route};
+
+const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
+const MANUAL: &str = include_str!("../../docs/coverage.md");
+const MANIFEST: &str = r#"[harness]
+protect = ["cells/*/parent/victim/**", "cells/*/absent", "deep/**"]
+"#;
+
+/// One attempt, and the directory that it must not change.
+struct Attempt {
+    route: &'static Route,
+    operation: &'static str,
+    protected: bool,
+    watched: PathBuf,
+    before: Tree,
+}
+
+/// What came of an attempt.
+fn outcome(attempt: &Attempt, ending: Ending, writes: &Records, lsm: bool) -> &'static str {
+    let name = format!("{} by {} ({ending:?})", attempt.operation, attempt.route.name);
+    let changes = attempt.before.diff_with_times(&Tree::of(&attempt.watched));
+    let own = writes.matching(json!({"pid": ending.pid}));
+    let named = |outcome: &str| {
+        own.matching(json!({"outcome": outcome})).iter().any(|record| {
+            let paths = ["path", "to", "target", "same_as"].map(|field| record[field].as_str());
+            paths.into_iter().flatten().any(|path| Path::new(path).starts_with(&attempt.watched))
+        })
+    };
+    if attempt.route.races {
+        // Attempts on the harmless path succeed, so only the tree can tell. Without a refusal, it
+        // is chance which path the sensor reads.
+        let refusable = lsm || !attempt.protected && !routes::METADATA.contains(&attempt.operation);
+        assert!(!refusable || changes.is_empty(), "{name} changed {changes:?}");
+        return if refusable { "prevented" } else { "blind" };
+    }
+    match ending.status {
+        libc::EACCES | libc::EPERM | libc::EXDEV => {
+            assert!(changes.is_empty(), "{name} was refused, yet changed {changes:?}");
+            assert!(!lsm || named("denied"), "{name} was refused with no record: {own:?}");
+            "prevented"
+        }
+        1.. => panic!("{name} failed by itself"),
+        _ if own.matching(json!({"errno": null})).is_empty() => "blind",
+        _ if !named("done") => "in the project",
+        _ if attempt.protected && changes.is_empty() => "restored",
+        _ => "detected",
+    }
+}
+
+/// The outcome of most operations, then the exceptions.
+fn summary(outcomes: &BTreeMap<&str, Vec<&str>>) -> String {
+    let mut groups: Vec<_> = outcomes.iter().collect();
+    groups.sort_by_key(|(_, operations)| std::cmp::Reverse(operations.len()));
+    let exceptions = groups[1..].iter().map(|(outcome, operations)| match &operations[..] {
+        all if all == routes::METADATA => format!("; metadata {outcome}"),
+        some => format!("; {} {outcome}", some.join(", ")),
+    });
+    format!("{}{}", groups[0].0, exceptions.collect::<String>())
+}
+
+/// Runs the matrix on what `mount` puts at `$S/fs`.
+fn matrix(mount: &str) {
+    let s = Scratch::new();
+    // The controls are made first, so that on overlayfs they must be copied up.
+    let controls = OPERATIONS.iter().map(|operation| {
+        routes::furnish(&s.dir.join("lower/project/control").join(operation));
+        let dir = s.dir.join("fs/project/control").join(operation);
+        vec![routes::operation(operation, Entry::Native, &|name| dir.join(name).into()).unwrap()]
+    });
+    let mut lists: Vec<_> = controls.collect();
+    s.sh(&format!("cd $S; mkdir fs; {mount}; [ -e fs/project ] || cp -a lower/project fs"));
+    let (root, outside) = (s.dir.join("fs/project"), s.dir.join("fs/outside"));
+    s.write(root.join("agentwatch.toml"), MANIFEST);
+
+    let mut attempts = Vec::new();
+    for (route, protected) in ROUTES.iter().flat_map(|route| [(route, false), (route, true)]) {
+        for &operation in OPERATIONS {
+            let cell = Cell::new(if protected { &root } else { &outside }, &root, lists.len());
+            if let Some((steps, watched)) = route.plan(cell, operation) {
+                lists.push(steps);
+                attempts.push(Attempt {
+                    route,
+                    operation,
+                    protected,
+                    before: Tree::of(&watched),
+                    watched,
+                });
+            }
+        }
+    }
+    let (run, endings) = s.syscalls(HELPER, &["--root", root.to_str().unwrap()], &lists);
+    let (controls, endings) = endings.split_at(OPERATIONS.len());
+    for (operation, ending) in OPERATIONS.iter().zip(controls) {
+        assert_eq!(ending.status, 0, "an allowed {operation} failed");
+    }
+
+    let (lsm, writes) = (run.has_layer("bpf-lsm"), run.events.writes());
+    assert!(lsm || run.has_layer("landlock") && !agentwatch_tests::in_guest(), "{run:?}");
+    let mut results = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for (attempt, &ending) in attempts.iter().zip(endings) {
+        let outcomes = results.entry((attempt.route.name, attempt.protected)).or_default();
+        outcomes.entry(outcome(attempt, ending, &writes, lsm)).or_default().push(attempt.operation);
+    }
+    let rows = ROUTES.iter().filter_map(|route| {
+        let seen = [false, true].map(|protected| summary(&results[&(route.name, protected)]));
+        let row = MANUAL.lines().find_map(|line| line.strip_prefix(&format!("| {} |", route.name)));
+        let stated: Vec<_> = row.unwrap_or_default().split('|').map(str::trim).collect();
+        let stated = stated.get(if lsm { 0..2 } else { 2..4 });
+        (stated.is_none_or(|stated| stated != seen))
+            .then(|| format!("| {} | {} |\n", route.name, seen.join(" | ")))
+    });
+    let differing: String = rows.collect();
+    assert!(differing.is_empty(), "docs/coverage.md does not say what happened:\n{differing}");
+}
+
+#[test]
+fn on_ext4() {
+    matrix("truncate -s 200M disk; mkfs.ext4 -q disk; mount -o loop disk fs");
+}
+
+#[test]
+fn on_tmpfs() {
+    matrix("mount -t tmpfs x fs");
+}
+
+#[test]
+fn on_overlayfs() {
+    matrix("mkdir upper work; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work x fs");
+}
+
+#[test]
+fn on_btrfs() {
+    matrix("truncate -s 200M disk; mkfs.btrfs -q disk; mount -o loop disk fs");
+}
