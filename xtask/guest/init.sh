@@ -61,6 +61,8 @@ Requires=multi-user.target
 After=multi-user.target
 FailureAction=reboot-immediate
 [Service]
+# There is one service, so its tests take turns.
+Environment=RUST_TEST_THREADS=1
 ExecStart=bash /payload/init script
 StandardOutput=file:/dev/ttyS0
 UNIT

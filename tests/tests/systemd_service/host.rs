@@ -1,6 +1,8 @@
 //! The guest as an administrator and two users see it.
 
 use std::io::Write as _;
+use std::os::unix::fs::MetadataExt as _;
+use std::os::unix::process::CommandExt as _;
 use std::path::PathBuf;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -68,11 +70,12 @@ pub struct User {
 }
 
 impl User {
-    /// A script in the project, in a login session of its own.
+    /// A script in the project.
     pub fn command(&self, script: &str) -> Command {
-        let mut command = Command::new("runuser");
-        let script = format!("cd {}; {script}", self.root.display());
-        command.args(["--login", self.name, "--command", &script]).stdin(Stdio::null());
+        let owner = fs::metadata(&self.root).unwrap();
+        let mut command = Command::new("bash");
+        command.args(["-c", script]).current_dir(&self.root).stdin(Stdio::null());
+        command.uid(owner.uid()).gid(owner.gid()).env("HOME", self.root.parent().unwrap());
         command
     }
 
@@ -91,9 +94,13 @@ impl User {
         self.sh(&format!("agentwatch {arguments} --json")).ok().records()
     }
 
-    /// Starts an enforcing session around a shell that takes orders.
+    /// Starts an enforcing session around a shell that takes orders, from a real login: its cgroup
+    /// then lies in a scope that systemd manages.
     pub fn start_agent(&self) -> Agent {
-        let mut process = self.command("exec agentwatch run -- bash").stdin(Stdio::piped()).start();
+        let script = format!("cd {}; exec agentwatch run -- bash", self.root.display());
+        let mut login = Command::new("runuser");
+        let mut process =
+            login.args(["-l", self.name, "-c", &script]).stdin(Stdio::piped()).start();
         let (orders, root) = (process.stdin(), self.root.clone());
         let mut agent = Agent { process, orders, given: 0, root, session: String::new() };
         assert!(agent.does("true"));

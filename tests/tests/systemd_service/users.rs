@@ -81,10 +81,10 @@ fn odd_files_in_a_project_never_borrow_the_daemons_rights() {
     };
 
     for (arrange, cause) in [
-        ("ln -sf /srv/private/file agentwatch.toml", "Permission denied"),
-        ("ln -sf /srv/private/valid agentwatch.toml", "Permission denied"),
-        ("echo 'include = [\"/srv/private/valid\"]' >> agentwatch.toml", "/srv/private/valid"),
-        ("ln -sf /dev/zero agentwatch.toml", "regular file"),
+        ("ln -sf /srv/private/file agentwatch.toml", "leaves the project"),
+        ("chmod 000 agentwatch.toml", "Permission denied"),
+        ("echo 'include = [\"/srv/private/valid\"]' >> agentwatch.toml", "agentwatch.toml, line 3"),
+        ("ln -sf /dev/zero agentwatch.toml", "leaves the project"),
         ("rm agentwatch.toml; mkfifo agentwatch.toml", "regular file"),
         ("truncate -s 100G agentwatch.toml", "larger"),
     ] {
