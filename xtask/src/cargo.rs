@@ -11,6 +11,9 @@ use serde_json::Value;
 use crate::process::{Checked as _, step};
 use crate::toolchain;
 
+/// The flag that makes cargo say what it built.
+pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
+
 /// How the binary is built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
@@ -60,18 +63,18 @@ pub fn command(subcommand: &str) -> Command {
 pub fn build(profile: Profile) -> Result<PathBuf> {
     toolchain::ensure()?;
     step("Building agentwatch");
-    let mut build = command("build");
-    build.args(["--bin=agentwatch", profile.flag()]);
+    let mut build = command(if profile == Profile::Release { "rustc" } else { "build" });
+    build.args(["--bin=agentwatch", profile.flag(), MESSAGES]);
     if profile == Profile::Release {
-        // Alone, so that the features that tests turn on in shared crates stay out of it.
-        build.arg("--package=agentwatch");
+        // Loading shared libraries would be a third of the time of a hook call.
+        build.args(["--package=agentwatch", "--", "-Ctarget-feature=+crt-static"]);
     }
     Ok(executables(&mut build)?.pop().context("cargo built no agentwatch")?.path)
 }
 
-/// Runs a cargo command that builds, and returns the programs that it made.
+/// Runs a cargo command that builds with [`MESSAGES`], and returns the programs that it made.
 pub fn executables(build: &mut Command) -> Result<Vec<Executable>> {
-    let messages = build.arg("--message-format=json-render-diagnostics").text()?;
+    let messages = build.text()?;
     let executable = |line: &str| {
         let message: Value = serde_json::from_str(line).ok()?;
         Some(Executable {

@@ -66,12 +66,8 @@ fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
     let zsh = root.join("usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
     let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(root).text()?;
-    let libraries = format!("libc6 (>= 2.{}), libgcc-s1", system::glibc_minor()?);
-    let fields = [
-        ("@VERSION@", VERSION),
-        ("@KIB@", usage.split('\t').next().unwrap_or_default()),
-        ("@LIBRARIES@", &libraries),
-    ];
+    let kib = usage.split('\t').next().unwrap_or_default();
+    let fields = [("@VERSION@", VERSION), ("@KIB@", kib)];
     for name in ["conffiles", "control", "postinst", "postrm", "prerm"] {
         place(&format!("packaging/debian/{name}"), &root.join("DEBIAN").join(name), &fields)?;
     }

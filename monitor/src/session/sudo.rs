@@ -1,14 +1,17 @@
 //! Going back to the user who typed `sudo`.
 
 use std::env;
-use std::ffi::{CStr, CString, OsStr, OsString};
-use std::mem::MaybeUninit;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt as _;
+use std::process::Command;
 
 use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
 use crate::owner::Owner;
+
+/// Where root looks for a program. The last is for NixOS.
+const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /// The user behind a `sudo`.
 pub struct Invoker {
@@ -18,7 +21,7 @@ pub struct Invoker {
 }
 
 struct Account {
-    name: CString,
+    name: OsString,
     gid: u32,
     home: OsString,
     shell: OsString,
@@ -34,8 +37,8 @@ impl Invoker {
         let account = account(uid);
         let gid = id_variable("SUDO_GID")?.or(account.as_ref().map(|account| account.gid));
         let gid = gid.with_context(|| format!("uid {uid} has no account: set SUDO_GID"))?;
-        let groups =
-            account.as_ref().map_or_else(|| vec![gid], |account| groups(&account.name, gid));
+        let groups = account.as_ref().and_then(|account| groups(&account.name));
+        let groups = groups.unwrap_or_else(|| vec![gid]);
         Ok(Some(Self { owner: Owner { uid, gid, groups }, account }))
     }
 
@@ -49,9 +52,8 @@ impl Invoker {
         let roots = |root: Account| env::var_os("HOME").is_none_or(|home| home == root.home);
         let mut variables = Vec::new();
         if let Some(Account { name, home, shell, .. }) = &self.account {
-            let name = OsStr::from_bytes(name.to_bytes());
             variables.extend([("USER", name), ("LOGNAME", name), ("SHELL", shell)]);
-            variables.extend(account(0).is_none_or(roots).then_some(("HOME", &**home)));
+            variables.extend(account(0).is_none_or(roots).then_some(("HOME", home)));
         }
         // SAFETY: the caller vouches that no other thread reads the environment.
         unsafe {
@@ -83,30 +85,22 @@ fn id_variable(name: &str) -> Result<Option<u32>> {
 }
 
 fn account(uid: u32) -> Option<Account> {
-    let mut entry = MaybeUninit::<libc::passwd>::uninit();
-    let mut text = vec![0; 64 << 10];
-    let mut found = std::ptr::null_mut();
-    // SAFETY: each pointer is to live memory of the size that the call expects. On success `found`
-    // points to `entry`, whose strings end in NUL and lie in `text`; they are copied at once.
-    unsafe {
-        libc::getpwuid_r(uid, entry.as_mut_ptr(), text.as_mut_ptr(), text.len(), &raw mut found);
-        let entry = found.as_ref()?;
-        let path = |text| OsStr::from_bytes(CStr::from_ptr(text).to_bytes()).to_owned();
-        let name = CStr::from_ptr(entry.pw_name).to_owned();
-        Some(Account {
-            name,
-            gid: entry.pw_gid,
-            home: path(entry.pw_dir),
-            shell: path(entry.pw_shell),
-        })
-    }
+    let entry = ask("getent", &["passwd".as_ref(), uid.to_string().as_ref()])?;
+    let fields = entry.as_bytes().split(|&byte| byte == b':').map(OsStr::from_bytes);
+    let [name, _, _, gid, .., home, shell] = fields.collect::<Vec<_>>()[..] else { return None };
+    let gid = gid.to_str()?.parse().ok()?;
+    Some(Account { name: name.into(), gid, home: home.into(), shell: shell.into() })
 }
 
-fn groups(user: &CStr, gid: u32) -> Vec<u32> {
-    let mut count = 1 << 16;
-    let mut groups = vec![gid; 1 << 16];
-    // SAFETY: `groups` has room for `count` ids, which is the most that Linux allows.
-    unsafe { libc::getgrouplist(user.as_ptr(), gid, groups.as_mut_ptr(), &raw mut count) };
-    groups.truncate(count.try_into().unwrap_or(1));
-    groups
+fn groups(user: &OsStr) -> Option<Vec<u32>> {
+    let list = ask("id", &["-G".as_ref(), "--".as_ref(), user])?;
+    list.to_str()?.split(' ').map(|gid| gid.parse().ok()).collect()
+}
+
+/// The answer of one of the system's programs. They can reach directory services such as LDAP,
+/// whose modules a statically linked program cannot load.
+fn ask(program: &str, arguments: &[&OsStr]) -> Option<OsString> {
+    let mut command = Command::new(program);
+    let output = command.args(arguments).env_clear().env("PATH", SYSTEM_PATH).output().ok()?;
+    output.status.success().then(|| OsStr::from_bytes(output.stdout.trim_ascii_end()).into())
 }

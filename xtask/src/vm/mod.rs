@@ -123,7 +123,9 @@ fn build_tests(args: &Args) -> Result<Vec<Executable>> {
     toolchain::ensure()?;
     step("Building the guests' tests");
     let mut build = cargo::command("test");
-    build.arg("--no-run").args(names.iter().map(|name| format!("--test={name}")));
+    build
+        .args(["--no-run", cargo::MESSAGES])
+        .args(names.iter().map(|name| format!("--test={name}")));
     let mut programs = cargo::executables(&mut build)?;
     programs.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(programs)
