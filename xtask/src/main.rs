@@ -1,5 +1,6 @@
-//! `cargo xtask`: set-up, builds, tests, guests and packages.
+//! `cargo xtask`: set-up, builds, tests, guests, benchmarks and packages.
 
+mod bench;
 mod cache;
 mod cargo;
 mod dist;
@@ -47,6 +48,12 @@ enum Task {
     },
     /// Run the kernel and systemd tests in qemu guests
     Vm(vm::Args),
+    /// Measure agentwatch beside the bare machine and its peers
+    Bench {
+        /// Only these of: open, storm, builds, outside, idle, latency, hook, start, scale, queries,
+        /// auditd
+        names: Vec<String>,
+    },
     /// Build the .deb and the tarball, in target/dist
     Dist,
 }
@@ -60,6 +67,7 @@ fn main() -> ExitCode {
         Task::Lint => lint::main(),
         Task::Test { native } => test::main(native),
         Task::Vm(args) => vm::main(&args),
+        Task::Bench { names } => bench::main(&names),
         Task::Dist => dist::build(Profile::Release).map(|packages| {
             println!("{}\n{}", packages.deb.display(), packages.tarball.display());
         }),

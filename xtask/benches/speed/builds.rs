@@ -1,0 +1,54 @@
+//! What real builds cost.
+
+use std::env;
+use std::path::Path;
+use std::time::Instant;
+
+use agentwatch_tests::Exec as _;
+
+use crate::bench::Bench;
+use crate::figures::{compare, target};
+
+const CRATE: &str = r#"[package]
+name = "sample"
+edition = "2024"
+
+[dependencies]
+anyhow = "1"
+serde_json = "1"
+"#;
+const PACKAGE: &str = r#"{"dependencies": {"eslint": "9", "lodash": "4", "typescript": "5"}}"#;
+
+pub fn builds() {
+    let b = &Bench::new();
+    b.s.write("Cargo.toml", CRATE);
+    b.s.write("src/main.rs", "fn main() {}\n");
+    b.s.write("package.json", PACKAGE);
+    // The user's own toolchains and their settings; the caches are the scratch home's.
+    let shell = |wrapper: &str, script: &str| {
+        let own_home = env::var_os("HOME").unwrap_or_default();
+        let mut command = b.s.command("sh");
+        command.env("RUSTUP_HOME", Path::new(&own_home).join(".rustup"));
+        let is_scratch = |name: &str| matches!(name, "HOME" | "AGENTWATCH_HOME" | "CARGO_HOME");
+        command.envs(env::vars().filter(|(name, _)| !is_scratch(name)));
+        let start = Instant::now();
+        command.args(["-ec", &format!("{wrapper} {script}")]).finish().ok();
+        start.elapsed().as_secs_f64()
+    };
+    shell("", "cargo fetch; npm install --no-audit --no-fund");
+    let run = format!("{} run --fail-on=alert --", b.s.bin.display());
+    for (clean, build) in
+        [("target", "cargo build --offline"), ("node_modules", "npm ci --offline --no-audit")]
+    {
+        let time = |wrapper: &str| {
+            shell("", &format!("rm -rf {clean}; sync"));
+            shell(wrapper, build)
+        };
+        let [bare, ours] = compare(
+            &format!("{build}, from start to exit (s)"),
+            11,
+            [("bare", &|| time("")), ("agentwatch, enforcing", &|| time(&run))],
+        );
+        target("over bare", ours / bare, 1.02);
+    }
+}

@@ -1,0 +1,43 @@
+//! Builds the benchmarks in `benches/speed`, gets their peers, and runs them.
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+
+use crate::cargo::{self, Profile};
+use crate::process::{Checked as _, as_root, step};
+use crate::system;
+use crate::vm::{Boot, Guest, Init, Kernel};
+
+/// The one benchmark that runs in a guest, since auditd takes over a machine's audit system.
+const IN_GUEST: &str = "auditd";
+
+const PEERS: &[(&str, &str)] =
+    &[("bpftrace", "bpftrace"), ("fatrace", "fatrace"), ("strace", "strace"), ("npm", "npm")];
+
+/// Runs the named benchmarks, or all.
+pub fn main(names: &[String]) -> Result<()> {
+    system::install(PEERS)?;
+    let agentwatch = cargo::build(Profile::Release)?;
+    step("Building the benchmarks");
+    let mut build = cargo::command("bench");
+    build.args(["--package=xtask", "--bench=speed", "--no-run"]);
+    let built = cargo::executables(&mut build)?.into_iter().find(|it| it.name == "speed");
+    let speed = built.context("cargo built no benchmark")?.path;
+
+    let native: Vec<_> = names.iter().filter(|name| *name != IN_GUEST).collect();
+    if names.is_empty() || !native.is_empty() {
+        as_root("the benchmarks", &speed)?
+            .env("AGENTWATCH_BIN", &agentwatch)
+            .args(&native)
+            .run()?;
+    }
+    if names.is_empty() || native.len() < names.len() {
+        let guest = Guest::new()?;
+        guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
+        guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
+        let boot = Boot { kernel: Kernel::V6_12, init: Init::Shell, bpf_lsm: true };
+        guest.run(boot, &format!("speed {IN_GUEST}"))?;
+    }
+    Ok(())
+}
