@@ -50,7 +50,7 @@ fn remember(registers: Typed) -> Option<()> {
             dentry = member(dentry, Field::DentryParent);
         }
     }
-    ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, &ancestry, 0).ok()
+    ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, ancestry, 0).ok()
 }
 
 /// The parent that `dentry` had when the current rename began, or 0 if that is not known.

@@ -8,7 +8,6 @@ use monitor_common::event::{FileId, Place};
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
 
-use super::mounts::Mount;
 use super::view::{View, locate};
 use crate::record::Name;
 
@@ -32,10 +31,10 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn find(view: &mut View, mounts: &[Mount], guarded: &[Name]) -> Result<Self> {
+    pub fn find(view: &mut View, guarded: &[Name]) -> Result<Self> {
         // `stat` would give a btrfs subvolume's device, which is not the superblock's.
         let devices: FxHashMap<_, _> =
-            mounts.iter().map(|mount| (mount.id, mount.device)).collect();
+            view.namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
         let guarded = guarded.to_vec();
         let existing = view.ask(PATIENCE, move |root| {
             let look = |path: Name| {

@@ -37,7 +37,7 @@ use self::programs::{Programs, TRACEPOINTS};
 use self::resolve::Resolver;
 use self::ring::Ring;
 use self::sessions::{Sessions, Watched};
-use self::view::View;
+use self::view::{Namespace, View};
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::Table;
@@ -109,7 +109,12 @@ impl Kernel {
         ensure!(watch.stance != Stance::Refuse || self.lsm().is_ok(), "BPF LSM is not available");
         let number = self.next_number();
         let entry = self.sessions.admit(watch.cgroup, number, watch.stance)?;
-        let (mut view, mounts) = View::open(watch.view, watch.owner)?;
+        let namespace = match self.sessions.enforcing_around(watch.cgroup) {
+            // Or a nested session could show the outer one's rules any path that it liked.
+            Some(outer) => outer.resolver.view.namespace.clone(),
+            None => Namespace::of(watch.view, watch.guarded)?.into(),
+        };
+        let mut view = View::new(namespace, watch.owner);
         let session = Watched {
             name: watch.session.clone(),
             directory: watch.cgroup.into(),
@@ -118,13 +123,13 @@ impl Kernel {
             entry,
             table: watch.table,
             uploaded: Vec::new(),
-            links: Links::find(&mut view, &mounts, watch.guarded)?,
+            links: Links::find(&mut view, watch.guarded)?,
             resolver: Resolver::new(view),
             reported: [0; 2],
         };
         self.maps.clear_slot(entry.slot)?;
         self.sessions.0.insert(number, session);
-        let started = self.start(number, &mounts::aliases(&mounts, watch.guarded));
+        let started = self.start(number);
         if started.is_err() {
             self.remove(&watch.session)?;
         }
@@ -183,15 +188,17 @@ impl Kernel {
     }
 
     /// Makes the programs act on a session that has just been admitted.
-    fn start(&mut self, number: u32, aliases: &[u64]) -> Result<()> {
+    fn start(&mut self, number: u32) -> Result<()> {
         let session = self.sessions.get(number).context("the session has gone")?;
+        let namespace = &session.resolver.view.namespace;
+        let aliases = &namespace.aliases;
         for &mount in aliases {
             self.maps.aliases.insert(Key::new(number, mount), 0)?;
         }
         // The survey finds the session under a key that no cgroup has, so that the programs do not
         // meet it before its mounts are known.
         self.maps.sessions.insert(SURVEYING, session.entry)?;
-        let surveyed = self.programs.survey(SURVEYING, session.resolver.view.root());
+        let surveyed = self.programs.survey(SURVEYING, namespace.root());
         self.maps.sessions.remove(SURVEYING);
         aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(number, mount)));
         self.log.flush();

@@ -13,7 +13,7 @@ use super::links::Links;
 use super::maps::Maps;
 use super::resolve::Resolver;
 use crate::policy::Table;
-use crate::record::{Body, Record, SessionId};
+use crate::record::{Body, ProcessEvent, Record, SessionId};
 
 /// One watched session.
 pub struct Watched {
@@ -103,6 +103,13 @@ impl Sessions {
         Ok(session.with_context(|| format!("session {name} is not being watched"))?.entry.id)
     }
 
+    /// A session around `directory` that does more than record.
+    pub fn enforcing_around(&self, directory: &Path) -> Option<&Watched> {
+        let mut enforcing =
+            self.0.values().filter(|other| other.entry.stance != Stance::Record as u16);
+        enforcing.find(|other| directory.starts_with(&other.directory))
+    }
+
     /// Checks that a cgroup can be a session, and gives it a free slot.
     pub fn admit(&self, directory: &Path, number: u32, stance: Stance) -> Result<maps::Session> {
         let around = self.0.values().filter(|other| directory.starts_with(&other.directory));
@@ -151,8 +158,7 @@ impl Sessions {
     /// Gives a record to a session, and to each one around it.
     pub fn deliver(&self, number: u32, time: Timestamp, body: Body, sink: &mut impl FnMut(Record)) {
         let Some(session) = self.0.get(&number) else { return };
-        let left =
-            matches!(&body, Body::Process(step) if step.event == crate::record::ProcessEvent::Left);
+        let left = matches!(&body, Body::Process(step) if step.event == ProcessEvent::Left);
         if let Some(outer) = session.outer.filter(|_| !left) {
             self.deliver(outer, time, body.clone(), sink);
         }

@@ -14,40 +14,52 @@ use rustix::fs::{Mode, OFlags, ResolveFlags};
 
 use super::mounts::{self, Mount};
 use crate::owner::Owner;
+use crate::record::Name;
 
 type Job = Box<dyn FnOnce(BorrowedFd<'_>) + Send>;
 
-/// A session's root directory, and a thread that may hang on its files in the engine's stead.
-pub struct View {
-    root: Arc<OwnedFd>,
-    /// Keeps the surveyed mounts alive after the process that they were taken from.
-    _namespace: File,
-    owner: Owner,
-    worker: Option<Sender<Job>>,
-    busy: Arc<AtomicBool>,
+/// The mounts by which a session's paths are named.
+pub struct Namespace {
+    root: OwnedFd,
+    /// Keeps the mounts alive after the process that they were taken from.
+    _held: File,
+    pub mounts: Vec<Mount>,
+    /// The ids of those that only give guarded files a second name.
+    pub aliases: Vec<u64>,
 }
 
-impl View {
-    /// The view of a process, or the daemon's own, with the mounts that it has now.
-    pub fn open(pid: Option<u32>, owner: Owner) -> Result<(Self, Vec<Mount>)> {
+impl Namespace {
+    /// That of a process, or the daemon's own, as it is now.
+    pub fn of(pid: Option<u32>, guarded: &[Name]) -> Result<Self> {
         let process = pid.map_or("self".into(), |pid| pid.to_string());
         let open = || -> std::io::Result<_> {
-            let flags = OFlags::PATH | OFlags::CLOEXEC;
-            let view = Self {
-                root: rustix::fs::open(format!("/proc/{process}/root"), flags, Mode::empty())?
-                    .into(),
-                _namespace: File::open(format!("/proc/{process}/ns/mnt"))?,
-                owner,
-                worker: None,
-                busy: Arc::default(),
-            };
-            Ok((view, mounts::of(&process)?))
+            let (flags, mounts) = (OFlags::PATH | OFlags::CLOEXEC, mounts::of(&process)?);
+            Ok(Self {
+                root: rustix::fs::open(format!("/proc/{process}/root"), flags, Mode::empty())?,
+                _held: File::open(format!("/proc/{process}/ns/mnt"))?,
+                aliases: mounts::aliases(&mounts, guarded),
+                mounts,
+            })
         };
         open().with_context(|| format!("cannot look at the mounts of process {process}"))
     }
 
     pub fn root(&self) -> BorrowedFd<'_> {
         self.root.as_fd()
+    }
+}
+
+/// A session's namespace, and a thread that may hang on its files in the engine's stead.
+pub struct View {
+    pub namespace: Arc<Namespace>,
+    owner: Owner,
+    worker: Option<Sender<Job>>,
+    busy: Arc<AtomicBool>,
+}
+
+impl View {
+    pub fn new(namespace: Arc<Namespace>, owner: Owner) -> Self {
+        Self { namespace, owner, worker: None, busy: Arc::default() }
     }
 
     /// Runs `job` on the root directory as the owner. Gives `None` if it takes longer than
@@ -59,8 +71,9 @@ impl View {
     ) -> Option<T> {
         if self.worker.is_none() {
             let (jobs, queue) = mpsc::channel::<Job>();
-            let (root, owner) = (self.root.clone(), self.owner.clone());
-            let work = move || owner.with_rights(|| queue.iter().for_each(|job| job(root.as_fd())));
+            let (namespace, owner) = (self.namespace.clone(), self.owner.clone());
+            let work =
+                move || owner.with_rights(|| queue.iter().for_each(|job| job(namespace.root())));
             thread::Builder::new().name("view".into()).spawn(work).ok()?;
             self.worker = Some(jobs);
         }
