@@ -94,7 +94,7 @@ fn attributes_every_write(client: Client) {
         .together([shell("left", "echo > left.txt"), shell("right", "echo > right.txt")])
         .call(shell("wake", &wake));
     let run =
-        watched(&s, client).behind(&["nice", "sh", "-c", "\"$@\"; exit", "sh"]).play(script).ok();
+        watched(&s, client).behind(&["env", "sh", "-c", "\"$@\"; exit", "sh"]).play(script).ok();
     let calls = "write edit quotes heredoc long secret background forked left right wake";
     expect_writes_named_after_calls(&s, &run, &Vec::from_iter(calls.split(' ')));
     run.events.expect(json!({"path": s.root.join("write.d/deep"), "verdict": "declared"}));
