@@ -81,15 +81,24 @@ impl Config {
         let home = self.path.parent().unwrap_or(&self.path);
         inotify::add_watch(&events, home, WatchFlags::MOVED_TO | WatchFlags::CLOSE_WRITE)?;
         let mut buffer = [MaybeUninit::<u8>::uninit(); 4096];
+        let mut reader = inotify::Reader::new(&events, &mut buffer);
+        self.reclaim()?;
         loop {
-            self.reclaim()?;
             let mut fds =
                 [PollFd::new(stopped, PollFlags::IN), PollFd::new(&events, PollFlags::IN)];
             let _ = poll(&mut fds, None);
             if !fds[0].revents().is_empty() {
                 return Ok(());
             }
-            while rustix::io::read(&events, &mut buffer).is_ok() {}
+            // `reclaim` closes the anchor, and so would wake this thread for ever. An event with no
+            // name means that some were lost.
+            let mut changed = false;
+            while let Ok(event) = reader.next() {
+                changed |= event.file_name().is_none_or(|name| name.to_bytes() == NAME.as_bytes());
+            }
+            if changed {
+                self.reclaim()?;
+            }
         }
     }
 
