@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use super::attribute::Account;
-use super::named::{is_beneath, is_temporary, names, split};
+use super::named::{is_beneath, names};
 use super::tree::Place;
 use super::wording::{self, Deed, Origin};
 use super::{Action, Correlator, Output, Standing, happened, harmless};
 use crate::policy::{Answer, Class, Effect};
-use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write};
+use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write, is_temporary};
 
 /// A forbidden effect on a path.
 struct Breach {
@@ -81,7 +81,7 @@ impl Correlator {
                 .then(|| Breach { path: path.clone(), effect, class: answer.class })
         };
         touched(write).filter_map(breach).min_by_key(|breach| {
-            (breach.class == Class::Outside, is_temporary(split(breach.path.as_bytes()).1))
+            (breach.class == Class::Outside, is_temporary(breach.path.as_bytes()))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Whether a write falls on a path that a call named.
 
-use crate::record::{Name, Op, Write};
+use crate::record::{Name, Op, Write, is_temporary};
 
 /// How many neighbours are searched for the file that a temporary one stands for.
 const NEIGHBOURS: usize = 64;
@@ -51,8 +51,8 @@ impl Named {
 
     /// The named file whose temporary sibling `path` is.
     pub fn saved_through(&self, path: &[u8]) -> Option<&Name> {
-        let (directory, name) = split(path);
-        if !is_temporary(name) || self.exactly(path).is_some() {
+        let (directory, _) = split(path);
+        if !is_temporary(path) || self.exactly(path).is_some() {
             return None;
         }
         let mut siblings = self
@@ -109,11 +109,4 @@ pub fn contains(path: &[u8], part: &str) -> bool {
 /// The directory with its closing slash, and the last component.
 pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1))
-}
-
-/// Whether a file name is of the kind that editors write and then rename into place.
-pub fn is_temporary(name: &[u8]) -> bool {
-    contains(name, ".tmp")
-        || name.starts_with(b"tmp") && !name.contains(&b'.')
-        || name.starts_with(b"sed") && name.len() == 9 && !name.contains(&b'.')
 }

@@ -16,7 +16,7 @@ pub use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
 pub use grant::{Grant, GrantChange, GrantEvent, GrantKind};
 use jiff::Timestamp;
 pub use monitor_common::Op;
-pub use name::{Name, printable};
+pub use name::{Name, is_temporary, printable};
 pub use process::{Process, ProcessEvent, ProcessId};
 pub use secrets::mask;
 use serde::{Deserialize, Serialize, Serializer};

@@ -77,6 +77,20 @@ pub fn printable(bytes: &[u8]) -> String {
     text
 }
 
+/// Whether `path` ends in the kind of name that tools give a file that they will rename or remove.
+pub fn is_temporary(path: &[u8]) -> bool {
+    let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let random = |prefix: &[u8], length| {
+        name.len() == prefix.len() + length && name.starts_with(prefix) && !name.contains(&b'.')
+    };
+    // The names of sed and of Python's `tempfile`, and the one with which Vim tries a directory.
+    random(b"sed", 6)
+        || random(b"tmp", 8)
+        || name == b"4913"
+        || name.windows(4).any(|part| part == b".tmp")
+        || ["~", ".swp", ".swx"].iter().any(|end| name.ends_with(end.as_bytes()))
+}
+
 impl Deref for Name {
     type Target = Path;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::words::beneath;
-use crate::record::{Name, Op, Outcome, Write};
+use crate::record::{Op, Outcome, Write};
 
 /// Directories that tools fill, wherever they are.
 const GENERATED: &[&str] = &[
@@ -56,17 +56,6 @@ pub fn is_void(write: &Write) -> bool {
         Outcome::Denied => false,
         Outcome::Done | Outcome::Permitted => write.private || device && !write.killed,
     }
-}
-
-/// The name is of the kind that editors and tools give a file that they will rename or remove.
-pub fn is_temporary(path: &Name) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let of_sed = name.len() == 9 && name.starts_with("sed") && !name.contains('.');
-    // Vim tries whether it can write a directory with this name.
-    of_sed
-        || name == "4913"
-        || name.contains(".tmp")
-        || ["~", ".swp", ".swx"].iter().any(|end| name.ends_with(end))
 }
 
 #[cfg(test)]

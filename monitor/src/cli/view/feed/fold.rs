@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::view::{noise, words};
 use crate::policy::Effect;
-use crate::record::{Name, Op, Outcome, Write};
+use crate::record::{Name, Op, Outcome, Write, is_temporary};
 
 /// How long an ordinary line waits for the rest of its story, such as the rename that ends a save.
 const HOLD: SignedDuration = SignedDuration::from_millis(15);
@@ -115,7 +115,7 @@ impl Fold {
             (Op::Rename, Some(to)) if !write.exchange => {
                 if self.take(|held| about(held) && held.made_file()).is_some() {
                     (line.write.path, line.write.to, line.form) = (to.clone(), None, Form::Save);
-                } else if noise::is_temporary(to) {
+                } else if is_temporary(to.as_bytes()) {
                     return self.hold(line);
                 }
             }
@@ -133,7 +133,7 @@ impl Fold {
                     |held: &&mut Line| held.write.to.is_some() && held.write.path == write.path;
                 if let Some(backup) = self.temporary.iter_mut().find(backup) {
                     (backup.form, line.form) = (Form::Spent, Form::Save);
-                } else if noise::is_temporary(&write.path) {
+                } else if is_temporary(write.path.as_bytes()) {
                     return self.hold(line);
                 }
             }
