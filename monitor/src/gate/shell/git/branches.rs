@@ -6,7 +6,7 @@ use crate::gate::shell::options::Options;
 /// How many commits of one rebase or cherry-pick are looked at.
 const MAX_COMMITS: &str = "--max-count=1000";
 
-impl Prediction<'_> {
+impl Prediction {
     /// Also `switch`.
     pub(super) fn checkout(&mut self, verb: &str, arguments: &[String]) -> Files {
         let options = Options::parse(arguments, "b B c C create force-create orphan conflict");
@@ -156,6 +156,20 @@ impl Prediction<'_> {
             true => self.rebased(&theirs, &theirs, false),
             false => self.merged(&theirs, options.has("ff-only")),
         }
+    }
+
+    /// The files in the diff between commits that an earlier git command printed.
+    pub(super) fn printed_diff(&self) -> Files {
+        let (verb, arguments) = self.history.diff.as_ref().filter(|_| self.history.commits == 0)?;
+        let options = Options::parse(arguments, "");
+        let count = options.before_dashes.unwrap_or(options.operands.len());
+        let (revisions, paths) = options.operands.split_at(count);
+        let ends = revisions.iter().flat_map(|range| range.split(".."));
+        let mut question: Vec<_> = ends.map(|end| self.commit(end)).collect::<Option<_>>()?;
+        let is_one_commit = verb == "show" || options.has("1");
+        (question.len() == if is_one_commit { 1 } else { 2 }).then_some(())?;
+        question.extend(["--".to_owned()].into_iter().chain(paths.iter().cloned()));
+        self.repository.between(&question.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// `cherry-pick` and `revert`.

@@ -4,6 +4,7 @@ mod branches;
 mod repository;
 mod work_tree;
 
+use std::mem;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,10 @@ const HARMLESS: &str = "status add stage commit diff log show blame annotate gre
     check-attr count-objects fsck gc notes update-index update-ref symbolic-ref hash-object \
     write-tree commit-tree range-diff cherry whatchanged show-branch var version help archive";
 
+/// What `git diff` and its kind print. It is unknown text to all but `git apply` and `git am`, so
+/// git is asked about it only if it reaches them.
+const DIFF: &str = "\0\0\0\0\0\0\0";
+
 /// What earlier git commands in the same shell command have done, which the repository does not show.
 #[derive(Debug, Default)]
 pub struct History {
@@ -35,21 +40,27 @@ pub struct History {
     /// Local changes were committed, staged or put away.
     tidied: bool,
     stashed: bool,
+    /// The branches and tags that were made, each with the revision that it names.
+    names: Vec<(String, String)>,
+    /// The subcommand that last printed [`DIFF`], and its arguments.
+    diff: Option<(String, Vec<String>)>,
 }
 
 /// Files, from the top of the work tree. `None` if they cannot be known.
 type Files = Option<Vec<PathBuf>>;
 
 /// One git command being predicted.
-struct Prediction<'a> {
+struct Prediction {
     repository: Repository,
-    history: &'a mut History,
+    history: History,
 }
 
-impl Prediction<'_> {
+impl Prediction {
     /// The commit that `revision` will name by the time the command runs.
     fn commit(&self, revision: &str) -> Option<String> {
         let revision = if revision == "-" { "@{-1}" } else { revision };
+        let made = self.history.names.iter().rfind(|(name, _)| name == revision);
+        let revision = made.map_or(revision, |(_, target)| target);
         let steps = revision.strip_prefix("HEAD").or(revision.strip_prefix('@'));
         let Some(steps) = steps.filter(|it| it.is_empty() || it.starts_with(['~', '^'])) else {
             return self.repository.commit(revision);
@@ -82,7 +93,10 @@ impl Shell<'_> {
         let (verb, arguments) = global.operands.split_first()?;
         let verb = verb.as_str();
         self.blame(&format!("git {verb}"));
-        if is_among(verb, HARMLESS) || arguments.first().is_some_and(|it| is_among(it, "-h --help"))
+        let prints_patch = verb == "format-patch" && arguments.iter().any(|it| it == "--stdout");
+        if is_among(verb, HARMLESS)
+            || prints_patch
+            || arguments.first().is_some_and(|it| is_among(it, "-h --help"))
         {
             self.harmless_git(verb, arguments);
             return None;
@@ -104,12 +118,26 @@ impl Shell<'_> {
             self.print(UNKNOWN);
             return None;
         }
-        let Some(repository) = self.repository(&global) else { return self.opaque() };
-        let top = repository.top.clone();
-        let mut prediction = Prediction { repository, history: &mut self.history };
-        let files = arguments.iter().all(|it| is_known(it) || verb == "merge" || verb == "stash");
-        let Some(files) = files.then(|| predict(&mut prediction, verb, arguments)).flatten() else {
-            return self.opaque();
+        let known = arguments.iter().all(|it| is_known(it)) || verb == "merge" || verb == "stash";
+        self.predict(&global, |prediction| known.then(|| predict(prediction, verb, arguments))?);
+        // A remote may have more than was last fetched from it.
+        if verb == "pull" {
+            self.opaque();
+        }
+        None
+    }
+
+    /// Records the files that `predict` gives.
+    fn predict(&mut self, global: &Options, predict: impl FnOnce(&mut Prediction) -> Files) {
+        let predicted = self.repository(global).and_then(|repository| {
+            let mut prediction = Prediction { repository, history: mem::take(&mut self.history) };
+            let files = predict(&mut prediction);
+            self.history = prediction.history;
+            Some((prediction.repository.top, files?))
+        });
+        let Some((top, files)) = predicted else {
+            self.opaque();
+            return;
         };
         for path in files.iter().map(|file| top.join(file).components().collect::<PathBuf>()) {
             match self.tree.kind(&path) {
@@ -118,11 +146,6 @@ impl Shell<'_> {
                 _ => self.record(&path, Effect::Content, false),
             }
         }
-        // A remote may have more than was last fetched from it.
-        if verb == "pull" {
-            self.opaque();
-        }
-        None
     }
 
     fn repository(&mut self, global: &Options) -> Option<Repository> {
@@ -158,6 +181,15 @@ impl Shell<'_> {
             let outputs = if verb == "archive" { "o output" } else { "output" };
             Options::parse(arguments, outputs).value(outputs).and_then(|name| self.write(name));
         }
+        if let ("branch" | "tag", [name, target]) = (verb, arguments)
+            && !name.starts_with('-')
+        {
+            self.history.names.push((name.clone(), target.clone()));
+        }
+        if is_among(verb, "diff show format-patch") {
+            self.history.diff = Some((verb.to_owned(), arguments.to_vec()));
+            return self.print(DIFF);
+        }
         let top = match arguments {
             [option] if verb == "rev-parse" && option == "--show-toplevel" => self.top_level(),
             _ => None,
@@ -177,7 +209,7 @@ impl Shell<'_> {
         match verb {
             "mv" if Options::parse(arguments, "").has("n dry-run") => {}
             "mv" => self.mv(arguments),
-            "apply" | "am" => self.git_apply(verb, arguments),
+            "apply" | "am" => self.git_apply(global, verb, arguments),
             "config" if sets_hooks_path(arguments) => match self.repository(global) {
                 Some(repository) => {
                     self.blame("git config core.hooksPath");
@@ -208,7 +240,7 @@ impl Shell<'_> {
         None
     }
 
-    fn git_apply(&mut self, verb: &str, arguments: &[String]) {
+    fn git_apply(&mut self, global: &Options, verb: &str, arguments: &[String]) {
         let options = Options::parse(arguments, "p C directory exclude include whitespace");
         if options.has("cached check stat numstat summary show-current-patch")
             && !options.has("apply")
@@ -226,6 +258,9 @@ impl Shell<'_> {
             if options.operands.is_empty() { &["-".to_owned()] } else { &options.operands[..] };
         for name in names {
             let diff = self.read(name);
+            if diff == DIFF && !options.has("p directory") {
+                self.predict(global, |prediction| prediction.printed_diff());
+            }
             // Only a diff that git made has its names from the top of the work tree.
             let base = if verb == "am" || diff.contains("diff --git ") { &top } else { "." };
             let directory = format!("{base}/{}/", options.value("directory").unwrap_or("."));

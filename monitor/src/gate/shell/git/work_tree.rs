@@ -23,7 +23,7 @@ pub fn is_idle(verb: &str, arguments: &[String]) -> bool {
     }
 }
 
-impl Prediction<'_> {
+impl Prediction {
     /// The files among `paths` that are put back as `source`, or else the index, has them.
     pub(super) fn put_back(&self, source: Option<&str>, removes: bool, paths: &[String]) -> Files {
         let more: &[&str] = if removes { &[] } else { &["--diff-filter=a"] };

@@ -14,6 +14,7 @@ impl Shell<'_> {
             self.set(variable, printf(rest).as_deref().unwrap_or(UNKNOWN));
         } else if self.is_heard() {
             let text = self.printed(name, arguments);
+            self.spend(text.as_ref().map_or(0, |text| text.len() / 64));
             self.print(text.as_deref().unwrap_or(UNKNOWN));
         }
         matches!(name, "echo" | "printf" | "pwd").then_some(true)
@@ -45,6 +46,10 @@ impl Shell<'_> {
             ("dirname", [name]) if is_known(name) => {
                 let parent = name.trim_end_matches('/').rsplit_once('/').map_or(".", |it| it.0);
                 vec![if parent.is_empty() { "/" } else { parent }.to_owned()]
+            }
+            ("seq", [.., last]) if !has_options && operands.len() <= 2 => {
+                let first = if let [first, _] = operands { first.parse().ok()? } else { 1_u16 };
+                (first..=last.parse().ok()?).map(|number| number.to_string()).collect()
             }
             ("ls", _) => self.ls(&options, arguments)?,
             ("grep" | "egrep" | "fgrep", _) => self.grep(arguments)?,
