@@ -25,7 +25,10 @@ fn a_hundred_kills_under_load_lose_no_alert_that_was_seen() {
     let mut rng = fastrand::Rng::with_seed(6);
     let mut daemon = s.daemon();
     let mut shell = s.shell(&["--mode", "audit"]);
-    shell.ok("while [ ! -e stop ]; do for i in {1..100}; do : > f$i; done; sleep 0.01; done &");
+    shell.ok("mkdir build");
+    shell.ok(
+        "while [ ! -e stop ]; do for i in {1..100}; do : > build/f$i; done; sleep 0.01; done &",
+    );
     let mut seen = BTreeSet::new();
     for round in 0..100 {
         let mut reader = s.agentwatch(&["alerts", "--json", "--follow"]).start();
@@ -65,7 +68,7 @@ fn a_full_disk_costs_only_records_and_they_are_counted() {
     daemon.wait_for_output("the disk is full");
     assert_ne!(shell.run("mkdir b{1..2000}; mkdir $S/outside/d"), 0);
 
-    let meanwhile = s.enforce("mkdir c; mkdir $S/outside/e");
+    let meanwhile = s.run(&[], &["mkdir", "c", "../outside/e"]);
     assert!(meanwhile.stderr.contains("cannot write its store"), "{meanwhile:?}");
     meanwhile.events.expect(json!({"rule": "outside-root"}));
     assert_eq!(meanwhile.session()["lost"], 2);
@@ -79,6 +82,18 @@ fn a_full_disk_costs_only_records_and_they_are_counted() {
     // The shell opens /dev/tty once as it starts.
     assert_eq!(run.events.under(&s.dir).writes().total() + lost, 4001);
     assert_eq!(daemon.log().matches("the disk is full").count(), 1);
+}
+
+#[test]
+fn a_daemon_starts_on_a_full_disk() {
+    let s = Scratch::new();
+    s.sh("mount -t tmpfs -o size=4m,mode=755 none $S/aw; ! cat /dev/zero > $S/aw/ballast");
+    let mut daemon = s.daemon();
+    let mut shell = s.shell(&[]);
+    daemon.wait_for_output("the disk is full");
+    assert_ne!(shell.run("mkdir $S/outside/d"), 0);
+    fs::remove_file(s.state.join("ballast")).unwrap();
+    shell.exit(0).ok().events.expect(json!({"rule": "outside-root"}));
 }
 
 #[test]

@@ -46,7 +46,10 @@ fn a_second_user_neither_sees_nor_changes_the_firsts_session() {
         .expect(json!({"state": "ended", "uid": OTHER_USER}));
     assert_eq!(read(USER, "sessions").field("session"), [&id]);
     let run = shell.exit(0).ok();
-    assert_eq!(run.events.writes().paths(), [s.root.join("mine"), s.outside.join("first")]);
+    assert_eq!(
+        run.events.writes().under(&s.dir).paths(),
+        [s.root.join("mine"), s.outside.join("first")]
+    );
     run.events.expect_none(json!({"type": "grant"}));
 }
 

@@ -87,6 +87,18 @@ fn root_replaces_the_daemon_that_it_started() {
 }
 
 #[test]
+fn a_session_cannot_start_its_own_daemon() {
+    let s = Scratch::new();
+    let daemon = s.daemon();
+    let mut shell = s.shell(&["--mode", "audit"]);
+    daemon.stop(Signal::KILL);
+    for command in ["run -- true", "daemon", "daemon --release"] {
+        assert_ne!(shell.run(&format!("agentwatch {command}")), 0);
+    }
+    assert_eq!(shell.process.stderr().matches("inside session").count(), 3, "{:?}", shell.process);
+}
+
+#[test]
 fn release_leaves_no_pin_and_no_cgroup() {
     let s = project();
     let release = || s.agentwatch_as(0, &["daemon", "--release"]).finish();

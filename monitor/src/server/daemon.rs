@@ -120,11 +120,13 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     let mut interrupt = signal(SignalKind::interrupt())?;
     // A limit on file size must make writes fail, as a full disk does, and not kill the daemon.
     let _file_too_big = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let daemon = Arc::new(Daemon::start(instance, until_idle)?);
+    let shelf = Shelf::open(instance).context("cannot make the directory for sessions")?;
+    let sessions = restart::left_behind(&shelf)?;
+    let daemon = Arc::new(Daemon::start(instance, shelf, until_idle)?);
     let listener = UnixListener::from_std(claim.listen(instance)?)?;
     let exporters = Exporters::start(daemon.feed.clone());
     let first_call = daemon.hold().await;
-    restart::inherit(&daemon).await?;
+    restart::inherit(&daemon, sessions).await?;
     tracing::info!("ready on {}", Name::from(instance.socket()));
     if until_idle {
         service::log_to_file(instance)?;
@@ -189,7 +191,7 @@ async fn reload_on_signal(daemon: &Daemon) {
 }
 
 impl Daemon {
-    fn start(instance: &Instance, embedded: bool) -> Result<Self> {
+    fn start(instance: &Instance, shelf: Shelf, embedded: bool) -> Result<Self> {
         let host = watch::Sender::new(Arc::new(Host::load(instance)?));
         let cgroups = kernel::cgroup_mount()?;
         let kernel = Kernel::load(instance)?;
@@ -207,7 +209,7 @@ impl Daemon {
             feed,
             engine: Engine::start(kernel, recorder.clone())?,
             recorder,
-            shelf: Shelf::open(instance).context("cannot make the directory for sessions")?,
+            shelf,
             quotas: Quotas::default(),
             live: watch::Sender::default(),
             readers: Mutex::default(),

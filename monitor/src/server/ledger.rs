@@ -195,3 +195,46 @@ fn counts(write: &Write) -> (u64, u64) {
     let count = u64::from(write.count);
     (count, if write.outcome == Outcome::Denied { count } else { 0 })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn enter(ledger: &mut Ledger, op: Op, path: &str, adjust: impl FnOnce(&mut Write)) {
+        let mut write = Write::new(1, Name::default(), op, path.into(), Outcome::Done);
+        adjust(&mut write);
+        let record = Record::new(Timestamp::UNIX_EPOCH, "s".into(), Body::Write(write));
+        ledger.enter(&record, &mut Counters::default());
+    }
+
+    #[test]
+    fn only_lasting_changes_to_the_project_are_listed() {
+        let dir = tempfile::tempdir().unwrap();
+        let ledger = &mut Ledger::open(&dir.path().join("tally"), "/p".into());
+        enter(ledger, Op::Open, "/p/a.tmp", |write| write.created = true);
+        enter(ledger, Op::Rename, "/p/a.tmp", |write| write.to = Some("/p/a".into()));
+        enter(ledger, Op::Unlink, "/p/old", |_| ());
+        enter(ledger, Op::Open, "/p/refused", |write| write.outcome = Outcome::Denied);
+        for elsewhere in ["/p/.git/index", "/p2/a", "/tmp/a"] {
+            enter(ledger, Op::Open, elsewhere, |_| ());
+        }
+        let first = vec!["a".into(), "old".into()];
+        assert_eq!(ledger.changed(), Changed { first, count: 2, more: false });
+        (0..1000).for_each(|n| enter(ledger, Op::Open, &format!("/p/{n}"), |_| ()));
+        assert!(ledger.changed().more && ledger.changed().count == MAX_CHANGED);
+    }
+
+    #[test]
+    fn counters_and_the_most_clients_fit_the_file_and_come_back() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("tally");
+        let mut ledger = Ledger::open(&path, "/p".into());
+        enter(&mut ledger, Op::Open, "/p/a", |w| (w.count, w.outcome) = (7, Outcome::Denied));
+        let client = |n: u32| ProcessId { pid: (1 << 22) - n, start: u64::MAX };
+        (0..100).for_each(|n| ledger.add_client(client(n)));
+        let again = Ledger::open(&path, "/p".into()).tally;
+        assert_eq!((again.writes, again.denied, again.clients[0]), (7, 7, client(0)));
+        assert_eq!(again, ledger.tally);
+        assert_eq!(path.metadata().unwrap().len(), FILE_BYTES as u64);
+    }
+}

@@ -14,6 +14,7 @@ const CONNECTIONS: usize = 1024;
 const SESSIONS: usize = 256;
 const BUFFERED_BYTES: usize = 8 << 20;
 const WORKERS: usize = 4;
+const PAGES: usize = 32;
 /// How long work on a user's files may take, the wait for a worker included.
 const WORK_TIME: Duration = Duration::from_secs(30);
 
@@ -26,10 +27,10 @@ impl Quotas {
     pub fn of(&self, uid: u32) -> Arc<Quota> {
         let mut quotas = lock(&self.0);
         quotas.get(&uid).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let [connections, sessions, bytes, workers, readers] =
-                [CONNECTIONS, SESSIONS, BUFFERED_BYTES, WORKERS, WORKERS]
+            let [connections, sessions, bytes, workers, readers, pages] =
+                [CONNECTIONS, SESSIONS, BUFFERED_BYTES, WORKERS, WORKERS, PAGES]
                     .map(|permits| Arc::new(Semaphore::new(permits)));
-            let quota = Arc::new(Quota { connections, sessions, bytes, workers, readers });
+            let quota = Arc::new(Quota { connections, sessions, bytes, workers, readers, pages });
             quotas.retain(|_, quota| quota.strong_count() > 0);
             quotas.insert(uid, Arc::downgrade(&quota));
             quota
@@ -44,6 +45,7 @@ pub struct Quota {
     bytes: Arc<Semaphore>,
     workers: Arc<Semaphore>,
     readers: Arc<Semaphore>,
+    pages: Arc<Semaphore>,
 }
 
 /// A part of a quota that is in use.
@@ -68,6 +70,11 @@ impl Quota {
     pub fn bytes(&self, count: usize) -> Result<Share> {
         let share = self.bytes.clone().try_acquire_many_owned(count.try_into()?);
         share.map_err(|_| anyhow!("too many long requests at once: try again"))
+    }
+
+    /// Waits for room for one page of records on its way to a reader.
+    pub async fn page(&self) -> Result<Share> {
+        Ok(self.pages.clone().acquire_owned().await?)
     }
 
     /// Reads the store on a worker.

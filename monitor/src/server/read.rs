@@ -11,11 +11,13 @@ use super::lock;
 use super::protocol::Reply;
 use super::quota::Quota;
 use super::recorder::Writer;
-use super::wire::{Wire, encode};
+use super::wire::{STALL, Wire, encode};
 use crate::store::{Cursor, Query, Reader};
 
 /// A follower that has caught up waits this long, so that a busy store is read in batches.
 const BREATH: Duration = Duration::from_millis(10);
+/// How long a reader that does not follow may leave a page unread: a person may be paging.
+const PAGER: Duration = Duration::from_secs(600);
 /// How many idle connections to the store are kept.
 const SPARE_READERS: usize = 2;
 
@@ -38,6 +40,7 @@ pub async fn serve(
     let mut commits = daemon.feed.commits.clone();
     let mut caught_up = false;
     loop {
+        let share = quota.page().await?;
         commits.mark_unchanged();
         let (daemon, asked) = (daemon.clone(), query.clone());
         let page = match quota.read(move || read(&daemon, viewer, &asked)).await {
@@ -47,13 +50,13 @@ pub async fn serve(
         query.after = Some(page.next);
         // An empty page would tell a follower when other users' sessions write.
         if !(page.empty && caught_up) {
-            wire.send(&page.line).await?;
+            wire.send_within(&page.line, if follow { STALL } else { PAGER }).await?;
             caught_up = page.done;
         }
         match (page.done, follow) {
             (false, _) => continue,
             (true, false) => return Ok(Ok(())),
-            (true, true) => drop(page),
+            (true, true) => drop((page, share)),
         }
         time::sleep(BREATH).await;
         tokio::select! {

@@ -1,8 +1,9 @@
 //! What a daemon does with the sessions that an earlier one left.
 
+use std::process;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::daemon::Daemon;
@@ -12,18 +13,33 @@ use super::ledger::{Ledger, Tally};
 use super::lifecycle::{self, Origin, Parts};
 use crate::correlate::Output;
 use crate::instance::Instance;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, cgroup_mount};
 use crate::policy::{Host, Table};
 use crate::record::{
     Body, GrantChange, GrantEvent, Loss, LossCause, Record, Session, SessionState,
 };
+use crate::session::cgroup;
 use crate::session::saved::{self, Saved, Shelf};
 use crate::store::Store;
 
+/// The sessions that an earlier daemon left, unless this process is in one of them.
+pub fn left_behind(shelf: &Shelf) -> Result<Vec<Saved>> {
+    let sessions = shelf.load().context("cannot read the saved sessions")?;
+    let own = cgroup_mount().ok().and_then(|mount| cgroup::of_process(&mount, process::id()).ok());
+    let holds_us = |saved: &&Saved| {
+        let beneath = own.as_ref().is_some_and(|own| own.starts_with(&saved.cgroup.dir));
+        beneath && saved.boot == saved::boot() && saved.cgroup.exists()
+    };
+    if let Some(saved) = sessions.iter().find(holds_us) {
+        bail!("the daemon cannot run inside session {}: start it from outside", saved.id);
+    }
+    Ok(sessions)
+}
+
 /// Puts the saved sessions back in force, and only then detaches the earlier daemon's programs.
-pub async fn inherit(daemon: &Arc<Daemon>) -> Result<()> {
+pub async fn inherit(daemon: &Arc<Daemon>, sessions: Vec<Saved>) -> Result<()> {
     let mut gathering = Vec::new();
-    for saved in daemon.shelf.load().context("cannot read the saved sessions")? {
+    for saved in sessions {
         let (daemon, saved) = (daemon.clone(), Arc::new(saved));
         gathering.push(tokio::spawn(async move { (gather(&daemon, &saved).await, saved) }));
     }
@@ -46,7 +62,7 @@ pub async fn inherit(daemon: &Arc<Daemon>) -> Result<()> {
 
 /// A session whose files cannot be read now is still watched and fenced.
 async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Parts> {
-    anyhow::ensure!(saved.boot == saved::boot(), "the machine has restarted");
+    ensure!(saved.boot == saved::boot(), "the machine has restarted");
     Parts::gather(daemon, saved).await.or_else(|error| {
         tracing::warn!("session {}: files will not be put back: {error:#}", saved.id);
         let table = Arc::new(Table::compile(&saved.rules, &saved.grants)?);
@@ -93,7 +109,7 @@ pub fn release(instance: &Instance) -> Result<usize> {
     let _claim = Claim::take(instance)?
         .context("the daemon is running: stop it first, with `systemctl stop agentwatch`")?;
     let shelf = Shelf::open(instance)?;
-    let sessions = shelf.load()?;
+    let sessions = left_behind(&shelf)?;
     match Kernel::load(instance) {
         Ok(mut kernel) => kernel.take_over()?,
         // Where the programs cannot load, none were left.

@@ -15,7 +15,7 @@ const LINE_BYTES: usize = 2 << 20;
 /// A line up to this long is not charged to its user's quota.
 const FREE_BYTES: usize = 8 << 10;
 /// How long a peer may leave an answer unread.
-const STALL: Duration = Duration::from_secs(10);
+pub const STALL: Duration = Duration::from_secs(10);
 
 /// One connection.
 pub struct Wire(BufReader<UnixStream>);
@@ -53,11 +53,16 @@ impl Wire {
         let _ = self.0.fill_buf().await;
     }
 
-    /// Sends a line that [`encode`] made. A peer that stops reading is told so, if there is a way.
-    pub async fn send(&mut self, mut line: &[u8]) -> Result<()> {
+    /// Sends a line that [`encode`] made.
+    pub async fn send(&mut self, line: &[u8]) -> Result<()> {
+        self.send_within(line, STALL).await
+    }
+
+    /// The same, to a peer that may pause for `stall`. After that it is told, if there is a way.
+    pub async fn send_within(&mut self, mut line: &[u8], stall: Duration) -> Result<()> {
         while !line.is_empty() {
-            let Ok(written) = time::timeout(STALL, self.0.write(line)).await else {
-                let seconds = STALL.as_secs();
+            let Ok(written) = time::timeout(stall, self.0.write(line)).await else {
+                let seconds = stall.as_secs();
                 let message =
                     format!("dropped a stalled subscriber: it read nothing for {seconds} s");
                 self.squeeze_in(

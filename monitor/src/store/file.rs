@@ -150,16 +150,20 @@ impl Files {
         Ok(self.dir.join(aside))
     }
 
+    /// Whether the store's disk is full.
+    pub fn has_no_room(&self) -> bool {
+        rustix::fs::statvfs(&self.dir).is_ok_and(|disk| disk.f_bavail == 0)
+    }
+
     /// Puts the store's name, and the fix where there is one, on an error met while `doing` it.
     pub fn explain(&self, doing: &str, error: Error) -> Error {
         let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        let no_room = || rustix::fs::statvfs(&self.dir).is_ok_and(|disk| disk.f_bavail == 0);
         let fix = match code(&error) {
             _ if is_damage(&error) => "; it is corrupt, and the daemon will set it aside",
             _ if kind == Some(io::ErrorKind::PermissionDenied) => {
                 "; start the daemon, or run this as root"
             }
-            code if code == Some(ErrorCode::DiskFull) || no_room() => {
+            code if code == Some(ErrorCode::DiskFull) || self.has_no_room() => {
                 "; the disk is full: free some space, and recording goes on"
             }
             _ => "",

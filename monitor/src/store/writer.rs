@@ -30,8 +30,12 @@ impl Store {
         let (files, running) = (Files::new(dir), FxHashMap::default());
         std::fs::create_dir_all(dir).map_err(|error| files.explain("open", error.into()))?;
         let mut store = Self { files, open: None, replacing: false, retention, running };
-        let starts = store.transact("open", running_sessions)?;
-        store.track(&starts);
+        match store.transact("open", running_sessions) {
+            Ok(starts) => store.track(&starts),
+            // Each append tries again, and reports it.
+            Err(_) if store.files.has_no_room() => {}
+            Err(error) => return Err(error),
+        }
         Ok(store)
     }
 
