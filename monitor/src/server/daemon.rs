@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -98,9 +97,7 @@ impl Drop for Hold {
 /// Runs the daemon until it is told to stop or, with `until_idle`, has no session left.
 pub fn serve(instance: &Instance, until_idle: bool) -> Result<()> {
     service::start_log(if until_idle { Level::WARN } else { Level::INFO });
-    umask(rustix::fs::Mode::from_raw_mode(0o022));
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    service::set_up_process();
     let Some(claim) = Claim::take(instance)? else {
         if until_idle {
             return Ok(());

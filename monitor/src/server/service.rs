@@ -1,4 +1,4 @@
-//! Being a service: the log, and systemd's readiness and watchdog messages.
+//! Being a service: the process's settings, the log, and systemd's readiness and watchdog messages.
 
 use std::fs::File;
 use std::io::{self, IsTerminal as _};
@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{env, fmt, process};
 
 use jiff::Timestamp;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
@@ -20,6 +21,20 @@ use crate::instance::Instance;
 use crate::record::printable;
 
 const LOG_FILE_BYTES: u64 = 1 << 20;
+
+/// Gives the process a daemon's settings, whatever its starter had.
+pub fn set_up_process() {
+    umask(rustix::fs::Mode::from_raw_mode(0o022));
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    // Left alone, glibc raises this threshold once the kernel's BTF has been freed, and then keeps
+    // some 20 MB of such buffers on the heap for good.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes plain integers, and no other thread allocates yet.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+    }
+}
 
 /// Sends events at `level` and above to standard error.
 pub fn start_log(level: Level) {
