@@ -34,7 +34,7 @@ const SHORT_OPTIONS: [(&str, &str); 6] = [
 
 /// `command` with its secrets masked. Masking twice changes nothing more.
 pub fn mask(command: &str) -> String {
-    let mut text = command.to_owned();
+    let mut text = without_patch(command);
     // A mask can join or part what stood around the secret. Each pass leaves less to mask.
     loop {
         let masked = mask_once(&text);
@@ -43,6 +43,14 @@ pub fn mask(command: &str) -> String {
         }
         text = masked;
     }
+}
+
+/// `command` without the text of a patch that it carries: that is file contents.
+fn without_patch(command: &str) -> String {
+    let parts = command.split_once("*** Begin Patch\n");
+    let Some((before, patch)) = parts else { return command.to_owned() };
+    let after = patch.rfind("\n*** End Patch").map_or("", |end| &patch[end..]);
+    format!("{before}*** Begin Patch\n{MASK}{after}")
 }
 
 fn mask_once(text: &str) -> String {
