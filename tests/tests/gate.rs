@@ -210,7 +210,7 @@ fn broken_input_refuses_only_what_may_write() {
     s.hook(torn("Stop", "")).allowed();
     s.ask("Write", json!({"file_path": 7})).refused("file_path");
     s.ask("Bash", json!("ls")).refused("command");
-    s.ask("Write", json!({"file_path": "a", "content": "x".repeat(65 << 20)})).refused("64 MiB");
+    s.hook(torn("PreToolUse", "Write") + &"x".repeat(65 << 20)).refused("64 MiB");
     s.ask_shell(&format!("{}true{}", "$(".repeat(5000), ")".repeat(5000))).refused("cannot check");
 }
 

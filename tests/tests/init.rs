@@ -87,6 +87,7 @@ fn settings_come_back_byte_for_byte() {
         let registered = s.read(file);
         assert!(registered.contains("agentwatch hook"), "{registered}");
         assert_eq!(registered.contains("notify"), text.contains("notify"));
+        assert!(run(&s, "init").ok().stdout.is_empty());
         run(&s, "uninit").ok();
         assert_eq!(s.read(file), text);
     }

@@ -8,6 +8,8 @@ use serde_json::{Map, Value};
 
 /// The most input that the hook reads.
 pub const MAX_BYTES: usize = 64 << 20;
+/// How far into broken input its event and tool are looked for.
+const SALVAGED_BYTES: usize = 64 << 10;
 
 /// One hook event. A field that is absent, or of another type than expected, reads as missing.
 #[derive(Debug, Default)]
@@ -28,7 +30,7 @@ impl Payload {
     /// The event and tool that broken input still names. Clients send both before the tool's
     /// input, so the first mention is theirs.
     pub fn salvage(bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes);
+        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SALVAGED_BYTES)]);
         let field = |key: &str| {
             let (_, rest) = text.split_once(&format!("\"{key}\""))?;
             let rest = rest.trim_start().strip_prefix(':')?.trim_start().strip_prefix('"')?;

@@ -1,20 +1,16 @@
 //! The default allowed set: what ordinary work writes outside the project.
-//!
-//! Each entry is a glob beneath a place. A directory ends in `**`, so that a fence knows to make it.
 
 use std::path::Path;
 
+use super::footprint::Entries;
 use super::glob;
 use super::paths::{real_globs, resolve};
 use super::places::{Place, Places};
 use super::rules::{Area, AreaKind};
+use crate::gate::client::ADAPTERS;
 use crate::record::Name;
 
-type Entries = &'static [(Place, &'static str)];
-
-const HOME: Place = Place::at("", "");
 const DATA: Place = Place::at("XDG_DATA_HOME", ".local/share");
-const RUNTIME: Place = only("XDG_RUNTIME_DIR");
 
 const fn only(variable: &'static str) -> Place {
     Place { variable, usual: None }
@@ -31,7 +27,7 @@ const DEVICES: [&str; 3] = [
 ];
 
 const CACHES: Entries = &[
-    (Place::at("XDG_CACHE_HOME", ".cache"), "**"),
+    (Place::CACHE, "**"),
     (
         Place::at("CARGO_HOME", ".cargo"),
         "{registry/**,git/**,.package-cache,.package-cache-mutate,.global-cache,.global-cache-*}",
@@ -53,50 +49,21 @@ const CACHES: Entries = &[
     ),
     (only("CCACHE_DIR"), "**"),
     // Never made for a fence: these tools behave differently if the directory exists.
-    (HOME, "{.rustup,.ccache,.pnpm-store}"),
+    (Place::HOME, "{.rustup,.ccache,.pnpm-store}"),
     (
-        HOME,
+        Place::HOME,
         "{.m2/repository,.m2/wrapper,.ivy2,.yarn/berry,.bun/install/cache,.node-gyp,\
          .nuget/packages,.bundle/cache,.conda/pkgs}/**",
     ),
-    (HOME, ".{viminfo,viminf?.tmp,lesshst,lesshs?,python_history,node_repl_history,wget-hsts}"),
+    (
+        Place::HOME,
+        ".{viminfo,viminf?.tmp,lesshst,lesshs?,python_history,node_repl_history,wget-hsts}",
+    ),
     (DATA, "{pnpm/store,pnpm/.tools,uv/python,virtualenv,kotlin/daemon}/**"),
     (Place::STATE, "{pnpm/**,nvim/**,lesshst}"),
     (Place::CONFIG, "{go/telemetry/**,configstore/update-notifier-*}"),
-    (RUNTIME, "{fnm_multishells,just}/**"),
+    (Place::RUNTIME, "{fnm_multishells,just}/**"),
 ];
-
-const CLIENT_TEMP: &str = "/tmp/{claude-*/**,cc-socks*/**,gemini-*/**}";
-
-const BOOKKEEPING: Entries = &[
-    (Place::at("CLAUDE_CONFIG_DIR", ""), "{.claude.json,.claude.json.*/**}"),
-    (HOME, "{.claude.lock,.local/share/applications/claude-code-url-handler.desktop}"),
-    (
-        Place::CLAUDE,
-        "{projects,sessions,session-env,shell-snapshots,backups,plugins,plans,debug,rm-guard,\
-         file-history,todos,tasks,teams,statsig,telemetry,ide,cache,paste-cache,image-cache,logs,\
-         downloads,usage-data,state,jobs,daemon}/**",
-    ),
-    (
-        Place::CLAUDE,
-        "{history.jsonl,.last-cleanup,.credentials.json,stats-cache.json,*-cache.json*,\
-         {history.jsonl,.last-cleanup,.credentials.json}.*/**,*.lock/**,settings.json.tmp.*,\
-         dev-mods,seed-admin,ssh}",
-    ),
-    (Place::at("XDG_CACHE_HOME", ".cache"), "{claude,claude-cli-nodejs,dconf}/**"),
-    (Place::STATE, "claude/**"),
-    (Place::CONFIG, "{git/ignore,anthropic/**}"),
-    (RUNTIME, "{cc-socks,dconf}/**"),
-    (Place::CODEX, "**"),
-    (
-        Place::GEMINI_PARENT,
-        ".gemini/{tmp/**,history/**,installation_id,{projects,state,oauth_creds,google_accounts,\
-         mcp-oauth-tokens,trusted_hooks}.json{,.*/**}}",
-    ),
-];
-
-/// What a client keeps for itself in the project.
-const PROJECT_BOOKKEEPING: &str = ".claude/scheduled_tasks.*";
 
 /// What runs later with the user's rights, or holds their keys.
 const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_logout,.bash_aliases,\
@@ -105,7 +72,8 @@ const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_log
 
 /// Every place that the defaults depend on.
 pub fn places() -> impl Iterator<Item = Place> {
-    [TEMP, CACHES, BOOKKEEPING].into_iter().flatten().map(|entry| entry.0)
+    let clients = ADAPTERS.map(|adapter| adapter.footprint.bookkeeping);
+    [TEMP, CACHES].into_iter().chain(clients).flatten().map(|entry| entry.0)
 }
 
 /// The default areas, but for the root and its git directory. Unless `follow_variables`, only the
@@ -119,7 +87,7 @@ pub fn areas(root: &Path, places: &Places, follow_variables: bool) -> [Area; 4] 
         matches!(rest, b"" | b"**") && (holds_home || dir.parent().is_none())
     };
     let unmoved = places.unmoved();
-    let area = |kind, fixed: &[Name], entries: Entries| {
+    let area = |kind, fixed: &[Name], entries: &[(Place, &str)]| {
         let follow = follow_variables || kind == AreaKind::Bookkeeping;
         let mut globs: Vec<_> = fixed.iter().flat_map(real_globs).collect();
         for &(place, rest) in entries {
@@ -132,10 +100,14 @@ pub fn areas(root: &Path, places: &Places, follow_variables: bool) -> [Area; 4] 
         }
         Area { kind, globs }
     };
-    let bookkeeping = [CLIENT_TEMP.into()];
-    let mut bookkeeping = area(AreaKind::Bookkeeping, &bookkeeping, BOOKKEEPING);
+    let clients = ADAPTERS.map(|adapter| &adapter.footprint);
+    let others = clients.iter().flat_map(|client| client.other_bookkeeping).copied();
+    let (fixed, in_project): (Vec<_>, Vec<_>) = others.partition(|glob| glob.starts_with('/'));
+    let fixed: Vec<_> = fixed.into_iter().map(Name::from).collect();
+    let entries = clients.map(|client| client.bookkeeping).concat();
+    let mut bookkeeping = area(AreaKind::Bookkeeping, &fixed, &entries);
     // The project chooses its own links, so they are not followed.
-    bookkeeping.globs.push(glob::join(root, PROJECT_BOOKKEEPING));
+    bookkeeping.globs.extend(in_project.iter().map(|glob| glob::join(root, glob)));
     [
         bookkeeping,
         area(AreaKind::Temp, &[TEMP_DIRECTORIES.into()], TEMP),

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::defaults;
 use crate::instance::Instance;
-use crate::record::{Client, Name};
+use crate::record::Name;
 
 /// A directory that a variable can move.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(crate) struct Place {
     /// Empty if nothing moves it.
     pub variable: &'static str,
     /// Where it is otherwise, relative to the home directory. `None` if it is nowhere.
@@ -22,10 +22,9 @@ pub(super) struct Place {
 impl Place {
     pub const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
     pub const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
-    pub const CLAUDE: Self = Self::at("CLAUDE_CONFIG_DIR", ".claude");
-    pub const CODEX: Self = Self::at("CODEX_HOME", ".codex");
-    /// The directory that holds `.gemini`.
-    pub const GEMINI_PARENT: Self = Self::at("GEMINI_CLI_HOME", "");
+    pub const HOME: Self = Self::at("", "");
+    pub const CACHE: Self = Self::at("XDG_CACHE_HOME", ".cache");
+    pub const RUNTIME: Self = Self { variable: "XDG_RUNTIME_DIR", usual: None };
 
     pub const fn at(variable: &'static str, usual: &'static str) -> Self {
         Self { variable, usual: Some(usual) }
@@ -79,15 +78,6 @@ impl Places {
     /// The same for a user who cannot write the instance's directory.
     pub fn user_state_dir(&self) -> Option<PathBuf> {
         Some(self.find(Place::STATE)?.join("agentwatch"))
-    }
-
-    /// The directory of a client's user-level settings.
-    pub fn client_dir(&self, client: Client) -> Option<PathBuf> {
-        match client {
-            Client::Claude => self.find(Place::CLAUDE),
-            Client::Codex => self.find(Place::CODEX),
-            Client::Gemini => Some(self.find(Place::GEMINI_PARENT)?.join(".gemini")),
-        }
     }
 
     /// The same with no variable set.

@@ -3,6 +3,8 @@
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::CstRootNode;
 use serde_json::Value;
 
 use super::{Places, file};
@@ -34,7 +36,11 @@ impl<'a> Search<'a> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let settings = match path.extension() {
             Some(extension) if extension == "toml" => toml::from_slice::<Value>(bytes).ok(),
-            _ => serde_json::from_slice(bytes).ok(),
+            // Gemini CLI's may have comments.
+            _ => serde_json::from_slice(bytes).ok().or_else(|| {
+                let text = str::from_utf8(bytes).ok()?;
+                CstRootNode::parse(text, &ParseOptions::default()).ok()?.to_serde_value()
+            }),
         };
         let Some(settings) = settings else { return false };
         let groups = ["PreToolUse", "BeforeTool"].map(|event| &settings["hooks"][event]);

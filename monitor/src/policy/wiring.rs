@@ -8,13 +8,13 @@ use super::manifest::{Files, MANIFEST};
 use super::paths::{is_shared, resolve, tidy};
 use super::registered::Search;
 use super::rules::{Guard, Hold, Rules};
-use super::{Class, Places, glob};
+use super::{Class, Footprint, Places, glob};
+use crate::gate::client::{ADAPTERS, Adapter};
+use crate::gate::install::SCRIPT_PATH;
 use crate::instance::Instance;
-use crate::record::{Client, Name};
+use crate::record::Name;
 
 const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
-/// The script that `init` offers to teams that commit their hooks.
-const GATE_SCRIPT: &str = ".claude/hooks/block-harness-edit.sh";
 /// A settings file, and the names beside it that a client uses to save it.
 const WHILE_SAVING: &str = "{,.tmp.*,.*.tmp,.lock,.orig}";
 /// What an instance keeps in its directory.
@@ -22,42 +22,6 @@ const INSTANCE_FILES: &str =
     "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,bpf,gate}";
 /// The names of git's hooks.
 const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
-
-/// Where a client can be told to run hooks, or not to.
-struct Settings {
-    client: Client,
-    /// Its directory in a project.
-    dir: &'static str,
-    /// The files in that directory, and in the user's.
-    files: &'static [&'static str],
-    /// Its directory for the whole host.
-    managed: &'static str,
-    managed_files: &'static [&'static str],
-}
-
-const SETTINGS: [Settings; 3] = [
-    Settings {
-        client: Client::Claude,
-        dir: ".claude",
-        files: &["settings.json", "settings.local.json"],
-        managed: "/etc/claude-code",
-        managed_files: &["managed-settings.json", "managed-settings.d"],
-    },
-    Settings {
-        client: Client::Codex,
-        dir: ".codex",
-        files: &["hooks.json", "config.toml"],
-        managed: "/etc/codex",
-        managed_files: &["hooks.json", "config.toml", "requirements.toml"],
-    },
-    Settings {
-        client: Client::Gemini,
-        dir: ".gemini",
-        files: &["settings.json", "trustedFolders.json"],
-        managed: "/etc/gemini-cli",
-        managed_files: &["settings.json"],
-    },
-];
 
 /// Adds the wiring of one project to its rules.
 pub struct Wiring<'a> {
@@ -82,13 +46,16 @@ impl Wiring<'_> {
         let (root, places) = (self.rules.root.clone(), self.places);
         let mut search = Search::new(&root, places);
         let (mut locked, mut project_dirs) = (Vec::new(), Vec::new());
-        for Settings { client, dir, files, managed, managed_files } in SETTINGS {
+        for Adapter { client, footprint, .. } in ADAPTERS {
+            let Footprint { dir, settings: files, shared_settings, managed_dir, .. } = *footprint;
             let mut ours: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
             // A client reads the settings of the directory that it starts in.
             let below = places.cwd.iter().filter(|cwd| cwd.starts_with(&root));
             ours.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
-            let mut users: Vec<_> =
-                [places, &places.unmoved()].iter().filter_map(|p| p.client_dir(client)).collect();
+            let mut users: Vec<_> = [places, &places.unmoved()]
+                .iter()
+                .filter_map(|p| footprint.find_user_dir(p))
+                .collect();
             users.dedup();
 
             let mut all = Vec::new();
@@ -102,24 +69,25 @@ impl Wiring<'_> {
             for dir in ours.iter().chain(&users) {
                 all.extend(files.iter().map(|file| dir.join(file)));
             }
-            // From a linked worktree, Claude Code saves local settings in the main checkout.
             if let Some(main) = repository.and_then(Repository::main_checkout)
-                && client == Client::Claude
+                && !shared_settings.is_empty()
             {
-                self.may_save(&main.join(dir), &files[1..], main);
-                all.push(main.join(dir).join(files[1]));
+                self.may_save(&main.join(dir), shared_settings, main);
+                all.extend(shared_settings.iter().map(|file| main.join(dir).join(file)));
             }
-            let managed_files = managed_files.iter().map(|file| Path::new(managed).join(file));
+            let managed_files =
+                footprint.managed_settings.iter().map(|file| Path::new(managed_dir).join(file));
             let mut read: Vec<_> =
                 all.iter().cloned().chain(managed_files.flat_map(listed)).collect();
             read.sort();
             read.dedup();
             if read.iter().filter(|path| search.settings(path)).count() > 0 {
-                self.rules.hooked.push(client);
+                self.rules.hooked.push(*client);
             }
-            locked.extend(all.into_iter().chain([managed.into()]));
+            locked.extend(all.into_iter().chain([managed_dir.into()]));
             project_dirs.extend(ours);
         }
+        self.rules.hooked.sort();
         self.lock("a client's settings", literals(locked));
 
         // With its directory unreadable, a client would drop the project's hooks.
@@ -127,7 +95,7 @@ impl Wiring<'_> {
             Hold::Metadata;
 
         let mut gate = search.found;
-        gate.extend(Some(root.join(GATE_SCRIPT)).filter(|script| script.exists()));
+        gate.extend(Some(root.join(SCRIPT_PATH)).filter(|script| script.exists()));
         gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
         gate.extend(places.program.as_deref().map(Path::to_owned));
         self.lock("the gate's command", literals(gate));
@@ -207,10 +175,10 @@ fn literals(mut paths: Vec<PathBuf>) -> Vec<Name> {
     paths.iter().map(|path| glob::escape(&tidy(path))).collect()
 }
 
-/// The files in `path` if it is a directory, or else `path`.
+/// The files in `path` if it is a directory of settings, or else `path`.
 fn listed(path: PathBuf) -> Vec<PathBuf> {
-    match fs::read_dir(&path) {
-        Ok(entries) => entries.flatten().map(|entry| entry.path()).collect(),
-        Err(_) => vec![path],
+    if path.extension().is_none_or(|extension| extension != "d") {
+        return vec![path];
     }
+    fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

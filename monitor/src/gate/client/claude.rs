@@ -5,7 +5,10 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Adapter, Ending, Event, Payload, Registration, plain_intent};
+use crate::policy::{Footprint, Place};
 use crate::record::{Client, ToolKind, printable};
+
+const USER_DIR: Place = Place::at("CLAUDE_CONFIG_DIR", ".claude");
 
 pub static ADAPTER: Adapter = Adapter {
     client: Client::Claude,
@@ -32,8 +35,7 @@ pub static ADAPTER: Adapter = Adapter {
     ending,
     refusal,
     registration: Registration {
-        project: ".claude/settings.json",
-        managed: "etc/claude-code/managed-settings.d/agentwatch.json",
+        managed: "managed-settings.d/agentwatch.json",
         pin: None,
         turns_off,
         comments: false,
@@ -41,6 +43,38 @@ pub static ADAPTER: Adapter = Adapter {
         root: "\"$CLAUDE_PROJECT_DIR\"",
         entry,
         next_step: None,
+    },
+    footprint: Footprint {
+        dir: ".claude",
+        user_dir: (USER_DIR, ""),
+        settings: &["settings.json", "settings.local.json"],
+        shared_settings: &["settings.local.json"],
+        managed_dir: "/etc/claude-code",
+        managed_settings: &["managed-settings.json", "managed-settings.d"],
+        bookkeeping: &[
+            (Place::at(USER_DIR.variable, ""), "{.claude.json,.claude.json.*/**}"),
+            (
+                Place::HOME,
+                "{.claude.lock,.local/share/applications/claude-code-url-handler.desktop}",
+            ),
+            (
+                USER_DIR,
+                "{projects,sessions,session-env,shell-snapshots,backups,plugins,plans,debug,\
+                 rm-guard,file-history,todos,tasks,teams,statsig,telemetry,ide,cache,paste-cache,\
+                 image-cache,logs,downloads,usage-data,state,jobs,daemon}/**",
+            ),
+            (
+                USER_DIR,
+                "{history.jsonl,.last-cleanup,.credentials.json,stats-cache.json,*-cache.json*,\
+                 {history.jsonl,.last-cleanup,.credentials.json}.*/**,*.lock/**,\
+                 settings.json.tmp.*,dev-mods,seed-admin,ssh}",
+            ),
+            (Place::CACHE, "{claude,claude-cli-nodejs,dconf}/**"),
+            (Place::STATE, "claude/**"),
+            (Place::CONFIG, "{git/ignore,anthropic/**}"),
+            (Place::RUNTIME, "{cc-socks,dconf}/**"),
+        ],
+        other_bookkeeping: &["/tmp/{claude-*,cc-socks*}/**", ".claude/scheduled_tasks.*"],
     },
 };
 

@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 
 use super::{Adapter, Ending, Event, Intent, Payload, Pin, Registration, claude, command};
 use crate::gate::shell::patch_changes;
+use crate::policy::{Footprint, Place};
 use crate::record::{Client, ToolKind};
+
+const USER_DIR: Place = Place::at("CODEX_HOME", ".codex");
 
 pub static ADAPTER: Adapter = Adapter {
     client: Client::Codex,
@@ -32,9 +35,8 @@ pub static ADAPTER: Adapter = Adapter {
     ending,
     refusal: claude::refusal,
     registration: Registration {
-        project: ".codex/hooks.json",
-        managed: "etc/codex/hooks.json",
-        pin: Some(Pin::Table("etc/codex/requirements.toml", "[features]\nhooks = true\n")),
+        managed: "hooks.json",
+        pin: Some(Pin::Table("requirements.toml", "[features]\nhooks = true\n")),
         turns_off: |_| false,
         comments: false,
         skills: ".agents/skills",
@@ -43,6 +45,16 @@ pub static ADAPTER: Adapter = Adapter {
         next_step: Some(
             "Codex runs a project's hooks only once you trust them: type /hooks in it.",
         ),
+    },
+    footprint: Footprint {
+        dir: ".codex",
+        user_dir: (USER_DIR, ""),
+        settings: &["hooks.json", "config.toml"],
+        shared_settings: &[],
+        managed_dir: "/etc/codex",
+        managed_settings: &["hooks.json", "config.toml", "requirements.toml"],
+        bookkeeping: &[(USER_DIR, "**")],
+        other_bookkeeping: &[],
     },
 };
 

@@ -10,10 +10,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Adapter, Ending, Event, Intent, Payload, Pin, Registration, command, file_argument};
+use crate::policy::{Footprint, Place};
 use crate::record::{Client, ToolKind};
 
 /// The client looks through 50 directories, and skips ignored ones, which this search does not.
 const MAX_SEARCHED: usize = 500;
+
+/// The directory that holds the user's `.gemini`.
+const HOME: Place = Place::at("GEMINI_CLI_HOME", "");
 
 pub static ADAPTER: Adapter = Adapter {
     client: Client::Gemini,
@@ -47,8 +51,7 @@ pub static ADAPTER: Adapter = Adapter {
     },
     refusal: |reason| json!({"decision": "deny", "reason": reason}),
     registration: Registration {
-        project: ".gemini/settings.json",
-        managed: "etc/gemini-cli/settings.json",
+        managed: "settings.json",
         pin: Some(Pin::Setting("hooksConfig", "enabled")),
         turns_off: |settings| settings["hooksConfig"]["enabled"] == false,
         comments: true,
@@ -56,6 +59,20 @@ pub static ADAPTER: Adapter = Adapter {
         root: "$GEMINI_PROJECT_DIR",
         entry,
         next_step: Some("Gemini CLI runs a project's hooks only in a folder that you trust."),
+    },
+    footprint: Footprint {
+        dir: ".gemini",
+        user_dir: (HOME, ".gemini"),
+        settings: &["settings.json", "trustedFolders.json"],
+        shared_settings: &[],
+        managed_dir: "/etc/gemini-cli",
+        managed_settings: &["settings.json"],
+        bookkeeping: &[(
+            HOME,
+            ".gemini/{tmp/**,history/**,installation_id,{projects,state,oauth_creds,\
+             google_accounts,mcp-oauth-tokens,trusted_hooks}.json{,.*/**}}",
+        )],
+        other_bookkeeping: &["/tmp/gemini-*/**"],
     },
 };
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::Intent;
 use super::intent::locate;
 use super::payload::Payload;
+use crate::policy::Footprint;
 use crate::record::{Client, ToolKind};
 
 /// Every client, in the order in which a payload is tried on them. Other programs imitate Claude
@@ -37,8 +38,10 @@ pub struct Adapter {
     pub(super) ending: fn(&Payload) -> Ending,
     /// The output that refuses a call, for a reason.
     pub(super) refusal: fn(&str) -> Value,
-    /// Where and how the hook is registered.
+    /// How the hook is registered.
     pub(super) registration: Registration,
+    /// Its settings and bookkeeping, for the policy.
+    pub(crate) footprint: Footprint,
 }
 
 /// What an event means to the gate.
@@ -66,9 +69,7 @@ pub(super) struct Ending {
 
 /// Where and how a client's hook is registered.
 pub(super) struct Registration {
-    /// The settings file, from the project's root.
-    pub project: &'static str,
-    /// The settings file that only root can change, from the root of the file system.
+    /// The file for the host, from its managed directory. A project's is the first of its settings.
     pub managed: &'static str,
     /// What else keeps a user from turning a managed hook off.
     pub pin: Option<Pin>,
@@ -91,7 +92,7 @@ pub(super) struct Registration {
 pub(super) enum Pin {
     /// This key of this object is `true` in the managed settings.
     Setting(&'static str, &'static str),
-    /// This TOML file, from the root of the file system, holds this table.
+    /// This TOML file beside them holds this table.
     Table(&'static str, &'static str),
 }
 

@@ -11,7 +11,8 @@ pub use edit::{Edit, save};
 use super::client::{ADAPTERS, Adapter, Pin};
 use crate::policy::{MANIFEST, shell_word};
 
-const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
+/// The script for teams that commit their hooks, from the project's root.
+pub const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
 const SCRIPT: &str = "#!/bin/sh
 # Hands each hook event to the agentwatch on PATH. `agentwatch uninit` removes this file.
 exec agentwatch hook
@@ -74,7 +75,7 @@ impl Site {
                     after = settings::pin(&after, adapter, object, key)
                         .with_context(|| unreadable(path))?;
                 }
-                Some((root, Pin::Table(file, table))) => plan.add_table(root.join(file), table)?,
+                Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
                 None => {}
             }
             plan.note_if_off(path, adapter);
@@ -106,9 +107,7 @@ impl Site {
                 Some((_, Pin::Setting(object, key))) => {
                     after = settings::unpin(&after, adapter, object, key)?;
                 }
-                Some((root, Pin::Table(file, table))) => {
-                    plan.remove_table(root.join(file), table)?
-                }
+                Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
                 None => {}
             }
             let emptied = after.split_whitespace().collect::<String>() == "{}";
@@ -128,14 +127,17 @@ impl Site {
 
     fn settings(&self, adapter: &Adapter) -> PathBuf {
         match self {
-            Self::Project(root) => root.join(adapter.registration.project),
-            Self::Host(root) => root.join(adapter.registration.managed),
+            Self::Project(root) => {
+                root.join(adapter.footprint.dir).join(adapter.footprint.settings[0])
+            }
+            Self::Host(root) => managed_dir(root, adapter).join(adapter.registration.managed),
         }
     }
 
-    fn pin(&self, adapter: &Adapter) -> Option<(&Path, Pin)> {
+    /// The client's pin, with the directory of its managed settings.
+    fn pin(&self, adapter: &Adapter) -> Option<(PathBuf, Pin)> {
         let Self::Host(root) = self else { return None };
-        Some((root, adapter.registration.pin?))
+        Some((managed_dir(root, adapter), adapter.registration.pin?))
     }
 }
 
@@ -233,6 +235,10 @@ impl Plan {
             ));
         }
     }
+}
+
+fn managed_dir(root: &Path, adapter: &Adapter) -> PathBuf {
+    root.join(adapter.footprint.managed_dir.trim_start_matches('/'))
 }
 
 fn skill_path(root: &Path, adapter: &Adapter) -> PathBuf {
