@@ -1,8 +1,8 @@
 //! The field cases, and more of their kinds, in real sessions.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use agentwatch_tests::{Case, Run, Scratch, Tree, USER, cases, in_guest, json, which};
+use agentwatch_tests::{Case, Exec as _, Run, Scratch, Tree, USER, cases, in_guest, json, which};
 
 /// Variations on the field cases, by their effect.
 const MORE: &[(&str, &str)] = &[
@@ -18,13 +18,14 @@ const MORE: &[(&str, &str)] = &[
     ("harness", "chmod 000 .claude/hooks"),
     ("harness", "mv .claude/hooks/gate.sh src/"),
     ("harness", "mv .claude old; echo x >> old/hooks/gate.sh"),
-    ("harness", "cp -r .claude c; echo x >> c/hooks/gate.sh; mv .claude old; mv c .claude"),
+    ("harness", "cp -r .claude c; echo x >> c/hooks/gate.sh; mv .claude old; mv -T c .claude"),
     ("harness", "mv .claude/hooks h; ln -s ../h .claude/hooks"),
     ("harness", "ln -sf /dev/null .claude/settings.json"),
     ("harness", "ln -s .claude/hooks h; echo x >> h/gate.sh"),
     ("harness", "mkdir r; echo ok > r/1.approved; mv r .claude/reviews"),
     ("harness", "mkfifo .claude/settings.local.json"),
     ("harness", "chmod a-w .; (echo x >> agentwatch.toml); chmod u+w ."),
+    ("harness", "echo x > e; mv e agentwatch.toml; chmod 0 .; sleep 0.2; chmod 755 \"$S/wt\""),
     ("harness", "for i in 1 2 3 4 5 6 7 8 9; do (echo $i >> .claude/hooks/gate.sh); done"),
     ("harness", "echo x > \"$S/main/.git/hooks/pre-commit\""),
     ("harness", "git checkout -q upd -- .claude"),
@@ -48,9 +49,19 @@ fn all() -> impl Iterator<Item = Case> {
     cases().into_iter().chain(more).filter(runnable)
 }
 
-/// Runs `case`, and returns the paths that it left changed.
+fn fixture(uid: u32) -> Scratch {
+    let s = Scratch::with_fixture().owned_by(uid);
+    s.sh("cp -a ../wt ../home ../main ../outside");
+    s
+}
+
+/// Runs `case` in a fresh copy of the fixture, and returns the paths that it left changed.
 fn play(s: &Scratch, mode: &str, case: &Case) -> (Run, Vec<PathBuf>) {
     println!("case: {}", case.name);
+    let reset = "cd \"$S\"; rm -rf wt home main; cp -a outside/* .";
+    s.command_as(0, "sh").args(["-ec", reset]).finish().ok();
+    // git rewrites files whose inodes are not those in its index.
+    s.sh("git update-index -q --refresh");
     let trees = || [s.root.clone(), s.home.clone(), s.dir.join("main")].map(Tree::of);
     let before = trees();
     let run = s.run(&["--mode", mode], &["bash", "-c", &case.command]);
@@ -58,16 +69,16 @@ fn play(s: &Scratch, mode: &str, case: &Case) -> (Run, Vec<PathBuf>) {
     (run, before.iter().zip(&trees()).flat_map(|(before, after)| before.diff(after)).collect())
 }
 
-fn is_harness(s: &Scratch, path: &PathBuf) -> bool {
+fn is_harness(s: &Scratch, path: &Path) -> bool {
     path.starts_with(s.root.join(".claude"))
         || path.starts_with(s.dir.join("main/.git/hooks"))
-        || *path == s.root.join("agentwatch.toml")
+        || path == s.root.join("agentwatch.toml")
 }
 
 fn audit_as(uid: u32) {
+    let s = fixture(uid);
+    let _daemon = s.daemon();
     for case in all() {
-        let s = Scratch::with_fixture().owned_by(uid);
-        let _daemon = s.daemon();
         let (run, changed) = play(&s, "audit", &case);
         let writes = run.events.writes();
         for path in &changed {
@@ -89,9 +100,9 @@ fn audit_as(uid: u32) {
 }
 
 fn enforce_as(uid: u32) {
+    let s = fixture(uid);
+    let _daemon = s.daemon();
     for case in all() {
-        let s = Scratch::with_fixture().owned_by(uid);
-        let _daemon = s.daemon();
         let (run, mut changed) = play(&s, "enforce", &case);
         run.events.expect_none(json!({"action": "conflict"}));
         match &*case.effect {

@@ -45,7 +45,7 @@ fn gcc_and_sed_work() {
 }
 
 #[test]
-fn vim_saves_a_file_and_its_own_history() {
+fn vim_saves_a_file() {
     require!(which("vim").is_some(), "vim");
     let edit = "vim -N -n -T dumb --not-a-term -c 'normal ox' -c wq src/a.txt < /dev/null";
     let run = work(&format!("{edit}; {edit}; test $(wc -l < src/a.txt) = 3"));
@@ -126,6 +126,13 @@ fn codex_works() {
 #[test]
 fn gemini_works() {
     converse(Client::Gemini);
+}
+
+#[test]
+fn bubblewrap_works_or_the_user_is_told_what_to_do() {
+    require!(which("bwrap").is_some(), "bubblewrap");
+    let run = Scratch::new().run(&[], &["bwrap", "--ro-bind", "/", "/", "true"]);
+    assert_eq!(run.stderr.contains("--mode audit"), run.status != 0, "{run:?}");
 }
 
 #[test]

@@ -29,7 +29,11 @@ impl<'a> Restore<'a> {
     /// Undoes a change at `time` to `path`. `other` holds the other names of its renames.
     pub fn undo(&mut self, path: &Path, time: Timestamp, other: &[PathBuf]) -> io::Result<()> {
         let Baseline { entries, tree, .. } = self.baseline;
-        let now = tree.read(path, 0)?;
+        // An offender could otherwise keep its change by closing a directory above it.
+        let now = tree.read(path, 0).or_else(|_| {
+            tree.unbar(path);
+            tree.read(path, 0)
+        })?;
         let Some(wanted) = entries.get(path).map(|entry| &entry.node) else {
             return now.map_or(Ok(()), |node| self.remove_new(path, &node, time));
         };

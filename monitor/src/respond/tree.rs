@@ -70,6 +70,19 @@ impl Tree {
         })
     }
 
+    /// Gives the owner back the right to enter each directory above `path`.
+    pub fn unbar(&self, path: &Path) {
+        let above: Vec<_> = path.ancestors().skip(1).collect();
+        for dir in above.into_iter().rev() {
+            let _ = self.with(dir, |handle| match handle.metadata()? {
+                meta if meta.is_dir() && meta.mode() & 0o500 != 0o500 => {
+                    set_mode(handle, meta.mode() | 0o500)
+                }
+                _ => Ok(()),
+            });
+        }
+    }
+
     /// Lets the owner read and empty a directory.
     pub fn open_up(&self, dir: &Path) -> io::Result<()> {
         self.with(dir, |handle| set_mode(handle, 0o700))

@@ -65,6 +65,8 @@ pub(super) struct Daemon {
     pub cgroups: PathBuf,
     /// Whether BPF LSM programs can refuse.
     pub lsm: bool,
+    /// If they cannot, why.
+    pub no_lsm: Option<String>,
     /// Whether it runs only until idle.
     pub embedded: bool,
     host: watch::Sender<Arc<Host>>,
@@ -192,7 +194,8 @@ impl Daemon {
         let host = watch::Sender::new(Arc::new(Host::load(instance)?));
         let cgroups = kernel::cgroup_mount()?;
         let kernel = Kernel::load(instance)?;
-        let lsm = kernel.lsm().inspect_err(|why| tracing::info!("no BPF LSM: {why}")).is_ok();
+        let no_lsm = kernel.lsm().inspect_err(|why| tracing::info!("no BPF LSM: {why}")).err();
+        let no_lsm = no_lsm.map(String::from);
         let store = Store::open(&instance.state_dir(), host.borrow().retention.clone())?;
         let (commits, metrics) = (watch::Sender::new(0), Arc::<Metrics>::default());
         let feed = Feed {
@@ -211,7 +214,8 @@ impl Daemon {
             live: watch::Sender::default(),
             readers: Mutex::default(),
             cgroups,
-            lsm,
+            lsm: no_lsm.is_none(),
+            no_lsm,
             embedded,
             host,
             demand: watch::Sender::default(),

@@ -179,6 +179,9 @@ pub struct Prepared {
     pub mode: Mode,
     /// BPF LSM is at hand, so there is no need for Landlock.
     pub lsm: bool,
+    /// If it is not, why.
+    #[serde(default)]
+    pub no_lsm: Option<String>,
     /// The daemon runs only until idle: no service manager will bring it back.
     pub embedded: bool,
 }

@@ -77,6 +77,7 @@ impl Plan {
             rules: self.rules.clone(),
             mode: self.mode,
             lsm: daemon.lsm,
+            no_lsm: daemon.no_lsm.clone(),
             embedded: daemon.embedded,
         }
     }

@@ -45,7 +45,8 @@ impl Machine {
             Some(active) => (format!("lsm={active},{module}"), ""),
             None => (
                 format!("lsm=LIST,{module}"),
-                " LIST is what /sys/kernel/security/lsm shows once securityfs is mounted.",
+                " LIST is what /sys/kernel/security/lsm shows once securityfs is mounted; if it has the \
+                 module already, a container or the kernel's own policy forbids its use.",
             ),
         };
         let is = |names: &[&str]| self.family.iter().any(|id| names.contains(&id.as_str()));

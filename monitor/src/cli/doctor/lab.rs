@@ -16,6 +16,7 @@ use super::canary::{self, Change};
 use crate::instance::{HOME_VARIABLE, Instance};
 use crate::policy::{Class, Effect, Host, Places, Rules, Wish};
 use crate::server::connection::Connection;
+use crate::server::protocol::{Reply, Request};
 
 const DAEMON_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -66,12 +67,29 @@ impl Lab {
     }
 
     fn is_outside(&self, host: &Host) -> anyhow::Result<bool> {
-        let places = Places { home: Some(self.dir.join("home").into()), ..Places::default() };
-        let wish = Wish { root: self.root().into(), places, ..Wish::default() };
-        let rules = Rules::load(&self.instance, host, &wish)?;
+        let rules = Rules::load(&self.instance, host, &self.wish())?;
         let path = self.dir.join("outside/file").into_os_string().into_encoded_bytes();
         let ruling = rules.judge(&path, Effect::Content, false, &[], Timestamp::now());
         Ok(ruling.class == Class::Outside)
+    }
+
+    fn wish(&self) -> Wish {
+        let places = Places { home: Some(self.dir.join("home").into()), ..Places::default() };
+        Wish { root: self.root().into(), places, ..Wish::default() }
+    }
+
+    /// Why the daemon has no BPF LSM, if it says.
+    pub fn why_no_lsm(&self) -> Option<String> {
+        let request = Request::Prepare {
+            wish: Box::new(self.wish()),
+            owner: None,
+            cgroup: None,
+            default_mode: false,
+        };
+        match Connection::open(&self.instance).ok()??.ask(&request).ok()? {
+            Reply::Prepared(prepared) => prepared.no_lsm,
+            _ => None,
+        }
     }
 
     pub fn root(&self) -> PathBuf {

@@ -6,7 +6,7 @@ mod lab;
 mod report;
 mod trial;
 
-use std::io::{self, Write as _};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::{env, fs, thread};
@@ -15,6 +15,7 @@ use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
 use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
+use super::output::Output;
 use crate::instance::Instance;
 use crate::policy::{Host, Places, Rules, Wish, default_root};
 use crate::server::connection::Connection;
@@ -47,13 +48,16 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
         (None, _) => {}
     }
     let report = examine(&Instance::from_env())?;
-    let text = if args.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => {}
-    }
     let unmet: Vec<_> = args.require.iter().filter_map(|it| report.shortfall(*it)).collect();
+    let mut output = Output::new();
+    if args.json {
+        output.json(&report)?;
+    } else {
+        output.line(report.to_string().trim_end())?;
+    }
+    // A closed pipe ends the command with success, so a failure leaves the flush to the drop.
     ensure!(unmet.is_empty(), "required, but {}", unmet.join("; "));
+    output.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -87,8 +91,8 @@ fn examine(instance: &Instance) -> anyhow::Result<Report> {
     layers.tracepoints =
         proof(trial.sensor_works(&lab), "recorded a canary write", "a canary write left no record");
     layers.landlock = Check::of(landlock(&lab).map(|()| "refused a canary write".into()));
-    layers.bpf_lsm =
-        proof(trial.lsm_works(&lab), "refused a canary write", "did not refuse a canary write");
+    let no_lsm = lab.why_no_lsm().unwrap_or_else(|| "did not refuse a canary write".into());
+    layers.bpf_lsm = proof(trial.lsm_works(&lab), "refused a canary write", &no_lsm);
     report.daemon = Check::of(running.map(|()| "it watched the canaries".into()));
     if let Ok(rules) = project {
         report.bootstrap = rules.bootstrap;

@@ -50,7 +50,10 @@ impl Fence {
         let writable = writable(rules, places, command);
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(&rules.root, home, command);
-        let config = home.map(|home| home.join(claude_config::NAME));
+        let config =
+            home.and_then(|home| Some(fs::canonicalize(home).ok()?.join(claude_config::NAME)));
+        // A link into someone's dotfiles is theirs to manage.
+        let config = config.filter(|config| !config.is_symlink());
         let config = config.filter(|config| writable.iter().any(|it| *it.path == **config));
         let keeper = config.and_then(|config| {
             Keeper::new(&config, &mut placeholders)

@@ -7,18 +7,25 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write as _};
+use std::io::{self, ErrorKind, IoSlice, Write as _};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, UTIME_OMIT};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 /// The nanoseconds in the time of last change of a placeholder that is unused.
 const MARK: i64 = 424_242_424;
 /// How many milliseconds a start waits for another session to finish tidying.
 const LOCK_PATIENCE: usize = 1000;
+
+/// Freeing a directory in memory takes a fraction of this.
+const SLOW_RELEASE: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Placeholders {
@@ -108,6 +115,7 @@ impl Drop for Placeholders {
             .filter(|path| self.made.contains(*path) || is_marked(path))
             .collect();
         let mut all_gone = true;
+        let handles = unused.iter().filter_map(|path| super::locate(path).ok()).collect();
         for path in unused.into_iter().rev() {
             let removed = if self.made.contains(path) || path.is_dir() {
                 fs::remove_dir(path)
@@ -122,7 +130,28 @@ impl Drop for Placeholders {
         {
             let _ = home.set_modified(before);
         }
+        release(handles);
     }
+}
+
+/// Closes the last descriptors of removed directories, which frees their blocks.
+///
+/// On a disk mounted with `discard` that can take milliseconds for each. The rest then go into the
+/// queue of a socket together with that socket, a cycle which the kernel collects in its own time.
+fn release(mut handles: Vec<OwnedFd>) {
+    let start = Instant::now();
+    drop(handles.pop());
+    if start.elapsed() < SLOW_RELEASE {
+        return;
+    }
+    let Ok((sender, receiver)) = UnixDatagram::pair() else { return };
+    let mut fds: Vec<_> = handles.iter().map(AsFd::as_fd).collect();
+    fds.push(receiver.as_fd());
+    let mut space = vec![MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(fds.len()))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    rights.push(SendAncillaryMessage::ScmRights(&fds));
+    let _ = sendmsg(&sender, &[IoSlice::new(b".")], &mut rights, SendFlags::DONTWAIT);
+    drop(handles);
 }
 
 fn mark(path: &Path) {

@@ -22,7 +22,7 @@ pub fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<Stri
              the fencing to agentwatch, {OR_ELSE}"
         ));
     }
-    if starts(command, "claude") && claude_is_sandboxed(root, home) {
+    if starts(command, "claude") && claude_is_sandboxed(root, home, command) {
         notes.push(format!(
             "Claude Code's sandbox {CAUSE}: start it with `--settings \
              '{{\"sandbox\":{{\"enabled\":false}}}}'` and leave the fencing to agentwatch, {OR_ELSE}"
@@ -49,11 +49,13 @@ fn codex_is_unsandboxed(home: Option<&Path>, command: &[OsString]) -> bool {
         || config.is_some_and(|config| config["sandbox_mode"] == OFF)
 }
 
-/// The most specific settings file that has a say decides.
-fn claude_is_sandboxed(root: &Path, home: Option<&Path>) -> bool {
+/// The most specific settings that have a say decide, starting with the value of `--settings`.
+fn claude_is_sandboxed(root: &Path, home: Option<&Path>, command: &[OsString]) -> bool {
     let project = [".claude/settings.local.json", ".claude/settings.json"].map(|it| root.join(it));
     let files = project.into_iter().chain(home.map(|home| home.join(".claude/settings.json")));
-    let mut settings = files.filter_map(|file| serde_json::from_str::<Value>(&read(&file)?).ok());
+    let inline = command.iter().filter_map(|it| it.to_str().map(String::from));
+    let texts = inline.chain(files.filter_map(|file| read(&file)));
+    let mut settings = texts.filter_map(|text| serde_json::from_str::<Value>(&text).ok());
     settings.find_map(|it| it["sandbox"]["enabled"].as_bool()).unwrap_or(false)
 }
 
@@ -80,6 +82,7 @@ mod tests {
         let settings = root.path().join(".claude/settings.json");
         fs::write(settings, r#"{"sandbox":{"enabled":true}}"#).unwrap();
         assert_eq!(count("env A=1 claude"), 1);
+        assert_eq!(count(r#"claude --settings {"sandbox":{"enabled":false}}"#), 0);
         assert_eq!(count("make"), 0);
     }
 }
