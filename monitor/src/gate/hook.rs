@@ -124,6 +124,7 @@ impl Run<'_> {
             tool: self.payload.tool().to_owned(),
             decision: if refusal.is_some() { Decision::Deny } else { Decision::Allow },
             command: command.map(|text| mask(&text[..text.floor_char_boundary(MAX_COMMAND_BYTES)])),
+            absent: paths.iter().filter(|path| path.symlink_metadata().is_err()).cloned().collect(),
             paths,
             kind: Some(kind),
             opaque: intent.seen.opaque,

@@ -25,6 +25,9 @@ pub struct Call {
     /// The canonical paths that the call can be seen to change.
     #[serde(default)]
     pub paths: Vec<Name>,
+    /// Those of them that did not exist yet. A rename onto one does not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent: Vec<Name>,
     /// How the tool changes files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: Option<ToolKind>,

@@ -199,6 +199,7 @@ impl Reading {
 
     fn call(&mut self, time: Timestamp, call: Box<Call>) {
         let author = self.author(time, Ok(call.call.clone()));
+        call.absent.iter().for_each(|path| self.net.note_absent(path));
         self.refused.extend(call.refused.iter().map(|path| (path.clone(), author)));
         self.steps[author as usize].call = Some(call);
     }

@@ -96,6 +96,11 @@ impl Net {
         }
     }
 
+    /// Takes in that `path` is not there now.
+    pub fn note_absent(&mut self, path: &Name) {
+        self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);
+    }
+
     fn create(&mut self, write: &Write, author: Author) {
         let state = self.paths.entry(write.path.clone()).or_default();
         if !*state.existed.get_or_insert(false) {
