@@ -58,7 +58,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
             [("session", format!("{id}: {subject}")), ("root", root)]
         }));
         facts.extend(alert::facts(alert, &root));
-        facts.extend(alert.chain.iter().map(|exe| ("through", exe.to_string())));
+        if !alert.chain.is_empty() {
+            let programs: Vec<_> = alert.chain.iter().map(Name::to_string).collect();
+            facts.push(("programs", programs.join(" → ")));
+        }
         let reason = alert.denied.iter().filter_map(|call| call.reason.as_deref());
         facts.extend(reason.map(|reason| ("gate said", text(reason))));
         facts.extend(responses.iter().map(|response| ("response", text(&response.message))));

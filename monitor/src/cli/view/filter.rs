@@ -1,12 +1,13 @@
 //! The filters that the reading commands share.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Path};
 
 use anyhow::{Context as _, Result};
 use jiff::civil::{DateTime, Time};
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 use super::lookup;
+use crate::policy;
 use crate::record::Name;
 use crate::store::{Kind, Query};
 
@@ -33,19 +34,9 @@ impl Filter {
     }
 }
 
-/// `path` as records spell it: absolute, and through the symlinks of whatever part still exists.
+/// `path` as records spell it.
 pub fn true_path(path: &Path) -> Result<Name> {
-    let absolute = path::absolute(path).context("cannot make the path absolute")?;
-    let mut resolved = PathBuf::new();
-    for part in absolute.components() {
-        if part == path::Component::ParentDir {
-            resolved.pop();
-        } else {
-            resolved.push(part);
-            resolved = resolved.canonicalize().unwrap_or(resolved);
-        }
-    }
-    Ok(resolved.into())
+    Ok(policy::resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
 }
 
 fn since(text: &str) -> Result<Timestamp, &'static str> {

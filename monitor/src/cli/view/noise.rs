@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::words::beneath;
-use crate::record::{Op, Outcome, Write};
+use crate::record::{Op, Outcome, Verdict, Write};
 
 /// Directories that tools fill, wherever they are.
 const GENERATED: &[&str] = &[
@@ -49,13 +49,21 @@ pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
 pub fn is_void(write: &Write) -> bool {
     let device = ["/dev", "/proc"].iter().any(|top| write.path.starts_with(top))
         && !write.path.starts_with("/dev/shm")
-        && write.op == Op::Open
+        && matches!(write.op, Op::Open | Op::Truncate)
         && !write.created;
     match write.outcome {
         Outcome::Failed => true,
         Outcome::Denied => false,
         Outcome::Done | Outcome::Permitted => write.private || device && !write.killed,
     }
+}
+
+/// The write is a client's own, outside the root. Claude Code's shell ends every call with one.
+pub fn is_bookkeeping(write: &Write, root: &Path) -> bool {
+    let path = write.path.as_bytes();
+    let of_shell = path.starts_with(b"/tmp/claude-") && path.ends_with(b"-cwd");
+    (write.verdict == Verdict::Bookkeeping || of_shell)
+        && write.to.iter().chain([&write.path]).all(|path| beneath(path, root).is_none())
 }
 
 #[cfg(test)]

@@ -177,7 +177,11 @@ pub fn no_call(verdict: Verdict) -> &'static str {
 
 /// What a session runs, or watches.
 pub fn subject(session: &Session) -> String {
-    session.command.as_deref().map_or_else(|| format!("watch {}", session.cgroup), text)
+    let Some(command) = &session.command else { return format!("watch {}", session.cgroup) };
+    // The program's directory would crowd its arguments out of the line.
+    let program =
+        command.split(' ').next().filter(|word| word.starts_with('/')).unwrap_or_default();
+    text(&command[program.rfind('/').map_or(0, |slash| slash + 1)..])
 }
 
 /// A session's mode and layers.

@@ -88,23 +88,27 @@ impl Fold {
     }
 
     pub fn push(&mut self, time: Timestamp, write: Write) {
-        let refused_by_others =
-            matches!(write.errno, Some(libc::EACCES | libc::EPERM | libc::EROFS));
-        if noise::is_void(&write) && !refused_by_others {
-            return;
-        }
-        if write.killed || matches!(write.outcome, Outcome::Denied | Outcome::Failed) {
+        if write.killed || write.outcome == Outcome::Denied {
             return self.show(Line::plain(time, write));
         }
         let place = write.to.clone().unwrap_or_else(|| write.path.clone());
-        if let Some(directory) = noise::directory(&place, &self.root) {
-            // What was made to be renamed into the directory is part of the noise.
-            self.take(|line| {
-                line.write.path == write.path && line.made_file() && write.to.is_some()
-            });
-            return self.tally(directory, Line::plain(time, write));
+        if noise::is_bookkeeping(&write, &self.root) {
+            return;
         }
-        self.join(Line::plain(time, write));
+        let directory = noise::directory(&place, &self.root);
+        let forbidden = matches!(write.errno, Some(libc::EACCES | libc::EPERM | libc::EROFS));
+        match directory {
+            None if forbidden => self.show(Line::plain(time, write)),
+            _ if noise::is_void(&write) => {}
+            None => self.join(Line::plain(time, write)),
+            Some(directory) => {
+                // What was made only to be renamed into the directory is part of the noise.
+                let made = |line: &Line| line.made_file() || line.write.op == Op::Mkdir;
+                let source = |line: &Line| made(line) && line.write.path.starts_with(&write.path);
+                while write.to.is_some() && self.take(source).is_some() {}
+                self.tally(directory, Line::plain(time, write));
+            }
+        }
     }
 
     /// Joins `line` to what is held about its file.
@@ -207,7 +211,9 @@ impl Fold {
             *one_path &=
                 *count == 0 || write.path == line.write.path && write.op.effect() != Effect::Entry;
             *count += u64::from(write.count);
-            if programs.len() < PROGRAMS && !programs.contains(&write.exe) {
+            if programs.len() < PROGRAMS
+                && programs.iter().all(|exe| exe.file_name() != write.exe.file_name())
+            {
                 programs.push(write.exe);
             }
         }

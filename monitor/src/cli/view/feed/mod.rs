@@ -142,8 +142,8 @@ impl Feed {
         let object = format!("{object:<PATH_WIDTH$}");
         let mut line = match write.outcome {
             Outcome::Denied => format!("{} {verb} {object}", out.paint(Style::ALARM, "REFUSED")),
-            _ if style == Style::DIM => out.paint(style, format_args!("{verb:<7} {object}")),
-            _ => format!("{} {object}", out.paint(style, format_args!("{verb:<7}"))),
+            _ if style == Style::DIM => out.paint(style, format_args!("{verb:<8} {object}")),
+            _ => format!("{} {object}", out.paint(style, format_args!("{verb:<8}"))),
         };
         line = format!("  {line}  {}", out.paint(Style::DIM, programs));
         if !remarks.is_empty() {

@@ -65,6 +65,12 @@ fn build_output_is_counted_but_a_refusal_in_it_is_not() {
 }
 
 #[test]
+fn a_build_directory_that_is_made_under_another_name_is_noise_too() {
+    let script = "mkdir targetX; create targetX/TAG; rename targetX target; create target/a";
+    assert_eq!(texts(script, 1), ["2 in /p/target"]);
+}
+
+#[test]
 fn a_burst_is_counted_whole() {
     let script: Vec<_> = (0..900).map(|n| format!("create out/{}/{n}", n % 7)).collect();
     let lines = texts(&script.join("; "), 1);
