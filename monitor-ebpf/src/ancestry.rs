@@ -9,7 +9,7 @@ use aya_ebpf::programs::BtfTracePointContext;
 use monitor_common::Op;
 use monitor_common::layout::Field;
 
-use crate::bpf::{Flow, Typed, element, member, repeat};
+use crate::bpf::{Flow, Typed, element, element_mut, member, repeat};
 use crate::maps::ANCESTRY;
 use crate::scratch::Scratch;
 use crate::sensor;
@@ -40,17 +40,25 @@ pub fn sys_enter(context: BtfTracePointContext) -> i32 {
 fn remember(registers: Typed) -> Option<()> {
     let task = Task::current();
     let call = task.syscall(registers).filter(|call| call.op == Op::Rename as u8)?;
-    task.session()?;
-    let state = sensor::State::new(task, call, registers);
-    let mut ancestry: Ancestry = [0; _];
-    for (half, dir) in ancestry.chunks_exact_mut(DEPTH).zip([call.dir, call.other_dir]) {
-        let mut dentry = state.base(dir).dentry;
-        for slot in half {
-            *slot = dentry;
-            dentry = member(dentry, Field::DentryParent);
-        }
+    let (_, session) = task.session()?;
+    Scratch::with(session, |s| {
+        s.sensor = sensor::State::new(task, call, registers);
+        s.ancestry[0] = s.sensor.base(call.dir).dentry;
+        s.ancestry[DEPTH] = s.sensor.base(call.other_dir).dentry;
+        s.span = [1, 0];
+        s.repeat(2 * DEPTH as u32 - 1, note_parent);
+        let _ = ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, &s.ancestry, 0);
+    })
+}
+
+fn note_parent(s: &mut Scratch) -> Flow {
+    let index = s.span[0] as usize;
+    s.span[0] += 1;
+    if !index.is_multiple_of(DEPTH) {
+        let parent = member(*element(&s.ancestry, index - 1), Field::DentryParent);
+        *element_mut(&mut s.ancestry, index) = parent;
     }
-    ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, ancestry, 0).ok()
+    Flow::Continue
 }
 
 /// The parent that `dentry` had when the current rename began, or 0 if that is not known.

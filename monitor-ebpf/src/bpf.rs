@@ -112,6 +112,13 @@ pub fn element<T, const N: usize>(array: &[T; N], index: usize) -> &T {
     unsafe { array.get_unchecked(bounded::<N>(index)) }
 }
 
+/// The same, to write.
+#[inline(always)]
+pub fn element_mut<T, const N: usize>(array: &mut [T; N], index: usize) -> &mut T {
+    // SAFETY: as in `element`.
+    unsafe { array.get_unchecked_mut(bounded::<N>(index)) }
+}
+
 /// Whether a loop goes on.
 pub enum Flow {
     Continue,

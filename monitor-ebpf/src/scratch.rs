@@ -7,7 +7,7 @@ use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES, Session};
 
 use crate::bpf::{Buffer, Flow, bounded, exchange, increment, repeat};
 use crate::maps::{EVENTS, SCRATCH, SLOTS};
-use crate::{dcache, lsm, mounts, path, sensor, verdict, walk};
+use crate::{ancestry, dcache, lsm, mounts, path, sensor, verdict, walk};
 
 /// Room for an exec's path and arguments, or for two paths with their unresolved parts.
 const DATA: usize = 2 * ARGS_MAX;
@@ -27,6 +27,7 @@ pub struct Scratch {
     /// The position and the goal of a simple loop.
     pub span: [u64; 2],
     pub sensor: sensor::State,
+    pub ancestry: ancestry::Ancestry,
     pub change: lsm::Change,
     pub mounts: mounts::State,
     pub verdict: verdict::State,
