@@ -29,7 +29,8 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub(super) fn find_user_dir(&self, places: &Places) -> Option<PathBuf> {
+    /// Its directory for the user of `places`.
+    pub fn find_user_dir(&self, places: &Places) -> Option<PathBuf> {
         let (place, name) = self.user_dir;
         Some(places.find(place)?.join(name).components().collect())
     }

@@ -16,6 +16,7 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
+use crate::gate::client::ADAPTERS;
 use crate::policy::{Places, Rules, Writable};
 use crate::record::Client;
 use claude_config::Keeper;
@@ -112,9 +113,9 @@ fn writable(rules: &Rules, places: &Places, command: &[OsString]) -> Vec<Writabl
     let mut all = rules.writable();
     // Gemini CLI cannot start without, so it gets its directory even behind an unknown wrapper.
     let claude = sandboxes::starts(command, "claude").then_some(Client::Claude);
-    for dir in
-        [Some(Client::Gemini), claude].into_iter().flatten().filter_map(|it| places.client_dir(it))
-    {
+    let whole =
+        ADAPTERS.iter().filter(|it| [Some(Client::Gemini), claude].contains(&Some(it.client)));
+    for dir in whole.filter_map(|adapter| adapter.footprint.find_user_dir(places)) {
         let dir = fs::canonicalize(&dir).unwrap_or(dir);
         let holds_home = places.home.as_ref().is_some_and(|home| home.starts_with(&dir));
         if !holds_home && all.iter().any(|it| it.path.starts_with(&dir)) {
