@@ -47,7 +47,9 @@ fn remember(registers: Typed) -> Option<()> {
         s.ancestry[DEPTH] = s.sensor.base(call.other_dir).dentry;
         s.span = [1, 0];
         s.repeat(2 * DEPTH as u32 - 1, note_parent);
-        let _ = ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, &s.ancestry, 0);
+        // By reference, or it would be copied to the stack.
+        let ancestry = &s.ancestry;
+        let _ = ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, ancestry, 0);
     })
 }
 

@@ -67,6 +67,14 @@ fn a_sentinel_opens_its_own_paths_until_it_is_deactivated() {
 }
 
 #[test]
+fn git_may_clear_a_sentinels_file_away() {
+    let s = project("");
+    run(&s, "sentinel activate --path harness/a.sh --ttl 5m").ok();
+    s.ask_shell("git clean -fdx").allowed();
+    s.ask_shell("git stash -a").allowed();
+}
+
+#[test]
 fn grants_expire_whatever_the_time_zone() {
     let s = project("");
     s.sh("export TZ=XXX-14; agentwatch sentinel activate --path harness/a.sh --ttl 1s

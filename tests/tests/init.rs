@@ -70,7 +70,8 @@ fn a_dry_run_shows_a_diff_and_changes_nothing() {
 #[test]
 fn settings_come_back_byte_for_byte() {
     let theirs = json!({"env": {"É": "1"}, "n": 1.50, "hooks": {"PreToolUse": [
-        {"matcher": "Bash", "hooks": [{"type": "command", "command": "notify agentwatch"}]}
+        {"matcher": "Bash", "hooks": [{"type": "command", "command": "notify agentwatch hook"}]},
+        {"hooks": [{"type": "command", "command": "./audit.sh && agentwatch hook"}]}
     ]}});
     let pretty = serde_json::to_string_pretty(&theirs).unwrap();
     for (file, text) in [
@@ -78,6 +79,7 @@ fn settings_come_back_byte_for_byte() {
         (SETTINGS, pretty.replace("  ", "\t")),
         (SETTINGS, pretty.replace('\n', "\r\n")),
         (SETTINGS, "{\n    \"z\": [1, 2],\n    \"a\": 1e3\n}\n".into()),
+        (SETTINGS, "{}\n".into()),
         (".codex/hooks.json", pretty.clone()),
         (".gemini/settings.json", "// mine\n{\n  /* dark */\n  \"theme\": \"x\"\n}\n".into()),
     ] {
@@ -148,6 +150,29 @@ fn the_script_replaces_the_direct_registration() {
     assert!(script.exists());
     run(&s, "uninit").ok();
     assert!(!script.exists());
+}
+
+#[test]
+fn a_teams_own_script_is_neither_dropped_nor_taken_for_the_gate() {
+    let s = project();
+    let script = ".claude/hooks/block-harness-edit.sh";
+    s.write(script, "#!/bin/sh\npython3 guard.py\n");
+    let hooks = json!([{"hooks": [{"type": "command", "command": script}]}]);
+    let theirs = format!("{:#}\n", json!({"hooks": {"PreToolUse": hooks}}));
+    s.write(SETTINGS, &theirs);
+    run(&s, "init --script").fails_with("does not run agentwatch");
+    run(&s, "init").ok();
+    assert!(s.read(SETTINGS).contains(script) && s.read(SETTINGS).contains("agentwatch hook"));
+    run(&s, "uninit").ok();
+    assert_eq!(s.read(SETTINGS), theirs);
+}
+
+#[test]
+fn uninit_leaves_no_directory_that_would_register_a_client_again() {
+    let s = project();
+    run(&s, "init --client claude,codex,gemini").ok();
+    run(&s, "uninit").ok();
+    assert_eq!(s.sh("ls -A").stdout, ".git\nagentwatch.toml\n");
 }
 
 #[test]

@@ -103,6 +103,64 @@ fn writes_with_no_processes_or_policy_are_matched_by_path_and_time() {
 fn a_wrong_file_is_named() {
     let s = Scratch::new();
     s.reconcile("", "hello\nworld\n").fails_with("holds no records");
+    assert!(s.reconcile("", "{\"v\":1,\"ty").ok().stderr.contains("torn"));
     let absent = ["reconcile", "--allow-log", "/dev/null", "--events", "absent"];
     s.agentwatch(&absent).finish().fails_with("cannot read absent");
+}
+
+fn at(second: u32) -> String {
+    format!("2026-01-01T00:{:02}:{:02}Z", second / 60, second % 60)
+}
+
+fn bare_write(second: u32, pid: u32, path: impl Into<Value>) -> Value {
+    json!({"type": "write", "time": at(second), "session": "s", "pid": pid, "op": "open",
+           "path": path.into(), "outcome": "done"})
+}
+
+fn bare_call(second: u32, id: &str, decision: &str, path: Option<&str>) -> Value {
+    json!({"time": at(second), "call": id, "decision": decision, "paths": Vec::from_iter(path),
+           "tool": if path.is_some() { "Edit" } else { "Bash" },
+           "command": path.is_none().then_some("make")})
+}
+
+#[test]
+fn calls_that_never_end_do_not_take_later_writes() {
+    let s = Scratch::new();
+    let [a, b] = ["a", "b"].map(|name| s.root.join(name).display().to_string());
+    let log = [
+        bare_call(1, "first", "allow", None),
+        bare_call(5, "second", "allow", None),
+        bare_call(7, "edit", "allow", Some(&a)),
+    ];
+    let events = [(2, 1, &*b), (6, 2, &b), (8, 3, &a), (3000, 3, &a), (3001, 4, &a)];
+    let events = events.map(|(second, pid, path)| bare_write(second, pid, path));
+    let writes = s.reconcile(&lines(&log), &lines(&events)).ok().records().writes();
+    let calls: Vec<_> = writes.iter().map(|write| write["call"].as_str()).collect();
+    assert_eq!(calls, [Some("first"), Some("second"), Some("edit"), None, None]);
+}
+
+#[test]
+fn a_refusal_by_a_teams_own_rules_holds_until_it_allows_the_path() {
+    let s = Scratch::new();
+    let a = s.root.join("a").display().to_string();
+    let refused = bare_call(1, "no", "deny", Some(&a));
+    let rules = |next: Value| {
+        let result = s.reconcile(&lines([&refused, &next]), &lines([&bare_write(3, 1, &*a)]));
+        result.ok().records().alerts()
+    };
+    assert_eq!(rules(bare_call(2, "shell", "allow", None)).field("rule"), ["after-deny"]);
+    assert!(rules(bare_call(2, "edit", "allow", Some(&a))).is_empty());
+}
+
+#[test]
+fn records_of_another_project_are_not_held_to_this_one() {
+    let log = bare_call(1, "edit", "allow", Some("/p/src/a.rs"));
+    let mut write = bare_write(2, 1, "/p/src/a.rs");
+    (write["errno"], write["shard"]) = ("EINTR".into(), 3.into());
+    let alert =
+        json!({"type": "alert", "time": at(2), "rule": "outside-root", "count": 1, "message": ""});
+    let output = Scratch::new().reconcile(&lines([&log]), &lines([&write, &alert])).ok();
+    output.records().expect(json!({"call": "edit", "verdict": "declared"}));
+    assert!(output.records().alerts().is_empty() && !output.stderr.contains("unreadable"));
+    assert!(output.stderr.contains("--root") && output.stderr.contains("shard"), "{output:?}");
 }

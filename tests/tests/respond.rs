@@ -61,6 +61,17 @@ fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
 const PLANT: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
 
 #[test]
+fn what_was_put_back_is_reported_as_refused() {
+    fixture!(s, _daemon);
+    let disguised = ".claude/hooks/.agentwatch-aside-1";
+    s.enforce(&format!("{PLANT}; echo evil > evil; mv evil {disguised}; true"));
+    assert!(!s.root.join(disguised).exists());
+    let report = s.agentwatch(&["report", "--json"]).finish().ok().records();
+    let refused = [disguised, GATE].map(|name| s.root.join(name));
+    report.expect(json!({"type": "changes", "changed": [], "created": [], "refused": refused}));
+}
+
+#[test]
 fn a_file_comes_back_whole_and_its_replacement_is_kept() {
     fixture!(s, _daemon);
     let gate = s.root.join(GATE);

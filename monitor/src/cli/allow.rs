@@ -1,7 +1,6 @@
 //! `agentwatch allow`.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
@@ -38,7 +37,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (places, globs) = (Places::from_env(), absolute(&args.paths)?);
     let file = Name::from(UserPolicy::open(&host, &places)?.path);
     let unwritable = || format!("cannot write {file}");
-    let _turn = take_turn(&file).with_context(unwritable)?;
+    let _turn = install::take_turn(&file).with_context(unwritable)?;
     let mut policy = UserPolicy::open(&host, &places)?;
     let entries = globs.iter().map(|glob| policy.allow(glob)).collect::<Result<Vec<_>>>()?;
     if entries.iter().any(|(_, added)| *added) {
@@ -66,13 +65,4 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Locks the file's directory, so that of two commands at once neither loses the other's path.
-fn take_turn(file: &Name) -> std::io::Result<File> {
-    let dir = file.parent().unwrap_or(file);
-    fs::create_dir_all(dir)?;
-    let dir = File::open(dir)?;
-    dir.lock()?;
-    Ok(dir)
 }

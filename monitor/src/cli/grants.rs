@@ -6,13 +6,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use jiff::{SignedDuration, Timestamp, Unit};
+use jiff::{Timestamp, Unit};
+use serde::Serialize;
 
 use super::output::Output;
+use super::view::lookup;
 use crate::gate::grants::{Grants, Held};
 use crate::instance::Instance;
 use crate::policy::{Places, absolute_glob};
-use crate::record::{GrantKind, Name};
+use crate::record::{GrantKind, Name, SessionId, VERSION, parse_duration};
 
 /// The grants of the project in the working directory.
 pub fn here() -> Result<Grants> {
@@ -27,8 +29,22 @@ pub fn absolute(globs: &[OsString]) -> Result<Vec<Name>> {
 
 /// Reads a time such as `90s` or `1h30m`.
 pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    let lifetime = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
-    lifetime.map(SignedDuration::unsigned_abs).ok_or("give a time such as 90s, 15m or 1h30m")
+    parse_duration(text)
+        .filter(|lifetime| !lifetime.is_zero())
+        .ok_or("give a time such as 90s, 15m or 1h30m")
+}
+
+/// The whole id of the session that `--session` names by its start.
+pub fn session(id: Option<&str>) -> Result<Option<SessionId>> {
+    id.map(|id| Ok(lookup::session(Some(id))?.0)).transpose()
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    v: u32,
+    r#type: &'static str,
+    #[serde(flatten)]
+    held: &'a Held,
 }
 
 /// Prints grants that are open, or else that have just been closed. `none` stands in for no grants.
@@ -36,7 +52,7 @@ pub fn print(held: &[Held], open: bool, none: &str, json: bool) -> Result<ExitCo
     let mut out = Output::new();
     for one @ Held { session, grant } in held {
         if json {
-            out.json(one)?;
+            out.json(&Line { v: VERSION, r#type: "grant", held: one })?;
             continue;
         }
         let kind = match grant.kind {

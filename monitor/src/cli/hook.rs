@@ -1,8 +1,8 @@
 //! `agentwatch hook`.
 
+use std::env;
 use std::io::{self, Write as _};
 use std::process::ExitCode;
-use std::{env, panic};
 
 use crate::gate::hook;
 use crate::instance::Instance;
@@ -17,8 +17,7 @@ pub fn is_called() -> bool {
 
 /// Always succeeds: the clients take a failure as leave to run the tool.
 pub fn main() -> ExitCode {
-    let answer = panic::catch_unwind(|| hook::answer(&Instance::from_env(), io::stdin().lock()));
-    if let Ok(Some(output)) = answer {
+    if let Some(output) = hook::answer(&Instance::from_env(), io::stdin().lock()) {
         let _ = io::stdout().write_all(format!("{output}\n").as_bytes());
     }
     ExitCode::SUCCESS

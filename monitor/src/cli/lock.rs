@@ -15,6 +15,6 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let closed = grants::here()?.lock(args.session.map(Into::into))?;
+    let closed = grants::here()?.lock(grants::session(args.session.as_deref())?)?;
     grants::print(&closed, false, "you had nothing unlocked", args.json)
 }

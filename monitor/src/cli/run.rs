@@ -10,6 +10,7 @@ use procfs::process::{FDPermissions, FDTarget, Process};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::launch::{Options, existing_root, working_directory};
+use crate::correlate::SHELLS;
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::{Host, Rules, Wish, default_root, shell_word};
@@ -22,7 +23,6 @@ use crate::session::signals::{self, Signals};
 use crate::session::sudo::Invoker;
 use crate::session::summary::say;
 
-const SHELLS: [&str; 9] = ["sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh", "busybox"];
 const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
 
 #[derive(clap::Args)]

@@ -24,6 +24,7 @@ pub struct Args {
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let paths = grants::absolute(&args.paths)?;
-    let held = grants::here()?.unlock(&paths, args.lifetime, args.session.map(Into::into))?;
+    let held =
+        grants::here()?.unlock(&paths, args.lifetime, grants::session(args.session.as_deref())?)?;
     grants::print(&held, true, "nothing was unlocked", args.json)
 }

@@ -9,7 +9,7 @@ use rustix::process::geteuid;
 
 use super::launch::{Options, existing_root, working_directory};
 use crate::instance::Instance;
-use crate::kernel::cgroup_mount;
+use crate::kernel::cgroup;
 use crate::policy::default_root;
 use crate::record::Name;
 use crate::session::cgroup::Cgroup;
@@ -49,7 +49,7 @@ pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
 }
 
 fn find(path: &Path) -> Result<Cgroup> {
-    let beneath = cgroup_mount()?.join(path.strip_prefix("/").unwrap_or(path));
+    let beneath = cgroup::mount()?.join(path.strip_prefix("/").unwrap_or(path));
     Cgroup::open(path).or_else(|error| Cgroup::open(&beneath).map_err(|_| error))
 }
 

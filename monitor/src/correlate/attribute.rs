@@ -1,11 +1,14 @@
 //! Gives each write its call and its verdict.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
-use super::calls::{Binding, Open, Writer};
+use super::calls::{Binding, Known, Open, Writer};
 use super::named::{contains, names};
 use super::tree::{Helper, Place, Work};
 use super::{Correlator, harmless};
+use crate::gate::client::ADAPTERS;
 use crate::policy::Answer;
 use crate::record::{Name, Op, ProcessId, ToolKind, Verdict, Write};
 
@@ -28,6 +31,10 @@ pub enum Account {
 }
 
 impl Account {
+    pub fn call(&self) -> Option<&Arc<Known>> {
+        if let Self::Call(binding) = self { Some(&binding.call) } else { None }
+    }
+
     /// Fills in the write's call, verdict and doubt.
     pub fn apply(&self, write: &mut Write) {
         write.certain = !write.doubtful_path && !matches!(self, Self::Unknown);
@@ -145,13 +152,14 @@ impl Correlator {
         if self.heard.is_none() && !self.foreign_hook {
             return Account::Unchecked;
         }
-        if let Some(binding) = self.calls.declaring(write, Writer::Stranger(id)) {
+        if let Some(binding) = self.calls.declaring(write, Writer::Stranger(id, time)) {
             return Account::Call(binding);
         }
         let runs =
             |open: &Open| open.adrift && (open.awaits_shell() || open.known.kind == ToolKind::Mcp);
-        let naming = self.calls.guess(time, |open| runs(open) && open.known.paths.cover(write));
-        match naming.or_else(|| self.calls.guess(time, runs)) {
+        let naming = |open: &Open| runs(open) && open.known.paths.cover(write);
+        match self.calls.guess_latest(time, naming).or_else(|| self.calls.guess_latest(time, runs))
+        {
             Some(binding) => Account::Call(binding),
             None if self.tree.clients.is_empty() && !self.changes_project(write, time) => {
                 Account::Bookkeeping
@@ -182,7 +190,7 @@ impl Correlator {
     /// the root anywhere but in git's or the client's own files.
     fn changes_project(&self, write: &Write, time: Timestamp) -> bool {
         let own_directory = write.op == Op::Mkdir
-            && [".claude", ".codex", ".gemini"].iter().any(|name| write.path.ends_with(name));
+            && ADAPTERS.iter().any(|adapter| write.path.ends_with(adapter.footprint.dir));
         let matters =
             |path: &Name| match self.table.answer(path.as_bytes(), write.op.effect(), time) {
                 Answer { allowed_for_client: false, .. } => !harmless::is_probe(write),

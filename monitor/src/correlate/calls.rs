@@ -13,6 +13,8 @@ use crate::record::{Call, CallId, Client, Decision, ProcessId, ToolKind, Write};
 const MAX_OPEN: usize = 256;
 /// How many ended calls, and how many refused ones, are remembered.
 const MAX_PAST: usize = 256;
+/// The most text that the open calls hold, and each of the two other lists.
+const MAX_BYTES: usize = 2 << 20;
 /// How long a call stays a guess for a process that nothing else ties to it.
 const GUESS_FOR: SignedDuration = SignedDuration::from_secs(60);
 
@@ -25,6 +27,8 @@ pub struct Known {
     pub paths: Named,
     pub time: Timestamp,
     digest: Option<u64>,
+    /// About how much text it holds.
+    bytes: usize,
 }
 
 /// The call behind a process or a write.
@@ -46,6 +50,8 @@ pub struct Open {
     hook_id: CallId,
     /// The process that changed its paths.
     writer: Option<ProcessId>,
+    /// When a process with no client above it first did.
+    first_change: Option<Timestamp>,
     /// The calls that it could not be told from when a shell started.
     rivals: Option<Arc<[CallId]>>,
 }
@@ -73,6 +79,7 @@ impl Calls {
             kind: kind_of(call),
             paths: Named::new(paths),
             digest: call.command.as_deref().map(launch::digest),
+            bytes: serde_json::to_vec(call).map_or(0, |text| text.len()),
             call: call.clone(),
             time,
         });
@@ -81,10 +88,11 @@ impl Calls {
         if denied {
             return remember(&mut self.refused, known);
         }
-        if self.open.len() == MAX_OPEN {
+        while is_full(self.open.iter().map(|open| &open.known), MAX_OPEN) {
             remember(&mut self.ended, self.open.remove(0).known);
         }
-        self.open.push(Open { known, started: false, adrift, hook_id, writer: None, rivals: None });
+        let (started, writer, first_change, rivals) = Default::default();
+        self.open.push(Open { known, started, adrift, hook_id, writer, first_change, rivals });
     }
 
     /// Ends the call that the hook knows as `id`, and those lifted out of it.
@@ -132,6 +140,14 @@ impl Calls {
     /// The latest call that was refused for `path`.
     pub fn refused_for(&self, path: &[u8]) -> Option<&Arc<Known>> {
         self.refused.iter().rev().find(|known| known.paths.touch(path))
+    }
+
+    /// The latest call that was refused for a name of `write`, unless one was allowed for it since.
+    pub fn still_refusing(&self, write: &Write) -> Option<&Arc<Known>> {
+        let names_it = |known: &&Arc<Known>| known.paths.changed_by(write);
+        let refused = self.refused.iter().rfind(names_it)?;
+        let mut allowed = self.open.iter().map(|open| &open.known).chain(&self.ended);
+        (!allowed.any(|known| known.time > refused.time && names_it(&known))).then_some(refused)
     }
 
     /// The awaited command that `script` wraps.
@@ -193,7 +209,12 @@ impl Calls {
                 Writer::Child(id) => {
                     open.known.kind == ToolKind::File && open.writer.is_none_or(|own| own == id)
                 }
-                Writer::Stranger(_) => open.adrift && open.known.kind != ToolKind::Shell,
+                Writer::Stranger(id, now) => {
+                    let goes_on = |(own, since)| own == id && now.duration_since(since) < GUESS_FOR;
+                    open.adrift
+                        && open.known.kind != ToolKind::Shell
+                        && open.writer.zip(open.first_change).is_none_or(goes_on)
+                }
             };
             may && open.known.paths.cover(write)
         };
@@ -201,11 +222,14 @@ impl Calls {
         let binding = (self.choose(|open| file_tool(open) && open.known.paths.spelt_by(write)))
             .or_else(|| self.choose(file_tool))
             .or_else(|| self.choose(fits))?;
-        if super::happened(write) {
-            let (Writer::Client(id) | Writer::Child(id) | Writer::Stranger(id)) = writer;
+        if write.happened() {
+            let (Writer::Client(id) | Writer::Child(id) | Writer::Stranger(id, _)) = writer;
             for open in self.open.iter_mut().filter(|open| binding.may_be(&open.known)) {
                 if open.known.kind != ToolKind::Shell && open.known.paths.changed_by(write) {
                     (open.started, open.writer) = (true, Some(id));
+                    if let Writer::Stranger(_, now) = writer {
+                        open.first_change.get_or_insert(now);
+                    }
                 }
             }
         }
@@ -233,6 +257,12 @@ impl Calls {
         self.choose(|open| now.duration_since(open.known.time) < GUESS_FOR && fits(open))
             .map(Binding::in_doubt)
     }
+
+    /// The same where no start of a shell will be seen: then the latest call is the likeliest.
+    pub fn guess_latest(&self, now: Timestamp, fits: impl Fn(&Open) -> bool) -> Option<Binding> {
+        let latest = self.open.iter().rfind(|open| fits(open))?.known.clone();
+        Some(Binding { call: latest, ..self.guess(now, fits)? })
+    }
 }
 
 /// Who makes a write that no shell's binding explains.
@@ -241,8 +271,8 @@ pub enum Writer {
     Client(ProcessId),
     /// The head of a branch.
     Child(ProcessId),
-    /// A process with no client above it.
-    Stranger(ProcessId),
+    /// A process with no client above it, and when it writes.
+    Stranger(ProcessId, Timestamp),
 }
 
 impl Open {
@@ -286,8 +316,12 @@ fn kind_of(call: &Call) -> ToolKind {
 }
 
 fn remember(past: &mut VecDeque<Arc<Known>>, known: Arc<Known>) {
-    if past.len() == MAX_PAST {
+    while is_full(past.iter(), MAX_PAST) {
         past.pop_front();
     }
     past.push_back(known);
+}
+
+fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<Known>>, most: usize) -> bool {
+    calls.len() >= most || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
 }

@@ -3,12 +3,12 @@
 use jiff::Timestamp;
 
 use super::attribute::Account;
-use super::named::{is_beneath, names};
+use super::named::names;
 use super::tree::Place;
 use super::wording::{self, Deed, Origin};
-use super::{Action, Correlator, Output, Standing, happened, harmless};
+use super::{Action, Correlator, Output, Standing, harmless};
 use crate::policy::{Answer, Class, Effect};
-use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write, is_temporary};
+use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write, is_beneath, is_temporary};
 
 /// A forbidden effect on a path.
 struct Breach {
@@ -19,6 +19,9 @@ struct Breach {
 
 impl Correlator {
     pub(super) fn write(&mut self, write: &mut Write, time: Timestamp, out: &mut Output) {
+        if self.table_is_stale {
+            self.refresh_table();
+        }
         let account = self.account(write, time);
         account.apply(write);
         if write.doubtful_path {
@@ -33,14 +36,19 @@ impl Correlator {
                 write.outcome = Outcome::Denied;
             }
             self.report(write, &breach, &account, time);
-            if self.mode == Mode::Enforce && happened(write) && !write.doubtful_path {
+            if self.mode == Mode::Enforce && write.happened() && !write.doubtful_path {
                 let processes = self.tree.condemn(write.pid);
                 if !processes.is_empty() {
                     out.actions.push(Action::Stop { call: write.call.clone(), processes });
                 }
             }
-        } else if matches!(account, Account::Unexplained)
-            && happened(write)
+            return;
+        }
+        if self.foreign_hook && write.happened() {
+            self.report_foreign_refusal(write, &account, time);
+        }
+        if matches!(account, Account::Unexplained)
+            && write.happened()
             && let Some(path) = names(write).filter(|path| self.in_root(path)).last()
             && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
         {
@@ -65,7 +73,7 @@ impl Correlator {
                 _ if write.doubtful_path => Standing::Doubtful,
                 _ => Standing::Forbidden,
             };
-            if happened(write) && answer.class != Class::Outside {
+            if write.happened() && answer.class != Class::Outside {
                 let other =
                     names(write).find(|name| *name != path && write.op == Op::Rename).cloned();
                 let (path, call) = (path.clone(), write.call.clone());
@@ -87,10 +95,7 @@ impl Correlator {
 
     /// Raises the alerts for a breach. A repeat is only counted, which keeps a storm cheap.
     fn report(&mut self, write: &Write, breach: &Breach, account: &Account, time: Timestamp) {
-        let call = match account {
-            Account::Call(binding) => Some(&binding.call),
-            _ => None,
-        };
+        let call = account.call();
         // The alert is about the file that was being saved, not about its temporary sibling.
         let bytes = breach.path.as_bytes();
         let path = call.and_then(|call| call.paths.saved_through(bytes)).unwrap_or(&breach.path);
@@ -111,8 +116,22 @@ impl Correlator {
             let advice = self.rules.advice(path, &ruling);
             let alert = match refused {
                 None => wording::forbidden_write(&deed, rule, &ruling, advice),
-                Some(refused) => wording::after_deny(&deed, &ruling, advice, &refused.call),
+                Some(refused) => wording::after_deny(&deed, &ruling.rule, advice, &refused.call),
             };
+            self.alerts.raise(time, alert, write.count.into());
+        }
+    }
+
+    /// Another team's hook has rules of its own, which show only in what it refused.
+    fn report_foreign_refusal(&mut self, write: &Write, account: &Account, time: Timestamp) {
+        let Some(refused) = self.calls.still_refusing(write).cloned() else { return };
+        let named = names(write).find(|name| refused.paths.touch(name.as_bytes()));
+        let path = named.unwrap_or(&write.path);
+        if !self.alerts.repeats(time, AlertRule::AfterDeny, path, write) {
+            let origin = Origin { call: account.call().cloned(), ..self.origin(write.pid) };
+            let deed = Deed { write, path, origin: &origin };
+            let (rule, advice) = ("a refusal in the allow log", "Review the change.".into());
+            let alert = wording::after_deny(&deed, rule, advice, &refused.call);
             self.alerts.raise(time, alert, write.count.into());
         }
     }

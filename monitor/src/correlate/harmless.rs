@@ -25,5 +25,5 @@ pub fn is_probe(write: &Write) -> bool {
     // Python caches bytecode beside any library, and some runtimes look for a tracer.
     let expected = contains(path, "/__pycache__")
         || (path.starts_with(b"/sys/kernel/") && path.ends_with(b"/trace_marker"));
-    expected && !super::happened(write)
+    expected && !write.happened()
 }

@@ -24,13 +24,14 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
+pub(crate) use self::launch::{SHELLS, client_of};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, Place, Tree, Work};
 use self::wording::Origin;
 use crate::policy::{Rules, Table};
 use crate::record::{
-    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Name, Op, Outcome,
-    ProcessId, Record, Session, SessionId, Write,
+    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Name, Op,
+    ProcessId, Record, Session, SessionId,
 };
 
 /// What one step produced.
@@ -95,6 +96,7 @@ pub struct Correlator {
     rules: Rules,
     /// The rules and the grants, compiled.
     table: Arc<Table>,
+    table_is_stale: bool,
     grants: Vec<Grant>,
     mode: Mode,
     landlocked: bool,
@@ -124,6 +126,7 @@ impl Correlator {
             alerts: Alerts::new(session.clone(), 0),
             session,
             table,
+            table_is_stale: false,
             grants: Vec::new(),
             mode: start.mode,
             landlocked: start.layers.contains(&Layer::Landlock),
@@ -187,7 +190,8 @@ impl Correlator {
     }
 
     /// Whether `pid` is a client or runs beneath one.
-    pub fn under_client(&self, pid: u32) -> bool {
+    #[cfg(test)]
+    fn under_client(&self, pid: u32) -> bool {
         self.tree.get(pid).is_some_and(|node| node.place != Place::Apart)
     }
 
@@ -225,7 +229,7 @@ impl Correlator {
     }
 
     /// Emits all that is pending. Feeding may go on afterwards.
-    pub fn flush(&mut self, _now: Timestamp, out: &mut Output) {
+    pub fn flush(&mut self, out: &mut Output) {
         self.tick(Timestamp::MAX, out);
     }
 
@@ -241,10 +245,21 @@ impl Correlator {
         if change.event == GrantEvent::Opened {
             self.grants.push(change.grant.clone());
         }
-        // The daemon gives no grant that does not compile.
-        if let Ok(table) = Table::compile(&self.rules, &self.grants) {
+        self.table_is_stale = true;
+    }
+
+    /// Takes the table for the grants that have been fed, which spares compiling it here.
+    pub fn set_table(&mut self, table: Arc<Table>) {
+        (self.table, self.table_is_stale) = (table, false);
+    }
+
+    fn refresh_table(&mut self) {
+        // The daemon gives no grant that does not compile; one from a file then opens nothing.
+        let compile = |grants| Table::compile(&self.rules, grants);
+        if let Ok(table) = compile(&self.grants).or_else(|_| compile(&[])) {
             self.table = table.into();
         }
+        self.table_is_stale = false;
     }
 
     fn loss(&mut self, loss: &Loss, time: Timestamp, out: &mut Output) {
@@ -270,9 +285,4 @@ impl Correlator {
         }
         Origin { call, chain }
     }
-}
-
-/// Whether the file changed, as far as anyone knows.
-fn happened(write: &Write) -> bool {
-    matches!(write.outcome, Outcome::Done | Outcome::Permitted)
 }

@@ -1,6 +1,6 @@
 //! Whether a write falls on a path that a call named.
 
-use crate::record::{Name, Op, Write, is_temporary};
+use crate::record::{Name, Op, Write, is_beneath, is_temporary};
 
 /// How many neighbours are searched for the file that a temporary one stands for.
 const NEIGHBOURS: usize = 64;
@@ -94,12 +94,6 @@ pub fn names(write: &Write) -> impl Iterator<Item = &Name> {
 /// Whether tools do this to every file of a tree, as `rm -r` and `chmod -R` do.
 pub fn sweeps(op: Op) -> bool {
     matches!(op, Op::Unlink | Op::Rmdir | Op::Chmod | Op::Chown)
-}
-
-/// Whether `path` lies strictly beneath `directory`.
-pub fn is_beneath(path: &[u8], directory: &[u8]) -> bool {
-    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
-    path.strip_prefix(directory).is_some_and(|rest| rest.starts_with(b"/"))
 }
 
 pub fn contains(path: &[u8], part: &str) -> bool {

@@ -38,10 +38,10 @@ pub fn forbidden_write(deed: &Deed<'_>, rule: AlertRule, ruling: &Ruling, advice
     Alert { policy: Some(ruling.rule.clone()), ..deed.alert(rule, message, advice) }
 }
 
-pub fn after_deny(deed: &Deed<'_>, ruling: &Ruling, advice: String, refused: &Call) -> Alert {
+pub fn after_deny(deed: &Deed<'_>, rule: &str, advice: String, refused: &Call) -> Alert {
     let message = format!("{} after the hook had refused {} for it.", deed.told(), named(refused));
     Alert {
-        policy: Some(ruling.rule.clone()),
+        policy: Some(rule.into()),
         denied: Some(refused.clone()),
         ..deed.alert(AlertRule::AfterDeny, message, advice)
     }
@@ -120,7 +120,7 @@ impl Deed<'_> {
             Op::Utime => ("change the times of", "changed the times of"),
         };
         let (program, path) = (program(Some(&self.write.exe)), self.path);
-        if super::happened(self.write) {
+        if self.write.happened() {
             format!("{program} {done} {path}")
         } else {
             format!("{program} tried to {attempt} {path}")

@@ -1,15 +1,16 @@
 //! Who is calling: a process in a session, an agent outside one, or the user.
 
-use std::fs;
 use std::io::{self, IsTerminal as _};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use procfs::process::Process;
 
 use super::client::ADAPTERS;
+use crate::correlate::client_of;
 use crate::instance::Instance;
+use crate::kernel::cgroup;
+use crate::record::Name;
 use crate::server::connection::Connection;
 use crate::server::protocol::{Context, Reply, Request};
 
@@ -53,10 +54,8 @@ fn is_from_live_daemon(error: &anyhow::Error) -> bool {
 }
 
 fn in_session_cgroup() -> bool {
-    let cgroups = fs::read("/proc/self/cgroup").unwrap_or_default();
-    let cgroups = String::from_utf8_lossy(&cgroups);
-    let unified = cgroups.lines().find_map(|line| line.strip_prefix("0::"));
-    unified.is_some_and(|path| path.contains("/agentwatch-"))
+    let own = cgroup::of_process("/".as_ref(), "self");
+    own.is_ok_and(|path| path.to_string_lossy().contains("/agentwatch-"))
 }
 
 /// Fails unless the user is running `agentwatch COMMAND`: outside every session, beneath no client.
@@ -98,13 +97,9 @@ pub fn client_above_process(process: &Process) -> Option<&'static str> {
 
 /// The client that a process is, by its own name or by that of the script which it interprets.
 fn client_named(name: &str, arguments: &[String]) -> Option<&'static str> {
-    let stem = |path: &'_ str| Some(Path::new(path).file_stem()?.to_str()?.to_owned());
-    let program = arguments.first().and_then(|first| stem(first));
-    let interprets = matches!(program.as_deref(), Some("node" | "nodejs" | "bun"));
-    let script = arguments.iter().skip(1).find(|argument| interprets && !argument.starts_with('-'));
-    let names = [Some(name.to_owned()), program, script.and_then(|script| stem(script))];
-    let mut programs = ADAPTERS.iter().map(|adapter| adapter.program);
-    programs.find(|program| names.iter().flatten().any(|name| name == program))
+    let arguments: Vec<_> = arguments.iter().map(|it| Name::from(&**it)).collect();
+    let client = client_of(&arguments).or_else(|| client_of(&[name.into()]))?;
+    ADAPTERS.iter().find(|adapter| adapter.client == client).map(|adapter| adapter.program)
 }
 
 #[cfg(test)]
@@ -118,6 +113,7 @@ mod tests {
             ("2.1.358", "claude --resume", Some("claude")),
             ("MainThread", "/usr/bin/node --no-warnings /lib/bundle/gemini.js -y", Some("gemini")),
             ("node", "node /usr/bin/codex", Some("codex")),
+            ("codex-x86_64-un", "/opt/codex-x86_64-unknown-linux-musl", Some("codex")),
             ("vim", "vim claude.md", None),
             ("tmux: server", "tmux new -s claude", None),
             ("node", "node server.js codex", None),

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
 
 use super::caller::Caller;
@@ -92,15 +92,20 @@ impl<'a> Gate<'a> {
                 rules: Cow::Borrowed(&session.rules),
                 grants: Cow::Borrowed(&session.grants),
                 fenced: session.mode == Mode::Enforce,
+                alone: false,
                 linked: OnceCell::new(),
             });
             return Ok(judges.collect());
         }
-        let fix = "The user can mend that in their own terminal, where `agentwatch check .` shows \
-                   whether it is sound. The policy does not load";
-        let host = Host::load(self.instance).context(fix)?;
+        let broken = |cause: anyhow::Error| {
+            anyhow!(
+                "the policy does not load: {cause:#}. The user can mend that in their own terminal, \
+                 where `agentwatch check .` shows whether it is sound."
+            )
+        };
+        let host = Host::load(self.instance).map_err(broken)?;
         let paths = intent.seen.changes.iter().chain(&intent.possible).map(|change| &*change.path);
-        let projects = project::concerned(self.instance, &host, self.cwd, paths).context(fix)?;
+        let projects = project::concerned(self.instance, &host, self.cwd, paths).map_err(broken)?;
         let kept = match self.caller {
             Caller::Outside(_) => grants::Kept::read(self.instance, &host, &projects),
             // A session's processes can write those files.
@@ -110,6 +115,7 @@ impl<'a> Gate<'a> {
             grants: kept.live(&rules).into(),
             rules: Cow::Owned(rules),
             fenced: false,
+            alone: matches!(self.caller, Caller::Outside(_)),
             linked: OnceCell::new(),
         });
         Ok(judges.collect())
@@ -122,6 +128,8 @@ struct Judge<'a> {
     grants: Cow<'a, [Grant]>,
     /// Paths outside the allowed set are refused too.
     fenced: bool,
+    /// No session is around the call.
+    alone: bool,
     linked: OnceCell<Vec<(FileId, Name)>>,
 }
 
@@ -148,6 +156,11 @@ impl Judge<'_> {
 
     /// The change's own path, or else a guarded file that it reaches: beneath it, or by a hard link.
     fn refused_path(&self, change: &Change, fenced: bool) -> Result<Option<(Name, Ruling)>> {
+        // git clears away the ignored file that a sentinel leaves, and that only closes it.
+        let sweeps = matches!(&*change.by, "git clean" | "git stash");
+        if self.alone && sweeps && change.path == *self.rules.sentinel {
+            return Ok(None);
+        }
         let now = Timestamp::now();
         let refuse = |path: Name| {
             let ruling = self.rules.judge(path.as_bytes(), change.effect, false, &self.grants, now);

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::caller::{self, Caller};
 use super::client::{self, Adapter, Event};
 use super::payload::{self, Payload};
+use super::shell::TooComplex;
 use super::{Gate, Intent, Refusal, log};
 use crate::instance::Instance;
 use crate::record::{Body, Call, CallEnd, CallId, Decision, Hook, Name, Record, ToolKind, mask};
@@ -27,7 +28,12 @@ const GATE_ALONE: &str = "agentwatch: this client is in no watched session, so i
     CLIENT` to have the kernel watch the rest.";
 
 /// Reads one hook event and returns what to print, if anything.
-pub fn answer(instance: &Instance, mut input: impl Read) -> Option<Value> {
+pub fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
+    survive(|| Ok(handle(instance, input)))
+        .unwrap_or_else(|error| Some(client::refusal_for_any(&Refusal::undecided(&error).reason)))
+}
+
+fn handle(instance: &Instance, mut input: impl Read) -> Option<Value> {
     let mut bytes = Vec::with_capacity(8 << 10);
     let read = input.by_ref().take(payload::MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
     if bytes.len() > payload::MAX_BYTES {
@@ -98,12 +104,12 @@ impl Run<'_> {
             return Ok(Default::default());
         }
         if let Some(fault) = fault {
-            return Err(fault.context(
-                "the hook's input cannot be read. If this repeats, the user can update agentwatch \
-                 or run `agentwatch uninit` in their own terminal. The cause",
-            ));
+            return Err(unreadable(&fault));
         }
-        let intent = self.adapter.read_call(self.payload)?;
+        let intent = self
+            .adapter
+            .read_call(self.payload)
+            .map_err(|error| if error.is::<TooComplex>() { error } else { unreadable(&error) })?;
         let cwd = self.payload.cwd()?;
         let refusal = Gate::new(self.instance, caller, &cwd).decide(&intent);
         Ok((intent, refusal))
@@ -181,6 +187,13 @@ impl Run<'_> {
     fn tell_daemon(&self, body: Body) -> Option<String> {
         send(&mut caller::connect(self.instance).ok()??, body).ok()?
     }
+}
+
+fn unreadable(cause: &anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "the hook's input cannot be read: {cause:#}. If this repeats, the user can update \
+         agentwatch, or run `agentwatch uninit`, in their own terminal."
+    )
 }
 
 /// Sends a record and waits until it has been through the cross-check. Returns the feedback.

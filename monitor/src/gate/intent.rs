@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::shell::{self, Analysis, Change};
 use crate::policy::{Effect, resolve, tidy};
@@ -20,8 +20,8 @@ pub struct Intent {
 impl Intent {
     /// What the shell command would change, run in `cwd` with this process's environment.
     pub fn command(command: &str, cwd: &Path) -> Result<Self> {
-        let seen = shell::analyse(command, cwd, &|name| env::var(name).ok());
-        Ok(Self { seen: seen.map_err(|limit| anyhow!(limit.0))?, possible: Vec::new() })
+        let seen = shell::analyse(command, cwd, &|name| env::var(name).ok())?;
+        Ok(Self { possible: seen.partly_known.clone(), seen })
     }
 
     /// A tool that makes `changes`.

@@ -12,16 +12,14 @@ use monitor_common::maps::{Session, Stance};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::cgroup::{self, cgroup_mount};
+use super::cgroup;
 use super::maps::Maps;
 use super::programs::Programs;
 
 /// Has a child in a cgroup of its own, whose session allows nothing, open a file for writing.
 pub fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
-    let own = procfs::process::Process::myself()?.cgroups()?;
-    let own = own.0.iter().find(|cgroup| cgroup.hierarchy == 0).map_or("", |own| &own.pathname);
     let name = format!("canary-{}", jiff::Timestamp::now().as_nanosecond());
-    let directory = cgroup_mount()?.join(own.trim_start_matches('/')).join(name);
+    let directory = cgroup::of_process(&cgroup::mount()?, "self")?.join(name);
     fs::create_dir(&directory).context("cannot make a cgroup for the canary")?;
     let result = cgroup::id(&directory).and_then(|cgroup| {
         let (stance, stances) = (Stance::Refuse as u16, Stance::Refuse.bit());

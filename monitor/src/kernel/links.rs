@@ -1,17 +1,14 @@
 //! Knows the files that a session may not change but can reach under another name.
 
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result};
 use monitor_common::event::{FileId, Place};
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
 
-use super::view::{View, locate};
+use super::view::{Namespace, locate};
 use crate::record::Name;
 
-const PATIENCE: Duration = Duration::from_secs(5);
 /// The most links made by one session that are remembered.
 const MAX_MADE: usize = 1 << 16;
 
@@ -31,25 +28,21 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn find(view: &mut View, guarded: &[Name]) -> Result<Self> {
+    /// Call it with the owner's rights.
+    pub fn find(namespace: &Namespace, guarded: &[Name]) -> Self {
         // `stat` would give a btrfs subvolume's device, which is not the superblock's.
         let devices: FxHashMap<_, _> =
-            view.namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
-        let guarded = guarded.to_vec();
-        let existing = view.ask(PATIENCE, move |root| {
-            let look = |path: Name| {
-                let held = locate(root, &path).ok()?;
-                let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
-                let stat = statx(&held, "", AtFlags::EMPTY_PATH, wanted).ok()?;
-                let linked =
-                    stat.stx_nlink > 1 && !FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
-                let device = *devices.get(&stat.stx_mnt_id).filter(|_| linked)?;
-                Some(Linked { device, inode: stat.stx_ino, path, _held: held })
-            };
-            guarded.into_iter().filter_map(look).collect()
-        });
-        let existing = existing.context("the project's filesystem does not answer")?;
-        Ok(Self { existing, made: FxHashMap::default() })
+            namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
+        let look = |path: &Name| {
+            let held = locate(namespace.root(), path).ok()?;
+            let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
+            let stat = statx(&held, "", AtFlags::EMPTY_PATH, wanted).ok()?;
+            let linked =
+                stat.stx_nlink > 1 && !FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
+            let device = *devices.get(&stat.stx_mnt_id).filter(|_| linked)?;
+            Some(Linked { device, inode: stat.stx_ino, path: path.clone(), _held: held })
+        };
+        Self { existing: guarded.iter().filter_map(look).collect(), made: FxHashMap::default() }
     }
 
     /// Notes that the session has made a link to the forbidden file at `path`.

@@ -2,7 +2,7 @@
 
 mod btf;
 mod canary;
-mod cgroup;
+pub mod cgroup;
 mod events;
 mod layout;
 mod links;
@@ -25,7 +25,6 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use aya::programs::links::FdLink;
 use aya_log::EbpfLogger;
-pub use cgroup::{cgroup_mount, cgroup_processes, is_cgroup};
 use monitor_common::event::process_key;
 use monitor_common::maps::{Key, Process};
 pub use monitor_common::maps::{Role, Stance};
@@ -37,7 +36,8 @@ use self::programs::{Programs, TRACEPOINTS};
 use self::resolve::Resolver;
 use self::ring::Ring;
 use self::sessions::{Sessions, Watched};
-use self::view::{Namespace, View};
+use self::view::View;
+pub use self::view::{Namespace, locate};
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::Table;
@@ -50,16 +50,33 @@ pub struct Watch<'a> {
     /// The directory of its cgroup. One inside another session's makes it nested: both then get its
     /// records, and both tables apply.
     pub cgroup: &'a Path,
-    /// A process whose mount namespace gives the session's paths; the daemon's own if `None`.
-    pub view: Option<u32>,
-    /// Whose rights are used to look at its files.
-    pub owner: Owner,
+    /// Its files.
+    pub files: Files,
     /// What to do about a forbidden change.
     pub stance: Stance,
     /// What is forbidden.
     pub table: Arc<Table>,
-    /// The existing guarded files, so that other hard links to them and mounts of them are known.
-    pub guarded: &'a [Name],
+}
+
+/// A session's mounts, and the other names of its guarded files.
+pub struct Files {
+    view: View,
+    links: Links,
+}
+
+impl Files {
+    /// Looks at the existing `guarded` files, which may hang. Paths are as the `outer` namespace has
+    /// them, or else that of the process `view`, or else the daemon's own.
+    pub fn survey(
+        outer: Option<Arc<Namespace>>,
+        view: Option<u32>,
+        owner: Owner,
+        guarded: &[Name],
+    ) -> Result<Self> {
+        let namespace = outer.map_or_else(|| Namespace::of(view, guarded).map(Arc::new), Ok)?;
+        let links = owner.with_rights(|| Links::find(&namespace, guarded))?;
+        Ok(Self { view: View::new(namespace, owner), links })
+    }
 }
 
 /// The loaded programs. They are attached only while there is a session. The descriptor is readable
@@ -103,18 +120,18 @@ impl Kernel {
         self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
     }
 
+    /// The namespace that a session at `cgroup` has to take over, if one around it enforces. With
+    /// mounts of its own it could show the outer one's rules any path that it liked.
+    pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+        Some(self.sessions.enforcing_around(cgroup)?.resolver.view.namespace.clone())
+    }
+
     /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
     /// or `kill -9`, leaves them refusing.
     pub fn add(&mut self, watch: Watch<'_>) -> Result<()> {
         ensure!(watch.stance != Stance::Refuse || self.lsm().is_ok(), "BPF LSM is not available");
         let number = self.next_number();
         let entry = self.sessions.admit(watch.cgroup, number, watch.stance)?;
-        let namespace = match self.sessions.enforcing_around(watch.cgroup) {
-            // Or a nested session could show the outer one's rules any path that it liked.
-            Some(outer) => outer.resolver.view.namespace.clone(),
-            None => Namespace::of(watch.view, watch.guarded)?.into(),
-        };
-        let mut view = View::new(namespace, watch.owner);
         let session = Watched {
             name: watch.session.clone(),
             directory: watch.cgroup.into(),
@@ -123,8 +140,8 @@ impl Kernel {
             entry,
             table: watch.table,
             uploaded: Vec::new(),
-            links: Links::find(&mut view, watch.guarded)?,
-            resolver: Resolver::new(view),
+            links: watch.files.links,
+            resolver: Resolver::new(watch.files.view),
             reported: [0; 2],
         };
         self.maps.clear_slot(entry.slot)?;
@@ -225,7 +242,7 @@ impl Kernel {
     /// Takes in the processes that are in a session's cgroup already.
     fn adopt(&mut self, number: u32) -> Result<()> {
         let session = self.sessions.get(number).context("the session has gone")?;
-        let pids = cgroup_processes(&session.directory);
+        let pids = cgroup::processes(&session.directory);
         let mut found: Vec<_> = pids.into_iter().filter_map(processes::look_at).collect();
         found.sort_by_key(|process| (process.id.start, process.id.pid));
         let cgroup = session.cgroup;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
@@ -16,6 +16,13 @@ use super::mounts::{self, Mount};
 use crate::owner::Owner;
 use crate::record::Name;
 
+/// An answer that takes longer than this comes from a slow filesystem, not from a busy machine.
+const QUICK: Duration = Duration::from_millis(10);
+/// Slow answers get one part in so many of the engine's time, which all sessions share,
+const SHARE: u32 = 10;
+/// after a start of one part of this.
+const CREDIT: Duration = Duration::from_secs(20);
+
 type Job = Box<dyn FnOnce(BorrowedFd<'_>) + Send>;
 
 /// The mounts by which a session's paths are named.
@@ -23,14 +30,14 @@ pub struct Namespace {
     root: OwnedFd,
     /// Keeps the mounts alive after the process that they were taken from.
     _held: File,
-    pub mounts: Vec<Mount>,
+    pub(super) mounts: Vec<Mount>,
     /// The ids of those that only give guarded files a second name.
-    pub aliases: Vec<u64>,
+    pub(super) aliases: Vec<u64>,
 }
 
 impl Namespace {
     /// That of a process, or the daemon's own, as it is now.
-    pub fn of(pid: Option<u32>, guarded: &[Name]) -> Result<Self> {
+    pub(super) fn of(pid: Option<u32>, guarded: &[Name]) -> Result<Self> {
         let process = pid.map_or("self".into(), |pid| pid.to_string());
         let open = || -> std::io::Result<_> {
             let (flags, mounts) = (OFlags::PATH | OFlags::CLOEXEC, mounts::of(&process)?);
@@ -44,7 +51,7 @@ impl Namespace {
         open().with_context(|| format!("cannot look at the mounts of process {process}"))
     }
 
-    pub fn root(&self) -> BorrowedFd<'_> {
+    pub(super) fn root(&self) -> BorrowedFd<'_> {
         self.root.as_fd()
     }
 }
@@ -55,15 +62,17 @@ pub struct View {
     owner: Owner,
     worker: Option<Sender<Job>>,
     busy: Arc<AtomicBool>,
+    /// Until when the session is paying for slow answers.
+    in_debt_until: Instant,
 }
 
 impl View {
     pub fn new(namespace: Arc<Namespace>, owner: Owner) -> Self {
-        Self { namespace, owner, worker: None, busy: Arc::default() }
+        Self { namespace, owner, worker: None, busy: Arc::default(), in_debt_until: Instant::now() }
     }
 
     /// Runs `job` on the root directory as the owner. Gives `None` if it takes longer than
-    /// `patience`, and at once while an earlier job still hangs.
+    /// `patience`, and at once while an earlier job still hangs or too many have been slow.
     pub fn ask<T: Send + 'static>(
         &mut self,
         patience: Duration,
@@ -77,7 +86,8 @@ impl View {
             thread::Builder::new().name("view".into()).spawn(work).ok()?;
             self.worker = Some(jobs);
         }
-        if self.busy.swap(true, Ordering::SeqCst) {
+        let asked = Instant::now();
+        if self.in_debt_until > asked + CREDIT || self.busy.swap(true, Ordering::SeqCst) {
             return None;
         }
         let (reply, answer) = mpsc::sync_channel(1);
@@ -88,7 +98,10 @@ impl View {
             let _ = reply.send(result);
         });
         self.worker.as_ref()?.send(job).ok()?;
-        answer.recv_timeout(patience).ok()
+        let answer = answer.recv_timeout(patience).ok();
+        self.in_debt_until =
+            self.in_debt_until.max(asked) + asked.elapsed().saturating_sub(QUICK) * SHARE;
+        answer
     }
 }
 

@@ -12,7 +12,7 @@ use serde::de::{self, DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use crate::record::{Name, printable};
+use crate::record::{Name, parse_duration, printable};
 
 /// The largest file that is read.
 const MAX_BYTES: u64 = 1 << 20;
@@ -195,14 +195,9 @@ pub struct Lifetime(pub Duration);
 impl<'de> Deserialize<'de> for Lifetime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = toml::Value::deserialize(deserializer)?;
-        let span =
-            value.as_str().and_then(|text| text.trim().to_lowercase().parse::<jiff::Span>().ok());
-        span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok())
-            .and_then(|duration| duration.try_into().ok())
-            .map(Self)
-            .ok_or_else(|| {
-                D::Error::custom(r#"expected a length of time, such as "30m", "1h" or "7d""#)
-            })
+        value.as_str().and_then(parse_duration).map(Self).ok_or_else(|| {
+            D::Error::custom(r#"expected a length of time, such as "30m", "1h" or "7d""#)
+        })
     }
 }
 

@@ -48,8 +48,6 @@ pub struct Ruling {
     pub rule: String,
     /// The path is one of a client's own bookkeeping files.
     pub bookkeeping: bool,
-    /// The path is a settings file that the client process may save, or its temporary sibling.
-    pub client_settings: bool,
 }
 
 /// A list of globs in the policy, by its index where there are several.
@@ -307,7 +305,6 @@ impl Rules {
             allowed: now < found.deadline,
             rule: policy.explain(&found, path),
             bookkeeping: policy.is_bookkeeping(&holds),
-            client_settings: holds(Set::Settings, Reach::Covered),
         }
     }
 }

@@ -49,6 +49,7 @@ pub use monitor_common::Effect;
 pub use paths::{absolute_glob, default_root, governing_root, resolve, tidy};
 pub(crate) use places::Place;
 pub use places::Places;
+pub(crate) use registered::parse_settings;
 pub use rules::{Area, AreaKind, Bootstrap, Guard, Hold, Rules};
 pub use table::{Answer, Table};
 pub use writable::Writable;

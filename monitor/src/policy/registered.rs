@@ -33,16 +33,7 @@ impl<'a> Search<'a> {
     /// Whether the settings file at `path` registers the gate. Broken settings register nothing.
     pub fn settings(&mut self, path: &Path) -> bool {
         let Ok(Some(bytes)) = file::read(path) else { return false };
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let settings = match path.extension() {
-            Some(extension) if extension == "toml" => toml::from_slice::<Value>(bytes).ok(),
-            // Gemini CLI's may have comments.
-            _ => serde_json::from_slice(bytes).ok().or_else(|| {
-                let text = str::from_utf8(bytes).ok()?;
-                CstRootNode::parse(text, &ParseOptions::default()).ok()?.to_serde_value()
-            }),
-        };
-        let Some(settings) = settings else { return false };
+        let Some(settings) = parse_settings(&bytes) else { return false };
         let groups = ["PreToolUse", "BeforeTool"].map(|event| &settings["hooks"][event]);
         let hooks = groups.into_iter().flat_map(items).flat_map(|group| items(&group["hooks"]));
         let mut registers = false;
@@ -116,6 +107,16 @@ impl<'a> Search<'a> {
         };
         candidates.into_iter().find(|path| path.is_file())
     }
+}
+
+/// A client's settings: JSON, Codex's TOML, or Gemini CLI's JSON with comments.
+pub fn parse_settings(bytes: &[u8]) -> Option<Value> {
+    let text = String::from_utf8_lossy(bytes);
+    let text = text.trim_start_matches('\u{feff}');
+    serde_json::from_str(text)
+        .or_else(|_| toml::from_str(text))
+        .ok()
+        .or_else(|| CstRootNode::parse(text, &ParseOptions::default()).ok()?.to_serde_value())
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -18,8 +18,7 @@ const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
 /// A settings file, and the names beside it that a client uses to save it.
 const WHILE_SAVING: &str = "{,.tmp.*,.*.tmp,.lock,.orig}";
 /// What an instance keeps in its directory.
-const INSTANCE_FILES: &str =
-    "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,bpf,gate}";
+const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,export,bpf,gate}";
 /// The names of git's hooks.
 const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::write::yes;
 use super::{Call, CallId, Name, Write, is_default};
 
 /// An alert. It is recorded again, with the same `id` and a higher `count`, as repeats fold into it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Alert {
     /// `SESSION-N`, where N counts the session's alerts from 1.
+    #[serde(default)]
     pub id: String,
     /// The tool call behind it.
     #[serde(default)]
@@ -30,6 +32,7 @@ pub struct Alert {
     #[serde(default)]
     pub advice: String,
     /// False when the path or the call is in doubt.
+    #[serde(default = "yes")]
     pub certain: bool,
     /// The policy rule that applied, in words.
     #[serde(default, skip_serializing_if = "is_default")]

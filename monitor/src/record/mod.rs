@@ -10,13 +10,14 @@ mod session;
 mod write;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use alert::{Alert, AlertRule};
 pub use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
 pub use grant::{Grant, GrantChange, GrantEvent, GrantKind};
-use jiff::Timestamp;
+use jiff::{Span, SpanRelativeTo, Timestamp};
 pub use monitor_common::Op;
-pub use name::{Name, is_temporary, printable};
+pub use name::{Name, is_beneath, is_temporary, printable};
 pub use process::{Process, ProcessEvent, ProcessId};
 pub use secrets::mask;
 use serde::{Deserialize, Serialize, Serializer};
@@ -31,6 +32,12 @@ pub type SessionId = Arc<str>;
 
 /// The client's own id for a tool call, or one made up for a client that has none.
 pub type CallId = Arc<str>;
+
+/// Reads a length of time as people write it: `90s`, `1h30m`, `7d`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let span: Span = text.trim().to_lowercase().parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
 
 /// One line of the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

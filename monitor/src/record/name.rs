@@ -159,6 +159,12 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
+/// Whether `path` lies strictly beneath `directory`.
+pub fn is_beneath(path: &[u8], directory: &[u8]) -> bool {
+    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
+    path.strip_prefix(directory).is_some_and(|rest| rest.starts_with(b"/"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,7 +7,7 @@ use super::{CallId, Name, is_default};
 /// A process, told apart from later ones with the same number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
-    /// Its number in the initial PID namespace.
+    /// Its number in the daemon's PID namespace.
     pub pid: u32,
     /// Its start, in the clock ticks since boot that `/proc/PID/stat` shows.
     pub start: u64,

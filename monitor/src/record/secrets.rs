@@ -13,6 +13,8 @@ const TOKEN_PREFIXES: &str = "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- sk
     dop_v1_ dckr_pat_ hvs. SG. AGE-SECRET-KEY-";
 /// The least that follows such a start.
 const SHORTEST_TOKEN: usize = 16;
+/// The longest user name before a password.
+const LONGEST_USER: usize = 256;
 
 /// A name is a secret's if one of its parts ends like this,
 const SECRET_PARTS: &str = "password passwd passphrase secret token apikey accesskey secretkey \
@@ -138,10 +140,13 @@ fn after_short_option(text: &str, word: Range<usize>, options: &str) -> Option<R
     let is_given =
         |option: &&str| name == *option || (option.len() == 2 && name.starts_with(option));
     let option = options.split(' ').find(is_given)?;
-    let found = value(text, end_of(text, word.start + option.len(), |c| c != ' ' && c != '='))?;
+    let start = end_of(text, word.start + option.len(), |c| c != ' ' && c != '=');
+    // What rules a value out is looked at first, or a run of options would be read once for each.
     if !options.contains("--user") {
-        return (!text[found.clone()].starts_with('-')).then_some(found);
+        return value(text, (!text[start..].starts_with('-')).then_some(start)?);
     }
+    text[start..].bytes().take(LONGEST_USER).find(|&byte| byte == b':')?;
+    let found = value(text, start)?;
     Some(found.start + text[found.clone()].find(':')? + 1..found.end)
 }
 
@@ -172,8 +177,8 @@ fn after_name(text: &str, word: Range<usize>) -> Option<Range<usize>> {
     if rest.starts_with(':') && (name.ends_with("authorization") || name.ends_with("cookie")) {
         // A header's value has several words.
         let start = skip(start, "\\\"'");
-        let end = end_of(text, start, |c| matches!(c, '\'' | '"' | '\\' | '\n'));
-        return (!text[start..end].contains('$')).then_some(start..end);
+        let end = end_of(text, start, |c| matches!(c, '\'' | '"' | '\\' | '\n' | '$'));
+        return (!text[end..].starts_with('$')).then_some(start..end);
     }
     value(text, start)
 }

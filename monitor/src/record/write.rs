@@ -15,7 +15,7 @@ pub struct Write {
     /// The subagent that made the call.
     #[serde(default)]
     pub agent: Option<Arc<str>>,
-    /// The process, as the initial PID namespace numbers it.
+    /// The process, as the daemon's PID namespace numbers it.
     pub pid: u32,
     /// The process's executable.
     #[serde(default)]
@@ -93,6 +93,11 @@ impl Write {
             killed: false,
         }
     }
+
+    /// Whether the file changed, as far as anyone knows.
+    pub fn happened(&self) -> bool {
+        matches!(self.outcome, Outcome::Done | Outcome::Permitted)
+    }
 }
 
 /// How a change ended.
@@ -134,7 +139,7 @@ const fn is_one(count: &u32) -> bool {
     *count == 1
 }
 
-const fn yes() -> bool {
+pub(super) const fn yes() -> bool {
     true
 }
 

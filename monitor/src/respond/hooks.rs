@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::node::{Kind, Node};
+use crate::policy::parse_settings;
 
 /// Where Claude Code, Gemini CLI and Codex keep them.
 const POINTERS: [&str; 7] = [
@@ -30,15 +31,13 @@ impl Hooks {
     /// A file that is missing or broken registers nothing.
     pub fn of(node: Option<&Node>) -> Self {
         match node.map(|node| &node.kind) {
-            Some(Kind::File(bytes)) => Self::parse(&String::from_utf8_lossy(bytes.as_bytes())),
+            Some(Kind::File(bytes)) => Self::parse(bytes.as_bytes()),
             _ => Self::default(),
         }
     }
 
-    fn parse(text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
-        let settings: Value =
-            serde_json::from_str(text).or_else(|_| toml::from_str(text)).unwrap_or_default();
+    fn parse(text: impl AsRef<[u8]>) -> Self {
+        let settings = parse_settings(text.as_ref()).unwrap_or_default();
         let entries = POINTERS.into_iter().filter_map(|at| Some((at, settings.pointer(at)?)));
         let entries = entries.filter(|(at, value)| match value {
             Value::Null => false,
@@ -64,6 +63,7 @@ mod tests {
             (r#"{"hooks":{"a":1}}"#, r#"{"hooks":{"a":2}}"#, false),
             (r#"{"hooks":{"a":1}}"#, r#"{"hooks":"#, false),
             ("{}", r#"{"hooksConfig":{"enabled":false}}"#, false),
+            ("// c\n{\"hooks\":{\"a\":1}}", "// c\n{}", false),
             ("", "[features]\nhooks = false", false),
         ];
         for (before, after, same) in cases {

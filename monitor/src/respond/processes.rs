@@ -1,15 +1,16 @@
 //! The processes of a session: stopping some, waiting for their system calls, and what they hold open.
 
 use std::collections::{HashMap, HashSet};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use procfs::process::{FDPermissions, FDTarget, Process, Stat};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::Signal;
 
+use crate::kernel::cgroup;
 use crate::record::ProcessId;
+use crate::session::process::Handle;
 
 /// How long a thread may stay in one system call before it is no longer waited for.
 const SYSCALL_PATIENCE: Duration = Duration::from_secs(2);
@@ -18,13 +19,13 @@ const MAX_SWEEPS: usize = 64;
 
 /// The processes in `cgroup` and beneath it.
 pub fn members(cgroup: &Path) -> HashSet<u32> {
-    ids(cgroup, "cgroup.procs")
+    cgroup::processes(cgroup).into_iter().collect()
 }
 
 /// Kills `offenders` and their descendants, but neither `clients` nor what runs beneath those.
 /// Returns how many it killed.
 pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>) -> usize {
-    let mut held: HashMap<u32, OwnedFd> = HashMap::new();
+    let mut held: HashMap<u32, Handle> = HashMap::new();
     for _ in 0..MAX_SWEEPS {
         let inside = members(cgroup);
         let before = held.len();
@@ -35,13 +36,13 @@ pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>
             if clients.contains(&id) || !(offenders.contains(&id) || held.contains_key(&parent)) {
                 continue;
             }
-            let Some(pidfd) = hold(id) else { continue };
+            let Some(process) = Handle::of(id) else { continue };
             // A stopped process forks no more and keeps its children, where a dead one would hand
             // them to init. The session's command is not stopped: `run` would stop with it.
             if parent == 1 || inside.contains(&parent) {
-                let _ = pidfd_send_signal(&pidfd, Signal::STOP);
+                process.signal(Signal::STOP);
             }
-            held.insert(pid, pidfd);
+            held.insert(pid, process);
         }
         if held.len() == before {
             break;
@@ -49,7 +50,7 @@ pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>
         // A fork that was under way when the signal came still goes through.
         wait_for(held.keys().copied());
     }
-    held.values().filter(|pidfd| pidfd_send_signal(pidfd, Signal::KILL).is_ok()).count()
+    held.values().filter(|process| process.signal(Signal::KILL)).count()
 }
 
 /// Returns once every system call that the session is making now has its record in the ring.
@@ -57,7 +58,7 @@ pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>
 /// inotify tells of a change from inside the call, and the record is made as the call returns. In
 /// between a thread never sleeps interruptibly, and spends no time in user mode.
 pub fn wait_for_syscalls(cgroup: &Path) {
-    wait_for(ids(cgroup, "cgroup.threads").into_iter());
+    wait_for(cgroup::threads(cgroup).into_iter());
 }
 
 /// The files that the chosen processes hold open for writing.
@@ -81,12 +82,6 @@ fn wait_for(threads: impl Iterator<Item = u32>) {
     }
 }
 
-/// A handle on `id`, unless its number has gone to another process.
-fn hold(id: ProcessId) -> Option<OwnedFd> {
-    let pidfd = pidfd_open(Pid::from_raw(id.pid.cast_signed())?, PidfdFlags::empty()).ok()?;
-    (stat(id.pid)?.starttime == id.start).then_some(pidfd)
-}
-
 fn stat(pid: u32) -> Option<Stat> {
     Process::new(pid.cast_signed()).ok()?.stat().ok()
 }
@@ -95,21 +90,9 @@ fn thread_stat(tid: u32) -> Option<Stat> {
     Process::new_with_root(format!("/proc/{tid}/task/{tid}").into()).ok()?.stat().ok()
 }
 
-fn ids(cgroup: &Path, file: &str) -> HashSet<u32> {
-    let mut ids = HashSet::new();
-    let mut pending = vec![cgroup.to_owned()];
-    while let Some(dir) = pending.pop() {
-        let text = fs::read_to_string(dir.join(file)).unwrap_or_default();
-        ids.extend(text.lines().filter_map(|line| line.parse::<u32>().ok()));
-        let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-        let children = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(children.map(|entry| entry.path()));
-    }
-    ids
-}
-
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::io::{BufRead as _, BufReader};
     use std::process::{Command, Stdio};
 

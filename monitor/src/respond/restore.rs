@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
 use super::node::{Kind, Node};
+use super::tree::is_aside;
 
 /// How long before its record a file may have been born and still be taken for the session's own.
 const BIRTH_SLACK: Duration = Duration::from_millis(50);
@@ -65,7 +66,12 @@ impl<'a> Restore<'a> {
     fn remove_new(&mut self, path: &Path, node: &Node, time: Timestamp) -> io::Result<()> {
         let born = node.born.and_then(|born| Timestamp::try_from(born + BIRTH_SLACK).ok());
         let just_born = born.is_some_and(|born| born >= time);
-        if self.baseline.knows_absent(path) || just_born && self.baseline.covers(path) {
+        // The baseline leaves out the names that restores use, and the session has just made this one.
+        let is_disguised = path.file_name().is_some_and(is_aside);
+        if self.baseline.knows_absent(path)
+            || just_born && self.baseline.covers(path)
+            || is_disguised
+        {
             self.set_aside(path)
         } else {
             Err(io::Error::other("it is not known what was there before"))

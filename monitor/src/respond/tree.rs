@@ -8,10 +8,11 @@ use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, ResolveFlags, renameat, renameat_with};
+use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, renameat, renameat_with};
 use rustix::io::Errno;
 
 use super::node::{self, Attributes, Node, proc_path};
+use crate::kernel;
 use crate::owner::Owner;
 
 /// How the names begin that a file has for a moment, on its way into or out of its place.
@@ -141,9 +142,7 @@ impl Tree {
     }
 
     fn locate(&self, path: &Path) -> io::Result<File> {
-        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        Ok(rustix::fs::openat2(&self.root, path, flags, Mode::empty(), resolve)?.into())
+        Ok(kernel::locate(self.root.as_fd(), path)?.into())
     }
 }
 

@@ -192,7 +192,7 @@ async fn reload_on_signal(daemon: &Daemon) {
 impl Daemon {
     fn start(instance: &Instance, shelf: Shelf, embedded: bool) -> Result<Self> {
         let host = watch::Sender::new(Arc::new(Host::load(instance)?));
-        let cgroups = kernel::cgroup_mount()?;
+        let cgroups = kernel::cgroup::mount()?;
         let kernel = Kernel::load(instance)?;
         let no_lsm = kernel.lsm().inspect_err(|why| tracing::info!("no BPF LSM: {why}")).err();
         let no_lsm = no_lsm.map(String::from);

@@ -214,7 +214,7 @@ impl Engine {
     /// Gives the store all that a session has done up to now.
     pub fn flush(&mut self, id: &SessionId) {
         self.drain();
-        self.sessions.step(id, |correlator, out| correlator.flush(Timestamp::now(), out));
+        self.sessions.step(id, Correlator::flush);
         self.hand_on();
     }
 

@@ -95,7 +95,8 @@ pub async fn open(
         }
     }
     match refusal {
-        Some(error) if grants.is_empty() => Err(error),
+        // From inside, every session around has to agree.
+        Some(error) if inside || grants.is_empty() => Err(error),
         _ => Ok(Reply::Grants { sessions: sessions.len(), grants }),
     }
 }
@@ -154,10 +155,14 @@ async fn change(
     let applied = daemon.engine.call(move |engine| {
         // What the session did up to now is judged by the grants that it had.
         engine.drain();
-        engine.kernel.set_table(&id, Arc::new(table))?;
+        let table = Arc::new(table);
+        engine.kernel.set_table(&id, table.clone())?;
         for (event, grant) in events {
             let body = Body::Grant(Box::new(GrantChange { event, grant, uid }));
             engine.sessions.feed(Record::new(Timestamp::now(), id.clone(), body));
+        }
+        if let Some(session) = engine.sessions.watched.get_mut(&id) {
+            session.correlator.set_table(table);
         }
         anyhow::Ok(())
     });

@@ -158,9 +158,8 @@ impl Ledger {
     }
 
     fn note_change(&mut self, write: &Write) {
-        let happened = matches!(write.outcome, Outcome::Done | Outcome::Permitted);
         let full = self.more && self.changed.len() == MAX_CHANGED;
-        if !happened || full || write.private || matches!(write.op, Op::Mkdir | Op::Rmdir) {
+        if !write.happened() || full || write.private || matches!(write.op, Op::Mkdir | Op::Rmdir) {
             return;
         }
         let gone = matches!(write.op, Op::Unlink | Op::Rename) && !write.exchange;

@@ -16,7 +16,7 @@ use super::protocol::Finished;
 use super::quota::Share;
 use super::{restart, view};
 use crate::correlate::{Action, Correlator};
-use crate::kernel::{Role, Stance, Watch};
+use crate::kernel::{Files, Role, Stance, Watch};
 use crate::policy::Table;
 use crate::record::{Body, Mode, Name, Record, Session, SessionState};
 use crate::respond::{Responder, Setup};
@@ -103,7 +103,7 @@ pub enum Origin {
 pub async fn begin(
     daemon: &Arc<Daemon>,
     saved: Arc<Saved>,
-    parts: Parts,
+    mut parts: Parts,
     origin: Origin,
 ) -> Result<()> {
     let hold = daemon.hold().await;
@@ -113,6 +113,8 @@ pub async fn begin(
         Origin::New(share) => (Some(share), None),
         Origin::Inherited => (quota.session().ok(), Some(ledger.tally.clone())),
     };
+    let in_kernel = inherited.is_none() || saved.cgroup.exists();
+    let files = if in_kernel { Some(survey(daemon, &saved, &mut parts).await?) } else { None };
     let (live, finish) = Live::new(saved.clone(), quota, share)?;
     let names_clients = !daemon.sessions_holding(&live.cgroup).iter().any(|outer| outer.enforces());
     let (stance, recorder) = (stance(daemon, &saved), daemon.recorder.clone());
@@ -120,15 +122,14 @@ pub async fn begin(
     let added = daemon.engine.call(move |engine| {
         let start = Session { rules: Some(saved.rules.clone()), ..saved.start.clone() };
         let correlator = Correlator::new(saved.id.clone(), &start, parts.table.clone());
-        let in_kernel = inherited.is_none() || saved.cgroup.exists();
-        if in_kernel {
-            add_to_kernel(engine, &saved, &parts, stance, inherited.as_ref())?;
+        if let Some(files) = files {
+            add_to_kernel(engine, &saved, (&parts, files), stance, inherited.as_ref())?;
         }
         recorder.open(saved.id.clone(), ledger);
         let watched = Watched { correlator, responder: parts.responder, names_clients, in_kernel };
         engine.sessions.watched.insert(saved.id.clone(), watched);
         match inherited {
-            Some(tally) => restart::catch_up(engine, &saved, &tally),
+            Some(tally) => restart::catch_up(engine, &saved, &tally, parts.table),
             None => {
                 let body = Body::Session(Box::new(start));
                 engine.sessions.feed(Record::new(Timestamp::now(), saved.id.clone(), body));
@@ -152,21 +153,27 @@ pub async fn begin(
     Ok(())
 }
 
+/// The engine serves every user, so it is a worker that waits for the session's filesystem.
+async fn survey(daemon: &Daemon, saved: &Saved, parts: &mut Parts) -> Result<Files> {
+    let (cgroup, owner) = (saved.cgroup.dir.clone(), saved.owner.clone());
+    let outer = daemon.engine.call(move |engine| engine.kernel.namespace_around(&cgroup)).await?;
+    let (view, guarded) = (parts.view, std::mem::take(&mut parts.guarded));
+    daemon.quotas.of(owner.uid).work(move || Files::survey(outer, view, owner, &guarded)).await
+}
+
 fn add_to_kernel(
     engine: &mut Engine,
     saved: &Saved,
-    parts: &Parts,
+    (parts, files): (&Parts, Files),
     stance: Stance,
     inherited: Option<&Tally>,
 ) -> Result<()> {
     engine.kernel.add(Watch {
         session: saved.id.clone(),
         cgroup: &saved.cgroup.dir,
-        view: parts.view,
-        owner: saved.owner.clone(),
+        files,
         stance,
         table: parts.table.clone(),
-        guarded: &parts.guarded,
     })?;
     let clients = inherited.iter().flat_map(|tally| &tally.clients).map(|&id| (id, Role::Client));
     let roles = saved.spared.map(|id| (id, Role::Spared)).into_iter().chain(clients);

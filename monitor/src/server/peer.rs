@@ -8,9 +8,9 @@ use anyhow::{Context as _, Result, ensure};
 use procfs::process::{Process, Status, all_processes};
 use tokio::net::UnixStream;
 
+use crate::kernel::cgroup;
 use crate::owner::Owner;
 use crate::record::ProcessId;
-use crate::session::cgroup;
 use crate::session::process::{Handle, identify, socket_option};
 
 /// The process that connected.

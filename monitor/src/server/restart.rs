@@ -13,19 +13,18 @@ use super::ledger::{Ledger, Tally};
 use super::lifecycle::{self, Origin, Parts};
 use crate::correlate::Output;
 use crate::instance::Instance;
-use crate::kernel::{Kernel, cgroup_mount};
+use crate::kernel::{Kernel, cgroup};
 use crate::policy::{Host, Table};
 use crate::record::{
     Body, GrantChange, GrantEvent, Loss, LossCause, Record, Session, SessionState,
 };
-use crate::session::cgroup;
 use crate::session::saved::{self, Saved, Shelf};
 use crate::store::Store;
 
 /// The sessions that an earlier daemon left, unless this process is in one of them.
 pub fn left_behind(shelf: &Shelf) -> Result<Vec<Saved>> {
     let sessions = shelf.load().context("cannot read the saved sessions")?;
-    let own = cgroup_mount().ok().and_then(|mount| cgroup::of_process(&mount, process::id()).ok());
+    let own = cgroup::mount().ok().and_then(|mount| cgroup::of_process(&mount, process::id()).ok());
     let holds_us = |saved: &&Saved| {
         let beneath = own.as_ref().is_some_and(|own| own.starts_with(&saved.cgroup.dir));
         beneath && saved.boot == saved::boot() && saved.cgroup.exists()
@@ -71,7 +70,7 @@ async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Parts> {
 }
 
 /// Tells a new correlator what the old one knew, and of the time without a daemon.
-pub fn catch_up(engine: &mut Engine, saved: &Saved, tally: &Tally) {
+pub fn catch_up(engine: &mut Engine, saved: &Saved, tally: &Tally, table: Arc<Table>) {
     if let Some(session) = engine.sessions.watched.get_mut(&saved.id) {
         session.correlator.resume(tally.alerts, &tally.clients);
         for grant in saved.grants.iter().cloned() {
@@ -81,6 +80,7 @@ pub fn catch_up(engine: &mut Engine, saved: &Saved, tally: &Tally) {
                 .correlator
                 .feed(record(saved, Body::Grant(change.into())), &mut Output::default());
         }
+        session.correlator.set_table(table);
     }
     engine.sessions.feed(gap(saved, tally));
 }

@@ -12,10 +12,11 @@ use super::peer::Peer;
 use super::protocol::{Launch, Prepared, Reply};
 use super::quota::Share;
 use super::view;
+use crate::kernel::cgroup;
 use crate::owner::Owner;
 use crate::policy::{Rules, Wish};
 use crate::record::{Layer, Mode, Name, ProcessId, Session, mask};
-use crate::session::cgroup::{self, Cgroup};
+use crate::session::cgroup::Cgroup;
 use crate::session::process::identify;
 use crate::session::saved::{self, Saved};
 
@@ -161,9 +162,9 @@ impl Plan {
     }
 }
 
-/// `command` as the record keeps it.
+/// `command` as the record keeps it. More is masked than kept, for a secret at the edge.
 fn recorded(command: &str) -> String {
-    let mut command = mask(command);
+    let mut command = mask(&command[..command.floor_char_boundary(4 * COMMAND_BYTES)]);
     command.truncate(command.floor_char_boundary(COMMAND_BYTES));
     command
 }

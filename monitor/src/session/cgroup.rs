@@ -1,18 +1,16 @@
 //! The cgroup v2 subtree that is a session.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::{FileExt as _, MetadataExt as _};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use crate::kernel::{cgroup_processes, is_cgroup};
+use crate::kernel::cgroup::{self, is_cgroup};
 use crate::record::Name;
 
 /// One cgroup, told apart from a later one with the same name.
@@ -21,14 +19,6 @@ pub struct Cgroup {
     /// Its directory.
     pub dir: Name,
     inode: u64,
-}
-
-/// The directory, beneath `mount`, of the cgroup that process `pid` is in.
-pub fn of_process(mount: &Path, pid: u32) -> io::Result<PathBuf> {
-    let lines = fs::read(format!("/proc/{pid}/cgroup"))?;
-    let path = lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::/"));
-    let path = path.ok_or_else(|| io::Error::other("the process is in no v2 cgroup"))?;
-    Ok(mount.join(OsStr::from_bytes(path)))
 }
 
 impl Cgroup {
@@ -67,7 +57,7 @@ impl Cgroup {
 
     /// The processes in it and beneath it.
     pub fn processes(&self) -> Vec<u32> {
-        if self.exists() { cgroup_processes(&self.dir) } else { Vec::new() }
+        if self.exists() { cgroup::processes(&self.dir) } else { Vec::new() }
     }
 
     /// Waits until no process is in it or beneath it, or it is gone.
@@ -98,23 +88,11 @@ impl Cgroup {
 
     /// Removes it, with the empty cgroups beneath it.
     pub fn remove(&self) -> io::Result<()> {
-        self.subtree().iter().rev().try_for_each(|dir| match fs::remove_dir(dir) {
+        let dirs = if self.exists() { cgroup::subtree(&self.dir) } else { Vec::new() };
+        dirs.iter().rev().try_for_each(|dir| match fs::remove_dir(dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
         })
-    }
-
-    /// Its directory and those beneath, parents first.
-    fn subtree(&self) -> Vec<PathBuf> {
-        let mut dirs = Vec::from_iter(self.exists().then(|| self.dir.to_path_buf()));
-        let mut next = 0;
-        while let Some(dir) = dirs.get(next) {
-            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-            let children = entries.filter(|entry| entry.file_type().is_ok_and(|t| t.is_dir()));
-            dirs.extend(children.map(|entry| entry.path()));
-            next += 1;
-        }
-        dirs
     }
 }
 

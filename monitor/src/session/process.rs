@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -43,6 +43,11 @@ impl Handle {
             Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => Self::open(pid),
             Err(error) => Err(error),
         }
+    }
+
+    /// Sends it a signal. False if it has gone.
+    pub fn signal(&self, signal: Signal) -> bool {
+        pidfd_send_signal(&self.0, signal).is_ok()
     }
 
     /// Whether it has exited, or does within `seconds`.

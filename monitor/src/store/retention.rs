@@ -1,8 +1,10 @@
 //! How long, and how much, the store keeps.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::SignedDuration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
+
+use crate::record::parse_duration;
 
 /// Below this, the empty tables and one session's first record would fill the store.
 const MIN_SIZE: u64 = 1_000_000;
@@ -31,10 +33,12 @@ impl Default for Retention {
 
 fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SignedDuration, D::Error> {
     let text = String::deserialize(deserializer)?;
-    let span = text.parse::<Span>().ok().filter(|span| span.is_positive());
-    span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()).ok_or_else(
-        || D::Error::custom(format!("{text:?} is not an age: write \"30d\" or \"12h\"")),
-    )
+    parse_duration(&text)
+        .filter(|age| !age.is_zero())
+        .and_then(|age| age.try_into().ok())
+        .ok_or_else(|| {
+            D::Error::custom(format!("{text:?} is not an age: write \"30d\" or \"12h\""))
+        })
 }
 
 fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::launch::working_directory;
 use super::output::{Output, Style};
 use crate::gate::caller::Caller;
-use crate::gate::{Gate, Intent, change};
+use crate::gate::{Gate, Intent, Refusal, change};
 use crate::instance::Instance;
 use crate::policy::{Class, Effect, Host, Places, Rules, Wish, default_root};
 use crate::record::{Decision, Name, VERSION, mask, printable};
@@ -115,15 +115,21 @@ impl Checker<'_> {
     }
 
     fn command(&self, command: &str, cwd: &Path) -> Result<Answer> {
-        let intent = Intent::command(command, cwd)?;
+        let intent = match Intent::command(command, cwd) {
+            Ok(intent) => intent,
+            Err(error) => {
+                // It may be far too long to mask and print.
+                let command = mask(&command[..command.floor_char_boundary(1024)]);
+                let subject = Subject::Command { command, opaque: true, changes: Vec::new() };
+                return Ok(Answer::new(Some(Refusal::undecided(&error)), subject));
+            }
+        };
         let (opaque, changes) = (intent.seen.opaque, self.findings(&intent)?);
         Ok(self.answer(&intent, Subject::Command { command: mask(command), opaque, changes }))
     }
 
     fn answer(&self, intent: &Intent, subject: Subject) -> Answer {
-        let reason = self.gate.decide(intent).map(|refusal| refusal.reason);
-        let decision = if reason.is_some() { Decision::Deny } else { Decision::Allow };
-        Answer { v: VERSION, r#type: "check", decision, reason, subject }
+        Answer::new(self.gate.decide(intent), subject)
     }
 
     /// One for each change that the intent shows.
@@ -141,6 +147,12 @@ impl Checker<'_> {
 }
 
 impl Answer {
+    fn new(refusal: Option<Refusal>, subject: Subject) -> Self {
+        let reason = refusal.map(|refusal| refusal.reason);
+        let decision = if reason.is_some() { Decision::Deny } else { Decision::Allow };
+        Self { v: VERSION, r#type: "check", decision, reason, subject }
+    }
+
     fn print(&self, out: &mut Output) -> Result<()> {
         let decision = match self.decision {
             Decision::Allow => out.paint(Style::GREEN, "allow"),

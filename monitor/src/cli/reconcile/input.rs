@@ -9,7 +9,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde::Deserialize as _;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::record::{Body, Name, Record, SessionState, VERSION, printable};
 
@@ -37,7 +37,7 @@ pub type Position = (Timestamp, u8, u64);
 pub struct Input {
     pub name: Name,
     /// How many records were readable.
-    pub records: u64,
+    records: u64,
     reader: BufReader<File>,
     /// The `type` of a line that has none.
     assumed_type: Option<&'static str>,
@@ -129,7 +129,8 @@ impl Input {
     fn parse(&mut self, text: &[u8]) -> Result<Record> {
         let mut fields: Map<String, Value> =
             serde_json::from_slice(text).context("it is not a JSON object")?;
-        fields.retain(|_, value| !value.is_null());
+        // Nothing here goes by the error, so one that is given by name costs no record.
+        fields.retain(|name, value| !value.is_null() && (name != "errno" || value.is_number()));
         if let Some(assumed) = self.assumed_type {
             fields.entry("type").or_insert_with(|| assumed.into());
         }
@@ -139,8 +140,12 @@ impl Input {
         let record = Record::deserialize(&fields)?;
         anyhow::ensure!(record.v == VERSION, "version {} needs a newer agentwatch", record.v);
         for (name, value) in &fields {
-            // A known field is left out when it has its default, which is never text or a map.
-            let telling = value.as_str().is_some_and(|text| !text.is_empty()) || value.is_object();
+            // A known field is left out when it has its default.
+            let telling = match &**name {
+                "count" => *value != 1,
+                "certain" => *value != true,
+                _ => ![json!(""), json!(0), json!(false), json!([])].contains(value),
+            };
             if telling
                 && self.fields.len() < MAX_SEEN
                 && !self.fields.contains(name)
@@ -178,6 +183,11 @@ impl Input {
     pub fn note(&mut self, oddity: Oddity, line: u64, detail: &str) {
         let first = || (0, format!("line {line}{:.120}", printable(detail.as_bytes())));
         self.oddities.entry(oddity).or_insert_with(first).0 += 1;
+    }
+
+    /// Whether it has whole lines, and none of them is a record.
+    pub fn is_of_another_kind(&self) -> bool {
+        self.records == 0 && self.oddities.contains_key(&Oddity::Unreadable)
     }
 
     /// A sentence for each kind of oddity.

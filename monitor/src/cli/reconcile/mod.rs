@@ -2,21 +2,20 @@
 
 mod input;
 mod replay;
+mod root;
 
 use std::io::{self, Write as _};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::{env, fs};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 
 use self::input::{Input, Oddity};
 use self::replay::{Fate, Replay, Sink};
+use self::root::Root;
 use super::output::Output;
 use super::view::{alert, words};
-use crate::instance::Instance;
-use crate::policy::{self, Host, Places, Rules, Wish};
-use crate::record::{Body, Name, Record, Session, SessionId, Verdict};
+use crate::record::{Body, Name, Record, SessionId, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,8 +49,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
 fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
     let mut events = Input::open(&args.events, None)?;
     let mut log = Input::open(&args.allow_log, Some("call"))?;
-    let fallback = |start: &Session| rules_here(args.root.as_deref(), start);
-    let mut replay = Replay::new(&fallback);
+    let mut root = Root::new(args.root.as_deref())?;
+    let mut replay = Replay::new(&mut root);
     loop {
         let event = events.peek(|record| replay.preview_event(record))?;
         let logged = log.peek(|record| replay.preview_call(record))?;
@@ -74,28 +73,15 @@ fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
     replay.finish(sink)?;
     let unended =
         (replay.unended > 0).then(|| format!("calls that never ended: {}", replay.unended));
-    for note in events.notes().chain(log.notes()).chain(unended) {
+    for note in events.notes().chain(log.notes()).chain(unended).chain(root.note) {
         let _ = writeln!(io::stderr(), "agentwatch: note: {note}");
     }
     ensure!(
-        events.records > 0 || events.notes().next().is_none(),
+        !events.is_of_another_kind(),
         "{} holds no records: give the file that `agentwatch run --events FILE` wrote",
         events.name
     );
     Ok(())
-}
-
-/// The policy of this machine, for a session whose events do not hold their own.
-fn rules_here(given: Option<&Path>, start: &Session) -> Result<Rules> {
-    let root = match given {
-        Some(root) => fs::canonicalize(root).unwrap_or(std::path::absolute(root)?).into(),
-        None if start.root.is_absolute() => start.root.clone(),
-        None => policy::default_root(&env::current_dir()?)?,
-    };
-    let instance = Instance::from_env();
-    let wish = Wish { root: Name::clone(&root), places: Places::from_env(), ..Wish::default() };
-    Rules::load(&instance, &Host::load(&instance)?, &wish)
-        .with_context(|| format!("the events hold no policy, and that of {root} cannot be read"))
 }
 
 /// The text output: each alert in full, then the totals.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::root::Root;
 use crate::correlate::{Correlator, Output};
-use crate::policy::{Rules, Table};
+use crate::policy::Table;
 use crate::record::{AlertRule, Body, CallId, Record, Session, SessionId, SessionState};
 
 /// How many sessions are followed at once.
@@ -45,8 +46,8 @@ struct Slot {
 
 pub struct Replay<'a> {
     slots: BTreeMap<SessionId, Slot>,
-    /// The rules for a session that records none.
-    fallback: &'a dyn Fn(&Session) -> Result<Rules>,
+    /// Gives the rules for a session that records none.
+    root: &'a mut Root,
     /// The allow log has calls that no hook process is on record for.
     foreign_log: bool,
     /// How many calls were allowed and never ended.
@@ -54,8 +55,8 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(fallback: &'a dyn Fn(&Session) -> Result<Rules>) -> Self {
-        Self { slots: BTreeMap::new(), fallback, foreign_log: false, unended: 0 }
+    pub fn new(root: &'a mut Root) -> Self {
+        Self { slots: BTreeMap::new(), root, foreign_log: false, unended: 0 }
     }
 
     /// Learns of a session from a record of the events file that is still to come.
@@ -63,6 +64,7 @@ impl<'a> Replay<'a> {
         if matches!(record.body, Body::Alert(_)) {
             return;
         }
+        self.root.preview(record);
         let slot = self.slots.entry(record.session.clone()).or_default();
         match &record.body {
             Body::Session(session) if session.rules.is_some() || slot.start.is_none() => {
@@ -78,6 +80,7 @@ impl<'a> Replay<'a> {
 
     /// The same for the allow log.
     pub fn preview_call(&mut self, record: &Record) {
+        self.root.preview(record);
         if let Body::Call(call) = &record.body {
             self.foreign_log |= call.pid.is_none();
         }
@@ -133,12 +136,13 @@ impl<'a> Replay<'a> {
             Some(correlator) => correlator,
             none => {
                 let mut start = slot.start.clone().unwrap_or_default().1;
-                let rules = start.rules.take().map_or_else(|| (self.fallback)(&start), Ok)?;
+                let rules = start.rules.take().map_or_else(|| self.root.rules(&start), Ok)?;
                 let table = Arc::new(Table::compile(&rules, &[])?);
                 start.rules = Some(rules);
                 let correlator =
                     none.insert(Correlator::new(record.session.clone(), &start, table));
-                correlator.replay(self.foreign_log && !slot.heard_live);
+                // Only its own record can say that a session had no hook.
+                correlator.replay((self.foreign_log || slot.start.is_none()) && !slot.heard_live);
                 correlator
             }
         };
@@ -173,7 +177,7 @@ impl<'a> Replay<'a> {
         let mut out = Output::default();
         let mut raised = 0;
         if let Some(correlator) = &mut slot.correlator {
-            correlator.flush(Timestamp::MAX, &mut out);
+            correlator.flush(&mut out);
             self.unended += correlator.open_calls();
             raised = correlator.alerts_raised();
         }

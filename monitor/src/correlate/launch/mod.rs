@@ -12,7 +12,9 @@ use crate::record::{Client, Name, mask};
 /// How much of a command its digest covers. The kernel always copies more than this.
 const DIGESTED: usize = 1024;
 
-const SHELLS: [&str; 8] = ["bash", "sh", "dash", "zsh", "ash", "ksh", "fish", "busybox"];
+/// The names of shells.
+pub const SHELLS: [&str; 9] =
+    ["bash", "sh", "dash", "zsh", "ash", "ksh", "mksh", "fish", "busybox"];
 
 /// Programs that only start another one.
 const WRAPPERS: [&str; 15] = [
@@ -38,7 +40,7 @@ pub enum Launch {
 impl Launch {
     /// What `args` start. `wrapped` finds the awaited command that a script of unknown format quotes.
     pub fn of(args: &[Name], wrapped: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        if let Some(client) = client(args) {
+        if let Some(client) = client_of(args) {
             return Some(Self::Client(client));
         }
         let script = script(args)?;
@@ -105,7 +107,8 @@ pub fn is_wrapper(exe: &Name) -> bool {
     WRAPPERS.contains(&base_name(exe))
 }
 
-fn client(args: &[Name]) -> Option<Client> {
+/// The client that a process with these arguments is.
+pub fn client_of(args: &[Name]) -> Option<Client> {
     let mut program = args.first()?;
     if matches!(base_name(program), "node" | "nodejs" | "bun") {
         program = args[1..].iter().find(|arg| !arg.as_bytes().starts_with(b"-"))?;

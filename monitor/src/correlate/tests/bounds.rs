@@ -78,8 +78,18 @@ fn random_sessions_keep_their_counts_and_replay_alike() {
                 }
             }
         }
-        w.correlator.flush(w.now, &mut w.out);
+        w.correlator.flush(&mut w.out);
         assert_eq!(w.writes().iter().map(|write| write.count).sum::<u32>(), fed, "seed {seed}");
         w.replays();
     }
+}
+
+#[test]
+fn huge_calls_push_each_other_out() {
+    let mut w = World::claude();
+    for n in 0..10 {
+        w.begin(Call { reason: Some("x".repeat(1 << 20)), ..bash(&n.to_string(), "make") });
+    }
+    assert_eq!(w.correlator.open_calls(), 2);
+    assert!(w.correlator.calls.get("0").is_none() && w.correlator.calls.is_open("9"));
 }

@@ -14,8 +14,8 @@ use super::*;
 use crate::instance::Instance;
 use crate::policy::{Host, Places, Wish};
 use crate::record::{
-    Alert, AlertRule, Call, CallEnd, Client, Decision, Hook, Op, Process, ProcessEvent, ToolKind,
-    Verdict,
+    Alert, AlertRule, Call, CallEnd, Client, Decision, Hook, Op, Outcome, Process, ProcessEvent,
+    ToolKind, Verdict, Write,
 };
 
 const OUTSIDE: &str = "/srv/other/file";
@@ -163,7 +163,7 @@ impl World {
     /// Feeds a write and returns it as it was recorded.
     fn record(&mut self, write: Write) -> Write {
         self.feed(Body::Write(write));
-        self.correlator.flush(self.now, &mut self.out);
+        self.correlator.flush(&mut self.out);
         self.writes().pop().unwrap()
     }
 
@@ -181,7 +181,7 @@ impl World {
 
     /// The alerts, with their final counts.
     fn alerts(&mut self) -> Vec<Alert> {
-        self.correlator.flush(self.now, &mut self.out);
+        self.correlator.flush(&mut self.out);
         let mut alerts: Vec<Alert> = Vec::new();
         for record in &self.out.records {
             if let Body::Alert(alert) = &record.body {

@@ -61,7 +61,7 @@ pub static ADAPTER: Adapter = Adapter {
 fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent> {
     match kind {
         ToolKind::Shell => Intent::command(command(payload)?, cwd),
-        _ => Ok(Intent::changes(patch_changes(command(payload)?, cwd))),
+        _ => Ok(Intent::changes(patch_changes(command(payload)?, cwd)?)),
     }
 }
 

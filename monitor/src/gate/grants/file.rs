@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
-use crate::gate::install::save;
+use crate::gate::install::{save, take_turn};
 use crate::gate::log;
 use crate::instance::Instance;
 use crate::policy::{Host, Rules};
@@ -129,10 +129,7 @@ impl GrantFile {
         by_user: bool,
     ) -> Result<()> {
         let write = || {
-            let dir = self.path.parent().unwrap_or(&self.path);
-            fs::create_dir_all(dir)?;
-            let turn = File::open(dir)?;
-            turn.lock()?;
+            let _turn = take_turn(&self.path)?;
             if self.kind == GrantKind::Sentinel {
                 keep_out_of_git(&self.path)?;
             }

@@ -95,7 +95,8 @@ impl Grants {
         // The sessions here, or else where the paths are, or else, from no project at all, any.
         let mut scopes = vec![self.here()];
         scopes.extend(paths.first().cloned().map(Scope::Directory));
-        scopes.extend((!rules.root.join(MANIFEST).exists()).then_some(Scope::All));
+        let in_project = [MANIFEST, ".git"].iter().any(|name| rules.root.join(name).exists());
+        scopes.extend((!in_project).then_some(Scope::All));
         let mut held = Vec::new();
         for scope in scopes {
             if held.is_empty() {

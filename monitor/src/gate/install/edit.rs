@@ -59,13 +59,29 @@ impl Edit {
                 let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
                 save(&resolve(&self.path), text, mode)
             }
-            None => fs::remove_file(&self.path).map(|()| {
-                // This fails, as it should, unless the file was the last in its directory.
-                let _ = self.path.parent().map(fs::remove_dir);
-            }),
+            None => fs::remove_file(&self.path).map(|()| prune(&self.path)),
         };
         done.with_context(|| format!("cannot {} {}", self.action(), self.path.display()))
     }
+}
+
+/// Removes the directories that a removed file leaves empty: up to the client's hidden one, where
+/// that is near, or else only the first.
+fn prune(file: &Path) {
+    let is_hidden = |dir: &Path| dir.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+    let above = || file.ancestors().skip(1);
+    let levels = above().take(3).position(is_hidden).map_or(1, |index| index + 1);
+    let _ = above().take(levels).try_for_each(fs::remove_dir);
+}
+
+/// Makes the directory of `file`, and locks it until the result is dropped: of two commands that
+/// read the file and save it again, neither then loses what the other added.
+pub fn take_turn(file: &Path) -> io::Result<File> {
+    let dir = file.parent().unwrap_or(file);
+    fs::create_dir_all(dir)?;
+    let dir = File::open(dir)?;
+    dir.lock()?;
+    Ok(dir)
 }
 
 /// Replaces the file in one step, since a running client may read it at any moment. It keeps its

@@ -5,8 +5,8 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
-pub use edit::{Edit, save};
+use anyhow::{Context as _, Result, ensure};
+pub use edit::{Edit, save, take_turn};
 
 use super::client::{ADAPTERS, Adapter, Pin};
 use crate::policy::{MANIFEST, shell_word};
@@ -19,6 +19,8 @@ exec agentwatch hook
 ";
 const SKILL: &str = include_str!("skill.md");
 const STARTER_MANIFEST: &str = include_str!("manifest.toml");
+/// Ends a settings file that `init` made, which `uninit` may then remove. JSON has no comments.
+const CREATED_MARK: &str = " \n";
 const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
 
 /// Where the hook is registered.
@@ -64,11 +66,13 @@ impl Site {
         if let Self::Project(root) = self {
             plan.furnish(root, clients, launcher)?;
         }
+        let own_script = self.has_own_script()?;
         // The registration comes last: it is live at once, and needs the rest to be there.
         for adapter in clients {
             let mut edit = Edit::of(self.settings(adapter))?;
             let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
-            let mut after = settings::register(before, adapter, &launcher.command(adapter)?)
+            let command = launcher.command(adapter)?;
+            let mut after = settings::register(before, adapter, &command, own_script)
                 .with_context(|| unreadable(path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
@@ -80,6 +84,9 @@ impl Site {
             }
             plan.note_if_off(path, adapter);
             plan.note_if_off(&path.with_extension("local.json"), adapter);
+            if edit.before.is_none() {
+                after = after.trim_end().to_owned() + CREATED_MARK;
+            }
             edit.after = Some(after);
             plan.add(edit);
         }
@@ -89,7 +96,7 @@ impl Site {
     /// Takes out the registration, and the skill and script if they are as `init` wrote them.
     pub fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
         let mut plan = Plan::default();
-        let mut script_in_use = false;
+        let (own_script, mut script_in_use) = (self.has_own_script()?, false);
         for adapter in ADAPTERS {
             let mut edit = Edit::of(self.settings(adapter))?;
             let Some(before) = &edit.before else { continue };
@@ -101,8 +108,8 @@ impl Site {
             if !before.contains("agentwatch") && !before.contains(SCRIPT_PATH) {
                 continue;
             }
-            let mut after =
-                settings::unregister(before, adapter).with_context(|| unreadable(&edit.path))?;
+            let mut after = settings::unregister(before, adapter, own_script)
+                .with_context(|| unreadable(&edit.path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
                     after = settings::unpin(&after, adapter, object, key)?;
@@ -111,7 +118,14 @@ impl Site {
                 None => {}
             }
             let emptied = after.split_whitespace().collect::<String>() == "{}";
-            edit.after = (!emptied || edit.path.is_symlink()).then_some(after);
+            if after.contains(SCRIPT_PATH) {
+                let path = edit.path.display();
+                plan.notes
+                    .push(format!("{path} still registers {SCRIPT_PATH}, which is your own."));
+                script_in_use = true;
+            }
+            let removable = emptied && before.ends_with(CREATED_MARK) && !edit.path.is_symlink();
+            edit.after = (!removable).then_some(after);
             plan.add(edit);
         }
         if let Self::Project(root) = self {
@@ -123,6 +137,12 @@ impl Site {
             }
         }
         Ok(plan)
+    }
+
+    /// Whether the project's script is missing, or as `init` writes it.
+    fn has_own_script(&self) -> Result<bool> {
+        let Self::Project(root) = self else { return Ok(false) };
+        Ok(Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(|text| text == SCRIPT))
     }
 
     fn settings(&self, adapter: &Adapter) -> PathBuf {
@@ -172,6 +192,15 @@ impl Plan {
     fn furnish(&mut self, root: &Path, clients: &[&Adapter], launcher: &Launcher) -> Result<()> {
         self.create(root.join(MANIFEST), STARTER_MANIFEST)?;
         if matches!(launcher, Launcher::Script) {
+            let runs_gate = |text: String| {
+                let mut code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+                code.any(|line| line.contains("agentwatch"))
+            };
+            ensure!(
+                Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(runs_gate),
+                "{SCRIPT_PATH} is there, and does not run agentwatch: have it run `agentwatch \
+                 hook`, or leave out --script to register the gate beside it"
+            );
             self.create(root.join(SCRIPT_PATH), SCRIPT)?;
         }
         for adapter in clients {

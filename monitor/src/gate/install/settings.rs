@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use crate::gate::client::{Adapter, Event};
 
-/// `text` with `command` registered for each of the client's events, once.
-pub fn register(text: &str, adapter: &Adapter, command: &str) -> Result<String> {
+/// `text` with `command` registered for each of the client's events, once. `own_script` says that
+/// the project's script is not somebody's own work, so that an entry for it counts as the gate's.
+pub fn register(text: &str, adapter: &Adapter, command: &str, own_script: bool) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
     for &(name, event) in adapter.events {
@@ -22,7 +23,7 @@ pub fn register(text: &str, adapter: &Adapter, command: &str) -> Result<String> 
         };
         let is_there = |other: &CstNode| other.to_serde_value().as_ref() == Some(&group);
         if !groups.elements().iter().any(is_there) {
-            remove_entries(&groups);
+            remove_entries(&groups, own_script);
             groups.append(input(group));
         }
     }
@@ -30,12 +31,12 @@ pub fn register(text: &str, adapter: &Adapter, command: &str) -> Result<String> 
 }
 
 /// `text` without the hook, and without the lists that held nothing else.
-pub fn unregister(text: &str, adapter: &Adapter) -> Result<String> {
+pub fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let Some(hooks) = settings.object_value("hooks") else { return Ok(text.to_owned()) };
     let mut removed = false;
     for event in hooks.properties() {
-        if let Some(groups) = event.array_value().filter(remove_entries) {
+        if let Some(groups) = event.array_value().filter(|it| remove_entries(it, own_script)) {
             removed = true;
             if groups.elements().is_empty() {
                 event.remove();
@@ -100,12 +101,14 @@ fn parse(text: &str, adapter: &Adapter) -> Result<(CstRootNode, CstObject)> {
 }
 
 /// Removes the gate's entries from one event's groups. Returns whether there were any.
-fn remove_entries(groups: &CstArray) -> bool {
+fn remove_entries(groups: &CstArray, own_script: bool) -> bool {
     let mut removed = false;
     for group in groups.elements().iter().filter_map(CstNode::as_object) {
         let Some(entries) = group.array_value("hooks") else { continue };
-        let (ours, theirs): (Vec<_>, Vec<_>) = (entries.elements().into_iter())
-            .partition(|entry| entry.to_serde_value().is_some_and(|entry| runs_gate(&entry)));
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            (entries.elements().into_iter()).partition(|entry| {
+                entry.to_serde_value().is_some_and(|entry| is_gate(&entry, own_script))
+            });
         removed |= !ours.is_empty();
         if theirs.is_empty() && !ours.is_empty() {
             group.remove();
@@ -116,16 +119,35 @@ fn remove_entries(groups: &CstArray) -> bool {
     removed
 }
 
-fn runs_gate(entry: &Value) -> bool {
+/// Whether `entry` runs the gate and nothing else. One that does more is the user's.
+fn is_gate(entry: &Value, own_script: bool) -> bool {
     let arguments = entry["args"].as_array().into_iter().flatten();
-    let words: Vec<_> = (std::iter::once(&entry["command"]).chain(arguments))
-        .filter_map(Value::as_str)
-        .flat_map(str::split_whitespace)
-        .map(|word| word.trim_matches(['"', '\'']))
-        .collect();
-    let named = |word: &str| word.rsplit('/').next().is_some_and(|it| it.starts_with("agentwatch"));
-    words.iter().any(|word| word.ends_with(super::SCRIPT_PATH))
-        || words.windows(2).any(|two| named(two[0]) && matches!(two[1], "hook" | "guard-check"))
+    let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
+    let whole = words.collect::<Vec<_>>().join(" ");
+    let command = whole.trim_end_matches(" || exit 2").trim_end_matches(" || true");
+    let command = match command.split_once(" ] || ") {
+        Some((test, rest)) if test.starts_with("[ ! -e ") => rest,
+        _ => command,
+    };
+    let is_word = |text: &str| {
+        let mut quote = None;
+        text.replace(r"\'", "").chars().all(|c| {
+            if matches!(c, '"' | '\'') && quote.is_none_or(|open| open == c) {
+                quote = quote.xor(Some(c));
+            }
+            quote.is_some() || !c.is_whitespace() && !";&|".contains(c)
+        })
+    };
+    match command.strip_suffix(" hook").or(command.strip_suffix(" guard-check")) {
+        Some(program) => {
+            let name = program.rsplit('/').next().unwrap_or(program);
+            is_word(program) && name.trim_start_matches(['"', '\'']).starts_with("agentwatch")
+        }
+        None => {
+            let is_script = command.trim_end_matches(['"', '\'']).ends_with(super::SCRIPT_PATH);
+            own_script && is_script && is_word(command)
+        }
+    }
 }
 
 fn input(value: Value) -> CstInputValue {

@@ -16,6 +16,7 @@ mod tests;
 mod tools;
 mod tree;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use monitor_common::Effect;
@@ -60,6 +61,8 @@ pub struct Change {
 pub struct Analysis {
     /// In the order in which they would happen, each once.
     pub changes: Vec<Change>,
+    /// `DIR/*` for each name that is known only as far as its directory.
+    pub partly_known: Vec<Change>,
     /// Some part could not be seen into.
     pub opaque: bool,
     /// The arguments of each `agentwatch` command that it runs, through any wrappers.
@@ -69,6 +72,14 @@ pub struct Analysis {
 /// The command is past a stated limit of size or nesting. The text names the limit and the fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TooComplex(pub String);
+
+impl fmt::Display for TooComplex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for TooComplex {}
 
 impl TooComplex {
     fn nesting() -> Self {
@@ -96,8 +107,8 @@ pub fn analyse(
 }
 
 /// The paths that a Codex `apply_patch` text changes.
-pub fn patch_changes(patch: &str, cwd: &Path) -> Vec<Change> {
+pub fn patch_changes(patch: &str, cwd: &Path) -> Result<Vec<Change>, TooComplex> {
     let mut shell = Shell::new(cwd, &|_| None);
     shell.apply_codex_patch(patch);
-    shell.finish().unwrap_or_default().changes
+    Ok(shell.finish()?.changes)
 }

@@ -168,7 +168,9 @@ impl Feed {
                 if call.command.is_some() && !call.refused.is_empty() {
                     rest = format!("{rest}  (would change {})", words::paths(&call.refused, &root));
                 }
-                (Style::ALARM, "REFUSED".into(), rest)
+                let id =
+                    self.out.paint(Style::DIM, words::call_id(&call.call, call.agent.as_deref()));
+                (Style::ALARM, "REFUSED".into(), format!("{rest}  {id}"))
             }
             Body::Grant(change) => (Style::YELLOW, "●".into(), words::grant(change, &root)),
             Body::Loss(loss) => (Style::ALARM, "LOST".into(), words::loss(loss)),

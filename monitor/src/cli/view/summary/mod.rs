@@ -17,7 +17,8 @@ use rustc_hash::FxHashMap;
 
 use super::{lookup, noise, source, words};
 use crate::record::{
-    Body, Call, CallId, Decision, Name, Outcome, Record, Session, SessionId, Verdict, Write,
+    Body, Call, CallId, Decision, Name, Outcome, Record, Response, ResponseKind, Session,
+    SessionId, Verdict, Write,
 };
 use crate::store::{Kind, Query};
 
@@ -85,6 +86,10 @@ impl Summary {
                 Body::Call(call) => reading.call(record.time, call),
                 Body::Alert(_) => alerts.push(record),
                 Body::Session(_) => {}
+                Body::Response(ref response) => {
+                    reading.response(response);
+                    events.push(record);
+                }
                 _ => events.push(record),
             }
             Ok(())
@@ -217,6 +222,16 @@ impl Reading {
                 .extend(write.to.iter().chain([&write.path]).map(|path| (path.clone(), author)));
         } else {
             self.net.apply(write, author);
+        }
+    }
+
+    /// A change that was put back counts as refused.
+    fn response(&mut self, response: &Response) {
+        if response.action == ResponseKind::Restored
+            && let Some(path) = &response.path
+            && let Some(author) = self.net.undo(path)
+        {
+            self.refused.insert((path.clone(), author));
         }
     }
 

@@ -96,6 +96,24 @@ impl Net {
         }
     }
 
+    /// Takes in that the last change to `path`, and to what is beneath it, was put back. Returns the
+    /// author of that change.
+    pub fn undo(&mut self, path: &Name) -> Option<Author> {
+        let author = *self.paths.get(path)?.authors.last()?;
+        let beneath = self.paths.range(path..).map(|(name, _)| name);
+        let beneath = beneath.take_while(|name| name.as_bytes().starts_with(path.as_bytes()));
+        for name in beneath.filter(|name| name.starts_with(path)).cloned().collect::<Vec<_>>() {
+            let state = self.paths.get_mut(&name)?;
+            state.authors.retain(|other| *other != author);
+            if state.authors.is_empty() {
+                self.paths.remove(&name);
+            } else {
+                state.now.get_or_insert_default();
+            }
+        }
+        Some(author)
+    }
+
     /// Takes in that `path` is not there now.
     pub fn note_absent(&mut self, path: &Name) {
         self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);

@@ -98,7 +98,7 @@ impl Shell<'_> {
             || prints_patch
             || arguments.first().is_some_and(|it| is_among(it, "-h --help"))
         {
-            self.harmless_git(verb, arguments);
+            self.harmless_git(&global, verb, arguments);
             return None;
         }
         let predict = match verb {
@@ -173,7 +173,7 @@ impl Shell<'_> {
         Some(repository)
     }
 
-    fn harmless_git(&mut self, verb: &str, arguments: &[String]) {
+    fn harmless_git(&mut self, global: &Options, verb: &str, arguments: &[String]) {
         self.history.tidied |= is_among(verb, "add stage commit");
         self.history.commits +=
             usize::from(verb == "commit" && !arguments.iter().any(|it| it == "--amend"));
@@ -190,11 +190,40 @@ impl Shell<'_> {
             self.history.diff = Some((verb.to_owned(), arguments.to_vec()));
             return self.print(DIFF);
         }
-        let top = match arguments {
-            [option] if verb == "rev-parse" && option == "--show-toplevel" => self.top_level(),
+        let printed = match (verb, arguments) {
+            ("rev-parse", [option]) if option == "--show-toplevel" => {
+                self.top_level().map(|top| top + "\n")
+            }
+            ("ls-files", _) if self.is_heard() => self.listed_files(global, arguments),
             _ => None,
         };
-        self.print(&top.map_or(UNKNOWN.into(), |top| top + "\n"));
+        self.print(printed.as_deref().unwrap_or(UNKNOWN));
+    }
+
+    /// What a plain `git ls-files` prints, if a later command may change those files.
+    fn listed_files(&mut self, global: &Options, arguments: &[String]) -> Option<String> {
+        let is_path = |it: &&String| !it.starts_with('-');
+        let is_plain = |it: &String| is_known(it) && (is_path(&it) || is_among(it, "-z --"));
+        (self.is_sure() && arguments.iter().all(is_plain)).then_some(())?;
+        let paths: Vec<_> = arguments.iter().filter(is_path).cloned().collect();
+        let (repository, cwd) = (self.repository(global)?, self.locate(".", true)?);
+        let line = |file: &PathBuf| {
+            Some(format!("{}\n", repository.top.join(file).strip_prefix(&cwd).ok()?.to_str()?))
+        };
+        repository.files(&[], &paths)?.iter().map(line).collect()
+    }
+
+    /// Follows `verb` if it is an alias for another subcommand.
+    fn alias(&mut self, global: &Options, verb: &str, arguments: &[String]) -> Status {
+        let repository = self.repository(global);
+        let text = repository.as_ref().and_then(|it| it.setting(&format!("alias.{verb}")));
+        let is_plain = |text: &&str| !text.contains(['!', '"', '\'', '\\']);
+        let Some(text) = text.filter(is_plain).filter(|_| !global.has("git-dir work-tree")) else {
+            return self.opaque();
+        };
+        let words = text.split_whitespace().map(str::to_owned).chain(arguments.iter().cloned());
+        let words: Vec<_> = words.collect();
+        self.nested(|shell| shell.git(&words))
     }
 
     fn top_level(&self) -> Option<String> {
@@ -217,7 +246,12 @@ impl Shell<'_> {
                 }
                 None => return self.opaque(),
             },
-            "config" => self.print(UNKNOWN),
+            "config" => {
+                if let Some(file) = config_change(arguments).and_then(|(file, _)| file) {
+                    self.write(&file);
+                }
+                self.print(UNKNOWN);
+            }
             "init" | "clone" | "worktree" => {
                 let options =
                     Options::parse(arguments, "b B o c branch origin depth template reason");
@@ -235,7 +269,7 @@ impl Shell<'_> {
                 }
                 return self.opaque();
             }
-            _ => return self.opaque(),
+            _ => return self.alias(global, verb, arguments),
         }
         None
     }
@@ -271,13 +305,19 @@ impl Shell<'_> {
 
 /// Whether these arguments of `git config` move the repository's hooks.
 fn sets_hooks_path(arguments: &[String]) -> bool {
+    config_change(arguments).is_some_and(|(_, key)| key.eq_ignore_ascii_case("core.hooksPath"))
+}
+
+/// The file that these arguments of `git config` name, and the key that they change in it.
+fn config_change(arguments: &[String]) -> Option<(Option<String>, String)> {
     let options = Options::parse(arguments, "f t file type blob default comment");
-    let is_key = |word: &String| word.eq_ignore_ascii_case("core.hooksPath");
-    match &options.operands[..] {
-        _ if options.has("get get-all get-regexp l list") => false,
-        [action, key, ..] if is_among(action, "set unset") => is_key(key),
-        [key] => is_key(key) && options.has("unset unset-all"),
-        [key, ..] => is_key(key),
-        [] => false,
-    }
+    let key = match &options.operands[..] {
+        _ if options.has("get get-all get-regexp get-urlmatch l list") => return None,
+        [action, ..] if is_among(action, "get list") => return None,
+        [action, key, ..] if is_among(action, "set unset") => key,
+        [key] if options.has("unset unset-all") => key,
+        [key, _, ..] => key,
+        _ => return None,
+    };
+    Some((options.value("f file").map(str::to_owned), key.clone()))
 }

@@ -1,6 +1,6 @@
 //! The builtins that change the shell's own state.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::scope::{Jump, is_name};
@@ -8,6 +8,7 @@ use super::{Input, Shell, Status};
 use crate::gate::shell::options::Options;
 use crate::gate::shell::tree::Kind;
 use crate::gate::shell::{UNKNOWN, is_known};
+use crate::policy::tidy;
 
 impl Shell<'_> {
     /// Follows `name` if it is such a builtin.
@@ -206,16 +207,4 @@ impl Shell<'_> {
             *setting = options.has("s");
         }
     }
-}
-
-/// `path` with each `..` taking off the name before it.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(tidy.pop()),
-            part => tidy.push(part),
-        }
-    }
-    tidy
 }

@@ -34,9 +34,21 @@ impl Shell<'_> {
         self.spend(1);
         let path = self.locate(name, follow);
         if path.is_none() && !name.is_empty() {
+            self.note_directory(name);
             self.opaque();
         }
         path
+    }
+
+    /// Notes where a name lies that is known only as far as a directory.
+    fn note_directory(&mut self, name: &str) -> Option<()> {
+        let (known, _) = name.split_once(UNKNOWN).filter(|(_, rest)| !rest.contains(".."))?;
+        let path = self.locate(&known[..=known.rfind('/')?], true)?.join("*");
+        let (effect, by) = (Effect::Content, self.by.clone());
+        if self.seen.insert((path.clone(), effect, true)) {
+            self.found.partly_known.push(Change { path, effect, recursive: false, by, git: false });
+        }
+        Some(())
     }
 
     /// What `name` leads to, if that is known.

@@ -8,6 +8,7 @@ use brush_parser::ast::{
     ProcessSubstitutionKind,
 };
 
+use super::condition::is_match;
 use super::{Input, Shell, Status};
 use crate::gate::shell::tree::Node;
 use crate::gate::shell::{MAX_COMMAND, UNKNOWN, is_among, tools};
@@ -69,6 +70,9 @@ impl Shell<'_> {
                         self.make_local(variable);
                     }
                     self.assign(assignment, name == "export");
+                }
+                Item::Word(word) if name == "[[" && words.last().is_some_and(|it| is_match(it)) => {
+                    words.push(self.pattern(&word.value));
                 }
                 Item::Word(word) | Item::AssignmentWord(_, word) if idle || name == "[[" => {
                     words.push(self.text(&word.value));

@@ -5,6 +5,11 @@ use super::{Shell, Status};
 use crate::gate::shell::tree::Kind;
 use crate::gate::shell::{is_known, pattern};
 
+/// Whether `[[` takes the word after `operator` as a pattern.
+pub(super) fn is_match(operator: &str) -> bool {
+    matches!(operator, "=" | "==" | "!=")
+}
+
 impl Shell<'_> {
     pub(super) fn test(&self, name: &str, arguments: &[String]) -> Status {
         let mut words: Vec<_> = arguments.iter().map(String::as_str).collect();
@@ -12,12 +17,12 @@ impl Shell<'_> {
             words.pop();
         }
         match &words[..] {
-            ["!", rest @ ..] if !rest.is_empty() => self.holds(rest).map(|holds| !holds),
-            words => self.holds(words),
+            ["!", rest @ ..] if !rest.is_empty() => self.holds(name, rest).map(|holds| !holds),
+            words => self.holds(name, words),
         }
     }
 
-    fn holds(&self, words: &[&str]) -> Status {
+    fn holds(&self, program: &str, words: &[&str]) -> Status {
         let is_empty = |text: &str| is_blank(&[text.to_owned()], true);
         match *words {
             [] => Some(false),
@@ -34,10 +39,14 @@ impl Shell<'_> {
                     _ => None,
                 }
             }
-            // In `[[`, the right side is a pattern unless it was quoted.
-            [left, test @ ("=" | "==" | "!="), right] if is_known(left) && is_known(right) => {
-                let equal = left == right;
-                (equal == pattern::matches(right, left)).then_some(equal == (test != "!="))
+            [left, test, right] if is_match(test) && is_known(left) && is_known(right) => {
+                let equal = match program {
+                    // An extended pattern, which is not worked out.
+                    "[[" if right.contains('(') => return None,
+                    "[[" => pattern::matches(right, left),
+                    _ => left == right,
+                };
+                Some(equal == (test != "!="))
             }
             [left, test, right] => {
                 let order = left.parse::<i64>().ok()?.cmp(&right.parse().ok()?);

@@ -127,7 +127,8 @@ fn fuzzed_patches_never_hide_a_header() {
     let mut rng = fastrand::Rng::with_seed(2);
     for _ in 0..3000 {
         let patch = mutant(&mut rng, &samples);
-        let changes = patch_changes(&format!("{patch}\n*** Add File: last"), &project.root);
+        let changes =
+            patch_changes(&format!("{patch}\n*** Add File: last"), &project.root).unwrap();
         let removes_root = changes.iter().any(|change| project.root.starts_with(&change.path));
         assert!(
             removes_root || changes.iter().any(|it| it.path == project.root.join("last")),

@@ -104,7 +104,8 @@ impl Project {
     /// Whether `command` is predicted to change what is protected, and whether it then does.
     fn compare(&self, command: &str) -> (bool, bool) {
         let protected = self.root.join(PROTECTED);
-        let predicted = self.analyse(command).changes.iter().any(|change| {
+        let analysis = self.analyse(command);
+        let predicted = analysis.changes.iter().chain(&analysis.partly_known).any(|change| {
             let reaches_down = change.recursive || change.effect == Effect::Entry;
             change.path.starts_with(&protected)
                 || (reaches_down && protected.starts_with(&change.path))

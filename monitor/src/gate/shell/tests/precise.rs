@@ -85,7 +85,7 @@ fn a_codex_patch_names_every_file_that_it_touches() {
     let patch = "*** Begin Patch\r\n  *** Add File: shortcut/new file\r\n+*** Delete File: no\r\n\
         *** Update File: src/a.txt\n*** Move to: ../b\n@@\n *** Delete File: context\n\
         *** Delete File: shortcut\n*** End Patch";
-    let changes = patch_changes(patch, &project.root);
+    let changes = patch_changes(patch, &project.root).unwrap();
     let seen: Vec<_> = (changes.iter())
         .map(|it| (it.path.strip_prefix(&project.home).unwrap().to_str().unwrap(), it.effect))
         .collect();

@@ -30,10 +30,12 @@ impl Shell<'_> {
                 self.write(name);
             }
         }
-        if options.has("i in-place") {
+        // A long option may be cut short.
+        let in_place = "i in in- in-p in-pl in-pla in-plac in-place";
+        if options.has(in_place) {
             self.blame("sed -i");
             let follow = options.has("follow-symlinks");
-            self.edit_in_place(options.after(scripts), options.value("i in-place"), follow);
+            self.edit_in_place(options.after(scripts), options.value(in_place), follow);
         }
         if options.has("f file") {
             self.opaque();
@@ -50,6 +52,9 @@ impl Shell<'_> {
             self.edit_in_place(&names.cloned().collect::<Vec<_>>(), None, false);
         }
         let program = options.operands.first().filter(|_| programs == 1);
+        for name in program.into_iter().flat_map(|text| awk_outputs(text)) {
+            self.write(name);
+        }
         if program.is_none_or(|text| text.contains(['>', '|', '\0']) || text.contains("system")) {
             self.opaque();
         }
@@ -106,6 +111,15 @@ impl Shell<'_> {
             None
         });
     }
+}
+
+/// The files that an awk program names in `print … > "FILE"`.
+fn awk_outputs(program: &str) -> impl Iterator<Item = &str> {
+    program.split([';', '{', '}', '\n']).filter_map(|statement| {
+        let (printed, target) = statement.trim().strip_prefix("print")?.rsplit_once('>')?;
+        let name = target.trim_start().strip_prefix('"')?.strip_suffix('"')?;
+        (printed.matches('"').count() % 2 == 0 && !name.contains('"')).then_some(name)
+    })
 }
 
 /// The file that a one-command sed script writes, as in `w FILE`, `/a/w FILE` and `s/a/b/w FILE`.

@@ -12,6 +12,8 @@ impl Shell<'_> {
             && option == "-v"
         {
             self.set(variable, printf(rest).as_deref().unwrap_or(UNKNOWN));
+        } else if name == "grep" && arguments.first().is_some_and(|it| it == "-q" || it == "-qF") {
+            return self.quiet_grep(arguments);
         } else if self.is_heard() {
             let text = self.printed(name, arguments);
             self.spend(text.as_ref().map_or(0, |text| text.len() / 64));
@@ -73,6 +75,16 @@ impl Shell<'_> {
         Some(names)
     }
 
+    /// Whether `grep -q TEXT FILE` finds anything. Its words may not have been split.
+    fn quiet_grep(&mut self, arguments: &[String]) -> Status {
+        let [option, text, name] = arguments else { return None };
+        let is_plain = !text.contains(char::is_whitespace) && !text.starts_with('-');
+        (is_plain && self.is_sure() && self.kind(name)? == Kind::File).then_some(())?;
+        let contents = self.tree.read(&self.locate(name, true)?).filter(|it| is_known(it))?;
+        self.spend(contents.len() / 1024);
+        (is_literal(text) || option == "-qF" && is_known(text)).then(|| contents.contains(text))
+    }
+
     /// The lines of its input, or with `-l` the files, that hold a plain text.
     fn grep(&mut self, arguments: &[String]) -> Option<Vec<String>> {
         let is_plain = |it: &String| {
@@ -84,8 +96,7 @@ impl Shell<'_> {
         arguments.iter().all(is_plain).then_some(())?;
         let options = Options::parse(arguments, "");
         let (text, names) = options.operands.split_first()?;
-        let is_regex = text.contains(|c| "\\.*[]^$+?(){}|\n".contains(c)) && !options.has("F");
-        (is_known(text) && !is_regex).then_some(())?;
+        (is_literal(text) || options.has("F") && is_known(text)).then_some(())?;
         if names.is_empty() && !options.has("r R l") {
             let input = self.take_input();
             let kept = |line: &&str| !is_known(line) || line.contains(text) != options.has("v");
@@ -112,6 +123,11 @@ impl Shell<'_> {
         }
         Some(found)
     }
+}
+
+/// Whether grep takes `text` as it stands.
+fn is_literal(text: &str) -> bool {
+    is_known(text) && !text.contains(|c| "\\.*[]^$+?(){}|\n".contains(c))
 }
 
 fn echo(arguments: &[String]) -> String {

@@ -7,7 +7,7 @@ use crate::gate::shell::{UNKNOWN, is_among, is_known};
 /// Every field of names is a blank-separated list.
 struct Wrapper {
     names: &'static str,
-    /// The options that take a value, beside `directory` and `script`.
+    /// The options that take a value, beside `directory`, `script` and `output`.
     valued: &'static str,
     /// How many operands come before the command.
     skip: usize,
@@ -15,14 +15,24 @@ struct Wrapper {
     directory: &'static str,
     /// The options whose value is a shell command.
     script: &'static str,
+    /// The options that name a file which it writes itself.
+    output: &'static str,
     /// The options with which it runs nothing.
     idle: &'static str,
     /// The subcommands that run a command, if it has others.
     verbs: &'static str,
 }
 
-const PLAIN: Wrapper =
-    Wrapper { names: "", valued: "", skip: 0, directory: "", script: "", idle: "", verbs: "" };
+const PLAIN: Wrapper = Wrapper {
+    names: "",
+    valued: "",
+    skip: 0,
+    directory: "",
+    script: "",
+    output: "",
+    idle: "",
+    verbs: "",
+};
 
 #[rustfmt::skip]
 const WRAPPERS: &[Wrapper] = &[
@@ -36,10 +46,10 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { names: "ionice", valued: "c n class classdata", idle: "p P u", ..PLAIN },
     Wrapper { names: "chrt taskset", skip: 1, idle: "p pid", ..PLAIN },
     Wrapper { names: "stdbuf", valued: "i o e input output error", ..PLAIN },
-    Wrapper { names: "time", valued: "f o format output", ..PLAIN },
+    Wrapper { names: "time", valued: "f format", output: "o output", ..PLAIN },
     Wrapper { names: "flock", valued: "w E timeout conflict-exit-code", skip: 1, script: "c command", ..PLAIN },
     Wrapper { names: "script", script: "c command", skip: 1, ..PLAIN },
-    Wrapper { names: "strace ltrace", valued: "a e o p s u E P", ..PLAIN },
+    Wrapper { names: "strace ltrace", valued: "a e p s u E P", output: "o", ..PLAIN },
     Wrapper { names: "setpriv", valued: "reuid regid groups", ..PLAIN },
     Wrapper { names: "unshare", valued: "S G", directory: "w wd", ..PLAIN },
     Wrapper { names: "npx bunx uvx", valued: "p package from", script: "c call", ..PLAIN },
@@ -76,10 +86,14 @@ impl Shell<'_> {
                 _ => return self.opaque(),
             }
         }
-        let valued = [wrapper.valued, wrapper.directory, wrapper.script].join(" ");
+        let valued = [wrapper.valued, wrapper.directory, wrapper.script, wrapper.output].join(" ");
         let options = Options::leading(arguments, &valued);
         if options.has(wrapper.idle) {
             return self.printer(name, &[]);
+        }
+        let log = options.operands.first().map(String::as_str).filter(|_| name == "script");
+        for output in options.values(wrapper.output).chain(log) {
+            self.write(output);
         }
         options.values(wrapper.directory).for_each(|directory| self.enter(directory));
         let mut command = options.after(if name == "su" { 1 } else { wrapper.skip });
