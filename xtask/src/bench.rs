@@ -21,7 +21,7 @@ pub fn main(names: &[String]) -> Result<()> {
     let agentwatch = cargo::build(Profile::Release)?;
     step("Building the benchmarks");
     let mut build = cargo::command("bench");
-    build.args(["--package=xtask", "--bench=speed", "--no-run"]);
+    build.args(["--package=xtask", "--bench=speed", "--no-run", cargo::MESSAGES]);
     let built = cargo::executables(&mut build)?.into_iter().find(|it| it.name == "speed");
     let speed = built.context("cargo built no benchmark")?.path;
 
@@ -37,7 +37,7 @@ pub fn main(names: &[String]) -> Result<()> {
         guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
         guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
         let boot = Boot { kernel: Kernel::V6_12, init: Init::Shell, bpf_lsm: true };
-        guest.run(boot, &format!("speed {IN_GUEST}"))?;
+        guest.run(&[boot], &format!("speed {IN_GUEST}"))?.remove(0)?;
     }
     Ok(())
 }

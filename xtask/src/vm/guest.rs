@@ -1,6 +1,7 @@
 //! Booting a guest, and judging what it prints.
 
 use std::io::{BufRead as _, BufReader, Write as _};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -15,7 +16,7 @@ use crate::cargo;
 use crate::process::{Checked as _, search_path, step};
 
 /// How long one boot may last.
-const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
+const TIME_LIMIT: Duration = Duration::from_secs(40 * 60);
 
 /// Mounts the second disk and hands over to the `init` on it, so that the image holds no logic.
 const FIRST_COMMANDS: &str = "export PATH=/usr/sbin:/usr/bin; mount -t devtmpfs dev /dev; \
@@ -94,13 +95,22 @@ impl Guest {
         Ok(())
     }
 
-    /// Boots, runs a bash script as root with its output shown, and returns how many tests passed.
-    pub fn run(&self, boot: Boot, script: &str) -> Result<u32> {
-        step(&format!("Booting {boot}"));
+    /// Runs a bash script as root in each of `boots` at once, with its output shown. Returns how
+    /// many tests passed in each.
+    pub fn run(&self, boots: &[Boot], script: &str) -> Result<Vec<Result<u32>>> {
         fs::write(self.payload().join("script"), script)?;
         self.make_disk()?;
+        Ok(thread::scope(|scope| {
+            let running: Vec<_> =
+                boots.iter().map(|&it| scope.spawn(move || self.boot(it))).collect();
+            running.into_iter().map(|it| it.join().unwrap_or_else(|p| resume_unwind(p))).collect()
+        }))
+    }
+
+    fn boot(&self, boot: Boot) -> Result<u32> {
+        step(&format!("Booting {boot}"));
         let mut qemu = self.qemu(boot).spawn().context("cannot start qemu")?;
-        let console = watch(qemu.stdout.take().context("qemu has no output")?);
+        let console = watch(boot.kernel, qemu.stdout.take().context("qemu has no output")?);
         qemu.kill()?;
         qemu.wait()?;
         console.and_then(Console::verdict).context(boot)
@@ -129,7 +139,9 @@ impl Guest {
         let root = self.image.join("root.img").display().to_string().replace(',', ",,");
         let mut qemu = Command::new("qemu-system-x86_64");
         // Always emulated: on nested virtual machines /dev/kvm can exist and yet hang.
-        qemu.args(["-accel", "tcg", "-smp", "2", "-m", "2G", "-nic", "none", "-no-reboot"]);
+        // One CPU: with two, qemu can run stale code after the kernel has patched itself to attach a
+        // program, and the guest crashes.
+        qemu.args(["-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none", "-no-reboot"]);
         qemu.args(["-nodefaults", "-display", "none", "-serial", "stdio", "-snapshot"]);
         qemu.args(["-drive", &format!("file={root},format=raw,if=none,id=root")]);
         qemu.args(["-device", "nvme,drive=root,serial=root"]);
@@ -141,7 +153,7 @@ impl Guest {
 }
 
 /// Shows the console until the guest has finished.
-fn watch(output: impl io::Read + Send + 'static) -> Result<Console> {
+fn watch(kernel: Kernel, output: impl io::Read + Send + 'static) -> Result<Console> {
     let (sender, lines) = mpsc::channel();
     thread::spawn(move || {
         BufReader::new(output).split(b'\n').map_while(Result::ok).try_for_each(|l| sender.send(l))
@@ -156,7 +168,7 @@ fn watch(output: impl io::Read + Send + 'static) -> Result<Console> {
         };
         let line = String::from_utf8_lossy(&line);
         console.read(line.trim_end());
-        writeln!(io::stdout(), "{}", line.trim_end())?;
+        writeln!(io::stdout(), "[{kernel}] {}", line.trim_end())?;
     }
     Ok(console)
 }
@@ -191,7 +203,7 @@ mod tests {
     use super::*;
 
     fn judge(output: &'static str) -> Result<u32> {
-        watch(output.as_bytes())?.verdict()
+        watch(Kernel::V6_1, output.as_bytes())?.verdict()
     }
 
     #[test]

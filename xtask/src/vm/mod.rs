@@ -58,7 +58,7 @@ pub fn main(args: &Args) -> Result<()> {
     if let Some(script) = &args.exec {
         let init = if args.systemd { Init::Systemd } else { Init::Shell };
         let guest = guest_with_agentwatch(init, profile)?;
-        return args.boots(init).try_for_each(|boot| guest.run(boot, script).map(drop));
+        return guest.run(&args.boots(init), script)?.into_iter().try_for_each(|it| it.map(drop));
     }
     let programs = build_tests(args)?;
     let mut failures = Vec::new();
@@ -75,8 +75,8 @@ pub fn main(args: &Args) -> Result<()> {
             // Tests know their helpers by the paths at which cargo built them.
             guest.add(&program.path, &program.path)?;
         }
-        for boot in args.boots(init) {
-            match guest.run(boot, &script(&tests, &args.filter)) {
+        for outcome in guest.run(&args.boots(init), &script(&tests, &args.filter))? {
+            match outcome {
                 Ok(count) => passed += count,
                 Err(error) => failures.push(format!("{error:#}")),
             }
@@ -90,13 +90,13 @@ pub fn main(args: &Args) -> Result<()> {
 
 impl Args {
     /// The service's tests hold with BPF LSM and without, so its two boots differ in that as well.
-    fn boots(&self, init: Init) -> impl Iterator<Item = Boot> {
+    fn boots(&self, init: Init) -> Vec<Boot> {
         let boot = move |kernel| {
             let without = self.no_lsm || (init == Init::Systemd && kernel == Kernel::V6_12);
             Boot { kernel, init, bpf_lsm: !without }
         };
         let chosen = |kernel: &Kernel| self.kernel.is_none_or(|only| only == *kernel);
-        [Kernel::V6_1, Kernel::V6_12].into_iter().filter(chosen).map(boot)
+        [Kernel::V6_1, Kernel::V6_12].into_iter().filter(chosen).map(boot).collect()
     }
 }
 
