@@ -225,7 +225,8 @@ impl<const N: usize, const ROOM: usize> Buffer<N, ROOM> {
                 Source::User(from) => helper::bpf_probe_read_user_str(to, size, from as _),
             }
         };
-        (copied > 0).then(|| copied as usize - 1)
+        // Older kernels, 6.12 among them, give 0 and not 1 for a process's empty string.
+        (copied >= 0).then(|| copied.max(1) as usize - 1)
     }
 }
 
