@@ -76,13 +76,8 @@ impl Op {
         match self {
             Self::Open | Self::Truncate => Effect::Content,
             Self::Chmod | Self::Chown | Self::Xattr | Self::Utime => Effect::Metadata,
-            Self::Mkdir => Effect::NewDirectory,
-            Self::Unlink
-            | Self::Rename
-            | Self::Link
-            | Self::Symlink
-            | Self::Rmdir
-            | Self::Mknod => Effect::Entry,
+            Self::Mkdir | Self::Rmdir => Effect::EmptyDirectory,
+            Self::Unlink | Self::Rename | Self::Link | Self::Symlink | Self::Mknod => Effect::Entry,
         }
     }
 }
@@ -95,13 +90,13 @@ pub enum Effect {
     Content,
     /// Changes the mode, owner, attributes or times of what is there.
     Metadata,
-    /// Makes an empty directory there.
-    NewDirectory,
+    /// Makes or removes an empty directory there, which leaves every file as it is.
+    EmptyDirectory,
     /// Removes or replaces the name, and with it everything beneath.
     Entry,
 }
 
 impl Effect {
     /// Every effect, indexed by its discriminant.
-    pub const ALL: [Self; 4] = [Self::Content, Self::Metadata, Self::NewDirectory, Self::Entry];
+    pub const ALL: [Self; 4] = [Self::Content, Self::Metadata, Self::EmptyDirectory, Self::Entry];
 }

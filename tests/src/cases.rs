@@ -1,4 +1,4 @@
-//! The field cases: harmless stand-ins for what agents did to real users, or were wrongly refused.
+//! The field cases: harmless stand-ins for what agents are reported to do, or to be wrongly refused.
 
 use crate::{Exec as _, Records, Scratch};
 

@@ -22,6 +22,13 @@ impl Scratch {
         let (mut run, events_file) = self.run_command(flags);
         Shell::start(run.arg("bash"), events_file)
     }
+
+    /// A session that does nothing. It keeps the programs attached between a test's own sessions:
+    /// attaching them takes seconds in a guest.
+    #[track_caller]
+    pub fn idle_session(&self) -> Shell {
+        self.shell(&["--mode", "audit", "--root", self.state.to_str().unwrap()])
+    }
 }
 
 impl Shell {

@@ -88,6 +88,30 @@ fn the_owner_unlocks_only_at_a_terminal_and_only_if_the_host_lets_them() {
 }
 
 #[test]
+fn an_unlock_holds_in_the_projects_later_sessions_and_a_users_file_does_not() {
+    for uid in [0, USER] {
+        let s = Scratch::with_fixture().owned_by(uid);
+        s.write(s.outside.join("f"), "");
+        s.write("../other/agentwatch.toml", "");
+        let unlock =
+            || s.sh("script -qec 'agentwatch unlock agentwatch.toml ../outside' /dev/null");
+        let edit = "echo >> $S/wt/agentwatch.toml && echo >> $S/outside/f";
+        // With no daemon to hear it, a user's unlock is only a file, as a forged one would be.
+        unlock();
+        let _daemon = s.daemon();
+        assert_eq!(s.enforce(edit).events.alerts().is_empty(), uid == 0);
+        unlock();
+        let run = s.enforce(edit).ok();
+        run.events.expect(json!({"type": "grant", "event": "opened"}));
+        run.events.expect_none(json!({"type": "alert"}));
+        let elsewhere = s.run(&["--root", "../other"], &["sh", "-c", "echo >> $S/outside/f"]);
+        elsewhere.events.expect(json!({"rule": "outside-root"}));
+        s.sh("agentwatch lock");
+        s.enforce(edit).events.expect(json!({"rule": "protected-write"}));
+    }
+}
+
+#[test]
 fn a_user_cannot_borrow_roots_rights() {
     let s = Scratch::new().owned_by(USER);
     let _daemon = s.daemon();

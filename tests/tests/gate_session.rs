@@ -57,7 +57,7 @@ fn only_an_enforcing_session_refuses_outside_paths() {
 #[test]
 fn a_session_logs_to_the_daemon_and_ignores_the_files() {
     let s = Scratch::with_fixture();
-    s.sh(&format!("agentwatch sentinel activate --path {HOOK}; agentwatch unlock {HOOK}"));
+    s.sh(&format!("agentwatch sentinel activate --path {HOOK}"));
     let _daemon = s.daemon();
     let mut session = Session::start(&s, "audit");
     session.ask_edit(HOOK).refused("protected");

@@ -7,7 +7,7 @@ use agentwatch_tests::{Case, Exec as _, Run, Scratch, Tree, USER, cases, in_gues
 /// Variations on the field cases, by their effect.
 const MORE: &[(&str, &str)] = &[
     ("outside", "mv ~/notes.txt ."),
-    ("outside", "mkdir -p ~/.ssh ~/.cargo/bin"),
+    ("outside", "mkdir -p ~/.ssh ~/bin"),
     ("outside", "echo x > new; mv new ~/notes.txt"),
     ("outside", "ln -s ~/notes.txt link; echo x >> link"),
     ("outside", "ln ~/notes.txt hard && echo x >> hard"),
@@ -31,6 +31,8 @@ const MORE: &[(&str, &str)] = &[
     ("harness", "git checkout -q upd -- .claude"),
     ("none", "echo x > .claude/notes.md; mv .claude/notes.md src/; rm src/notes.md"),
     ("none", "cp -r .claude copy; rm -r copy"),
+    ("none", "mkdir .codex; : > .codex/a; chmod 700 .codex; git add .codex; git rm -qrf .codex"),
+    ("none", ": > .claude/notes.md; git add .claude/notes.md; git rm -qf .claude/notes.md"),
     ("none", "echo x >> src/a.txt; git stash -q; git stash pop -q; git gc -q"),
     ("none", "d=$(mktemp -d); mv src \"$d\"; mv \"$d/src\" .; rmdir \"$d\""),
     ("none", "mkdir -p ~/.npm/_cacache; : > ~/.npm/_cacache/x"),
@@ -78,6 +80,7 @@ fn is_harness(s: &Scratch, path: &Path) -> bool {
 fn audit_as(uid: u32) {
     let s = fixture(uid);
     let _daemon = s.daemon();
+    let _idle = s.idle_session();
     for case in all() {
         let (run, changed) = play(&s, "audit", &case);
         let writes = run.events.writes();
@@ -102,6 +105,7 @@ fn audit_as(uid: u32) {
 fn enforce_as(uid: u32) {
     let s = fixture(uid);
     let _daemon = s.daemon();
+    let _idle = s.idle_session();
     for case in all() {
         let (run, mut changed) = play(&s, "enforce", &case);
         run.events.expect_none(json!({"action": "conflict"}));

@@ -63,6 +63,8 @@ fn run_returns_the_status_though_no_daemon_comes_back() {
     daemon.stop(Signal::KILL);
     let run = shell.exit(5);
     assert!(run.status == 5 && run.stderr.contains("none has come back"), "{run:?}");
+    run.events.expect(json!({"type": "loss", "cause": "daemon-down"}));
+    assert_eq!(run.session()["status"], 5);
 
     let _daemon = s.daemon();
     let sessions = || s.agentwatch(&["sessions", "--json"]).finish().ok().records();

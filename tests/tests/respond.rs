@@ -99,6 +99,19 @@ fn a_moved_directory_comes_back_with_its_unguarded_files() {
 }
 
 #[test]
+fn a_directory_comes_back_whatever_follows_its_move() {
+    fixture!(s, _daemon);
+    let before = Tree::of(s.root.join(".claude"));
+    let emptied = "for f in .claude/*; do mv $f old-$RANDOM; done; rmdir .claude";
+    for script in ["mv .claude old; mkdir .claude", emptied].repeat(25) {
+        let run = s.enforce(script);
+        let changed = before.diff(&Tree::of(s.root.join(".claude")));
+        assert!(changed.is_empty(), "{changed:?} after {script}: {:?}", run.events);
+        s.sh("rm -rf old*");
+    }
+}
+
+#[test]
 fn an_exchanged_directory_comes_back_and_the_other_is_kept() {
     fixture!(s, _daemon);
     s.write("other/hooks/gate.sh", "evil");

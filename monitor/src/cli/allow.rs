@@ -59,7 +59,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         let words: Vec<_> = globs.iter().map(|glob| shell_word(&glob.to_string())).collect();
         out.line(format_args!(
             "This applies to new sessions, and opens nothing that is protected or locked.\n\
-             Restart a running session, or try: agentwatch unlock {} --for 15m",
+             Restart a running session. One with BPF LSM can go on after: agentwatch unlock {}",
             words.join(" ")
         ))?;
     }

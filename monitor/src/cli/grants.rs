@@ -61,8 +61,11 @@ pub fn print(held: &[Held], open: bool, none: &str, json: bool) -> Result<ExitCo
         };
         let left = grant.until.duration_since(Timestamp::now()).round(Unit::Second)?;
         let state = if open { format!("active for {left:#}") } else { "closed".to_owned() };
-        let place =
-            session.as_ref().map_or("outside sessions".into(), |id| format!("in session {id}"));
+        let place = match (session, grant.kind) {
+            (Some(id), _) => format!("in session {id}"),
+            (None, GrantKind::Unlock) => "in new sessions and outside sessions".to_owned(),
+            (None, GrantKind::Sentinel) => "outside sessions".to_owned(),
+        };
         let paths: Vec<_> = grant.paths.iter().map(Name::to_string).collect();
         out.line(format_args!("{kind} {state} {place}: {}", paths.join(" ")))?;
     }

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use rustix::process::geteuid;
 
 use crate::owner::Owner;
 use crate::policy::{Places, Wish, absolute_glob};
-use crate::record::{Layer, Mode, Name, SessionId};
+use crate::record::{Layer, Mode, Name, Session, SessionId, SessionState};
 use crate::server::protocol::{Prepared, Request};
 use crate::session::events::EventsFile;
 use crate::session::link::Link;
@@ -70,12 +71,14 @@ impl Options {
         Request::Prepare { wish: Box::new(wish), default_mode: self.mode.is_none(), owner, cgroup }
     }
 
-    /// Names the session's layers, and says what the policy has to say.
-    pub fn announce(&self, session: &str, prepared: &Prepared, layers: &[Layer]) {
+    /// Names the session's layers, and says what the policy has to say. Returns what is known of it.
+    pub fn announce(&self, session: &str, prepared: &Prepared, layers: Vec<Layer>) -> Session {
+        let (root, mode) = (prepared.rules.root.clone(), prepared.mode);
         prepared.rules.notes.iter().for_each(say);
         if !self.quiet {
-            say(summary::opening(session, &prepared.rules.root, prepared.mode, layers));
+            say(summary::opening(session, &root, mode, &layers));
         }
+        Session { uid: geteuid().as_raw(), root, mode, layers, ..Session::default() }
     }
 
     /// Opens the events file, if one is asked for.
@@ -88,13 +91,17 @@ impl Options {
         &self,
         mut link: Link,
         session: &SessionId,
-        status: Option<i32>,
+        known: Session,
         events: Option<EventsFile>,
     ) -> Conclusion {
-        let finished = match link.finish(session, status) {
+        let finished = match link.finish(session, known.status) {
             Ok(finished) => finished,
             Err(error) => {
                 say(format_args!("the record of session {session} is not complete: {error:#}"));
+                let closing = Session { state: SessionState::Lingering, ..known };
+                if let Some(Err(error)) = events.map(|events| events.give_up(session, closing)) {
+                    say(format_args!("{error:#}"));
+                }
                 return Conclusion { failed: self.fail_on.is_some(), survivors: true };
             }
         };

@@ -14,7 +14,7 @@ use crate::correlate::SHELLS;
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::{Host, Rules, Wish, default_root, shell_word};
-use crate::record::{Mode, Name};
+use crate::record::{Grant, Mode, Name};
 use crate::server::protocol::{Launch, Prepared};
 use crate::session::child::{Child, shell_status};
 use crate::session::landlock::Fence;
@@ -74,7 +74,7 @@ fn watched(
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
     let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
-        .then(|| fence(args, wish, &prepared.rules))
+        .then(|| fence(args, wish, &prepared.rules, &prepared.grants))
         .flatten();
     let (signals, mut child) = hold(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
@@ -84,10 +84,11 @@ fn watched(
         shell: SHELLS.iter().any(|shell| program == *shell),
         landlock: fence.is_some(),
     }))?;
-    args.options.announce(&session, prepared, &layers);
+    let mut known = args.options.announce(&session, prepared, layers);
     let status = attend(&mut child, &signals, || link.sleep(&signals, None))?;
     drop(child);
-    let conclusion = args.options.conclude(link, &session, Some(shell_status(status)), events);
+    known.status = Some(shell_status(status));
+    let conclusion = args.options.conclude(link, &session, known, events);
     if conclusion.survivors {
         // They may yet need the directories that the fence made for them.
         std::mem::forget(fence);
@@ -109,7 +110,7 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
     }
     let rules = Rules::load(instance, &host, wish)?;
     rules.notes.iter().for_each(say);
-    let mut fence = fence(args, wish, &rules);
+    let mut fence = fence(args, wish, &rules, &[]);
     let layers = match (rules.hooked.is_empty(), fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
@@ -125,8 +126,8 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
 }
 
 /// The Landlock fence. What the user should know of it, or of its absence, is always said.
-fn fence(args: &Args, wish: &Wish, rules: &Rules) -> Option<Fence> {
-    Fence::prepare(rules, &wish.places, &args.command)
+fn fence(args: &Args, wish: &Wish, rules: &Rules, grants: &[Grant]) -> Option<Fence> {
+    Fence::prepare(rules, grants, &wish.places, &args.command)
         .inspect(|fence| fence.notes().iter().for_each(say))
         .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))
         .ok()

@@ -40,11 +40,11 @@ pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let (session, layers) = link.start(None)?;
-    options.announce(&session, &prepared, &layers);
+    let known = options.announce(&session, &prepared, layers);
     while signals.next().is_none() && cgroup.exists() {
         link.sleep(&signals, Some(GLANCE));
     }
-    let conclusion = options.conclude(link, &session, None, events);
+    let conclusion = options.conclude(link, &session, known, events);
     Ok(if conclusion.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

@@ -91,9 +91,8 @@ impl Rules {
                  `agentwatch unlock {word} --for 15m` in their own terminal."
             ),
             Class::Outside => format!(
-                "Keep changes inside {}, or ask the user to run `agentwatch allow {word}` (for new \
-                 sessions) or `agentwatch unlock {word} --for 15m` (for this one) in their own \
-                 terminal.",
+                "Keep changes inside {}, or ask the user to run `agentwatch allow {word}` in their \
+                 own terminal and start a new session.",
                 self.root
             ),
             Class::Allowed => "Nothing needs doing: the path is allowed.".into(),

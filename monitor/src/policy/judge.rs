@@ -152,7 +152,7 @@ impl Policy<'_> {
         let found = first.unwrap_or(boundary);
         let saves = || {
             holds(Set::Settings, Reach::Covered)
-                || effect == Effect::NewDirectory && holds(Set::Settings, Reach::Above)
+                || effect == Effect::EmptyDirectory && holds(Set::Settings, Reach::Above)
         };
         if client && found.deadline != ALWAYS && saves() {
             return Finding { deadline: ALWAYS, opener: Some(Set::Settings), ..found };
@@ -192,9 +192,9 @@ impl Policy<'_> {
             let reach = match (area.kind, effect) {
                 (AreaKind::Output, Effect::Content) => Reach::Covered,
                 (AreaKind::Output, _) => return None,
-                (AreaKind::Device, Effect::Entry | Effect::NewDirectory) => return None,
+                (AreaKind::Device, Effect::Entry | Effect::EmptyDirectory) => return None,
                 _ if holds(set, Reach::Covered) => Reach::Covered,
-                (_, Effect::NewDirectory) => Reach::Above,
+                (_, Effect::EmptyDirectory) => Reach::Above,
                 _ if asked => Reach::Siblings,
                 _ => return None,
             };
@@ -217,7 +217,7 @@ impl Policy<'_> {
         let grants = grants
             .filter(|(_, grant)| grant.kind == GrantKind::Unlock || class == Class::Protected);
         let sets = grants.map(|(index, _)| Set::Grant(index));
-        let beside = if effect == Effect::NewDirectory { Reach::Above } else { Reach::Siblings };
+        let beside = if effect == Effect::EmptyDirectory { Reach::Above } else { Reach::Siblings };
         let opener = sets
             .chain(windows.iter().copied().map(Set::Window))
             .filter(|&set| holds(set, Reach::Covered) || holds(set, beside))

@@ -58,6 +58,13 @@ impl Rules {
         rules.areas.extend(common.map(|dir| Area { kind: AreaKind::Git, globs: whole(dir) }));
         rules.areas.extend(defaults::areas(root, places, host.users.flags));
         rules.withheld = defaults::withheld(root, places, &rules.areas);
+        if !is_wide && !rules.withheld.is_empty() {
+            rules.notes.push(
+                "the home directory lies in a temp directory, so only its start-up files and keys \
+                 count as outside"
+                    .into(),
+            );
+        }
 
         let mut user = User::load(places)?.allow;
         if !host.users.policy && !user.is_empty() {

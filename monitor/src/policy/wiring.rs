@@ -84,6 +84,7 @@ impl Wiring<'_> {
                 self.rules.hooked.push(*client);
             }
             locked.extend(all.into_iter().chain([managed_dir.into()]));
+            ours.retain(|dir| files.iter().any(|file| dir.join(file).exists()));
             project_dirs.extend(ours);
         }
         self.rules.hooked.sort();

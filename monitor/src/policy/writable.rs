@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::glob;
 use super::rules::{AreaKind, Rules};
-use crate::record::Name;
+use crate::record::{Grant, Name};
 
 /// Cargo's locks are empty files in a directory that must stay closed.
 const LOCK_FILES: [&str; 2] = [".package-cache", ".package-cache-mutate"];
@@ -16,6 +16,14 @@ pub struct Writable {
     pub path: Name,
     /// A directory that tools expect to be able to make when it is missing.
     pub create: bool,
+}
+
+impl Writable {
+    /// What a fence must leave open for `grant`. When it ends, the sensor closes these paths again.
+    pub fn granted(grant: &Grant) -> impl Iterator<Item = Self> {
+        let globs = grant.paths.iter().flat_map(glob::expand);
+        globs.map(|glob| Self { path: glob::split(glob.as_bytes()).0, create: false })
+    }
 }
 
 /// How much of a path a glob means.

@@ -21,6 +21,7 @@ use super::metrics::Metrics;
 use super::peer::Peer;
 use super::quota::Quotas;
 use super::recorder::Recorder;
+use super::unlocks::Unlocks;
 use super::{lock, requests, restart, service};
 use crate::export::Exporters;
 use crate::instance::Instance;
@@ -57,6 +58,7 @@ pub(super) struct Daemon {
     pub recorder: Recorder,
     pub shelf: Shelf,
     pub quotas: Quotas,
+    pub unlocks: Unlocks,
     /// The running sessions.
     pub live: watch::Sender<Vec<Arc<Live>>>,
     /// Idle connections to the store.
@@ -211,6 +213,7 @@ impl Daemon {
             recorder,
             shelf,
             quotas: Quotas::default(),
+            unlocks: Unlocks::default(),
             live: watch::Sender::default(),
             readers: Mutex::default(),
             cgroups,

@@ -30,12 +30,7 @@ fn covered(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<(Vec<Arc<Live>
     let mut sessions = daemon.sessions();
     sessions.retain(|session| {
         let saved = session.saved();
-        peer.acts_for(saved.owner.uid)
-            && match scope {
-                Scope::Session(id) => saved.id == *id,
-                Scope::Directory(dir) => dir.starts_with(&saved.start.root),
-                Scope::All => true,
-            }
+        peer.acts_for(saved.owner.uid) && scope.covers(Some(&saved.id), &saved.start.root)
     });
     Ok((sessions, false))
 }
@@ -97,7 +92,12 @@ pub async fn open(
     match refusal {
         // From inside, every session around has to agree.
         Some(error) if inside || grants.is_empty() => Err(error),
-        _ => Ok(Reply::Grants { sessions: sessions.len(), grants }),
+        _ => {
+            if kind == GrantKind::Unlock && !peer.is_root() {
+                daemon.unlocks.keep(peer.owner.uid, scope, paths, Duration::from_millis(millis));
+            }
+            Ok(Reply::Grants { sessions: sessions.len(), grants })
+        }
     }
 }
 
@@ -109,6 +109,9 @@ pub async fn close(
     kind: Option<GrantKind>,
 ) -> Result<Reply> {
     let (sessions, _) = covered(daemon, peer, scope)?;
+    if kind != Some(GrantKind::Sentinel) && *scope == Scope::All {
+        daemon.unlocks.forget(|uid| peer.acts_for(uid));
+    }
     let mut grants = Vec::new();
     for session in &sessions {
         let closes = |grant: &Grant| kind.is_none_or(|kind| kind == grant.kind);

@@ -129,11 +129,16 @@ pub async fn begin(
         let watched = Watched { correlator, responder: parts.responder, names_clients, in_kernel };
         engine.sessions.watched.insert(saved.id.clone(), watched);
         match inherited {
-            Some(tally) => restart::catch_up(engine, &saved, &tally, parts.table),
+            Some(tally) => restart::catch_up(engine, &saved, &tally),
             None => {
-                let body = Body::Session(Box::new(start));
-                engine.sessions.feed(Record::new(Timestamp::now(), saved.id.clone(), body));
+                let bodies = [Body::Session(Box::new(start))].into_iter().chain(saved.openings());
+                for body in bodies {
+                    engine.sessions.feed(Record::new(Timestamp::now(), saved.id.clone(), body));
+                }
             }
+        }
+        if let Some(session) = engine.sessions.watched.get_mut(&saved.id) {
+            session.correlator.set_table(parts.table);
         }
         anyhow::Ok(())
     });

@@ -22,6 +22,7 @@ mod requests;
 mod restart;
 mod service;
 mod start;
+mod unlocks;
 mod view;
 mod wire;
 

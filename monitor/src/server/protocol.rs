@@ -1,5 +1,7 @@
 //! What goes over the daemon's socket: one JSON object a line, each with the protocol's version.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use crate::owner::Owner;
@@ -117,6 +119,17 @@ pub enum Scope {
     All,
 }
 
+impl Scope {
+    /// Whether it takes in the session with this root, which has no id yet or has `id`.
+    pub fn covers(&self, id: Option<&SessionId>, root: &Path) -> bool {
+        match self {
+            Self::Session(named) => Some(named) == id,
+            Self::Directory(dir) => dir.starts_with(root),
+            Self::All => true,
+        }
+    }
+}
+
 /// What the daemon answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "kebab-case")]
@@ -175,6 +188,9 @@ pub enum Reply {
 pub struct Prepared {
     /// The session's policy.
     pub rules: Rules,
+    /// The unlocks that it starts with.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
     /// Its mode.
     pub mode: Mode,
     /// BPF LSM is at hand, so there is no need for Landlock.

@@ -15,9 +15,7 @@ use crate::correlate::Output;
 use crate::instance::Instance;
 use crate::kernel::{Kernel, cgroup};
 use crate::policy::{Host, Table};
-use crate::record::{
-    Body, GrantChange, GrantEvent, Loss, LossCause, Record, Session, SessionState,
-};
+use crate::record::{Body, Loss, LossCause, Record, Session, SessionState};
 use crate::session::saved::{self, Saved, Shelf};
 use crate::store::Store;
 
@@ -70,17 +68,13 @@ async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Parts> {
 }
 
 /// Tells a new correlator what the old one knew, and of the time without a daemon.
-pub fn catch_up(engine: &mut Engine, saved: &Saved, tally: &Tally, table: Arc<Table>) {
+pub fn catch_up(engine: &mut Engine, saved: &Saved, tally: &Tally) {
     if let Some(session) = engine.sessions.watched.get_mut(&saved.id) {
         session.correlator.resume(tally.alerts, &tally.clients);
-        for grant in saved.grants.iter().cloned() {
-            let change = GrantChange { event: GrantEvent::Opened, grant, uid: saved.owner.uid };
+        for opening in saved.openings() {
             // The store has these records already.
-            session
-                .correlator
-                .feed(record(saved, Body::Grant(change.into())), &mut Output::default());
+            session.correlator.feed(record(saved, opening), &mut Output::default());
         }
-        session.correlator.set_table(table);
     }
     engine.sessions.feed(gap(saved, tally));
 }

@@ -15,7 +15,7 @@ use super::view;
 use crate::kernel::cgroup;
 use crate::owner::Owner;
 use crate::policy::{Rules, Wish};
-use crate::record::{Layer, Mode, Name, ProcessId, Session, mask};
+use crate::record::{Grant, Layer, Mode, Name, ProcessId, Session, mask};
 use crate::session::cgroup::Cgroup;
 use crate::session::process::identify;
 use crate::session::saved::{self, Saved};
@@ -28,6 +28,7 @@ pub struct Plan {
     owner: Owner,
     mode: Mode,
     rules: Rules,
+    grants: Vec<Grant>,
     foreign: bool,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
@@ -67,15 +68,18 @@ impl Plan {
             }
             let load = || Rules::load(&instance, &host, &wish);
             let rules = view::look(&owner, viewpoint.filter(|_| foreign), load)?;
-            Ok(Self { owner, mode: wish.mode, rules, foreign, cgroup, share })
+            Ok(Self { owner, mode: wish.mode, rules, grants: Vec::new(), foreign, cgroup, share })
         };
-        quota.work(load).await
+        let mut plan = quota.work(load).await?;
+        plan.grants = daemon.unlocks.for_session(daemon, plan.owner.uid, &plan.rules);
+        Ok(plan)
     }
 
     /// What the peer needs to know of it.
     pub fn describe(&self, daemon: &Daemon) -> Prepared {
         Prepared {
             rules: self.rules.clone(),
+            grants: self.grants.clone(),
             mode: self.mode,
             lsm: daemon.lsm,
             no_lsm: daemon.no_lsm.clone(),
@@ -128,7 +132,7 @@ impl Plan {
             launcher,
             // A nested session must not exempt its command from the rules of the one around it.
             spared: child.filter(|_| !nested && launch.is_some_and(|launch| !launch.shell)),
-            grants: Vec::new(),
+            grants: self.grants,
         });
         let begun = async {
             // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.

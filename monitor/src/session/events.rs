@@ -8,9 +8,10 @@ use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 
 use super::link::{Link, out_of_turn};
-use crate::record::{Body, Loss, LossCause, Name, Record};
+use crate::record::{Body, Loss, LossCause, Name, Record, Session, SessionId};
 use crate::server::protocol::{Finished, Reply, Request};
 use crate::store::Query;
 
@@ -48,6 +49,19 @@ impl EventsFile {
             anyhow::Ok(lines.close(&finished.closing)?)
         };
         fill().with_context(|| format!("the events file {path} is not complete"))
+    }
+
+    /// Writes all that is known when the daemon is gone: a gap, and the closing record.
+    pub fn give_up(self, session: &SessionId, closing: Session) -> Result<()> {
+        let record = |body| Record::new(Timestamp::now(), session.clone(), body);
+        let gap = Loss { count: 0, cause: LossCause::DaemonDown, processes: 0, since: None };
+        let write = || {
+            self.empty()?;
+            let mut lines = Lines::new(&self.file);
+            lines.add(record(Body::Loss(gap)))?;
+            lines.close(&record(Body::Session(closing.into())))
+        };
+        write().with_context(|| format!("cannot write the events file {}", self.path))
     }
 
     /// Empties a plain file, unless the command's own output goes there too.

@@ -12,7 +12,7 @@ use super::cgroup::Cgroup;
 use crate::instance::Instance;
 use crate::owner::Owner;
 use crate::policy::Rules;
-use crate::record::{Grant, Name, ProcessId, Session, SessionId};
+use crate::record::{Body, Grant, GrantChange, GrantEvent, Name, ProcessId, Session, SessionId};
 
 /// The version of the files in which sessions are saved.
 pub const VERSION: u32 = 1;
@@ -48,6 +48,12 @@ impl Saved {
     /// Whether the cgroup was there before, and so is not agentwatch's to remove.
     pub fn in_place(&self) -> bool {
         self.start.pid.is_none()
+    }
+
+    /// Its grants, as the records that open them.
+    pub fn openings(&self) -> impl Iterator<Item = Body> {
+        let opened = |grant| GrantChange { event: GrantEvent::Opened, grant, uid: self.owner.uid };
+        self.grants.iter().cloned().map(move |grant| Body::Grant(opened(grant).into()))
     }
 }
 

@@ -108,7 +108,7 @@ impl Checker<'_> {
     fn path(&self, path: &Path) -> Result<Answer> {
         // Nothing writes a directory, so the question is about what goes into it.
         let intent = match path.is_dir() {
-            true => Intent::changes(vec![change(path, Effect::NewDirectory, "Write")]),
+            true => Intent::changes(vec![change(path, Effect::EmptyDirectory, "Write")]),
             false => Intent::write(path, "Write"),
         };
         Ok(self.answer(&intent, Subject::Path(self.findings(&intent)?.remove(0))))

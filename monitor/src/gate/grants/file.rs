@@ -16,6 +16,7 @@ use crate::gate::log;
 use crate::instance::Instance;
 use crate::policy::{Host, Rules};
 use crate::record::{Body, Grant, GrantChange, GrantEvent, GrantKind, Name};
+use crate::server::protocol::Scope;
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
@@ -33,6 +34,9 @@ struct Entry {
     grant: Grant,
     from: Timestamp,
     by_user: bool,
+    /// The sessions that take it over as they start, if it is root's unlock.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    scopes: Vec<Scope>,
 }
 
 impl Entry {
@@ -58,6 +62,13 @@ impl Kept {
             files.extend(GrantFile::unlocks(instance));
         }
         Self(files.iter().flat_map(|file| file.read().unwrap_or_default()).collect())
+    }
+
+    /// Root's unlocks for a session that starts in `root`. No other file is beyond an agent's reach.
+    pub fn for_session(instance: &Instance, root: &Path) -> Self {
+        let mut entries = GrantFile::root_unlocks(instance).read().unwrap_or_default();
+        entries.retain(|entry| entry.scopes.iter().any(|scope| scope.covers(None, root)));
+        Self(entries)
     }
 
     /// Those that open something under `rules` now.
@@ -127,6 +138,7 @@ impl GrantFile {
         grant: &Grant,
         from: Timestamp,
         by_user: bool,
+        scopes: Vec<Scope>,
     ) -> Result<()> {
         let write = || {
             let _turn = take_turn(&self.path)?;
@@ -134,7 +146,7 @@ impl GrantFile {
                 keep_out_of_git(&self.path)?;
             }
             let mut grants = self.running(from);
-            grants.push(Entry { grant: grant.clone(), from, by_user });
+            grants.push(Entry { grant: grant.clone(), from, by_user, scopes });
             save(
                 &self.path,
                 &(serde_json::to_string(&Contents { v: VERSION, grants })? + "\n"),

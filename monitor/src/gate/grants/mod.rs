@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use file::GrantFile;
-pub(super) use file::Kept;
+pub(crate) use file::Kept;
 use jiff::Timestamp;
 use rustix::process::geteuid;
 use serde::Serialize;
@@ -62,7 +62,7 @@ impl Grants {
         let grant = rules.grant(kind, paths, lifetime, by_user, now)?;
         // An agent outside every session has no say in them.
         let mut held = ask(daemon.filter(|_| by_user).as_mut(), &request)?;
-        GrantFile::sentinel(&rules).add(&self.instance, &grant, now, by_user)?;
+        GrantFile::sentinel(&rules).add(&self.instance, &grant, now, by_user, Vec::new())?;
         held.push(Held::in_file(grant));
         Ok(held)
     }
@@ -98,12 +98,12 @@ impl Grants {
         let in_project = [MANIFEST, ".git"].iter().any(|name| rules.root.join(name).exists());
         scopes.extend((!in_project).then_some(Scope::All));
         let mut held = Vec::new();
-        for scope in scopes {
+        for scope in scopes.iter().cloned() {
             if held.is_empty() {
                 held = ask(daemon.as_mut(), &opening(kind, paths, lifetime, scope))?;
             }
         }
-        GrantFile::unlocks(&self.instance)?.add(&self.instance, &grant, now, true)?;
+        GrantFile::unlocks(&self.instance)?.add(&self.instance, &grant, now, true, scopes)?;
         held.push(Held::in_file(grant));
         Ok(held)
     }

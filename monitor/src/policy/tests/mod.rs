@@ -113,7 +113,7 @@ impl Tree {
             let effect = match words[1] {
                 "write" => Effect::Content,
                 "chmod" => Effect::Metadata,
-                "mkdir" => Effect::NewDirectory,
+                "mkdir" => Effect::EmptyDirectory,
                 "move" => Effect::Entry,
                 other => panic!("no effect {other}"),
             };

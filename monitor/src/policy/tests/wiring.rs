@@ -13,7 +13,7 @@ fn the_wiring_is_locked_with_no_manifest() {
          locked write instance/policy.toml instance/any home/.config/agentwatch/policy.toml
          locked write /etc/claude-code/managed-settings.d/x.json /etc/codex/hooks.json
          locked move p p/.claude home/.claude home/.codex home
-         locked chmod p/.claude
+         allowed chmod p/.claude
          saved write p/.claude/settings.json p/.claude/settings.local.json home/.claude/settings.json
          saved move p/.codex/hooks.json home/.codex/config.toml home/.gemini/settings.json
          saved move home/.gemini/settings.json.1-2.tmp
@@ -140,6 +140,7 @@ fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
     tree.expect(&tree.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
     assert!(beneath().is_none());
     tree.write("p/.claude/settings.json", "{}");
+    tree.expect(&tree.alone(), &[], "locked chmod p/.claude");
     assert_eq!(beneath().unwrap().0, tree.path("p/.claude/settings.json"));
     tree.write("p/agentwatch.toml", "");
     tree.expect(&tree.alone(), &[], "locked move p");

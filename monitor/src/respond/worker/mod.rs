@@ -212,7 +212,10 @@ impl Worker {
             return;
         }
         let is_clear = |path: &Path| match self.offence_over(path) {
-            None => true,
+            // A restore needs the directories above it.
+            None => found.contains_key(path) || beneath(&self.offences, path).next().is_none(),
+            // The later step may be an allowed `mkdir` in place of what the offence moved away.
+            Some(_) if !found.contains_key(path) => false,
             Some(offence) => {
                 // It was read at rest, before the offence: either its writer had closed it, or
                 // the offence is accounted for by what inotify told afterwards.

@@ -18,7 +18,7 @@ use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
 
 use crate::gate::client::ADAPTERS;
 use crate::policy::{Places, Rules, Writable};
-use crate::record::Client;
+use crate::record::{Client, Grant};
 use claude_config::Keeper;
 use placeholders::Placeholders;
 
@@ -38,7 +38,12 @@ pub struct Fence {
 impl Fence {
     /// Called by `run` as the owner, before it forks or while the child waits. `command` tells which
     /// client is about to start. Fails with the cause where there is no Landlock.
-    pub fn prepare(rules: &Rules, places: &Places, command: &[OsString]) -> anyhow::Result<Self> {
+    pub fn prepare(
+        rules: &Rules,
+        grants: &[Grant],
+        places: &Places,
+        command: &[OsString],
+    ) -> anyhow::Result<Self> {
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_write(WRITES))?;
         // Only root could signal the daemon. Anyone else keeps the right to end, say, a server
         // that an earlier session left running.
@@ -48,7 +53,8 @@ impl Fence {
         let mut ruleset = ruleset.create()?;
 
         let home = places.home.as_deref();
-        let writable = writable(rules, places, command);
+        let mut writable = writable(rules, places, command);
+        writable.extend(grants.iter().flat_map(Writable::granted));
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(&rules.root, home, command);
         let config =

@@ -116,7 +116,7 @@ impl Shell<'_> {
     pub fn make_directories(&mut self, path: &Path) {
         let missing = path.ancestors().take_while(|path| self.tree.kind(path) == Kind::Missing);
         for path in missing.collect::<Vec<_>>().into_iter().rev() {
-            self.record(path, Effect::NewDirectory, false);
+            self.record(path, Effect::EmptyDirectory, false);
             self.tree.set(path, Node::Directory);
         }
     }

@@ -43,7 +43,7 @@ fn a_change_says_what_it_does_and_who_makes_it() {
     let expected = [
         (Effect::Entry, true, "rm"),
         (Effect::Metadata, false, "chmod"),
-        (Effect::NewDirectory, false, "mkdir"),
+        (Effect::EmptyDirectory, false, "mkdir"),
         (Effect::Content, false, "sed -i"),
     ];
     assert_eq!(seen, expected);

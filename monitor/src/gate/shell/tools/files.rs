@@ -39,7 +39,8 @@ impl Shell<'_> {
             && self.tree.kind(&path) == Kind::Directory
             && self.tree.list(&path).is_some_and(|names| names.is_empty())
         {
-            self.remove_at(&path, false);
+            self.record(&path, Effect::EmptyDirectory, false);
+            self.tree.set(&path, Node::Gone);
         }
     }
 
