@@ -137,16 +137,24 @@ pub fn repeat<F: FnMut() -> Flow>(times: u32, mut body: F) {
 }
 
 /// Stores `value` and returns what was there, in one step.
+///
+/// # Safety
+///
+/// `cell` must point into a map value.
 #[inline(always)]
-pub fn exchange(cell: *mut u64, value: u64) -> u64 {
-    // SAFETY: the verifier proves that `cell` lies in a map value.
+pub unsafe fn exchange(cell: *mut u64, value: u64) -> u64 {
+    // SAFETY: the caller's promise.
     unsafe { atomic_xchg::<_, { AtomicOrdering::SeqCst }>(cell, value) }
 }
 
 /// Adds one, in one step.
+///
+/// # Safety
+///
+/// `counter` must point into a map value.
 #[inline(always)]
-pub fn increment(counter: *mut u64) {
-    // SAFETY: as in `exchange`.
+pub unsafe fn increment(counter: *mut u64) {
+    // SAFETY: the caller's promise.
     unsafe { atomic_xadd::<_, _, { AtomicOrdering::Relaxed }>(counter, 1u64) };
 }
 

@@ -49,7 +49,8 @@ impl Scratch {
         let first = unsafe { helper::bpf_get_smp_processor_id() } * SCRATCH_PER_CPU;
         let area = (0..SCRATCH_TRIES).find_map(|attempt| {
             let area = SCRATCH.get_ptr_mut(first + attempt)?;
-            (exchange(area.cast(), 1) == 0).then_some(area)
+            // SAFETY: `busy` opens the area.
+            (unsafe { exchange(area.cast(), 1) } == 0).then_some(area)
         })?;
         // SAFETY: `busy` keeps every other program out, and any bits are a `Scratch`.
         let scratch = unsafe { &mut *area };
@@ -57,7 +58,8 @@ impl Scratch {
         scratch.used = 0;
         scratch.event.other = Place::default();
         let result = work(scratch);
-        exchange(area.cast(), 0);
+        // SAFETY: as above.
+        unsafe { exchange(area.cast(), 0) };
         Some(result)
     }
 
@@ -98,9 +100,8 @@ pub fn submit_head(session: &Session, head: &Head) {
 pub fn count_loss(session: &Session, event: u8) {
     for index in [session.slot, 0] {
         if let Some(slot) = SLOTS.get_ptr_mut(index) {
-            // The two counters open the slot.
-            let counters = slot.cast::<u64>();
-            increment(if event == kind::WRITE { counters } else { counters.wrapping_add(1) });
+            // SAFETY: the two counters open the slot.
+            unsafe { increment(slot.cast::<u64>().add(usize::from(event != kind::WRITE))) };
         }
     }
 }

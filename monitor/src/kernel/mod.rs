@@ -79,8 +79,8 @@ impl Files {
     }
 }
 
-/// The loaded programs. They are attached only while there is a session. The descriptor is readable
-/// when [`Kernel::drain`] has something.
+/// The loaded programs. They are attached with the first session. The descriptor is readable when
+/// [`Kernel::drain`] has something.
 pub struct Kernel {
     programs: Programs,
     maps: Maps,
@@ -149,6 +149,7 @@ impl Kernel {
         let started = self.start(number);
         if started.is_err() {
             self.remove(&watch.session)?;
+            self.detach_if_idle()?;
         }
         started
     }
@@ -179,8 +180,18 @@ impl Kernel {
         self.ring.processes.forget(number);
         let others = !self.sessions.0.is_empty();
         self.maps.processes.retain(|process| others && process.session != number);
-        if others {
-            return self.sessions.nest(&directory, &mut self.maps);
+        self.sessions.nest(&directory, &mut self.maps)
+    }
+
+    /// Whether the programs are attached though no session needs them.
+    pub fn is_idle(&self) -> bool {
+        self.sessions.0.is_empty() && !self.attached.is_empty()
+    }
+
+    /// Detaches the programs, unless a session needs them.
+    pub fn detach_if_idle(&mut self) -> Result<()> {
+        if !self.is_idle() {
+            return Ok(());
         }
         self.attached.clear();
         self.pins.remove(true)

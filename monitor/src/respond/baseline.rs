@@ -10,7 +10,7 @@ use anyhow::Context as _;
 
 use super::Setup;
 use super::node::{Kind, Node};
-use super::notify::Watcher;
+use super::notify::{Interest, Watcher};
 use super::tree::{Tree, is_aside};
 use crate::policy::Rules;
 
@@ -122,7 +122,7 @@ impl Baseline {
                         path.parent().and_then(|dir| found.get(dir).or(self.entries.get(dir)));
                     let heard = node.links == 1 && parent.is_some_and(|dir| dir.complete);
                     if !heard && matches!(node.kind, Kind::File(_)) {
-                        let _ = self.watch(&path, false);
+                        let _ = self.watch(&path, Interest::File);
                     }
                     Entry { complete: node.is_dir() && known.is_some_and(|it| it.complete), node }
                 }
@@ -178,14 +178,16 @@ impl Baseline {
 
     /// Watches first, so that a name is either listed or heard of.
     fn children(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
-        self.watch(dir, true)?;
+        // No client keeps its settings in the root itself, where much else is written.
+        let names_suffice = !self.keep_all && *dir == *self.rules.root;
+        self.watch(dir, if names_suffice { Interest::Names } else { Interest::Entries })?;
         let mut children = self.tree.list(dir)?;
         children.retain(|child| self.covers(child));
         Ok(children)
     }
 
-    fn watch(&self, path: &Path, is_dir: bool) -> io::Result<()> {
-        self.tree.with(path, |handle| self.watcher.watch(path, handle, is_dir))
+    fn watch(&self, path: &Path, interest: Interest) -> io::Result<()> {
+        self.tree.with(path, |handle| self.watcher.watch(path, handle, interest))
     }
 
     fn limit(&self, path: &Path) -> u64 {

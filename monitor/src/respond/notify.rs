@@ -47,6 +47,17 @@ pub struct Changes {
     pub overflowed: bool,
 }
 
+/// What a watch is to hear of.
+#[derive(Clone, Copy)]
+pub enum Interest {
+    /// A file whose changes no watched directory would tell.
+    File,
+    /// The names that come and go in a directory.
+    Names,
+    /// Those, and the changes to its files. Every write there then costs its writer an event.
+    Entries,
+}
+
 /// One session's share of the instance.
 pub struct Watcher {
     hub: Arc<Hub>,
@@ -89,13 +100,17 @@ impl Watcher {
         Ok(Self { hub, id })
     }
 
-    /// Watches a directory's entries, or a file whose changes no watched directory would tell.
-    pub fn watch(&self, path: &Path, handle: &File, is_dir: bool) -> io::Result<()> {
-        let mut flags = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::EXCL_UNLINK;
-        if is_dir {
-            flags |= WatchFlags::CLOSE_WRITE | WatchFlags::CREATE | WatchFlags::DELETE;
-            flags |= WatchFlags::MOVE | WatchFlags::MOVE_SELF;
-        }
+    /// Watches `handle`, which is at `path`. Other sessions may want more of the same file.
+    pub fn watch(&self, path: &Path, handle: &File, interest: Interest) -> io::Result<()> {
+        let contents = WatchFlags::MODIFY | WatchFlags::ATTRIB;
+        let names =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let events = match interest {
+            Interest::File => contents,
+            Interest::Names => names,
+            Interest::Entries => names | contents | WatchFlags::CLOSE_WRITE,
+        };
+        let flags = events | WatchFlags::EXCL_UNLINK | WatchFlags::MASK_ADD;
         // Under the lock, so that no event comes for a descriptor that is not yet known.
         let mut state = self.hub.lock();
         let wd = inotify::add_watch(&self.hub.inotify, proc_path(handle), flags)?;

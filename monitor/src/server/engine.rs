@@ -19,6 +19,9 @@ use crate::respond::{Report, Responder};
 
 /// Under load the ring is drained this often. Waking for each event would cost the writer.
 const PACE: Duration = Duration::from_millis(5);
+/// How long the programs stay attached after the last session. Attaching them again at once would
+/// wait for the kernel's grace period, and make each `run` in a loop five times as slow.
+const LINGER: Duration = Duration::from_millis(50);
 /// A long drain hands its records on in pieces of this size, which bounds its memory.
 const PIECE: usize = 1024;
 
@@ -71,6 +74,8 @@ pub struct Engine {
     pub kernel: Kernel,
     /// The sessions.
     pub sessions: Sessions,
+    /// When the last session ended.
+    emptied: Instant,
     running: bool,
 }
 
@@ -141,7 +146,8 @@ impl Engine {
         let (watched, out, clients) = Default::default();
         let sessions = Sessions { watched, recorder, out, clients };
         let handle = Handle { jobs, bell: bell.clone() };
-        spawn_vital("engine", move || Self { kernel, sessions, running: true }.run(&inbox, &bell))
+        let engine = move || Self { kernel, sessions, emptied: Instant::now(), running: true };
+        spawn_vital("engine", move || engine().run(&inbox, &bell))
             .context("cannot start the engine's thread")?;
         Ok(handle)
     }
@@ -153,7 +159,7 @@ impl Engine {
             let tick = self.sessions.tick();
             self.hand_on();
             let pause = next_drain.map(|at| at.saturating_duration_since(Instant::now()));
-            let timeout = tick.into_iter().chain(pause).min();
+            let timeout = tick.into_iter().chain(pause).chain(self.linger()).min();
             let mut fds =
                 [PollFd::new(bell, PollFlags::IN), PollFd::new(&self.kernel, PollFlags::IN)];
             let polled = if next_drain.is_some() { 1 } else { 2 };
@@ -170,6 +176,17 @@ impl Engine {
                 inbox.try_iter().for_each(|job| job(&mut self));
             }
         }
+    }
+
+    /// Detaches the programs if that is due, or else returns how long until it is.
+    fn linger(&mut self) -> Option<Duration> {
+        let left = LINGER.checked_sub(self.emptied.elapsed()).filter(|_| self.running);
+        if left.is_none()
+            && let Err(error) = self.kernel.detach_if_idle()
+        {
+            tracing::warn!("{error:#}");
+        }
+        left.filter(|_| self.kernel.is_idle())
     }
 
     /// Passes every kernel event up to now through its correlator, and returns their number.
@@ -226,6 +243,7 @@ impl Engine {
         {
             tracing::warn!("cannot take session {id} out of the kernel: {error:#}");
         }
+        self.emptied = Instant::now();
     }
 
     fn stop(&mut self) {
@@ -233,5 +251,6 @@ impl Engine {
             self.flush(&id);
         }
         self.running = false;
+        self.linger();
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time;
 
 use super::daemon::Daemon;
@@ -17,8 +18,8 @@ use super::quota::Share;
 use super::{restart, view};
 use crate::correlate::{Action, Correlator};
 use crate::kernel::{Files, Role, Stance, Watch};
-use crate::policy::Table;
-use crate::record::{Body, Mode, Name, Record, Session, SessionState};
+use crate::policy::{Rules, Table};
+use crate::record::{Body, Grant, Mode, Name, Record, Session, SessionState};
 use crate::respond::{Responder, Setup};
 use crate::session::process::Handle;
 use crate::session::saved::Saved;
@@ -40,22 +41,31 @@ pub struct Parts {
     pub view: Option<u32>,
 }
 
+/// A table that is being compiled.
+pub type Compiling = JoinHandle<Result<Table>>;
+
+/// Starts to compile a session's table, on one of its owner's workers.
+pub fn compile(daemon: &Daemon, uid: u32, rules: &Rules, grants: &[Grant]) -> Compiling {
+    let (quota, rules, grants) = (daemon.quotas.of(uid), rules.clone(), grants.to_vec());
+    tokio::spawn(async move { quota.work(move || Table::compile(&rules, &grants)).await })
+}
+
 impl Parts {
     /// Makes them, on workers.
-    pub async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Self> {
+    pub async fn gather(daemon: &Daemon, saved: &Arc<Saved>, table: Compiling) -> Result<Self> {
         let quota = daemon.quotas.of(saved.owner.uid);
         let view = viewpoint(saved);
         let setup = setup(daemon, saved, view);
-        let (for_table, for_files) = (saved.clone(), saved.clone());
+        let for_files = saved.clone();
         let (table, guarded, responder) = tokio::join!(
-            quota.work(move || Table::compile(&for_table.rules, &for_table.grants)),
+            table,
             quota.work(move || {
                 let Saved { owner, rules, foreign, .. } = &*for_files;
                 view::look(owner, view.filter(|_| *foreign), || rules.guarded_files())
             }),
             quota.work(move || Responder::start(setup)),
         );
-        Ok(Self { table: Arc::new(table?), guarded: guarded?, responder: Some(responder?), view })
+        Ok(Self { table: Arc::new(table??), guarded: guarded?, responder: Some(responder?), view })
     }
 }
 

@@ -60,7 +60,8 @@ pub async fn inherit(daemon: &Arc<Daemon>, sessions: Vec<Saved>) -> Result<()> {
 /// A session whose files cannot be read now is still watched and fenced.
 async fn gather(daemon: &Daemon, saved: &Arc<Saved>) -> Result<Parts> {
     ensure!(saved.boot == saved::boot(), "the machine has restarted");
-    Parts::gather(daemon, saved).await.or_else(|error| {
+    let table = lifecycle::compile(daemon, saved.owner.uid, &saved.rules, &saved.grants);
+    Parts::gather(daemon, saved, table).await.or_else(|error| {
         tracing::warn!("session {}: files will not be put back: {error:#}", saved.id);
         let table = Arc::new(Table::compile(&saved.rules, &saved.grants)?);
         Ok(Parts { table, guarded: Vec::new(), responder: None, view: lifecycle::viewpoint(saved) })

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tokio::task;
 
 use super::daemon::Daemon;
-use super::lifecycle::{self, Origin, Parts};
+use super::lifecycle::{self, Compiling, Origin, Parts};
 use super::peer::Peer;
 use super::protocol::{Launch, Prepared, Reply};
 use super::quota::Share;
@@ -29,6 +29,8 @@ pub struct Plan {
     mode: Mode,
     rules: Rules,
     grants: Vec<Grant>,
+    /// It is compiled while `run` builds its fence.
+    table: Compiling,
     foreign: bool,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
@@ -68,11 +70,12 @@ impl Plan {
             }
             let load = || Rules::load(&instance, &host, &wish);
             let rules = view::look(&owner, viewpoint.filter(|_| foreign), load)?;
-            Ok(Self { owner, mode: wish.mode, rules, grants: Vec::new(), foreign, cgroup, share })
+            Ok((owner, wish.mode, rules, foreign))
         };
-        let mut plan = quota.work(load).await?;
-        plan.grants = daemon.unlocks.for_session(daemon, plan.owner.uid, &plan.rules);
-        Ok(plan)
+        let (owner, mode, rules, foreign) = quota.work(load).await?;
+        let grants = daemon.unlocks.for_session(daemon, owner.uid, &rules);
+        let table = lifecycle::compile(daemon, owner.uid, &rules, &grants);
+        Ok(Self { owner, mode, rules, grants, table, foreign, cgroup, share })
     }
 
     /// What the peer needs to know of it.
@@ -138,7 +141,7 @@ impl Plan {
             // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
             let (moved, parts, ()) = tokio::join!(
                 admit(&cgroup, child),
-                Parts::gather(daemon, &saved),
+                Parts::gather(daemon, &saved, self.table),
                 daemon.save(saved.clone())
             );
             moved?;

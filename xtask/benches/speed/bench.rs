@@ -26,7 +26,7 @@ impl Bench {
         let s = Scratch::new();
         s.install(env::current_exe().unwrap());
         s.sh(preparation);
-        s.sh("git init -q; agentwatch init --client claude");
+        s.sh("git init -q; agentwatch init --client claude; mkdir build");
         Self { daemon: s.daemon(), s }
     }
 

@@ -36,23 +36,20 @@ pub fn hook() {
 
 pub fn start() {
     let b = &Bench::new();
-    let run = &[
-        "spawn",
-        "20",
-        "/dev/null",
-        b.s.bin.to_str().unwrap(),
-        "run",
-        "--quiet",
-        "--",
-        "/bin/true",
-    ];
-    let [bare, ours] = compare(
+    let run = |times: &str, mode: &str| {
+        let program = b.s.bin.to_str().unwrap();
+        b.bare(&["spawn", times, "/dev/null", program, "run", "-q", mode, "--", "/bin/true"])
+    };
+    let [bare, _, in_a_row, alone] = compare(
         "Starting a command and waiting for it (µs)",
         7,
         [
             ("true", &|| b.bare(&["spawn", "200", "/dev/null", "/bin/true"])),
-            ("agentwatch run -- true", &|| b.bare(run)),
+            ("run -- true, auditing, 50 in a row", &|| run("50", "--mode=audit")),
+            ("run -- true, enforcing, 50 in a row", &|| run("50", "--mode=enforce")),
+            ("run -- true, enforcing, after a pause", &|| run("1", "--mode=enforce")),
         ],
     );
-    target("over true", ours / bare, 30.);
+    target("in a row, over true", in_a_row / bare, 30.);
+    target("after a pause, over true", alone / bare, 30.);
 }

@@ -1,7 +1,7 @@
 //! Takes samples in turn, and prints them.
 
-use std::fmt;
-use std::fs;
+use std::time::Duration;
+use std::{fmt, fs, thread};
 
 /// The samples of one contender, in rising order.
 pub struct Samples(Vec<f64>);
@@ -39,6 +39,7 @@ pub fn compare<const N: usize>(
 ) -> [f64; N] {
     let mut values = [const { Vec::new() }; N];
     for turn in (0..rounds).flat_map(|round| (0..N).map(move |step| (round + step) % N)) {
+        pause();
         values[turn].push(contenders[turn].1());
     }
     let samples = values.map(Samples::new);
@@ -49,6 +50,11 @@ pub fn compare<const N: usize>(
         line(name, format_args!("{text:32} {:+9.3} {:8.3} x", median - base, median / base));
     }
     samples.map(|samples| samples.median())
+}
+
+/// Lets the daemon and the kernel finish with the last session, which would slow what comes next.
+pub fn pause() {
+    thread::sleep(Duration::from_millis(200));
 }
 
 pub fn heading(title: &str) {

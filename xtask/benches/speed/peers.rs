@@ -1,6 +1,7 @@
 //! The other monitors, each set to do the same job: log the opens for writing of one workload, with
 //! process and path, to a file.
 
+use std::ffi::CStr;
 use std::fs;
 use std::os::fd::{FromRawFd as _, OwnedFd};
 use std::os::unix::fs::MetadataExt as _;
@@ -15,7 +16,7 @@ fn beside(bench: &Bench, monitor: &str, job: impl Fn(&[&str]) -> f64, args: &[&s
     let _ = fs::remove_file(&log);
     let mut monitor = bench.s.command("unshare").args(["-m", "bash", "-ec", monitor]).start();
     monitor.wait_until("the peer's first line", |_| {
-        job(&["open", "1000"]);
+        job(&["open", "1000", "build/"]);
         fs::read_to_string(&log).is_ok_and(|text| text.contains("file-"))
     });
     let time = job(args);
@@ -69,8 +70,8 @@ pub fn auditd(bench: &Bench, job: &[&str]) -> f64 {
     time
 }
 
-/// Attaches a program that does nothing to `sys_exit`, until the descriptor is dropped.
-pub fn empty_program() -> OwnedFd {
+/// Attaches a program that does nothing to `tracepoint`, until the descriptor is dropped.
+pub fn empty_program(tracepoint: &CStr) -> OwnedFd {
     const PROG_LOAD: u32 = 5;
     const RAW_TRACEPOINT_OPEN: u32 = 17;
     const TYPE_RAW_TRACEPOINT: u64 = 17;
@@ -89,5 +90,5 @@ pub fn empty_program() -> OwnedFd {
         PROG_LOAD,
         &[TYPE_RAW_TRACEPOINT | 2 << 32, code.as_ptr() as u64, c"GPL".as_ptr() as u64],
     );
-    bpf(RAW_TRACEPOINT_OPEN, &[c"sys_exit".as_ptr() as u64, fd]).0
+    bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, fd]).0
 }

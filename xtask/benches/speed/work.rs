@@ -13,10 +13,10 @@ const BATCH: usize = 1000;
 /// `job` is a name, a number of steps, and what else that job needs.
 pub fn main(job: &[&str]) {
     let steps: usize = job[1].parse().unwrap();
-    let names: Vec<_> = (0..FILES).map(|n| format!("file-{n}")).collect();
-    let file = |n: usize| format!("storm-{}", n / (2 * BATCH) * BATCH + n % BATCH);
+    let file = |n: usize| format!("build/storm-{}", n / (2 * BATCH) * BATCH + n % BATCH);
     let mut step: Box<dyn FnMut(usize)> = match (job[0], &job[2..]) {
-        ("open", []) => {
+        ("open", [dir]) => {
+            let names: Vec<_> = (0..FILES).map(|n| format!("{dir}file-{n}")).collect();
             let mut options = File::options();
             options.write(true).create(true).truncate(false);
             Box::new(move |n| drop(options.open(&names[n % FILES]).unwrap()))

@@ -5,10 +5,10 @@ use std::fs;
 use agentwatch_tests::{Background, Exec as _};
 
 use crate::bench::{Bench, figure};
-use crate::figures::{compare, heading, line, target};
+use crate::figures::{compare, heading, line, pause, target};
 use crate::peers;
 
-const OPENS: &[&str] = &["open", "300000"];
+const OPENS: &[&str] = &["open", "300000", "build/"];
 const STORM: &[&str] = &["storm", "1000000"];
 
 fn audited(bench: &Bench, job: &[&str]) -> f64 {
@@ -19,22 +19,28 @@ pub fn open() {
     let b = &Bench::in_memory();
     let [bare, audit, enforce, bpftrace, ..] = compare(
         "Open for writing and close, on tmpfs (µs)",
-        5,
+        7,
         [
             ("bare", &|| b.bare(OPENS)),
             ("agentwatch, auditing", &|| audited(b, OPENS)),
             ("agentwatch, enforcing", &|| b.watched(OPENS)),
             ("bpftrace", &|| peers::bpftrace(b, OPENS)),
             ("fatrace", &|| peers::fatrace(b, OPENS)),
-            ("strace", &|| peers::strace(b, &["open", "10000"])),
+            ("strace", &|| peers::strace(b, &["open", "10000", "build/"])),
         ],
     );
     target("added, auditing, over bpftrace's", (audit - bare) / (bpftrace - bare), 1. / 3.);
     target("added, enforcing, over bpftrace's", (enforce - bare) / (bpftrace - bare), 1. / 3.);
+    let beside = &["open", "300000", ""];
+    compare(
+        "The same beside a guarded file (µs)",
+        5,
+        [("bare", &|| b.bare(beside)), ("agentwatch, enforcing", &|| b.watched(beside))],
+    );
 }
 
 pub fn auditd() {
-    let (b, job) = (&Bench::in_memory(), &["open", "30000"]);
+    let (b, job) = (&Bench::in_memory(), &["open", "30000", "build/"]);
     let [bare, ours, theirs] = compare(
         "Open for writing and close, emulated, with BPF LSM (µs)",
         3,
@@ -84,13 +90,17 @@ fn end(mut session: Background) {
 pub fn outside() {
     let b = &Bench::in_memory();
     for (title, job) in [("getppid", &["getppid", "3000000"][..]), ("Open for writing", OPENS)] {
-        let [bare, empty, ours] = compare(
+        let [bare, empty, _, ours] = compare(
             &format!("{title}, outside every session (µs)"),
             7,
             [
                 ("daemon, no session", &|| b.bare(job)),
                 ("an empty tracepoint program", &|| {
-                    let _attached = peers::empty_program();
+                    let _attached = peers::empty_program(c"sys_exit");
+                    b.bare(job)
+                }),
+                ("two, on entry and exit", &|| {
+                    let _attached = [c"sys_enter", c"sys_exit"].map(peers::empty_program);
                     b.bare(job)
                 }),
                 ("daemon with a session", &|| {
@@ -103,6 +113,7 @@ pub fn outside() {
         );
         target("added, in µs", ours - bare, empty - bare);
     }
+    pause();
     let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", b.daemon.pid())).unwrap().flatten();
     let links = descriptors
         .filter(|fd| fs::read_to_string(fd.path()).is_ok_and(|it| it.contains("link_type")));
@@ -113,7 +124,8 @@ pub fn outside() {
 pub fn scale() {
     let b = &Bench::in_memory();
     let with_rules = |count: usize| {
-        let rules: Vec<_> = (0..count).map(|n| format!("file-{n}-guarded/*.sh")).collect();
+        // They begin as the written paths do, so that the matcher has to tell them apart.
+        let rules: Vec<_> = (0..count).map(|n| format!("build/file-{n}-guarded/*.sh")).collect();
         b.s.write("agentwatch.toml", format!("[harness]\nprotect = {rules:?}\n"));
         b.watched(OPENS)
     };
