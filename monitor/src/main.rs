@@ -2,7 +2,7 @@
 
 fn main() -> std::process::ExitCode {
     #[cfg(target_env = "gnu")]
-    if cfg!(target_feature = "crt-static") {
+    if cfg!(target_feature = "crt-static") && agentwatch::cli::may_look_up_names() {
         use_built_in_name_services();
     }
     agentwatch::cli::main()

@@ -79,6 +79,11 @@ enum Command {
     Hook,
 }
 
+/// Whether the command may need the user database or DNS. A hook call that has `HOME` does not.
+pub fn may_look_up_names() -> bool {
+    !hook::is_called() || std::env::var_os("HOME").is_none_or(|home| home.is_empty())
+}
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     if hook::is_called() {

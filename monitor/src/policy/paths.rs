@@ -24,7 +24,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 /// The same from the canonical `dir`. The links that were followed are added to `links`.
 pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     let whole = dir.join(path);
-    if has_no_link(&whole) {
+    if exists_with_no_link(&whole).is_some() {
         return whole.components().collect();
     }
     let mut real = dir.to_owned();
@@ -48,11 +48,17 @@ pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf 
     real
 }
 
-/// Asks the kernel once, where following the path name by name would ask many times.
-fn has_no_link(path: &Path) -> bool {
+/// Whether anything is at `path`, or `None` if a link may lie on the way. It asks the kernel once,
+/// where following the path name by name would ask many times.
+pub fn exists_with_no_link(path: &Path) -> Option<bool> {
+    if path.components().any(|component| component == Component::ParentDir) {
+        return None;
+    }
     let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
-    !path.components().any(|component| component == Component::ParentDir)
-        && matches!(openat2(CWD, path, flags, Mode::empty(), resolve), Ok(_) | Err(Errno::NOENT))
+    match openat2(CWD, path, flags, Mode::empty(), resolve) {
+        Ok(_) => Some(true),
+        Err(error) => (error == Errno::NOENT).then_some(false),
+    }
 }
 
 /// `path` without `.` and `..`, and with no look at the file system.

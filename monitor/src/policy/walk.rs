@@ -9,7 +9,7 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use monitor_common::Effect;
 
-use super::paths::{is_shared, resolve_in};
+use super::paths::{exists_with_no_link, is_shared, resolve_in};
 use super::pattern::{Pattern, Reach};
 use super::rules::{Guard, Hold, Rules};
 use super::{Ruling, glob};
@@ -124,12 +124,12 @@ impl Resolver<'_> {
         }
         let mut anchors = BTreeSet::new();
         self.add_real(&mut guard.except, &mut BTreeSet::new());
-        self.add_real(&mut guard.globs, &mut anchors);
+        let absent = self.add_real(&mut guard.globs, &mut anchors);
         let (except, mut searched) = (patterns(&guard.except), 0);
         for _ in 0..MAX_ROUNDS {
             let fresh = branches(&guard.globs[searched..]);
             searched = guard.globs.len();
-            for mut branch in fresh {
+            for mut branch in fresh.filter(|branch| !absent.contains(&branch.start)) {
                 let start = branch.start.clone();
                 if !self.budget.whole_project && *start == *self.root {
                     branch.keep_to_top();
@@ -164,10 +164,19 @@ impl Resolver<'_> {
     }
 
     /// Adds the canonical form of each glob that starts through a link, and collects the links.
-    pub fn add_real(&self, globs: &mut Vec<Name>, anchors: &mut BTreeSet<PathBuf>) {
-        let mut added = Vec::new();
+    /// Returns the starts at which there is nothing.
+    pub fn add_real(
+        &self,
+        globs: &mut Vec<Name>,
+        anchors: &mut BTreeSet<PathBuf>,
+    ) -> BTreeSet<Name> {
+        let (mut added, mut absent) = (Vec::new(), BTreeSet::new());
         for one in globs.iter().flat_map(glob::expand) {
             let ((start, rest), mut links) = (glob::split(one.as_bytes()), Vec::new());
+            if let Some(exists) = exists_with_no_link(&start) {
+                absent.extend((!exists).then_some(start));
+                continue;
+            }
             let real = match start.strip_prefix(self.root) {
                 Ok(relative) => resolve_in(self.root, relative, &mut links),
                 Err(_) => resolve_in(Path::new("/"), &start, &mut links),
@@ -178,6 +187,7 @@ impl Resolver<'_> {
             }
         }
         globs.append(&mut added);
+        absent
     }
 
     /// A link to `/dev/null`, to `/tmp` or back up the tree must not stop all work there.

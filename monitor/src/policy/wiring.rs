@@ -80,11 +80,12 @@ impl Wiring<'_> {
                 all.iter().cloned().chain(managed_files.flat_map(listed)).collect();
             read.sort();
             read.dedup();
+            read.retain(|path| path.exists());
             if read.iter().filter(|path| search.settings(path)).count() > 0 {
                 self.rules.hooked.push(*client);
             }
             locked.extend(all.into_iter().chain([managed_dir.into()]));
-            ours.retain(|dir| files.iter().any(|file| dir.join(file).exists()));
+            ours.retain(|dir| files.iter().any(|file| read.contains(&dir.join(file))));
             project_dirs.extend(ours);
         }
         self.rules.hooked.sort();
@@ -105,7 +106,8 @@ impl Wiring<'_> {
     /// since a cloned project chooses its own links.
     fn may_save(&mut self, dir: &Path, files: &[&str], bounds: &Path) {
         let mut globs = vec![glob::join(dir, format!("{{{}}}", files.join(",")))];
-        for path in files.iter().map(|file| dir.join(file)).filter(|path| path.exists()) {
+        let present = if dir.exists() { files } else { &[] };
+        for path in present.iter().map(|file| dir.join(file)).filter(|path| path.exists()) {
             let real = resolve(&path);
             if real != path && real.starts_with(bounds) && real.is_file() {
                 globs.push(glob::escape(&real));
