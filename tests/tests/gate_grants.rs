@@ -72,6 +72,11 @@ fn git_may_clear_a_sentinels_file_away() {
     run(&s, "sentinel activate --path harness/a.sh --ttl 5m").ok();
     s.ask_shell("git clean -fdx").allowed();
     s.ask_shell("git stash -a").allowed();
+    s.ask_shell("git clean -fdx; mkdir other; mv -T other .claude").refused("locked");
+    run(&s, "sentinel deactivate").ok();
+    s.ask_shell("git clean -fd").allowed();
+    s.write(".claude/settings.json", "{}");
+    s.ask_shell("git clean -fd").refused("locked");
 }
 
 #[test]

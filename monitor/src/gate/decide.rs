@@ -156,9 +156,9 @@ impl Judge<'_> {
 
     /// The change's own path, or else a guarded file that it reaches: beneath it, or by a hard link.
     fn refused_path(&self, change: &Change, fenced: bool) -> Result<Option<(Name, Ruling)>> {
-        // git clears away the ignored file that a sentinel leaves, and that only closes it.
+        // git clears away what a sentinel leaves, and that only closes it.
         let sweeps = matches!(&*change.by, "git clean" | "git stash");
-        if self.alone && sweeps && change.path == *self.rules.sentinel {
+        if sweeps && self.holds_at_most_the_sentinel(&change.path) {
             return Ok(None);
         }
         let now = Timestamp::now();
@@ -179,6 +179,15 @@ impl Judge<'_> {
         }
         let names = self.linked_files()?.iter().filter(|(id, _)| *id == (found.dev(), found.ino()));
         Ok(names.map(|(_, name)| name.clone()).find_map(refuse))
+    }
+
+    /// Whether `path` is the sentinel's file, outside a session, or its directory with no other file.
+    fn holds_at_most_the_sentinel(&self, path: &Path) -> bool {
+        let is_it = |path: &Path| self.alone && *path == *self.rules.sentinel;
+        let only_it =
+            |mut entries: fs::ReadDir| entries.all(|it| it.is_ok_and(|it| is_it(&it.path())));
+        is_it(path)
+            || self.rules.sentinel.parent() == Some(path) && fs::read_dir(path).is_ok_and(only_it)
     }
 
     /// The guarded files that have more than one name.

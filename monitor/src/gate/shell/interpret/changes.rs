@@ -45,7 +45,7 @@ impl Shell<'_> {
         let (known, _) = name.split_once(UNKNOWN).filter(|(_, rest)| !rest.contains(".."))?;
         let path = self.locate(&known[..=known.rfind('/')?], true)?.join("*");
         let (effect, by) = (Effect::Content, self.by.clone());
-        if self.seen.insert((path.clone(), effect, true)) {
+        if self.seen.insert((path.clone(), effect, true, false)) {
             self.found.partly_known.push(Change { path, effect, recursive: false, by, git: false });
         }
         Some(())
@@ -67,8 +67,9 @@ impl Shell<'_> {
     }
 
     pub fn record(&mut self, path: &Path, effect: Effect, recursive: bool) {
-        if self.seen.insert((path.to_owned(), effect, recursive)) {
-            let (by, git) = (self.by.clone(), self.by.starts_with("git "));
+        let git = self.by.starts_with("git ");
+        if self.seen.insert((path.to_owned(), effect, recursive, git)) {
+            let by = self.by.clone();
             self.found.changes.push(Change { path: path.to_owned(), effect, recursive, by, git });
             // What git puts there is not followed.
             self.unsure |= git;

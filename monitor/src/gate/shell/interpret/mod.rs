@@ -55,7 +55,7 @@ pub struct Shell<'a> {
     /// The tool to which changes are put down.
     by: String,
     pub found: Analysis,
-    seen: FxHashSet<(PathBuf, Effect, bool)>,
+    seen: FxHashSet<(PathBuf, Effect, bool, bool)>,
     /// The tree may differ from what `tree` shows.
     unsure: bool,
     depth: usize,
