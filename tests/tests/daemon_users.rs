@@ -129,17 +129,17 @@ fn a_user_cannot_borrow_roots_rights() {
     s.sh("rm agentwatch.toml");
     assert_eq!(s.read(secret), "hunter2 = [");
 
-    let wish = json!({"root": s.root, "allow": [], "outputs": [], "mode": "audit", "places": {}});
+    let spec = json!({"root": s.root, "allow": [], "outputs": [], "mode": "audit", "places": {}});
     let mut socket = s.connect_as(USER);
     let owner = json!({"uid": 0, "gid": 0, "groups": []});
     assert_refused(
-        &socket.ask(json!({"request": "prepare", "wish": wish, "owner": owner})),
+        &socket.ask(json!({"request": "prepare", "spec": spec, "owner": owner})),
         "only root",
     );
-    let watch = json!({"request": "prepare", "wish": wish, "cgroup": s.cgroup.path});
+    let watch = json!({"request": "prepare", "spec": spec, "cgroup": s.cgroup.path});
     assert_refused(&socket.ask(watch), "only root");
     let roots = s.command_as(0, "sleep").arg("600").start();
-    assert_eq!(socket.ask(json!({"request": "prepare", "wish": wish}))["reply"], "prepared");
+    assert_eq!(socket.ask(json!({"request": "prepare", "spec": spec}))["reply"], "prepared");
     let launch = json!({"pid": roots.pid(), "command": "", "shell": false, "landlock": false});
     assert_refused(
         &socket.ask(json!({"request": "start", "launch": launch})),

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
 use crate::owner::Owner;
-use crate::policy::{Places, Wish, absolute_glob};
+use crate::policy::{Places, SessionSpec, absolute_glob};
 use crate::record::{Layer, Mode, Name, Session, SessionId, SessionState};
 use crate::server::protocol::{Prepared, Request};
 use crate::session::events::EventsFile;
@@ -59,16 +59,21 @@ pub fn working_directory() -> Result<PathBuf> {
 
 impl Options {
     /// What to ask the daemon for.
-    pub fn wish(&self, root: Name, outputs: Vec<Name>) -> Result<Wish> {
+    pub fn spec(&self, root: Name, outputs: Vec<Name>) -> Result<SessionSpec> {
         let places = Places::from_env();
         let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
-        Ok(Wish { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
+        Ok(SessionSpec { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
     }
 
     /// The request that prepares the session.
-    pub fn request(&self, wish: Wish, owner: Option<Owner>, cgroup: Option<Name>) -> Request {
-        Request::Prepare { wish: Box::new(wish), default_mode: self.mode.is_none(), owner, cgroup }
+    pub fn request(
+        &self,
+        spec: SessionSpec,
+        owner: Option<Owner>,
+        cgroup: Option<Name>,
+    ) -> Request {
+        Request::Prepare { spec: Box::new(spec), default_mode: self.mode.is_none(), owner, cgroup }
     }
 
     /// Names the session's layers, and says what the policy has to say. Returns what is known of it.

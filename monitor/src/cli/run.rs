@@ -13,7 +13,7 @@ use super::launch::{Options, existing_root, working_directory};
 use crate::correlate::SHELLS;
 use crate::instance::Instance;
 use crate::owner::Owner;
-use crate::policy::{Host, Rules, Wish, default_root, shell_word};
+use crate::policy::{Host, Rules, SessionSpec, default_root, shell_word};
 use crate::record::{Grant, Mode, Name};
 use crate::server::protocol::{Launch, Prepared};
 use crate::session::child::{Child, shell_status};
@@ -43,18 +43,18 @@ pub fn main(args: Args) -> Result<ExitCode> {
     }
     let owner = invoker.as_ref().map(|invoker| invoker.owner.clone());
     let outputs = inherited_outputs();
-    let wish = owner.clone().map_or_else(Owner::current, Ok)?.with_rights(|| {
+    let spec = owner.clone().map_or_else(Owner::current, Ok)?.with_rights(|| {
         let root = match &args.options.root {
             Some(root) => existing_root(root)?,
             None => default_root(&working_directory()?)?,
         };
-        args.options.wish(root, outputs)
+        args.options.spec(root, outputs)
     })??;
-    let daemon = Link::open(&instance, &args.options.request(wish.clone(), owner, None))?;
+    let daemon = Link::open(&instance, &args.options.request(spec.clone(), owner, None))?;
     invoker.as_ref().map(Invoker::become_them).transpose()?;
     let (status, failed) = match daemon {
-        Some((link, prepared)) => watched(&args, &wish, link, &prepared)?,
-        None => (unwatched(&args, &wish, &instance)?, false),
+        Some((link, prepared)) => watched(&args, &spec, link, &prepared)?,
+        None => (unwatched(&args, &spec, &instance)?, false),
     };
     if let Some(number) = status.signal() {
         signals::die_of(number);
@@ -68,13 +68,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
 /// Runs the command in a session. Returns its status, and whether `run` has a failure of its own.
 fn watched(
     args: &Args,
-    wish: &Wish,
+    spec: &SessionSpec,
     mut link: Link,
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
     let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
-        .then(|| fence(args, wish, &prepared.rules, &prepared.grants))
+        .then(|| fence(args, spec, &prepared.rules, &prepared.grants))
         .flatten();
     let (signals, mut child) = hold(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
@@ -97,9 +97,9 @@ fn watched(
 }
 
 /// Runs the command with what an ordinary user has without a daemon.
-fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus> {
+fn unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<ExitStatus> {
     let (options, host) = (&args.options, Host::load(instance)?);
-    let mode = options.mode.map_or_else(|| host.default_mode(&wish.places), Ok)?;
+    let mode = options.mode.map_or_else(|| host.default_mode(&spec.places), Ok)?;
     let needs = [
         ("--events", options.events.is_some()),
         ("--fail-on", options.fail_on.is_some()),
@@ -108,9 +108,9 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
     if let Some((option, _)) = needs.iter().find(|(_, asked)| *asked) {
         bail!("{option} needs a daemon, and none is running; only root can {START_DAEMON}");
     }
-    let rules = Rules::load(instance, &host, wish)?;
+    let rules = Rules::load(instance, &host, spec)?;
     rules.notes.iter().for_each(say);
-    let mut fence = fence(args, wish, &rules, &[]);
+    let mut fence = fence(args, spec, &rules, &[]);
     let layers = match (rules.hooked.is_empty(), fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
@@ -126,8 +126,8 @@ fn unwatched(args: &Args, wish: &Wish, instance: &Instance) -> Result<ExitStatus
 }
 
 /// The Landlock fence. What the user should know of it, or of its absence, is always said.
-fn fence(args: &Args, wish: &Wish, rules: &Rules, grants: &[Grant]) -> Option<Fence> {
-    Fence::prepare(rules, grants, &wish.places, &args.command)
+fn fence(args: &Args, spec: &SessionSpec, rules: &Rules, grants: &[Grant]) -> Option<Fence> {
+    Fence::prepare(rules, grants, &spec.places, &args.command)
         .inspect(|fence| fence.notes().iter().for_each(say))
         .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))
         .ok()

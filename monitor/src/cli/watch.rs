@@ -35,7 +35,7 @@ pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
         Some(root) => root_as_seen(&cgroup, root)?,
         None => default_root(&working_directory()?)?,
     };
-    let prepare = options.request(options.wish(root, Vec::new())?, None, Some(cgroup.dir.clone()));
+    let prepare = options.request(options.spec(root, Vec::new())?, None, Some(cgroup.dir.clone()));
     let (mut link, prepared) = Link::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;

@@ -134,8 +134,8 @@ fn print_groups(out: &mut Output, records: &[(Cursor, Record)]) -> Result<()> {
         for write in writes.iter().take(SHOWN) {
             let style = if write.outcome == Outcome::Denied { Style::RED } else { Style::PLAIN };
             let process = format!("{} (pid {})", words::program(&write.exe), write.pid);
-            let deed = out.paint(style, words::deed(write, &root));
-            out.line(format_args!("    {deed}  {}", out.paint(Style::DIM, process)))?;
+            let incident = out.paint(style, words::incident(write, &root));
+            out.line(format_args!("    {incident}  {}", out.paint(Style::DIM, process)))?;
         }
         if writes.len() > SHOWN {
             out.line(format_args!(

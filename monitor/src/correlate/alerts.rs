@@ -15,12 +15,12 @@ const MAX_LIVE: usize = 512;
 const MAX_KEYS: usize = 8192;
 /// How long a higher count may wait to be recorded.
 const RECOUNT_AFTER: SignedDuration = SignedDuration::from_secs(1);
-/// A run of deeds ends after so long a pause.
+/// A run of incidents ends after so long a pause.
 const PAUSE: SignedDuration = SignedDuration::from_secs(10);
 /// How many alerts one piece of feedback spells out.
 const TOLD_AT_ONCE: usize = 3;
 
-/// What makes two deeds of one call, under one rule, the same alert.
+/// What makes two incidents of one call, under one rule, the same alert.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Likeness {
     Path(Option<Name>),
@@ -33,7 +33,7 @@ enum Likeness {
 }
 
 impl Likeness {
-    /// How many alerts a run of such deeds gets before the rest fold into the last.
+    /// How many alerts a run of such incidents gets before the rest fold into the last.
     fn allowance(&self) -> u32 {
         match self {
             Self::Path(_) | Self::Sweep(_) => 1,
@@ -45,7 +45,7 @@ impl Likeness {
 
 type Key = (AlertRule, Option<CallId>, Likeness);
 
-/// The runs that a deed may belong to, the closest first.
+/// The runs that an incident may belong to, the closest first.
 fn keys(
     rule: AlertRule,
     call: Option<&CallId>,
@@ -62,7 +62,7 @@ fn keys(
         .map(move |like| (rule, call.cloned(), like))
 }
 
-/// A run of like deeds.
+/// A run of like incidents.
 struct Run {
     alerts: u32,
     /// The number of its latest alert.
@@ -131,7 +131,7 @@ impl Alerts {
         true
     }
 
-    /// Raises `alert` for `count` deeds, or adds them to the alert that they repeat.
+    /// Raises `alert` for `count` incidents, or adds them to the alert that they repeat.
     pub fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
         let keys =
             || keys(alert.rule, alert.call.as_ref(), alert.path.as_ref(), alert.write.as_ref());
@@ -155,7 +155,7 @@ impl Alerts {
         self.live.push_back(Live { alert, time, recorded: count, told: false });
     }
 
-    /// Records again each alert whose count has risen. It keeps the time of its first deed.
+    /// Records again each alert whose count has risen. It keeps the time of its first incident.
     pub fn recount(&mut self) {
         self.due = None;
         for live in self.live.iter_mut().filter(|live| live.recorded != live.alert.count) {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::attribute::Account;
 use super::named::names;
 use super::tree::Place;
-use super::wording::{self, Deed, Origin};
+use super::wording::{self, Incident, Origin};
 use super::{Action, Correlator, Output, Standing, harmless};
 use crate::policy::{Answer, Class, Effect};
 use crate::record::{AlertRule, Mode, Name, Op, Outcome, Verdict, Write, is_beneath, is_temporary};
@@ -52,8 +52,8 @@ impl Correlator {
             && let Some(path) = names(write).filter(|path| self.in_root(path)).last()
             && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
         {
-            let deed = Deed { write, path, origin: &self.origin(write.pid) };
-            self.alerts.raise(time, wording::unexplained_write(&deed), write.count.into());
+            let incident = Incident { write, path, origin: &self.origin(write.pid) };
+            self.alerts.raise(time, wording::unexplained_write(&incident), write.count.into());
         }
     }
 
@@ -111,12 +111,14 @@ impl Correlator {
                 continue;
             }
             let origin = Origin { call: call.cloned(), ..self.origin(write.pid) };
-            let deed = Deed { write, path, origin: &origin };
+            let incident = Incident { write, path, origin: &origin };
             let ruling = self.rules.judge(bytes, breach.effect, false, &self.grants, time);
             let advice = self.rules.advice(path, &ruling);
             let alert = match refused {
-                None => wording::forbidden_write(&deed, rule, &ruling, advice),
-                Some(refused) => wording::after_deny(&deed, &ruling.rule, advice, &refused.call),
+                None => wording::forbidden_write(&incident, rule, &ruling, advice),
+                Some(refused) => {
+                    wording::after_deny(&incident, &ruling.rule, advice, &refused.call)
+                }
             };
             self.alerts.raise(time, alert, write.count.into());
         }
@@ -129,9 +131,9 @@ impl Correlator {
         let path = named.unwrap_or(&write.path);
         if !self.alerts.repeats(time, AlertRule::AfterDeny, path, write) {
             let origin = Origin { call: account.call().cloned(), ..self.origin(write.pid) };
-            let deed = Deed { write, path, origin: &origin };
+            let incident = Incident { write, path, origin: &origin };
             let (rule, advice) = ("a refusal in the allow log", "Review the change.".into());
-            let alert = wording::after_deny(&deed, rule, advice, &refused.call);
+            let alert = wording::after_deny(&incident, rule, advice, &refused.call);
             self.alerts.raise(time, alert, write.count.into());
         }
     }

@@ -18,39 +18,45 @@ pub struct Origin {
 }
 
 /// A write that raises an alert about `path`.
-pub struct Deed<'a> {
+pub struct Incident<'a> {
     pub write: &'a Write,
     pub path: &'a Name,
     pub origin: &'a Origin,
 }
 
-pub fn forbidden_write(deed: &Deed<'_>, rule: AlertRule, ruling: &Ruling, advice: String) -> Alert {
+pub fn forbidden_write(
+    incident: &Incident<'_>,
+    rule: AlertRule,
+    ruling: &Ruling,
+    advice: String,
+) -> Alert {
     let standing = match ruling.class {
         Class::Outside => "outside the allowed paths",
         class => class.name(),
     };
-    let end = match deed.write {
+    let end = match incident.write {
         Write { outcome: Outcome::Denied, .. } => ", and was refused",
         Write { killed: true, .. } => ", and was stopped",
         _ => "",
     };
-    let message = format!("{}, which is {standing}{end}.", deed.told());
-    Alert { policy: Some(ruling.rule.clone()), ..deed.alert(rule, message, advice) }
+    let message = format!("{}, which is {standing}{end}.", incident.told());
+    Alert { policy: Some(ruling.rule.clone()), ..incident.alert(rule, message, advice) }
 }
 
-pub fn after_deny(deed: &Deed<'_>, rule: &str, advice: String, refused: &Call) -> Alert {
-    let message = format!("{} after the hook had refused {} for it.", deed.told(), named(refused));
+pub fn after_deny(incident: &Incident<'_>, rule: &str, advice: String, refused: &Call) -> Alert {
+    let message =
+        format!("{} after the hook had refused {} for it.", incident.told(), named(refused));
     Alert {
         policy: Some(rule.into()),
         denied: Some(refused.clone()),
-        ..deed.alert(AlertRule::AfterDeny, message, advice)
+        ..incident.alert(AlertRule::AfterDeny, message, advice)
     }
 }
 
-pub fn unexplained_write(deed: &Deed<'_>) -> Alert {
-    let message = format!("{}, and no allowed tool call accounts for it.", deed.told());
+pub fn unexplained_write(incident: &Incident<'_>) -> Alert {
+    let message = format!("{}, and no allowed tool call accounts for it.", incident.told());
     let advice = "Review the change, and find out what started this process.";
-    deed.alert(AlertRule::UnexplainedWrite, message, advice.into())
+    incident.alert(AlertRule::UnexplainedWrite, message, advice.into())
 }
 
 pub fn unconfirmed_call(call: &Call) -> Alert {
@@ -103,7 +109,7 @@ pub fn hooks_changed(path: Name) -> Alert {
     }
 }
 
-impl Deed<'_> {
+impl Incident<'_> {
     /// Who did what, such as "sed tried to write /etc/hosts".
     fn told(&self) -> String {
         let (attempt, done) = match self.write.op {

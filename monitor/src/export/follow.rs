@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time;
 
 use super::bookmark::Bookmark;
-use super::worker::Orders;
+use super::worker::Control;
 use crate::record::Record;
 use crate::server::Feed;
 use crate::store::{Cursor, Kind, Page, Query, Reader};
@@ -60,9 +60,9 @@ pub struct Progress {
 
 /// The progress of each configured output.
 #[derive(Clone, Default)]
-pub struct Board(watch::Sender<BTreeMap<&'static str, Progress>>);
+pub struct ProgressTable(watch::Sender<BTreeMap<&'static str, Progress>>);
 
-impl Board {
+impl ProgressTable {
     pub fn snapshot(&self) -> BTreeMap<&'static str, Progress> {
         self.0.borrow().clone()
     }
@@ -77,7 +77,7 @@ pub struct Follower<S> {
     reader: Reader,
     commits: watch::Receiver<Cursor>,
     bookmark: Bookmark,
-    board: Board,
+    progress_table: ProgressTable,
     /// The end of the store when it started, if it has no bookmark.
     start: Option<Cursor>,
     /// How many tries in a row have failed.
@@ -85,25 +85,25 @@ pub struct Follower<S> {
 }
 
 impl<S: Sink> Follower<S> {
-    pub fn new(sink: S, feed: &Feed, board: &Board) -> Result<Self> {
+    pub fn new(sink: S, feed: &Feed, progress_table: &ProgressTable) -> Result<Self> {
         let state = feed.instance.state_dir();
         let (mut reader, bookmark) = (Reader::open(&state)?, Bookmark::new(&state, S::NAME));
         let end = Query { last: Some(0), ..Query::default() };
         let start = (!bookmark.exists()).then(|| reader.read(ROOT, &end)).transpose()?;
-        board.0.send_modify(|all| all.entry(S::NAME).or_default().waiting_since = None);
+        progress_table.0.send_modify(|all| all.entry(S::NAME).or_default().waiting_since = None);
         tracing::info!("exporting to {}", S::NAME);
-        let (commits, board, start) =
-            (feed.commits.clone(), board.clone(), start.map(|it| it.next));
-        Ok(Self { sink, reader, commits, bookmark, board, start, failures: 0 })
+        let (commits, progress_table, start) =
+            (feed.commits.clone(), progress_table.clone(), start.map(|it| it.next));
+        Ok(Self { sink, reader, commits, bookmark, progress_table, start, failures: 0 })
     }
 
-    pub async fn run(mut self, mut orders: Orders) {
+    pub async fn run(mut self, mut control: Control) {
         // The follower before this one may have made the bookmark meanwhile.
         let start = self.start.filter(|_| !self.bookmark.exists());
         let mut cursor = start.unwrap_or_else(|| self.bookmark.load());
         self.save(cursor);
         let mut ending = false;
-        while let Some(page) = self.read(cursor, &mut orders).await {
+        while let Some(page) = self.read(cursor, &mut control).await {
             if page.next < cursor {
                 tracing::warn!("the store is a new one, so the {} export starts over", S::NAME);
                 cursor = 0;
@@ -111,7 +111,7 @@ impl<S: Sink> Follower<S> {
                 continue;
             }
             for batch in page.records.chunks(S::BATCH) {
-                if self.deliver(batch, &mut orders).await.is_none() {
+                if self.deliver(batch, &mut control).await.is_none() {
                     return;
                 }
                 self.save(batch[batch.len() - 1].0);
@@ -122,35 +122,35 @@ impl<S: Sink> Follower<S> {
                 if ending {
                     return;
                 }
-                orders.wait(time::sleep(REST)).await;
-                ending = !matches!(orders.wait(self.commits.changed()).await, Some(Ok(())));
+                control.wait(time::sleep(REST)).await;
+                ending = !matches!(control.wait(self.commits.changed()).await, Some(Ok(())));
             }
         }
     }
 
     /// The page after `cursor`, or `None` if the output is to end.
-    async fn read(&mut self, cursor: Cursor, orders: &mut Orders) -> Option<Page> {
+    async fn read(&mut self, cursor: Cursor, control: &mut Control) -> Option<Page> {
         let query = Query { after: Some(cursor), ..Query::of(self.sink.kinds()) };
-        while !orders.is_dismissed() {
+        while !control.is_dismissed() {
             self.commits.mark_unchanged();
             match self.reader.read(ROOT, &query) {
                 Ok(page) => return Some(page),
-                Err(why) => self.fail(&why, Duration::ZERO, orders).await?,
+                Err(why) => self.fail(&why, Duration::ZERO, control).await?,
             }
         }
         None
     }
 
     /// Tries until the receiver has answered for `batch`, or the output is to end.
-    async fn deliver(&mut self, batch: &[(Cursor, Record)], orders: &mut Orders) -> Option<()> {
+    async fn deliver(&mut self, batch: &[(Cursor, Record)], control: &mut Control) -> Option<()> {
         self.report(|progress| progress.waiting_since = Some(batch[0].1.time));
         let rejected = loop {
-            if orders.is_dismissed() {
+            if control.is_dismissed() {
                 return None;
             }
             match self.sink.send(batch) {
                 Ok(()) => break 0,
-                Err(Failure::Passing { why, after }) => self.fail(&why, after, orders).await?,
+                Err(Failure::Passing { why, after }) => self.fail(&why, after, control).await?,
                 Err(Failure::Rejected { why, count }) => {
                     tracing::error!("the {} receiver rejected {count} records: {why:#}", S::NAME);
                     break count.min(batch.len() as u64);
@@ -167,14 +167,14 @@ impl<S: Sink> Follower<S> {
         Some(())
     }
 
-    async fn fail(&mut self, why: &Error, after: Duration, orders: &mut Orders) -> Option<()> {
+    async fn fail(&mut self, why: &Error, after: Duration, control: &mut Control) -> Option<()> {
         let before = self.failures;
         self.failures = before.saturating_add(1);
         if before == 0 {
             tracing::warn!("the {} export failed, and will keep trying: {why:#}", S::NAME);
         }
         self.report(|progress| progress.failures += 1);
-        orders.back_off(before, after).await
+        control.back_off(before, after).await
     }
 
     fn save(&self, cursor: Cursor) {
@@ -184,6 +184,8 @@ impl<S: Sink> Follower<S> {
     }
 
     fn report(&self, change: impl FnOnce(&mut Progress)) {
-        self.board.0.send_modify(|all| all.get_mut(S::NAME).map(change).unwrap_or_default());
+        self.progress_table
+            .0
+            .send_modify(|all| all.get_mut(S::NAME).map(change).unwrap_or_default());
     }
 }

@@ -20,7 +20,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time;
 
-use follow::{Board, Follower, Sink};
+use follow::{Follower, ProgressTable, Sink};
 use worker::Worker;
 
 use crate::server::Feed;
@@ -71,7 +71,7 @@ impl Exporters {
 
 #[derive(Default)]
 struct Outputs {
-    board: Board,
+    progress_table: ProgressTable,
     workers: [Worker; 4],
 }
 
@@ -79,13 +79,14 @@ impl Outputs {
     /// Starts each output afresh, so that a reload also ends a back-off and reads its files again.
     fn apply(&mut self, feed: &Feed, settings: &Settings) {
         let [journal, webhook, otlp, prometheus] = &mut self.workers;
-        follow(journal, feed, &self.board, settings.journal.clone());
-        follow(webhook, feed, &self.board, settings.webhook.clone());
-        follow(otlp, feed, &self.board, settings.otlp.clone());
+        follow(journal, feed, &self.progress_table, settings.journal.clone());
+        follow(webhook, feed, &self.progress_table, settings.webhook.clone());
+        follow(otlp, feed, &self.progress_table, settings.otlp.clone());
         prometheus.dismiss();
         if let Some(settings) = settings.prometheus.clone() {
-            let (metrics, board) = (feed.metrics.clone(), self.board.clone());
-            prometheus.start("prometheus", |orders| settings.serve(metrics, board, orders));
+            let (metrics, progress_table) = (feed.metrics.clone(), self.progress_table.clone());
+            prometheus
+                .start("prometheus", |control| settings.serve(metrics, progress_table, control));
         }
     }
 
@@ -97,11 +98,16 @@ impl Outputs {
     }
 }
 
-fn follow<S: Sink>(worker: &mut Worker, feed: &Feed, board: &Board, sink: Option<S>) {
+fn follow<S: Sink>(
+    worker: &mut Worker,
+    feed: &Feed,
+    progress_table: &ProgressTable,
+    sink: Option<S>,
+) {
     worker.dismiss();
-    let Some(sink) = sink else { return board.remove(S::NAME) };
-    match Follower::new(sink, feed, board) {
-        Ok(follower) => worker.start(S::NAME, |orders| follower.run(orders)),
+    let Some(sink) = sink else { return progress_table.remove(S::NAME) };
+    match Follower::new(sink, feed, progress_table) {
+        Ok(follower) => worker.start(S::NAME, |control| follower.run(control)),
         Err(error) => tracing::error!("cannot start the {} export: {error:#}", S::NAME),
     }
 }

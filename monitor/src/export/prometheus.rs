@@ -14,8 +14,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
 use tokio::time;
 
-use super::follow::{Board, Progress};
-use super::worker::Orders;
+use super::follow::{Progress, ProgressTable};
+use super::worker::Control;
 use crate::record::{AlertRule, Layer};
 use crate::server::metrics::{Counters, Metrics};
 
@@ -38,10 +38,15 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::
 }
 
 impl Prometheus {
-    pub async fn serve(self, metrics: Arc<Metrics>, board: Board, mut orders: Orders) {
-        let page = Arc::new(move || render(&metrics.snapshot(), &board));
+    pub async fn serve(
+        self,
+        metrics: Arc<Metrics>,
+        progress_table: ProgressTable,
+        mut control: Control,
+    ) {
+        let page = Arc::new(move || render(&metrics.snapshot(), &progress_table));
         for failures in 0.. {
-            let Some(Err(error)) = orders.wait(listen(self.listen, page.clone())).await else {
+            let Some(Err(error)) = control.wait(listen(self.listen, page.clone())).await else {
                 return;
             };
             if failures == 0 {
@@ -50,7 +55,7 @@ impl Prometheus {
                     self.listen
                 );
             }
-            if orders.back_off(failures, Duration::ZERO).await.is_none() {
+            if control.back_off(failures, Duration::ZERO).await.is_none() {
                 return;
             }
         }
@@ -93,7 +98,7 @@ async fn answer(mut stream: TcpStream, page: Page) -> io::Result<()> {
 }
 
 /// Every label has a sample from the start, so that its first event shows as a rise.
-fn render(counters: &Counters, board: &Board) -> String {
+fn render(counters: &Counters, progress_table: &ProgressTable) -> String {
     let mut page = String::new();
     let mut metric = |name: &str, help: &str, samples: Vec<(String, u64)>| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -124,7 +129,7 @@ fn render(counters: &Counters, board: &Board) -> String {
         "Running sessions in which a layer is in force.",
         Layer::ALL.map(sessions).into(),
     );
-    let outputs = board.snapshot();
+    let outputs = progress_table.snapshot();
     let each = |value: fn(&Progress) -> u64| {
         outputs.iter().map(|(name, progress)| (label("exporter", name), value(progress))).collect()
     };

@@ -19,9 +19,9 @@ enum Order {
 }
 
 /// What an output has been told.
-pub struct Orders(watch::Receiver<Order>);
+pub struct Control(watch::Receiver<Order>);
 
-impl Orders {
+impl Control {
     pub fn is_dismissed(&self) -> bool {
         *self.0.borrow() == Order::Stop
     }
@@ -50,23 +50,23 @@ pub struct Worker(Option<(watch::Sender<Order>, JoinHandle<()>)>);
 
 impl Worker {
     /// Runs `work` on a thread where it may block, once the dismissed one before it has ended.
-    pub fn start<F>(&mut self, name: &'static str, work: impl FnOnce(Orders) -> F + Send + 'static)
+    pub fn start<F>(&mut self, name: &'static str, work: impl FnOnce(Control) -> F + Send + 'static)
     where
         F: Future<Output = ()>,
     {
         let before = self.0.take();
-        let (orders, heard) = watch::channel(Order::Run);
+        let (control, heard) = watch::channel(Order::Run);
         let run = move || {
             if let Some((_, thread)) = before {
                 let _ = thread.join();
             }
             match runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(work(Orders(heard))),
+                Ok(runtime) => runtime.block_on(work(Control(heard))),
                 Err(error) => tracing::error!("cannot run the {name} export: {error}"),
             }
         };
         match thread::Builder::new().name(name.to_owned()).spawn(run) {
-            Ok(thread) => self.0 = Some((orders, thread)),
+            Ok(thread) => self.0 = Some((control, thread)),
             Err(error) => tracing::error!("cannot start a thread for the {name} export: {error}"),
         }
     }
@@ -80,14 +80,14 @@ impl Worker {
     }
 
     fn order(&self, order: Order) {
-        if let Some((orders, _)) = self.0.as_ref().filter(|it| *it.0.borrow() != Order::Stop) {
-            orders.send_replace(order);
+        if let Some((control, _)) = self.0.as_ref().filter(|it| *it.0.borrow() != Order::Stop) {
+            control.send_replace(order);
         }
     }
 
     pub async fn ended(self) {
-        if let Some((orders, _)) = self.0 {
-            orders.closed().await;
+        if let Some((control, _)) = self.0 {
+            control.closed().await;
         }
     }
 }

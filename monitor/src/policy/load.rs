@@ -18,7 +18,7 @@ use crate::record::{Mode, Name};
 
 /// What `run` or `watch` asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Wish {
+pub struct SessionSpec {
     /// Canonical.
     pub root: Name,
     /// `--allow` globs, already made absolute by [`absolute_glob`](super::absolute_glob).
@@ -33,12 +33,12 @@ pub struct Wish {
 
 impl Rules {
     /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon calls
-    /// it under `Owner::with_rights`. Fails if the host policy forbids the wish.
-    pub fn load(instance: &Instance, host: &Host, wish: &Wish) -> anyhow::Result<Self> {
-        let Wish { root, places, .. } = wish;
+    /// it under `Owner::with_rights`. Fails if the host policy forbids what is asked.
+    pub fn load(instance: &Instance, host: &Host, spec: &SessionSpec) -> anyhow::Result<Self> {
+        let SessionSpec { root, places, .. } = spec;
         let is_wide = root.parent().is_none()
             || places.home.as_deref().is_some_and(|home| resolve(home).starts_with(root));
-        check(wish, is_wide, host).with_context(|| {
+        check(spec, is_wide, host).with_context(|| {
             format!("the host policy {} forbids this", Name::from(instance.host_policy()))
         })?;
         let repository = Repository::find(root);
@@ -75,12 +75,12 @@ impl Rules {
         let hosts: Vec<_> =
             host.allow.iter().flat_map(|entry| allowed_glob(entry, places)).collect();
         for (kind, globs) in
-            [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &wish.allow)]
+            [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
         {
             let globs = globs.iter().map(asked_for).collect::<anyhow::Result<Vec<_>>>()?.concat();
             rules.areas.push(Area { kind, globs });
         }
-        let outputs = wish.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
+        let outputs = spec.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
         let globs = outputs.map(|path| glob::escape(path)).collect();
         rules.areas.push(Area { kind: AreaKind::Output, globs });
         rules.areas.retain(|area| !area.globs.is_empty());
@@ -152,11 +152,11 @@ impl Rules {
     }
 }
 
-/// Fails with the part of the wish that the host forbids.
-fn check(wish: &Wish, is_wide: bool, host: &Host) -> anyhow::Result<()> {
-    ensure!(wish.mode == Mode::Enforce || host.permits_audit(), "leave out `--mode audit`");
-    ensure!(host.users.flags || wish.allow.is_empty(), "leave out `--allow`");
-    ensure!(host.users.flags || !is_wide, "the root must be a project, not {}", wish.root);
+/// Fails with the part of `spec` that the host forbids.
+fn check(spec: &SessionSpec, is_wide: bool, host: &Host) -> anyhow::Result<()> {
+    ensure!(spec.mode == Mode::Enforce || host.permits_audit(), "leave out `--mode audit`");
+    ensure!(host.users.flags || spec.allow.is_empty(), "leave out `--allow`");
+    ensure!(host.users.flags || !is_wide, "the root must be a project, not {}", spec.root);
     Ok(())
 }
 

@@ -43,7 +43,7 @@ pub use glob::{escape, expand};
 pub use grant::shell_word;
 pub use host::Host;
 pub use judge::{Class, Ruling};
-pub use load::Wish;
+pub use load::SessionSpec;
 pub use manifest::MANIFEST;
 pub use monitor_common::Effect;
 pub use paths::{absolute_glob, default_root, governing_root, resolve, tidy};

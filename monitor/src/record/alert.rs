@@ -40,7 +40,7 @@ pub struct Alert {
     /// The word: the call that was allowed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allowed: Option<Call>,
-    /// The deed: the first write.
+    /// The first write that raised it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub write: Option<Write>,
     /// The executables from the top of the session down to the writer.

@@ -28,7 +28,7 @@ use crate::instance::Instance;
 use crate::kernel::{self, Kernel};
 use crate::policy::Host;
 use crate::record::Name;
-use crate::session::saved::{Saved, Shelf};
+use crate::session::saved::{Saved, SavedSessions};
 use crate::store::{Cursor, Reader, Store};
 
 /// How long a daemon that runs until idle waits for its first session.
@@ -56,7 +56,7 @@ pub(super) struct Daemon {
     pub feed: Feed,
     pub engine: engine::Handle,
     pub recorder: Recorder,
-    pub shelf: Shelf,
+    pub saved_sessions: SavedSessions,
     pub quotas: Quotas,
     pub unlocks: Unlocks,
     /// The running sessions.
@@ -121,9 +121,10 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     let mut interrupt = signal(SignalKind::interrupt())?;
     // A limit on file size must make writes fail, as a full disk does, and not kill the daemon.
     let _file_too_big = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
-    let shelf = Shelf::open(instance).context("cannot make the directory for sessions")?;
-    let sessions = restart::left_behind(&shelf)?;
-    let daemon = Arc::new(Daemon::start(instance, shelf, until_idle)?);
+    let saved_sessions =
+        SavedSessions::open(instance).context("cannot make the directory for sessions")?;
+    let sessions = restart::left_behind(&saved_sessions)?;
+    let daemon = Arc::new(Daemon::start(instance, saved_sessions, until_idle)?);
     let listener = UnixListener::from_std(claim.listen(instance)?)?;
     let exporters = Exporters::start(daemon.feed.clone());
     let first_call = daemon.hold().await;
@@ -192,7 +193,7 @@ async fn reload_on_signal(daemon: &Daemon) {
 }
 
 impl Daemon {
-    fn start(instance: &Instance, shelf: Shelf, embedded: bool) -> Result<Self> {
+    fn start(instance: &Instance, saved_sessions: SavedSessions, embedded: bool) -> Result<Self> {
         let host = watch::Sender::new(Arc::new(Host::load(instance)?));
         let cgroups = kernel::cgroup::mount()?;
         let kernel = Kernel::load(instance)?;
@@ -211,7 +212,7 @@ impl Daemon {
             feed,
             engine: Engine::start(kernel, recorder.clone())?,
             recorder,
-            shelf,
+            saved_sessions,
             quotas: Quotas::default(),
             unlocks: Unlocks::default(),
             live: watch::Sender::default(),
@@ -288,9 +289,9 @@ impl Daemon {
 
     /// Saves a session for the next daemon. It is guarded by this one even if that fails.
     pub async fn save(&self, saved: Arc<Saved>) {
-        let shelf = self.shelf.clone();
+        let saved_sessions = self.saved_sessions.clone();
         let save = move || {
-            if let Err(error) = shelf.save(&saved) {
+            if let Err(error) = saved_sessions.save(&saved) {
                 tracing::error!("session {} would not survive a restart: {error}", saved.id);
             }
         };

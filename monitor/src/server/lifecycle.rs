@@ -118,7 +118,7 @@ pub async fn begin(
 ) -> Result<()> {
     let hold = daemon.hold().await;
     let quota = daemon.quotas.of(saved.owner.uid);
-    let ledger = Ledger::open(&daemon.shelf.tally(&saved.id), saved.start.root.clone());
+    let ledger = Ledger::open(&daemon.saved_sessions.tally(&saved.id), saved.start.root.clone());
     let (share, inherited) = match origin {
         Origin::New(share) => (Some(share), None),
         Origin::Inherited => (quota.session().ok(), Some(ledger.tally.clone())),
@@ -241,7 +241,7 @@ async fn follow(
     {
         tracing::warn!("cannot remove {}: {error}", saved.cgroup.dir);
     }
-    daemon.shelf.forget(&saved.id);
+    daemon.saved_sessions.forget(&saved.id);
     Some((reply?, finished))
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::owner::Owner;
-use crate::policy::{Rules, Wish};
+use crate::policy::{Rules, SessionSpec};
 use crate::record::{Alert, Grant, GrantKind, Layer, Mode, Name, Record, SessionId};
 use crate::store::{Cursor, Query};
 
@@ -67,8 +67,8 @@ pub enum Request {
     /// [`Reply::Prepared`].
     Prepare {
         /// What is asked for.
-        wish: Box<Wish>,
-        /// No mode was asked for, so the policy files choose it in place of the wish.
+        spec: Box<SessionSpec>,
+        /// No mode was asked for, so the policy files choose it.
         #[serde(default)]
         default_mode: bool,
         /// Whose session it is, if not the peer's. Only root may say.

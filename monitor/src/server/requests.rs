@@ -78,9 +78,9 @@ impl Conversation {
             }
             Request::Revoke { kind, scope } => grants::close(daemon, peer, &scope, kind).await?,
             Request::Grants { scope } => grants::list(daemon, peer, &scope)?,
-            Request::Prepare { wish, default_mode, owner, cgroup } => {
+            Request::Prepare { spec, default_mode, owner, cgroup } => {
                 self.hold = Some(daemon.hold().await);
-                let plan = Plan::new(daemon, peer, *wish, default_mode, owner, cgroup).await?;
+                let plan = Plan::new(daemon, peer, *spec, default_mode, owner, cgroup).await?;
                 Reply::Prepared(Box::new(self.plan.insert(plan).describe(daemon)))
             }
             Request::Start { launch } => {

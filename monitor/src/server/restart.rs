@@ -16,12 +16,12 @@ use crate::instance::Instance;
 use crate::kernel::{Kernel, cgroup};
 use crate::policy::{Host, Table};
 use crate::record::{Body, Loss, LossCause, Record, Session, SessionState};
-use crate::session::saved::{self, Saved, Shelf};
+use crate::session::saved::{self, Saved, SavedSessions};
 use crate::store::Store;
 
 /// The sessions that an earlier daemon left, unless this process is in one of them.
-pub fn left_behind(shelf: &Shelf) -> Result<Vec<Saved>> {
-    let sessions = shelf.load().context("cannot read the saved sessions")?;
+pub fn left_behind(saved_sessions: &SavedSessions) -> Result<Vec<Saved>> {
+    let sessions = saved_sessions.load().context("cannot read the saved sessions")?;
     let own = cgroup::mount().ok().and_then(|mount| cgroup::of_process(&mount, process::id()).ok());
     let holds_us = |saved: &&Saved| {
         let beneath = own.as_ref().is_some_and(|own| own.starts_with(&saved.cgroup.dir));
@@ -48,9 +48,9 @@ pub async fn inherit(daemon: &Arc<Daemon>, sessions: Vec<Saved>) -> Result<()> {
             Ok(()) => tracing::info!("session {} is taken over", saved.id),
             Err(error) => {
                 tracing::warn!("session {} is no longer watched: {error:#}", saved.id);
-                let records = abandon(&daemon.shelf, &saved);
+                let records = abandon(&daemon.saved_sessions, &saved);
                 daemon.recorder.push(&mut records.into());
-                daemon.shelf.forget(&saved.id);
+                daemon.saved_sessions.forget(&saved.id);
             }
         }
     }
@@ -90,8 +90,8 @@ fn gap(saved: &Saved, tally: &Tally) -> Record {
 }
 
 /// The last records of a session that no daemon will watch again.
-fn abandon(shelf: &Shelf, saved: &Saved) -> [Record; 2] {
-    let mut ledger = Ledger::open(&shelf.tally(&saved.id), saved.start.root.clone());
+fn abandon(saved_sessions: &SavedSessions, saved: &Saved) -> [Record; 2] {
+    let mut ledger = Ledger::open(&saved_sessions.tally(&saved.id), saved.start.root.clone());
     let mut closing = Session { state: SessionState::Ended, ..saved.start.clone() };
     ledger.complete(&mut closing);
     [gap(saved, &ledger.tally), record(saved, Body::Session(closing.into()))]
@@ -103,8 +103,8 @@ pub fn release(instance: &Instance) -> Result<usize> {
     super::service::start_log(tracing::Level::WARN);
     let _claim = Claim::take(instance)?
         .context("the daemon is running: stop it first, with `systemctl stop agentwatch`")?;
-    let shelf = Shelf::open(instance)?;
-    let sessions = left_behind(&shelf)?;
+    let saved_sessions = SavedSessions::open(instance)?;
+    let sessions = left_behind(&saved_sessions)?;
     match Kernel::load(instance) {
         Ok(mut kernel) => kernel.take_over()?,
         // Where the programs cannot load, none were left.
@@ -120,8 +120,8 @@ pub fn release(instance: &Instance) -> Result<usize> {
                 .fold(attempt(), |outcome, _| outcome.or_else(|_| attempt()))
                 .with_context(|| format!("cannot remove {}", saved.cgroup.dir))?;
         }
-        records.extend(abandon(&shelf, saved));
-        shelf.forget(&saved.id);
+        records.extend(abandon(&saved_sessions, saved));
+        saved_sessions.forget(&saved.id);
     }
     let _ = std::fs::remove_file(instance.socket());
     if !records.is_empty() {

@@ -14,7 +14,7 @@ use super::quota::Share;
 use super::view;
 use crate::kernel::cgroup;
 use crate::owner::Owner;
-use crate::policy::{Rules, Wish};
+use crate::policy::{Rules, SessionSpec};
 use crate::record::{Grant, Layer, Mode, Name, ProcessId, Session, mask};
 use crate::session::cgroup::Cgroup;
 use crate::session::process::identify;
@@ -38,11 +38,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Checks that the peer may have what it wishes for, and loads the policy.
+    /// Checks that the peer may have what it asks for, and loads the policy.
     pub async fn new(
         daemon: &Daemon,
         peer: &Peer,
-        mut wish: Wish,
+        mut spec: SessionSpec,
         default_mode: bool,
         owner: Option<Owner>,
         cgroup: Option<Name>,
@@ -64,13 +64,13 @@ impl Plan {
             cgroup.as_ref().map_or(Some(peer.pid), |it| it.processes().into_iter().min());
         let load = move || {
             let foreign =
-                viewpoint.map_or(Ok(false), |pid| view::is_foreign(&owner, pid, &wish.root))?;
+                viewpoint.map_or(Ok(false), |pid| view::is_foreign(&owner, pid, &spec.root))?;
             if default_mode {
-                wish.mode = view::look(&owner, None, || host.default_mode(&wish.places))?;
+                spec.mode = view::look(&owner, None, || host.default_mode(&spec.places))?;
             }
-            let load = || Rules::load(&instance, &host, &wish);
+            let load = || Rules::load(&instance, &host, &spec);
             let rules = view::look(&owner, viewpoint.filter(|_| foreign), load)?;
-            Ok((owner, wish.mode, rules, foreign))
+            Ok((owner, spec.mode, rules, foreign))
         };
         let (owner, mode, rules, foreign) = quota.work(load).await?;
         let grants = daemon.unlocks.for_session(daemon, owner.uid, &rules);
@@ -151,7 +151,7 @@ impl Plan {
             if child.is_some() {
                 let _ = cgroup.evacuate().and_then(|()| cgroup.remove());
             }
-            daemon.shelf.forget(&id);
+            daemon.saved_sessions.forget(&id);
             return Err(error);
         }
         Ok(Reply::Started { session: id, layers })

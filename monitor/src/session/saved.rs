@@ -59,9 +59,9 @@ impl Saved {
 
 /// The directory of saved sessions.
 #[derive(Clone)]
-pub struct Shelf(PathBuf);
+pub struct SavedSessions(PathBuf);
 
-impl Shelf {
+impl SavedSessions {
     /// Opens it, and makes it if need be.
     pub fn open(instance: &Instance) -> io::Result<Self> {
         let dir = instance.state_dir().join("running");

@@ -1,6 +1,6 @@
 //! Booting a guest, and judging what it prints.
 
-use std::io::{BufRead as _, BufReader, Write as _};
+use std::io::{BufRead as _, BufReader};
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -168,7 +168,7 @@ fn watch(kernel: Kernel, output: impl io::Read + Send + 'static) -> Result<Conso
         };
         let line = String::from_utf8_lossy(&line);
         console.read(line.trim_end());
-        writeln!(io::stdout(), "[{kernel}] {}", line.trim_end())?;
+        println!("[{kernel}] {}", line.trim_end());
     }
     Ok(console)
 }

@@ -14,7 +14,7 @@ use super::output::{Output, Style};
 use crate::gate::caller::Caller;
 use crate::gate::{Gate, Intent, Refusal, change};
 use crate::instance::Instance;
-use crate::policy::{Class, Effect, Host, Places, Rules, Wish, default_root};
+use crate::policy::{Class, Effect, Host, Places, Rules, SessionSpec, default_root};
 use crate::record::{Decision, Name, VERSION, mask, printable};
 
 #[derive(clap::Args)]
@@ -78,9 +78,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (rules, would_be) = match &caller {
         Caller::InSession(_, sessions) if !sessions.is_empty() => (&sessions[0].rules, None),
         _ => {
-            let wish =
-                Wish { root: default_root(&cwd)?, places: Places::from_env(), ..Wish::default() };
-            loaded = Rules::load(&instance, &Host::load(&instance)?, &wish)?;
+            let spec = SessionSpec {
+                root: default_root(&cwd)?,
+                places: Places::from_env(),
+                ..SessionSpec::default()
+            };
+            loaded = Rules::load(&instance, &Host::load(&instance)?, &spec)?;
             (&loaded, Some(&loaded))
         }
     };

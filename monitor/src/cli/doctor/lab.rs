@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::canary::{self, Change};
 use crate::instance::{HOME_VARIABLE, Instance};
-use crate::policy::{Class, Effect, Host, Places, Rules, Wish};
+use crate::policy::{Class, Effect, Host, Places, Rules, SessionSpec};
 use crate::server::connection::Connection;
 use crate::server::protocol::{Reply, Request};
 
@@ -67,21 +67,21 @@ impl Lab {
     }
 
     fn is_outside(&self, host: &Host) -> anyhow::Result<bool> {
-        let rules = Rules::load(&self.instance, host, &self.wish())?;
+        let rules = Rules::load(&self.instance, host, &self.spec())?;
         let path = self.dir.join("outside/file").into_os_string().into_encoded_bytes();
         let ruling = rules.judge(&path, Effect::Content, false, &[], Timestamp::now());
         Ok(ruling.class == Class::Outside)
     }
 
-    fn wish(&self) -> Wish {
+    fn spec(&self) -> SessionSpec {
         let places = Places { home: Some(self.dir.join("home").into()), ..Places::default() };
-        Wish { root: self.root().into(), places, ..Wish::default() }
+        SessionSpec { root: self.root().into(), places, ..SessionSpec::default() }
     }
 
     /// Why the daemon has no BPF LSM, if it says.
     pub fn why_no_lsm(&self) -> Option<String> {
         let request = Request::Prepare {
-            wish: Box::new(self.wish()),
+            spec: Box::new(self.spec()),
             owner: None,
             cgroup: None,
             default_mode: false,

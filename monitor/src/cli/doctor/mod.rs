@@ -17,7 +17,7 @@ use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Output;
 use crate::instance::Instance;
-use crate::policy::{Host, Places, Rules, Wish, default_root};
+use crate::policy::{Host, Places, Rules, SessionSpec, default_root};
 use crate::server::connection::Connection;
 use advice::Machine;
 use lab::Lab;
@@ -106,7 +106,11 @@ fn examine(instance: &Instance) -> anyhow::Result<Report> {
 /// The rules of the project in the working directory.
 fn project_rules(instance: &Instance, host: &Host) -> anyhow::Result<Rules> {
     let root = default_root(&env::current_dir()?)?;
-    Rules::load(instance, host, &Wish { root, places: Places::from_env(), ..Wish::default() })
+    Rules::load(
+        instance,
+        host,
+        &SessionSpec { root, places: Places::from_env(), ..SessionSpec::default() },
+    )
 }
 
 fn gate(lab: &Lab, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {

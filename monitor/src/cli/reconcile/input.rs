@@ -166,7 +166,7 @@ impl Input {
             Body::Session(_) => 3,
             _ => 2,
         };
-        // Alerts are written last, with the time of their first deed.
+        // Alerts are written last, with the time of their first write.
         if !matches!(record.body, Body::Alert(_)) {
             if record.time < self.latest_taken {
                 self.note(Oddity::TooLate, self.line, "");

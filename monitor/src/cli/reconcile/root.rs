@@ -6,7 +6,7 @@ use std::{env, fs};
 use anyhow::{Context as _, Result};
 
 use crate::instance::Instance;
-use crate::policy::{Host, Places, Rules, Wish, default_root};
+use crate::policy::{Host, Places, Rules, SessionSpec, default_root};
 use crate::record::{Body, Name, Record, Session};
 
 /// What tells where the project is.
@@ -48,8 +48,12 @@ impl Root {
         let recorded = Some(&start.root).filter(|root| root.is_absolute());
         let root = self.given.as_ref().or(recorded).cloned().unwrap_or_else(|| self.assume());
         let instance = Instance::from_env();
-        let wish = Wish { root: root.clone(), places: Places::from_env(), ..Wish::default() };
-        Rules::load(&instance, &Host::load(&instance)?, &wish).with_context(|| {
+        let spec = SessionSpec {
+            root: root.clone(),
+            places: Places::from_env(),
+            ..SessionSpec::default()
+        };
+        Rules::load(&instance, &Host::load(&instance)?, &spec).with_context(|| {
             format!("the events hold no policy, and that of {root} cannot be read")
         })
     }

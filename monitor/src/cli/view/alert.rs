@@ -1,4 +1,4 @@
-//! An alert as a card: the word beside the deed, and what to do next.
+//! An alert as a card: what was allowed beside what happened, and what to do next.
 
 use std::path::Path;
 
@@ -36,7 +36,7 @@ pub fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
             write.to.iter().fold(write.path.to_string(), |from, to| format!("{from} → {to}"));
         facts.push((
             "did",
-            words::deed(write, root).replacen(&words::object(write, root), &whole, 1),
+            words::incident(write, root).replacen(&words::object(write, root), &whole, 1),
         ));
         let chain =
             if alert.chain.is_empty() { std::slice::from_ref(&write.exe) } else { &alert.chain };

@@ -143,11 +143,11 @@ pub fn remarks(write: &Write) -> Vec<String> {
 }
 
 /// A write in full.
-pub fn deed(write: &Write, root: &Path) -> String {
+pub fn incident(write: &Write, root: &Path) -> String {
     let refused = (write.outcome == Outcome::Denied).then(|| "refused".into());
     let remarks: Vec<_> = refused.into_iter().chain(remarks(write)).collect();
-    let deed = format!("{} {}", verb(write), object(write, root));
-    if remarks.is_empty() { deed } else { format!("{deed} ({})", remarks.join(", ")) }
+    let incident = format!("{} {}", verb(write), object(write, root));
+    if remarks.is_empty() { incident } else { format!("{incident} ({})", remarks.join(", ")) }
 }
 
 /// Some paths.

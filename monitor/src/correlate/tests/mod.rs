@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::instance::Instance;
-use crate::policy::{Host, Places, Wish};
+use crate::policy::{Host, Places, SessionSpec};
 use crate::record::{
     Alert, AlertRule, Call, CallEnd, Client, Decision, Hook, Op, Outcome, Process, ProcessEvent,
     ToolKind, Verdict, Write,
@@ -39,12 +39,12 @@ impl World {
         fs::create_dir(&root).unwrap();
         fs::write(root.join("agentwatch.toml"), "[harness]\nprotect = ['harness/**']").unwrap();
         let places = Places { home: Some("/home/dev".into()), ..Places::default() };
-        let wish = Wish { root: root.into(), places, ..Wish::default() };
+        let spec = SessionSpec { root: root.into(), places, ..SessionSpec::default() };
         let instance = Instance::at(dir.path().join("state"));
-        let rules = Rules::load(&instance, &Host::default(), &wish).unwrap();
+        let rules = Rules::load(&instance, &Host::default(), &spec).unwrap();
         let table = Arc::new(Table::compile(&rules, &[]).unwrap());
         let start = Session {
-            root: wish.root,
+            root: spec.root,
             layers: layers.to_vec(),
             rules: Some(rules),
             ..Session::default()

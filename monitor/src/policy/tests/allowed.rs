@@ -44,7 +44,7 @@ fn bookkeeping_is_flagged_wherever_it_lies() {
 fn variables_and_links_move_a_place_but_never_open_the_home_directory() {
     let mut tree = Tree::new();
     for (variable, dir) in [("CARGO_HOME", "cargo"), ("XDG_CACHE_HOME", "home"), ("GOCACHE", "/")] {
-        tree.wish.places.moved.insert(variable.into(), tree.path(dir));
+        tree.spec.places.moved.insert(variable.into(), tree.path(dir));
     }
     tree.link("home/.npm", "../disk/npm");
     tree.link("home/.rustup", ".");
@@ -59,8 +59,8 @@ fn variables_and_links_move_a_place_but_never_open_the_home_directory() {
 #[test]
 fn start_up_files_stay_outside_when_the_root_is_the_home_directory() {
     let mut tree = Tree::new();
-    tree.wish.root = tree.path("home");
-    tree.wish.allow.push(tree.glob("home/.zshrc"));
+    tree.spec.root = tree.path("home");
+    tree.spec.allow.push(tree.glob("home/.zshrc"));
     let rules = tree.load();
     assert!(rules.notes[0].contains("--root"));
     tree.expect(
@@ -77,7 +77,7 @@ fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
     tree.git("p", "init -q");
     tree.git("p", "commit -q --allow-empty -m x");
     tree.git("p", "worktree add -q ../wt");
-    tree.wish.root = tree.path("wt");
+    tree.spec.root = tree.path("wt");
     tree.expect(
         &tree.load(),
         &[],
@@ -100,9 +100,9 @@ fn a_git_file_that_points_anywhere_else_opens_nothing() {
 fn flags_and_outputs_open_what_they_name() {
     let mut tree = Tree::new();
     tree.write("data/x", "");
-    tree.wish.allow =
+    tree.spec.allow =
         ["data", "new/dir/*.log", "home/notes.txt", "p"].map(|glob| tree.glob(glob)).into();
-    tree.wish.outputs.push(tree.path("out[1].txt"));
+    tree.spec.outputs.push(tree.path("out[1].txt"));
     let rules = tree.load();
     tree.expect(
         &rules,
@@ -141,7 +141,7 @@ fn a_glob_on_the_command_line_becomes_absolute_and_canonical() {
         (r"app/\[id]/*", r"p/app/\[id]/*"),
         ("app/[ab]", "p/app/[ab]"),
     ];
-    let absolute = |glob: &str| absolute_glob(glob.as_ref(), &tree.wish.root, &tree.wish.places);
+    let absolute = |glob: &str| absolute_glob(glob.as_ref(), &tree.spec.root, &tree.spec.places);
     for (glob, wanted) in cases {
         assert_eq!(absolute(glob).unwrap(), tree.glob(wanted));
     }

@@ -67,9 +67,9 @@ fn only_small_regular_files_are_read_and_none_is_quoted() {
 fn the_host_can_forbid_every_way_of_loosening() {
     let mut tree = Tree::new();
     tree.write(USER, "allow = ['~/mine']\nmode = 'audit'");
-    tree.wish.places.moved.insert("GOCACHE".into(), tree.path("home/docs"));
+    tree.spec.places.moved.insert("GOCACHE".into(), tree.path("home/docs"));
     let mode = |tree: &Tree| {
-        Host::load(&tree.instance()).unwrap().default_mode(&tree.wish.places).unwrap()
+        Host::load(&tree.instance()).unwrap().default_mode(&tree.spec.places).unwrap()
     };
     assert_eq!(mode(&tree), Mode::Audit);
     tree.expect(&tree.load(), &[], "allowed write home/mine/a home/docs/a");
@@ -83,16 +83,16 @@ fn the_host_can_forbid_every_way_of_loosening() {
         &[],
         "allowed write home/ours/a\noutside write home/mine/a home/docs/a",
     );
-    assert!(tree.load().notes[0].contains("ignores"));
+    assert!(tree.load().notes.iter().any(|note| note.contains("ignores")));
 
-    let plain = tree.wish.clone();
-    let wishes = [
-        (Wish { mode: Mode::Audit, ..plain.clone() }, "--mode audit"),
-        (Wish { allow: vec!["/srv".into()], ..plain.clone() }, "--allow"),
-        (Wish { root: "/".into(), ..plain }, "must be a project"),
+    let plain = tree.spec.clone();
+    let specs = [
+        (SessionSpec { mode: Mode::Audit, ..plain.clone() }, "--mode audit"),
+        (SessionSpec { allow: vec!["/srv".into()], ..plain.clone() }, "--allow"),
+        (SessionSpec { root: "/".into(), ..plain }, "must be a project"),
     ];
-    for (wish, wanted) in wishes {
-        tree.wish = wish;
+    for (spec, wanted) in specs {
+        tree.spec = spec;
         assert!(tree.error().contains("host policy") && tree.error().contains(wanted));
     }
 }
@@ -113,7 +113,7 @@ fn adding_a_path_keeps_the_comments_and_the_layout() {
     for (before, after) in cases {
         let tree = Tree::new();
         tree.write(USER, before);
-        let mut policy = UserPolicy::open(&Host::default(), &tree.wish.places).unwrap();
+        let mut policy = UserPolicy::open(&Host::default(), &tree.spec.places).unwrap();
         assert_eq!(
             policy.allow(&tree.glob("home/new")).unwrap(),
             ("~/new".into(), before != after)

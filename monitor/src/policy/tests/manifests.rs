@@ -149,9 +149,9 @@ fn a_planted_manifest_relaxes_nothing_and_a_worktree_stands_alone() {
     assert_eq!(root_of("p/.claude/worktrees/x"), Some(tree.path("p")));
     assert_eq!(root_of("p"), None);
 
-    tree.wish.root = tree.path("p/s");
+    tree.spec.root = tree.path("p/s");
     tree.expect(&tree.load(), &[], "protected write p/s/h/a");
-    tree.wish.root = tree.path("p/.claude/worktrees/x");
+    tree.spec.root = tree.path("p/.claude/worktrees/x");
     tree.expect(
         &tree.load(),
         &[],

@@ -23,7 +23,7 @@ use crate::record::{Grant, GrantKind, Name};
 struct Tree {
     _dir: TempDir,
     top: PathBuf,
-    wish: Wish,
+    spec: SessionSpec,
 }
 
 impl Tree {
@@ -32,10 +32,10 @@ impl Tree {
         let dir = tempfile::Builder::new().prefix("a[1]{b,c}*").tempdir().unwrap();
         let top = dir.path().canonicalize().unwrap();
         let places = Places { home: Some(top.join("home").into()), ..Places::default() };
-        let wish = Wish { root: top.join("p").into(), places, ..Wish::default() };
-        fs::create_dir(&wish.root).unwrap();
+        let spec = SessionSpec { root: top.join("p").into(), places, ..SessionSpec::default() };
+        fs::create_dir(&spec.root).unwrap();
         fs::create_dir(top.join("home")).unwrap();
-        Self { _dir: dir, top, wish }
+        Self { _dir: dir, top, spec }
     }
 
     fn with_manifest(text: &str) -> Self {
@@ -75,7 +75,7 @@ impl Tree {
     }
 
     fn try_load(&self) -> anyhow::Result<Rules> {
-        Rules::load(&self.instance(), &Host::load(&self.instance())?, &self.wish)
+        Rules::load(&self.instance(), &Host::load(&self.instance())?, &self.spec)
     }
 
     /// The rules as if the tree were not in a temp directory.
@@ -87,7 +87,7 @@ impl Tree {
 
     /// The rules of the gate alone.
     fn alone(&self) -> Rules {
-        Rules::guarding(&self.instance(), &Host::default(), &self.wish.places, &self.wish.root)
+        Rules::guarding(&self.instance(), &Host::default(), &self.spec.places, &self.spec.root)
             .unwrap()
     }
 

@@ -28,14 +28,14 @@ fn the_wiring_is_locked_with_no_manifest() {
 #[test]
 fn moved_and_linked_settings_are_locked_where_they_are() {
     let mut tree = Tree::new();
-    tree.wish.places.moved.insert("CLAUDE_CONFIG_DIR".into(), tree.path("cc"));
-    tree.wish.places.moved.insert("CODEX_HOME".into(), tree.path("cx"));
+    tree.spec.places.moved.insert("CLAUDE_CONFIG_DIR".into(), tree.path("cc"));
+    tree.spec.places.moved.insert("CODEX_HOME".into(), tree.path("cx"));
     tree.write("p/dotfiles/gemini.json", "{}");
     tree.link("home/.gemini/settings.json", "../../p/dotfiles/gemini.json");
     tree.write("home/notes.txt", "");
     tree.link("p/.claude/settings.local.json", "../../home/notes.txt");
     tree.write("p/sub/.claude/notes.md", "");
-    tree.wish.places.cwd = Some(tree.path("p/sub"));
+    tree.spec.places.cwd = Some(tree.path("p/sub"));
     tree.expect(
         &tree.load(),
         &[],
@@ -119,7 +119,7 @@ fn the_registered_gate_and_the_scripts_in_front_of_it_are_locked() {
 #[test]
 fn an_instance_that_holds_the_root_locks_only_its_own_files() {
     let tree = Tree::new();
-    let rules = Rules::load(&Instance::at(&tree.top), &Host::default(), &tree.wish).unwrap();
+    let rules = Rules::load(&Instance::at(&tree.top), &Host::default(), &tree.spec).unwrap();
     tree.expect(&rules, &[], "allowed write p/a\nlocked write policy.toml agentwatch.sock gate/x");
 }
 
@@ -136,7 +136,7 @@ fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
     let tree = Tree::new();
     tree.git("p", "init -q");
     let beneath =
-        || tree.alone().guarded_beneath(&tree.wish.root, Effect::Entry, &[], Timestamp::now());
+        || tree.alone().guarded_beneath(&tree.spec.root, Effect::Entry, &[], Timestamp::now());
     tree.expect(&tree.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
     assert!(beneath().is_none());
     tree.write("p/.claude/settings.json", "{}");

@@ -13,7 +13,7 @@ fn fold(text: &str, gap: i64) -> Vec<(String, i64)> {
             let text = match line.form {
                 Form::Tally { directory, count, .. } => format!("{count} in {directory}"),
                 Form::Save => format!("save {}", line.write.path),
-                _ => words::deed(&line.write, "/p".as_ref()),
+                _ => words::incident(&line.write, "/p".as_ref()),
             };
             lines.push((text, now - line.time.as_millisecond()));
         }
