@@ -15,7 +15,7 @@ use crate::gate::grants::Kept;
 use crate::policy::Rules;
 use crate::record::{Grant, GrantKind, Name};
 
-/// The most bytes of globs that are kept for one user. The oldest unlocks make room.
+/// The most bytes that are kept for one user. The oldest unlocks make room.
 const MAX_BYTES: usize = 16 << 10;
 
 struct Unlock {
@@ -24,6 +24,18 @@ struct Unlock {
     paths: Vec<Name>,
     from: Timestamp,
     lifetime: Duration,
+}
+
+impl Unlock {
+    fn bytes(&self) -> usize {
+        let scope = match &self.scope {
+            Scope::Session(id) => id.len(),
+            Scope::Directory(dir) => dir.as_bytes().len(),
+            Scope::All => 0,
+        };
+        let globs = self.paths.iter().map(|path| size_of::<Name>() + path.as_bytes().len());
+        size_of::<Self>() + scope + globs.sum::<usize>()
+    }
 }
 
 /// The unlocks that ordinary users have typed, newest first.
@@ -40,8 +52,7 @@ impl Unlocks {
         );
         let mut bytes = 0;
         all.retain(|unlock| {
-            let globs = unlock.paths.iter().map(|path| path.as_bytes().len());
-            bytes += if unlock.uid == uid { size_of::<Unlock>() + globs.sum::<usize>() } else { 0 };
+            bytes += if unlock.uid == uid { unlock.bytes() } else { 0 };
             unlock.uid != uid || bytes <= MAX_BYTES
         });
     }
@@ -66,5 +77,26 @@ impl Unlocks {
             grants.extend(grant.filter(|grant| is_new && grant.until > now));
         }
         grants
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_user_holds_bounded_memory_and_displaces_nobody() {
+        let (unlocks, minute) = (Unlocks::default(), Duration::from_mins(1));
+        unlocks.keep(1, &Scope::All, vec!["/p/a".into()], minute);
+        for _ in 0..100 {
+            unlocks.keep(
+                2,
+                &Scope::Directory("d".repeat(4000).as_str().into()),
+                Vec::new(),
+                minute,
+            );
+        }
+        let owners: Vec<_> = lock(&unlocks.0).iter().map(|unlock| unlock.uid).collect();
+        assert_eq!(owners, [2, 2, 2, 2, 1]);
     }
 }
