@@ -61,11 +61,20 @@ pub fn wait_for_syscalls(cgroup: &Path) {
     wait_for(cgroup::threads(cgroup).into_iter());
 }
 
-/// The files that the chosen processes hold open for writing.
-pub fn open_for_writing(chosen: impl Fn(u32) -> bool) -> HashSet<PathBuf> {
+/// The files that other processes hold open for writing: those `inside` the cgroup, or the rest.
+///
+/// Each process is asked for its cgroup, since `cgroup.procs` drops one that has begun to exit and
+/// still has its files.
+pub fn open_for_writing(session: &Path, inside: bool) -> HashSet<PathBuf> {
+    let mount = cgroup::mount().unwrap_or_default();
+    let is_chosen = |process: &Process| {
+        process.pid.cast_unsigned() != std::process::id()
+            && cgroup::of_process(&mount, process.pid)
+                .is_ok_and(|own| own.starts_with(session) == inside)
+    };
     let processes = procfs::process::all_processes().into_iter().flatten().flatten();
     processes
-        .filter(|process| chosen(process.pid.cast_unsigned()))
+        .filter(is_chosen)
         .flat_map(|process| process.fd().into_iter().flatten().flatten())
         .filter(|fd| fd.mode().contains(FDPermissions::WRITE))
         .filter_map(|fd| if let FDTarget::Path(path) = fd.target { Some(path) } else { None })
@@ -78,7 +87,8 @@ fn wait_for(threads: impl Iterator<Item = u32>) {
     let deadline = Instant::now() + SYSCALL_PATIENCE;
     while !waiting.is_empty() && Instant::now() < deadline {
         thread::sleep(Duration::from_micros(500));
-        waiting.retain(|&(tid, utime)| busy(tid).is_some_and(|stat| stat.utime == utime));
+        // User time is only a share of all running time, so its first tick can fall within the call.
+        waiting.retain(|&(tid, utime)| busy(tid).is_some_and(|stat| stat.utime <= utime + 1));
     }
 }
 

@@ -235,7 +235,11 @@ impl Worker {
             self.touched.remove(path);
             self.unsaved |= self.setup.restore && differing.contains(path);
         }
-        self.answer_offences(gap || changes.overflowed);
+        // A gap casts no doubt on a path that was found unchanged after it and before the offence.
+        self.answer_offences(|path, time| {
+            let was_whole = time > read_at && !differing.iter().any(|it| it.starts_with(path));
+            changes.overflowed || gap && !was_whole
+        });
         self.check_saves();
     }
 
@@ -254,8 +258,7 @@ impl Worker {
         if self.saving.is_empty() {
             return;
         }
-        let inside = processes::members(&self.setup.cgroup);
-        let open = processes::open_for_writing(|pid| inside.contains(&pid));
+        let open = processes::open_for_writing(&self.setup.cgroup, true);
         for (path, before) in self.saving.extract_if(.., |path, _| !open.contains(path)) {
             let now = self.baseline.tree.read(&path, MAX_FILE_BYTES).unwrap_or_default();
             if Hooks::of(now.as_ref()) != before {

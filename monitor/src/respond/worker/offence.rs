@@ -46,13 +46,12 @@ impl Offence {
 }
 
 impl Worker {
-    pub(super) fn answer_offences(&mut self, lost: bool) {
+    /// `is_lost` says whether lost records may bear on an offence at a path and time.
+    pub(super) fn answer_offences(&mut self, is_lost: impl Fn(&Path, Timestamp) -> bool) {
         if self.offences.is_empty() {
             return;
         }
-        let inside = processes::members(&self.setup.cgroup);
-        let others_write =
-            processes::open_for_writing(|pid| !inside.contains(&pid) && pid != std::process::id());
+        let others_write = processes::open_for_writing(&self.setup.cgroup, false);
         let offences = mem::take(&mut self.offences);
         let overlapped: Vec<_> = (self.touched.iter())
             .filter(|(path, touch)| touch.steps > offences.get(*path).map_or(0, |it| it.steps))
@@ -60,6 +59,7 @@ impl Worker {
             .chain(others_write)
             .collect();
         for (path, mut offence) in offences {
+            let lost = is_lost(&path, offence.time);
             let above_waits = path.ancestors().any(|above| self.offences.contains_key(above));
             let restless = offence.postponed < MAX_POSTPONEMENTS && self.later_steps(&path) > 0;
             if !lost && (above_waits || restless) {
