@@ -75,7 +75,8 @@ fn followers_miss_nothing_while_daemons_come_and_go() {
     assert_eq!(seen.len(), 3, "{seen:?}");
     assert_eq!(seen, ask(&s, &["alerts", "--json"]).records());
     assert_eq!(tail.stdout().matches("ALERT").count(), 3, "{tail:?}");
-    assert_eq!(alerts.stderr(), "");
+    // It may reach the killed daemon once more, before that one's socket has closed.
+    assert!(alerts.stderr().lines().all(|line| line.contains("waiting")), "{alerts:?}");
 }
 
 #[test]

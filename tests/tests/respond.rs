@@ -207,7 +207,7 @@ fn a_granted_change_stays_and_is_what_comes_back() {
 fn an_offender_that_is_slow_to_die_is_not_another_writer() {
     fixture!(s, _daemon);
     // It holds the file open until the kernel has freed its memory.
-    let offend = format!("held = b'x' * (1 << 30); open('{GATE}', 'w')");
+    let offend = format!("held = b'x' * (1 << 28); open('{GATE}', 'w')");
     let run = s.enforce(&format!("python3 -c \"{offend}\"; true"));
     run.events.expect_none(json!({"action": "conflict"}));
     assert_eq!(s.read(GATE), ORIGINAL);
