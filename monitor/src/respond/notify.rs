@@ -35,6 +35,8 @@ pub struct Touch {
     pub steps: u32,
     /// The last event was a close after writing.
     pub closed: bool,
+    /// It was made or written, and has not been closed since.
+    pub writing: bool,
     /// The name came or went, so everything beneath it may have changed.
     pub deep: bool,
 }
@@ -241,6 +243,8 @@ impl Listener {
         let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
         let touch = self.changes.paths.entry(path.into()).or_default();
         touch.closed = flags.contains(ReadFlags::CLOSE_WRITE);
+        touch.writing |= flags.intersects(ReadFlags::MODIFY | ReadFlags::CREATE);
+        touch.writing &= !touch.closed;
         touch.steps += u32::from(touch.closed || arrived_or_removed || new_directory);
         touch.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | LEFT);
         true

@@ -186,7 +186,9 @@ impl Worker {
         let changes = self.baseline.watcher.take();
         for (path, touch) in changes.paths {
             let sum = self.touched.entry(path).or_default();
-            *sum = Touch { steps: sum.steps + touch.steps, deep: sum.deep || touch.deep, ..touch };
+            let (steps, deep) = (sum.steps + touch.steps, sum.deep || touch.deep);
+            let writing = touch.writing || sum.writing && !touch.closed;
+            *sum = Touch { steps, deep, writing, ..touch };
         }
         if changes.overflowed || self.gap {
             for (path, entry) in &self.baseline.entries {
@@ -218,8 +220,10 @@ impl Worker {
             Some(_) if !found.contains_key(path) => false,
             Some(offence) => {
                 // It was read at rest, before the offence: either its writer had closed it, or
-                // the offence is accounted for by what inotify told afterwards.
-                let later = || self.later_steps(path) >= offence.count;
+                // the offence is accounted for by what inotify told afterwards. An open truncates
+                // or creates before its record is made, and its step is the close long after.
+                let writing = looked_at.get(path).is_some_and(|touch| touch.writing);
+                let later = || !writing && self.later_steps(path) >= offence.count;
                 offence.time > read_at
                     && !unsteady.contains(path)
                     && (looked_at.get(path).is_some_and(|touch| touch.closed) || later())
