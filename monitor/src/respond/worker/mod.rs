@@ -205,7 +205,12 @@ impl Worker {
             .flat_map(|(top, touch)| self.baseline.differences(top, touch.deep, &found))
             .collect();
 
-        if !differing.is_empty() || !self.offences.is_empty() {
+        // A new time alone is no difference, but it may be an offender's, and a restore sets times.
+        let retimed = found.iter().any(|(path, new)| {
+            let old = self.baseline.entries.get(path).filter(|_| !new.node.is_dir());
+            old.is_some_and(|old| old.node.modified != new.node.modified)
+        });
+        if retimed || !differing.is_empty() || !self.offences.is_empty() {
             processes::wait_for_syscalls(&self.setup.cgroup);
             (self.setup.drain)();
             self.receive();
