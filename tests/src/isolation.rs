@@ -9,24 +9,33 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::Scratch;
 
+/// Runs `work`, and whatever it starts, in a new mount namespace. The tests that run at the same
+/// time do not see its mounts.
+pub fn with_private_mounts<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let inside = || {
+        // SAFETY: without `FILES`, this thread still shares every descriptor with the others.
+        unsafe { unshare_unsafe(UnshareFlags::NEWNS | UnshareFlags::FS) }.unwrap();
+        mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE).unwrap();
+        work()
+    };
+    thread::scope(|scope| scope.spawn(inside).join())
+        .unwrap_or_else(|failure| panic::resume_unwind(failure))
+}
+
 impl Scratch {
     /// Runs `work`, and whatever it starts, in new network and mount namespaces. Only loopback is
     /// up, the temp directories are empty, and `$S/etc` lies over `/etc` and takes its changes.
     pub fn isolated<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
-        let inside = || {
-            let flags = UnshareFlags::NEWNET | UnshareFlags::NEWNS | UnshareFlags::FS;
+        with_private_mounts(|| {
             // SAFETY: without `FILES`, this thread still shares every descriptor with the others.
-            unsafe { unshare_unsafe(flags) }.unwrap();
-            mount_change("/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE).unwrap();
+            unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
             for temp in ["/tmp", "/var/tmp"] {
                 mount("tmpfs", temp, "tmpfs", MountFlags::empty(), None).unwrap();
             }
             self.cover_etc();
             raise_loopback();
             work()
-        };
-        thread::scope(|scope| scope.spawn(inside).join())
-            .unwrap_or_else(|failure| panic::resume_unwind(failure))
+        })
     }
 
     fn cover_etc(&self) {

@@ -45,6 +45,7 @@ pub use cgroup::Cgroup;
 pub use daemon::Daemon;
 pub use hook::Answer;
 pub use http::HttpRequest;
+pub use isolation::with_private_mounts;
 pub use machine::{available, binary, in_guest, which};
 pub use process::{Background, Exec, Output};
 pub use records::Records;

@@ -48,7 +48,7 @@ macro_rules! require {
 
 /// The type and directory of every mount, oldest first.
 pub(crate) fn mounts() -> Vec<(String, PathBuf)> {
-    let table = fs::read("/proc/self/mounts").unwrap();
+    let table = fs::read("/proc/thread-self/mounts").unwrap();
     let parse = |line: &str| {
         let mut fields = line.split(' ').skip(1);
         let dir = fields.next()?.replace("\\040", " ");

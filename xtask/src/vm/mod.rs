@@ -40,11 +40,11 @@ pub struct Args {
 
 /// Whether a test file must not run on the host.
 pub fn only_there(test: &str) -> bool {
-    test.starts_with("guest_") || init_for(test) == Init::Systemd
+    test == "lsm" || init_for(test) == Init::Systemd
 }
 
 fn init_for(test: &str) -> Init {
-    if test.starts_with("systemd_") { Init::Systemd } else { Init::Shell }
+    if test == "systemd" { Init::Systemd } else { Init::Shell }
 }
 
 /// Gets qemu, the kernels and the root file system.
@@ -118,7 +118,7 @@ fn build_tests(args: &Args) -> Result<Vec<Executable>> {
     let mut names = args.tests.clone();
     if names.is_empty() {
         names = cargo::integration_tests()?;
-        names.retain(|name| name.starts_with("kernel_") || only_there(name));
+        names.retain(|name| name == "kernel" || only_there(name));
     }
     toolchain::ensure()?;
     step("Building the guests' tests");

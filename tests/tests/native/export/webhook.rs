@@ -7,8 +7,8 @@ use agentwatch_tests::{HttpRequest, Scratch, Signal, Value, json};
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::receiver::{ADDRESS, Receiver};
-use crate::{raise_alert, reload, set_policy};
+use super::receiver::{ADDRESS, Receiver};
+use super::{raise_alert, reload, set_policy};
 
 fn policy() -> String {
     format!("[export.webhook]\nurl = 'http://{ADDRESS}/hook'")

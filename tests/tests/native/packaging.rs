@@ -4,7 +4,7 @@ use agentwatch_tests::{Exec as _, OTHER_USER, Scratch};
 
 #[test]
 fn the_host_policy_is_valid_as_shipped_and_with_every_setting_in_use() {
-    let shipped = include_str!("../../packaging/policy.toml");
+    let shipped = include_str!("../../../packaging/policy.toml");
     let in_use = |line: &'static str| match line.strip_prefix('#') {
         Some(setting) if !setting.starts_with(' ') => setting,
         _ => line,

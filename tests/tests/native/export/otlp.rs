@@ -8,8 +8,8 @@ use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 use prost::Message as _;
 
-use crate::receiver::{ADDRESS, Receiver};
-use crate::{raise_alert, set_policy};
+use super::receiver::{ADDRESS, Receiver};
+use super::{raise_alert, set_policy};
 
 fn attribute(attributes: &[KeyValue], key: &str) -> Option<any_value::Value> {
     attributes.iter().find(|pair| pair.key == key)?.value.clone()?.value

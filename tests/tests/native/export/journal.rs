@@ -3,7 +3,7 @@ use std::os::unix::net::UnixDatagram;
 
 use agentwatch_tests::{Scratch, wait_for};
 
-use crate::{raise_alert, set_policy};
+use super::{raise_alert, set_policy};
 
 /// Reads an entry whose fields all have the protocol's form with a length.
 fn fields(mut entry: &[u8]) -> HashMap<String, String> {

@@ -3,8 +3,8 @@ use std::net::{TcpListener, TcpStream};
 
 use agentwatch_tests::{Exec as _, Scratch, wait_for, wait_until};
 
-use crate::receiver::{ADDRESS, Receiver};
-use crate::{raise_alert, reload, set_policy};
+use super::receiver::{ADDRESS, Receiver};
+use super::{raise_alert, reload, set_policy};
 
 const METRICS: &str = "127.0.0.1:9464";
 

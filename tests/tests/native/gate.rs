@@ -20,9 +20,9 @@ fn every_field_case_gets_its_answer() {
 fn every_recorded_payload_passes_until_its_paths_are_protected() {
     let s = Scratch::new();
     let recorded = [
-        ("claude", include_str!("../data/payloads/claude.jsonl")),
-        ("codex", include_str!("../data/payloads/codex.jsonl")),
-        ("gemini", include_str!("../data/payloads/gemini.jsonl")),
+        ("claude", include_str!("../../data/payloads/claude.jsonl")),
+        ("codex", include_str!("../../data/payloads/codex.jsonl")),
+        ("gemini", include_str!("../../data/payloads/gemini.jsonl")),
     ];
     s.sh("git init -q; mkdir .claude");
     for protected in [false, true] {

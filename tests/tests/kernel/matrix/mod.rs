@@ -1,18 +1,17 @@
 //! Every operation, by every route, against an outside and a protected directory, on four
 //! filesystems. What comes of each must be what the coverage table in the manual says.
 
-#[path = "matrix/routes.rs"]
 mod routes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentwatch_tests::syscall::{Ending, Entry};
-use agentwatch_tests::{Records, Scratch, Tree, json};
+use agentwatch_tests::{Records, Scratch, Tree, json, with_private_mounts};
 use routes::{Cell, OPERATIONS, ROUTES, Route};
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
-const MANUAL: &str = include_str!("../../docs/coverage.md");
+const MANUAL: &str = include_str!("../../../../docs/coverage.md");
 const MANIFEST: &str = r#"[harness]
 protect = ["cells/*/parent/victim/**", "cells/*/absent", "deep/**"]
 "#;
@@ -72,6 +71,11 @@ fn summary(outcomes: &BTreeMap<&str, Vec<&str>>) -> String {
 
 /// Runs the matrix on what `mount` puts at `$S/fs`.
 fn matrix(mount: &str) {
+    // The routes make dozens of bind mounts, which the sessions of other tests must not inherit.
+    with_private_mounts(|| run_matrix(mount));
+}
+
+fn run_matrix(mount: &str) {
     let s = Scratch::new();
     // The controls are made first, so that on overlayfs they must be copied up.
     let controls = OPERATIONS.iter().map(|operation| {
