@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use crate::cargo::{self, Profile};
 use crate::process::{Checked as _, as_root, step};
@@ -22,8 +22,7 @@ pub fn main(names: &[String]) -> Result<()> {
     step("Building the benchmarks");
     let mut build = cargo::command("bench");
     build.args(["--package=xtask", "--bench=speed", "--no-run", cargo::MESSAGES]);
-    let built = cargo::executables(&mut build)?.into_iter().find(|it| it.name == "speed");
-    let speed = built.context("cargo built no benchmark")?.path;
+    let speed = cargo::program(&cargo::artifacts(&mut build)?, "speed")?;
 
     let native: Vec<_> = names.iter().filter(|name| *name != IN_GUEST).collect();
     if names.is_empty() || !native.is_empty() {
@@ -36,8 +35,8 @@ pub fn main(names: &[String]) -> Result<()> {
         let guest = Guest::new()?;
         guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
         guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
-        let boot = Boot { kernel: Kernel::V6_12, init: Init::Shell, bpf_lsm: true };
-        guest.run(&[boot], &format!("speed {IN_GUEST}"))?.remove(0)?;
+        let boot = Boot { kernel: Kernel::V6_12, init: Init::Shell, bpf_lsm: true, kvm: false };
+        guest.run(boot, &format!("speed {IN_GUEST}"))?;
     }
     Ok(())
 }

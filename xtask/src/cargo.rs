@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
@@ -17,30 +17,38 @@ pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
 /// How the binary is built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
-    /// Quickly.
     Dev,
-    /// As it is shipped.
+    /// Optimised and statically linked, as it is shipped.
     Release,
 }
 
-impl Profile {
-    /// The flag that chooses it.
-    pub fn flag(self) -> &'static str {
-        match self {
-            Self::Dev => "--profile=dev",
-            Self::Release => "--release",
-        }
+/// A test harness that cargo built.
+pub struct TestBinary {
+    /// The name of its cargo target.
+    pub name: String,
+    pub path: PathBuf,
+    /// The working directory that `cargo test` would give it.
+    pub package_dir: PathBuf,
+    /// Whether it tests a library or program from inside, and is not in a `tests` folder.
+    pub is_unit: bool,
+}
+
+impl TestBinary {
+    /// How many of its tests these arguments select, ignored ones included.
+    pub fn count(&self, args: &[&str]) -> Result<usize> {
+        let list = Command::new(&self.path).arg("--list").args(args).text()?;
+        Ok(list.lines().filter(|line| line.ends_with(": test")).count())
     }
 }
 
-/// A program that cargo built.
-pub struct Executable {
-    /// Its target's name.
-    pub name: String,
-    /// Its file.
-    pub path: PathBuf,
-    /// Whether it is a test harness.
-    pub is_test: bool,
+/// Every test and program of the workspace, in the dev profile.
+pub struct TestBuild {
+    pub tests: Vec<TestBinary>,
+    pub agentwatch: PathBuf,
+    /// The program that writes the man pages.
+    pub manuals: PathBuf,
+    /// The helper that makes raw system calls for tests.
+    pub syscall: PathBuf,
 }
 
 /// Whether cargo set this variable to describe xtask's own package. Build scripts watch some of
@@ -59,49 +67,71 @@ pub fn command(subcommand: &str) -> Command {
     command
 }
 
+/// A cargo command for every crate but the kernel programs. Commands that select the same crates
+/// get the same features, and so share one build of the dependencies.
+pub fn for_host_crates(subcommand: &str) -> Command {
+    let mut command = command(subcommand);
+    command.args(["--workspace", "--exclude=monitor-ebpf"]);
+    command.arg("--features=agentwatch-tests/guest-tests");
+    command
+}
+
 /// Builds `agentwatch`, and returns its path.
 pub fn build(profile: Profile) -> Result<PathBuf> {
     toolchain::ensure()?;
     step("Building agentwatch");
     let mut build = command(if profile == Profile::Release { "rustc" } else { "build" });
-    build.args(["--bin=agentwatch", profile.flag(), MESSAGES]);
+    build.args(["--bin=agentwatch", MESSAGES]);
     if profile == Profile::Release {
         // Loading shared libraries would be a third of the time of a hook call.
-        build.args(["--package=agentwatch", "--", "-Ctarget-feature=+crt-static"]);
+        build.args(["--release", "--package=agentwatch", "--", "-Ctarget-feature=+crt-static"]);
     }
-    Ok(executables(&mut build)?.pop().context("cargo built no agentwatch")?.path)
+    program(&artifacts(&mut build)?, "agentwatch")
 }
 
-/// Runs a cargo command that builds with [`MESSAGES`], and returns the programs that it made.
-pub fn executables(build: &mut Command) -> Result<Vec<Executable>> {
-    let messages = build.text()?;
-    let executable = |line: &str| {
-        let message: Value = serde_json::from_str(line).ok()?;
-        Some(Executable {
-            name: message["target"]["name"].as_str()?.into(),
-            path: message["executable"].as_str()?.into(),
-            is_test: message["profile"]["test"] == true,
+/// Builds the tests and the programs that they run in one command, so that none can be stale.
+pub fn build_tests() -> Result<TestBuild> {
+    toolchain::ensure()?;
+    step("Building the tests");
+    let built = artifacts(for_host_crates("build").args(["--bins", "--tests", MESSAGES]))?;
+    let test_binary = |artifact: &Value| {
+        Some(TestBinary {
+            name: artifact["target"]["name"].as_str()?.into(),
+            path: artifact["executable"].as_str()?.into(),
+            package_dir: Path::new(artifact["manifest_path"].as_str()?).parent()?.into(),
+            is_unit: artifact["target"]["kind"][0] != "test",
         })
     };
-    Ok(messages.lines().filter_map(executable).collect())
+    let harnesses = built.iter().filter(|artifact| artifact["profile"]["test"] == true);
+    let mut tests = Vec::from_iter(harnesses.filter_map(test_binary));
+    tests.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(TestBuild {
+        tests,
+        agentwatch: program(&built, "agentwatch")?,
+        manuals: program(&built, "xtask-manuals")?,
+        syscall: program(&built, "syscall")?,
+    })
 }
 
-/// What `cargo metadata` says of the workspace.
-fn metadata() -> Result<Value> {
-    let text = command("metadata").args(["--no-deps", "--format-version=1"]).text()?;
-    Ok(serde_json::from_str(&text)?)
+/// Runs a cargo command that builds with [`MESSAGES`], and returns its message for each executable.
+pub fn artifacts(build: &mut Command) -> Result<Vec<Value>> {
+    let text = build.text()?;
+    let messages = text.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    Ok(messages.filter(|message| message["executable"].is_string()).collect())
+}
+
+/// The path of the program or benchmark called `name`, and not of its unit tests.
+pub fn program(artifacts: &[Value], name: &str) -> Result<PathBuf> {
+    let is_program =
+        |it: &&Value| it["profile"]["test"] != true || it["target"]["kind"][0] == "bench";
+    let found = artifacts.iter().filter(is_program).find(|it| it["target"]["name"] == name);
+    let path = found.and_then(|it| it["executable"].as_str());
+    Ok(path.with_context(|| format!("cargo built no {name}"))?.into())
 }
 
 /// The directory for everything that is built.
 pub fn target_dir() -> Result<PathBuf> {
-    Ok(metadata()?["target_directory"].as_str().context("cargo names no target directory")?.into())
-}
-
-/// The names of the end-to-end test files.
-pub fn integration_tests() -> Result<Vec<String>> {
-    let metadata = metadata()?;
-    let packages = metadata["packages"].as_array().into_iter().flatten();
-    let targets = packages.filter_map(|package| package["targets"].as_array()).flatten();
-    let tests = targets.filter(|target| target["kind"][0] == "test");
-    Ok(tests.filter_map(|target| Some(target["name"].as_str()?.to_owned())).collect())
+    let text = command("metadata").args(["--no-deps", "--format-version=1"]).text()?;
+    let metadata: Value = serde_json::from_str(&text)?;
+    Ok(metadata["target_directory"].as_str().context("cargo names no target directory")?.into())
 }

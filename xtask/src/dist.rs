@@ -22,18 +22,27 @@ const FILES: [(&str, &str); 5] = [
     ("monitor-ebpf/LICENSE-GPL2", "share/doc/agentwatch/LICENSE-GPL2"),
 ];
 
-/// The packages' files.
 pub struct Packages {
-    /// For Debian and its relatives.
     pub deb: PathBuf,
-    /// For any other system.
     pub tarball: PathBuf,
 }
 
-/// Builds both: into `target/dist`, or with the unoptimised binary into `target/dist-debug`.
-pub fn build(profile: Profile) -> Result<Packages> {
+/// Builds both into `target/dist`, and prints their paths.
+pub fn main() -> Result<()> {
+    let binary = cargo::build(Profile::Release)?;
+    // In the dev profile: it runs once, and an optimised link takes minutes.
+    let mut build = cargo::command("build");
+    build.args(["--package=xtask-manuals", cargo::MESSAGES]);
+    let manuals = cargo::program(&cargo::artifacts(&mut build)?, "xtask-manuals")?;
+    let packages = package(Profile::Release, &binary, &manuals)?;
+    println!("{}\n{}", packages.deb.display(), packages.tarball.display());
+    Ok(())
+}
+
+/// Packages `binary` with the pages that the program `manuals` writes: into `target/dist`, or for
+/// the dev profile into `target/dist-debug`.
+pub fn package(profile: Profile, binary: &Path, manuals: &Path) -> Result<Packages> {
     system::install(&[("dpkg", "dpkg-deb")])?;
-    let binary = cargo::build(profile)?;
     step("Packaging");
     let name = if profile == Profile::Release { "dist" } else { "dist-debug" };
     let out = cargo::target_dir()?.join(name);
@@ -43,7 +52,7 @@ pub fn build(profile: Profile) -> Result<Packages> {
     let common = work.path().join("common");
     fs::create_dir_all(common.join("bin"))?;
     fs::copy(binary, common.join("bin/agentwatch"))?;
-    write_manuals(profile, &common.join("share"))?;
+    write_manuals(manuals, &common.join("share"))?;
 
     let packages = Packages {
         deb: out.join(format!("agentwatch_{VERSION}_amd64.deb")),
@@ -54,9 +63,8 @@ pub fn build(profile: Profile) -> Result<Packages> {
     Ok(packages)
 }
 
-fn write_manuals(profile: Profile, share: &Path) -> Result<()> {
-    let mut generate = cargo::command("run");
-    generate.args(["--package=xtask-manuals", profile.flag()]).arg(share).run()?;
+fn write_manuals(manuals: &Path, share: &Path) -> Result<()> {
+    Command::new(manuals).arg(share).run()?;
     Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(share.join("man")).run()
 }
 

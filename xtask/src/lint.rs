@@ -19,8 +19,7 @@ pub fn main() -> Result<()> {
     let sources = sources(workspace())?;
     Command::new("shellcheck").args(sources.iter().filter(|file| is_shell(file))).run()?;
     step("Linting Rust");
-    let all_but_ebpf = ["--workspace", "--exclude=monitor-ebpf", "--all-targets"];
-    cargo::command("clippy").args(all_but_ebpf).args(["--", "-Dwarnings"]).run()?;
+    cargo::for_host_crates("clippy").args(["--all-targets", "--", "-Dwarnings"]).run()?;
     step("Linting the kernel programs");
     toolchain::cargo_for_ebpf("clippy")?.args(["--", "-Dwarnings"]).run()
 }

@@ -41,11 +41,7 @@ enum Task {
     /// Check formatting and run the linters
     Lint,
     /// Lint, then run every test, on this machine and in the guests
-    Test {
-        /// Leave out the guests
-        #[arg(long)]
-        native: bool,
-    },
+    Test(test::Args),
     /// Run the kernel and systemd tests in qemu guests
     Vm(vm::Args),
     /// Measure agentwatch beside the bare machine and its peers
@@ -61,16 +57,16 @@ enum Task {
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Setup { tests: false } => toolchain::ensure(),
-        Task::Setup { tests: true } => test::setup().and_then(|()| vm::setup()),
+        Task::Setup { tests: true } => {
+            toolchain::ensure().and_then(|()| test::setup::all()).and_then(|()| vm::setup())
+        }
         Task::Build => cargo::build(Profile::Release).map(drop),
         Task::Run { command } => run(&command),
         Task::Lint => lint::main(),
-        Task::Test { native } => test::main(native),
+        Task::Test(args) => test::main(&args),
         Task::Vm(args) => vm::main(&args),
         Task::Bench { names } => bench::main(&names),
-        Task::Dist => dist::build(Profile::Release).map(|packages| {
-            println!("{}\n{}", packages.deb.display(), packages.tarball.display());
-        }),
+        Task::Dist => dist::main(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

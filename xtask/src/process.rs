@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
+use std::thread::ScopedJoinHandle;
 use std::time::Instant;
 
 use anyhow::{Context as _, Result, ensure};
@@ -14,6 +15,11 @@ pub fn step(what: &str) {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     let seconds = START.elapsed().as_secs();
     eprintln!("[{:2}:{:02}] {what}", seconds / 60, seconds % 60);
+}
+
+/// Waits for a thread, and passes its panic on.
+pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Runs a [`Command`] that must succeed.
@@ -53,7 +59,7 @@ pub fn is_installed(name: &str) -> bool {
 }
 
 /// The words that make a command run as root in the user's environment; none for root.
-pub fn sudo(purpose: &str) -> Result<Vec<String>> {
+fn sudo(purpose: &str) -> Result<Vec<String>> {
     if rustix::process::geteuid().is_root() {
         return Ok(Vec::new());
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -10,6 +11,9 @@ use crate::process::{Checked as _, as_root, is_installed, step};
 /// Installs what is missing. Each pair is a Debian package and a program or absolute path by which
 /// it is known to be there, so that other systems pass too once they have the same tools.
 pub fn install(needs: &[(&str, &str)]) -> Result<()> {
+    // A second `apt-get update` would fail instead of waiting for the first one's lock.
+    static APT: Mutex<()> = Mutex::new(());
+    let _lock = APT.lock();
     let missing = needs.iter().filter(|(_, proof)| !is_installed(proof));
     let packages: Vec<_> = missing.map(|(package, _)| *package).collect();
     if packages.is_empty() {

@@ -1,16 +1,26 @@
-//! Tests in qemu guests, whose kernels have BPF LSM and where installing a service harms nobody.
+//! `cargo xtask vm`: which tests run in which qemu guest.
 
+mod console;
 mod guest;
 mod image;
 
 use std::path::Path;
+use std::sync::Mutex;
+use std::thread;
 
 use anyhow::{Result, ensure};
 
 pub use self::guest::{Boot, Guest, Init, Kernel};
-use crate::cargo::{self, Executable, Profile};
-use crate::process::step;
-use crate::{dist, toolchain};
+use crate::cargo::{self, Profile, TestBinary, TestBuild};
+use crate::dist;
+use crate::process::{join, step};
+
+/// The end-to-end tests that need a kernel without BPF LSM, which would refuse their changes.
+pub const WITHOUT_LSM: &str = "respond::";
+
+/// The kernel tests that only audit, or depend on no refusing layer. The boots with BPF LSM run
+/// them, so the boot that adds Landlock and restores on Linux 6.1 does not.
+const SAME_WITHOUT_LSM: &[&str] = &["accounting::", "cases::audit", "paths::", "syscalls::"];
 
 /// The options of `cargo xtask vm`.
 #[derive(clap::Args, Default)]
@@ -24,7 +34,10 @@ pub struct Args {
     /// Test the unoptimised binary, which builds faster
     #[arg(long)]
     debug: bool,
-    /// Run only this file of tests/tests, whatever its name; can be repeated
+    /// Use KVM and two CPUs instead of emulating one
+    #[arg(long)]
+    kvm: bool,
+    /// Run only this test binary, such as kernel, lsm or systemd; can be repeated
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
     /// Run a bash script in place of the tests, with agentwatch on its PATH
@@ -38,13 +51,15 @@ pub struct Args {
     filter: Vec<String>,
 }
 
-/// Whether a test file must not run on the host.
-pub fn only_there(test: &str) -> bool {
-    test == "lsm" || init_for(test) == Init::Systemd
+/// One boot, and the tests that it leaves out.
+struct Plan {
+    boot: Boot,
+    skip: &'static [&'static str],
 }
 
-fn init_for(test: &str) -> Init {
-    if test == "systemd" { Init::Systemd } else { Init::Shell }
+/// Whether a test binary must not run on this machine.
+pub fn needs_guest(binary: &TestBinary) -> bool {
+    matches!(binary.name.as_str(), "lsm" | "systemd")
 }
 
 /// Gets qemu, the kernels and the root file system.
@@ -52,93 +67,147 @@ pub fn setup() -> Result<()> {
     image::ensure().map(drop)
 }
 
-/// Runs the chosen tests on the chosen kernels.
 pub fn main(args: &Args) -> Result<()> {
-    let profile = if args.debug { Profile::Dev } else { Profile::Release };
-    if let Some(script) = &args.exec {
-        let init = if args.systemd { Init::Systemd } else { Init::Shell };
-        let guest = guest_with_agentwatch(init, profile)?;
-        return guest.run(&args.boots(init), script)?.into_iter().try_for_each(|it| it.map(drop));
+    let build = cargo::build_tests()?;
+    let binary =
+        if args.debug { build.agentwatch.clone() } else { cargo::build(Profile::Release)? };
+    let Some(script) = &args.exec else { return run_tests(args, &build, &binary) };
+    let init = if args.systemd { Init::Systemd } else { Init::Shell };
+    let plans = args.plans().into_iter().filter(|plan| plan.boot.init == init);
+    let mut boots = Vec::from_iter(plans.map(|plan| (plan.boot, script.clone())));
+    boots.sort_by_key(|(boot, _)| boot.kernel);
+    boots.dedup_by_key(|(boot, _)| boot.kernel);
+    run_boots(args, &build, &binary, &boots).map(drop)
+}
+
+/// Runs the chosen tests of `build` against `binary`, on the chosen kernels.
+pub fn run_tests(args: &Args, build: &TestBuild, binary: &Path) -> Result<()> {
+    let end_to_end = || build.tests.iter().filter(|it| !it.is_unit);
+    for name in &args.tests {
+        let known = Vec::from_iter(end_to_end().map(|it| it.name.as_str()));
+        ensure!(known.contains(&name.as_str()), "{name} is none of {}", known.join(", "));
     }
-    let programs = build_tests(args)?;
-    let mut failures = Vec::new();
-    let mut passed = 0;
-    for init in [Init::Shell, Init::Systemd] {
-        let tests = programs.iter().filter(|it| it.is_test && init_for(&it.name) == init);
-        let tests: Vec<_> = tests.collect();
-        if tests.is_empty() {
-            continue;
-        }
-        let guest = guest_with_agentwatch(init, profile)?;
-        let helpers = programs.iter().filter(|it| !it.is_test && it.name != "agentwatch");
-        for program in helpers.chain(tests.iter().copied()) {
-            // Tests know their helpers by the paths at which cargo built them.
-            guest.add(&program.path, &program.path)?;
-        }
-        for outcome in guest.run(&args.boots(init), &script(&tests, &args.filter))? {
-            match outcome {
-                Ok(count) => passed += count,
-                Err(error) => failures.push(format!("{error:#}")),
+    let mut boots = Vec::new();
+    for Plan { boot, skip } in args.plans() {
+        let mut test_args = Vec::from_iter(args.filter.iter().map(String::as_str));
+        test_args.extend(skip.iter().flat_map(|tests| ["--skip", tests]));
+        let mut tests = Vec::new();
+        for test in end_to_end().filter(|it| args.chooses(it) && runs_in(it, boot)) {
+            if test.count(&test_args)? > 0 {
+                tests.push(test);
             }
         }
+        if !tests.is_empty() {
+            boots.push((boot, script(&tests, &test_args)));
+        }
     }
-    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    let passed = run_boots(args, build, binary, &boots)?;
     ensure!(passed > 0, "no test ran");
     step(&format!("{passed} tests passed in the guests"));
     Ok(())
 }
 
 impl Args {
-    /// The service's tests hold with BPF LSM and without, so its two boots differ in that as well.
-    fn boots(&self, init: Init) -> Vec<Boot> {
-        let boot = move |kernel| {
-            let without = self.no_lsm || (init == Init::Systemd && kernel == Kernel::V6_12);
-            Boot { kernel, init, bpf_lsm: !without }
+    /// Every test on every kernel, with the release binary.
+    pub fn all(kvm: bool) -> Self {
+        Self { kvm, ..Self::default() }
+    }
+
+    fn chooses(&self, test: &TestBinary) -> bool {
+        if self.tests.is_empty() {
+            test.name == "kernel" || needs_guest(test)
+        } else {
+            self.tests.contains(&test.name)
+        }
+    }
+
+    /// The boots, longest first.
+    fn plans(&self) -> Vec<Plan> {
+        use {Init::*, Kernel::*};
+        let table: &[(Kernel, Init, bool, &[&str])] = if self.no_lsm {
+            &[
+                (V6_1, Shell, false, &[]),
+                (V6_12, Shell, false, &[]),
+                (V6_1, Systemd, false, &[]),
+                (V6_12, Systemd, false, &[]),
+            ]
+        } else {
+            &[
+                (V6_1, Shell, true, &[WITHOUT_LSM]),
+                (V6_12, Shell, true, &[WITHOUT_LSM]),
+                (V6_1, Shell, false, SAME_WITHOUT_LSM),
+                (V6_1, Systemd, true, &[]),
+                (V6_12, Systemd, false, &[]),
+            ]
         };
-        let chosen = |kernel: &Kernel| self.kernel.is_none_or(|only| only == *kernel);
-        [Kernel::V6_1, Kernel::V6_12].into_iter().filter(chosen).map(boot).collect()
+        let chosen = table.iter().filter(|row| self.kernel.is_none_or(|only| only == row.0));
+        let plan = |&(kernel, init, bpf_lsm, skip)| Plan {
+            boot: Boot { kernel, init, bpf_lsm, kvm: self.kvm },
+            skip,
+        };
+        chosen.map(plan).collect()
     }
 }
 
-/// A guest that has the bare binary or, under systemd, the packages to install.
-fn guest_with_agentwatch(init: Init, profile: Profile) -> Result<Guest> {
-    let guest = Guest::new()?;
-    if init == Init::Systemd {
-        let packages = dist::build(profile)?;
-        guest.add(&packages.deb, Path::new("/packages/agentwatch.deb"))?;
-        guest.add(&packages.tarball, Path::new("/packages/agentwatch.tar.gz"))?;
-    } else {
-        guest.add(&cargo::build(profile)?, Path::new("/usr/local/bin/agentwatch"))?;
+fn runs_in(test: &TestBinary, boot: Boot) -> bool {
+    match test.name.as_str() {
+        "systemd" => boot.init == Init::Systemd,
+        "lsm" => boot.init == Init::Shell && boot.bpf_lsm,
+        _ => boot.init == Init::Shell,
     }
-    Ok(guest)
 }
 
-/// Builds the test binaries and their helpers.
-fn build_tests(args: &Args) -> Result<Vec<Executable>> {
-    let mut names = args.tests.clone();
-    if names.is_empty() {
-        names = cargo::integration_tests()?;
-        names.retain(|name| name == "kernel" || only_there(name));
-    }
-    toolchain::ensure()?;
-    step("Building the guests' tests");
-    let mut build = cargo::command("test");
-    build
-        .args(["--no-run", cargo::MESSAGES])
-        .args(names.iter().map(|name| format!("--test={name}")));
-    let mut programs = cargo::executables(&mut build)?;
-    programs.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(programs)
+/// Runs each script in its boot, and returns how many tests passed in all. A boot starts as soon
+/// as a core is free.
+fn run_boots(
+    args: &Args,
+    build: &TestBuild,
+    binary: &Path,
+    boots: &[(Boot, String)],
+) -> Result<u32> {
+    let needs_packages = boots.iter().any(|(boot, _)| boot.init == Init::Systemd);
+    let profile = if args.debug { Profile::Dev } else { Profile::Release };
+    let packages =
+        needs_packages.then(|| dist::package(profile, binary, &build.manuals)).transpose()?;
+    let run = |(boot, script): &(Boot, String)| {
+        let guest = Guest::new()?;
+        if let (Init::Systemd, Some(packages)) = (boot.init, &packages) {
+            guest.add(&packages.deb, Path::new("/packages/agentwatch.deb"))?;
+            guest.add(&packages.tarball, Path::new("/packages/agentwatch.tar.gz"))?;
+        } else {
+            guest.add(binary, Path::new("/usr/local/bin/agentwatch"))?;
+        }
+        // Tests know their helper by the path at which cargo built it.
+        let tests = build.tests.iter().filter(|it| !it.is_unit && args.chooses(it));
+        for path in tests.map(|it| &it.path).chain([&build.syscall]) {
+            guest.add(path, path)?;
+        }
+        guest.run(*boot, script)
+    };
+    setup()?;
+    let queue = Mutex::new(boots.iter());
+    let next = || queue.lock().ok()?.next();
+    let cores = thread::available_parallelism()?.get();
+    let outcomes: Vec<Result<u32>> = thread::scope(|scope| {
+        let work = || Vec::from_iter(std::iter::from_fn(next).map(run));
+        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+        workers.into_iter().flat_map(join).collect()
+    });
+    let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    let failures = Vec::from_iter(errors.map(|error| format!("{error:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(outcomes.into_iter().flatten().sum())
 }
 
 /// A script that runs every test binary, and fails if any did.
-fn script(tests: &[&Executable], filter: &[String]) -> String {
+fn script(tests: &[&TestBinary], args: &[&str]) -> String {
     let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
-    let filter = filter.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
-    let run = |test: &&Executable| {
+    let args = args.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
+    let run = |test: &&TestBinary| {
         let (name, path) = (&test.name, quote(&test.path.to_string_lossy()));
-        format!("echo '     Running {name}'\n{path} --color=never {filter} || status=1\n")
+        let flags = "--color=never --include-ignored";
+        format!("echo '     Running {name}'\n{path} {flags} {args} || status=1\n")
     };
-    let ci = if std::env::var_os("CI").is_some() { "export CI=1\n" } else { "" };
-    format!("{ci}status=0\n{}exit $status\n", tests.iter().map(run).collect::<String>())
+    // A guest has all that its tests need, so one that cannot run must fail, as under CI.
+    format!("export CI=1\nstatus=0\n{}exit $status\n", tests.iter().map(run).collect::<String>())
 }

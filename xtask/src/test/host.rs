@@ -1,0 +1,106 @@
+//! Runs test binaries on this machine: unit tests as the user, and end-to-end tests as root.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use super::setup;
+use crate::cargo::{TestBinary, TestBuild};
+use crate::process::{Checked as _, as_root, search_path, step};
+use crate::vm;
+
+/// Which tests to run.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    /// Part of their names.
+    pub filter: Option<&'a str>,
+    /// Whether to include those marked `#[ignore = "slow: ..."]`.
+    pub slow: bool,
+}
+
+/// The test binaries that have a selected test.
+pub struct Host<'a> {
+    binaries: Vec<&'a TestBinary>,
+    agentwatch: &'a Path,
+    selection: Selection<'a>,
+}
+
+impl<'a> Host<'a> {
+    /// Fails if the selection has no test.
+    pub fn new(
+        build: &'a TestBuild,
+        agentwatch: &'a Path,
+        selection: Selection<'a>,
+    ) -> Result<Self> {
+        let mut host = Self { binaries: Vec::new(), agentwatch, selection };
+        let mut slow_left_out = 0;
+        for binary in build.tests.iter().filter(|it| !vm::needs_guest(it)) {
+            let args = host.filter_args(binary);
+            let slow_args = [&args[..], &["--ignored"]].concat();
+            let left_out = if selection.slow { 0 } else { binary.count(&slow_args)? };
+            if binary.count(&args)? > left_out {
+                host.binaries.push(binary);
+            }
+            slow_left_out += left_out;
+        }
+        let filter = selection.filter.unwrap_or_default();
+        let found = !host.binaries.is_empty();
+        ensure!(found || slow_left_out == 0, "only slow tests match {filter:?}: add --slow");
+        ensure!(
+            found,
+            "no test on this machine matches {filter:?}; `cargo xtask vm` runs the guests'"
+        );
+        Ok(host)
+    }
+
+    pub fn unit_tests(&self) -> Result<()> {
+        self.run_each(true, |binary| Ok(Command::new(&binary.path)))
+    }
+
+    /// Runs the integration tests of every package.
+    pub fn end_to_end_tests(&self) -> Result<()> {
+        if has_bpf_lsm() {
+            step(&format!("BPF LSM is active: the {} tests run only in a guest", vm::WITHOUT_LSM));
+        }
+        let mut path = OsString::from("PATH=");
+        path.push(if self.selection.slow { setup::path_with_node()? } else { search_path() });
+        self.run_each(false, |binary| {
+            let mut command = as_root("the end-to-end tests", "env")?;
+            command.arg(&path).arg(&binary.path).env("AGENTWATCH_BIN", self.agentwatch);
+            Ok(command)
+        })
+    }
+
+    /// Runs every binary of one kind, also after one has failed.
+    fn run_each(&self, unit: bool, command: impl Fn(&TestBinary) -> Result<Command>) -> Result<()> {
+        let mut failed = Vec::new();
+        for binary in self.binaries.iter().filter(|it| it.is_unit == unit) {
+            step(&format!("Running the tests of {}", binary.name));
+            let mut command = command(binary)?;
+            command.current_dir(&binary.package_dir).env("CARGO_MANIFEST_DIR", &binary.package_dir);
+            command.args(self.filter_args(binary));
+            command.args(self.selection.slow.then_some("--include-ignored"));
+            if command.run().is_err() {
+                failed.push(binary.name.as_str());
+            }
+        }
+        ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+        Ok(())
+    }
+
+    fn filter_args(&self, binary: &TestBinary) -> Vec<&str> {
+        let mut args = Vec::from_iter(self.selection.filter);
+        if !binary.is_unit && has_bpf_lsm() {
+            args.extend(["--skip", vm::WITHOUT_LSM]);
+        }
+        args
+    }
+}
+
+fn has_bpf_lsm() -> bool {
+    let active = fs::read_to_string("/sys/kernel/security/lsm").unwrap_or_default();
+    active.trim().split(',').any(|name| name == "bpf")
+}
