@@ -1,21 +1,22 @@
 //! The daemon of a scratch tree.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 
 use crate::wait::poll;
-use crate::{Background, Exec as _, Output, Scratch};
+use crate::{Background, Exec as _, Output, Scratch, wait_until};
 
 /// How long a daemon gets to clean up after itself at the end of a test.
-const GRACE: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A running daemon. On drop it is stopped, and its log is shown if the test failed.
 pub struct Daemon(Background);
@@ -47,6 +48,33 @@ impl Daemon {
         self.stderr()
     }
 
+    /// Waits until all of its threads have slept through a whole `period`. It has then done all the
+    /// work that it had, except what it puts off for longer than that.
+    #[track_caller]
+    pub fn wait_until_idle(&self, period: Duration) {
+        wait_until(&format!("{period:?} in which no thread of the daemon wakes"), || {
+            let before = self.thread_states();
+            thread::sleep(period);
+            let after = self.thread_states();
+            // A spare thread that exits meanwhile does not count.
+            let slept = |(id, state): (_, &String)| {
+                state.starts_with("State:\tS") && before.get(id) == Some(state)
+            };
+            !after.is_empty() && after.iter().all(slept)
+        });
+    }
+
+    /// The state and the context switch counts of each thread.
+    fn thread_states(&self) -> BTreeMap<PathBuf, String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        let state = |thread: fs::DirEntry| {
+            let status = fs::read_to_string(thread.path().join("status")).ok()?;
+            let wanted = |line: &&str| line.starts_with("State:") || line.contains("ctxt_switches");
+            Some((thread.path(), status.lines().filter(wanted).collect()))
+        };
+        threads.filter_map(state).collect()
+    }
+
     /// Sends `signal` and waits for the exit.
     #[track_caller]
     pub fn stop(mut self, signal: Signal) -> Output {
@@ -73,7 +101,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.signal(Signal::TERM);
         self.signal(Signal::CONT);
-        poll(GRACE, || (!self.is_running()).then_some(()));
+        poll(STOP_TIMEOUT, || (!self.is_running()).then_some(()));
         if thread::panicking() {
             eprintln!("the daemon's log:\n{}", self.log());
         }
@@ -90,6 +118,6 @@ pub(crate) fn stop_listener(socket: &Path) {
     let Some(pid) = listener(socket).filter(|pid| *pid != getpid()) else { return };
     let Ok(process) = pidfd_open(pid, PidfdFlags::empty()) else { return };
     let _ = pidfd_send_signal(&process, Signal::TERM);
-    let grace = Timespec::try_from(GRACE).unwrap();
-    let _ = rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&grace));
+    let timeout = Timespec::try_from(STOP_TIMEOUT).unwrap();
+    let _ = rustix::event::poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&timeout));
 }

@@ -9,6 +9,8 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::Scratch;
 
+pub(crate) const TEMP_DIRS: [&str; 2] = ["/tmp", "/var/tmp"];
+
 /// Runs `work`, and whatever it starts, in a new mount namespace. The tests that run at the same
 /// time do not see its mounts.
 pub fn with_private_mounts<T: Send>(work: impl FnOnce() -> T + Send) -> T {
@@ -29,7 +31,7 @@ impl Scratch {
         with_private_mounts(|| {
             // SAFETY: without `FILES`, this thread still shares every descriptor with the others.
             unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
-            for temp in ["/tmp", "/var/tmp"] {
+            for temp in TEMP_DIRS {
                 mount("tmpfs", temp, "tmpfs", MountFlags::empty(), None).unwrap();
             }
             self.cover_etc();

@@ -9,18 +9,41 @@
 //! run.events.expect_none(json!({"type": "alert"}));
 //! ```
 //!
-//! Tests run as root. The name of a file in `tests/` says where it runs:
+//! Each test has a [`Scratch`] of its own, with its own daemon and cgroup, so tests run in
+//! parallel. One that needs a fixed port or a file in `/etc` uses [`Scratch::isolated`]. Wait for a
+//! condition with [`wait_until`], not for a time. Helpers panic when they cannot do their job.
 //!
-//! | Name | This machine | Guests, which have BPF LSM | The systemd guest |
-//! |---|---|---|---|
-//! | `kernel_*.rs` | yes | yes | |
-//! | `guest_*.rs` | | yes | |
-//! | `systemd_*.rs` | | | yes |
-//! | any other | yes | | |
+//! # Where a test goes
 //!
-//! Helpers panic when they cannot do their job, which fails the test.
+//! Each folder of `tests/tests` is one binary. Name a new file in the folder's `main.rs`.
+//!
+//! | Folder | Holds the tests that | Runs on |
+//! |---|---|---|
+//! | `native` | need this machine's tools, or do not depend on the kernel | this machine |
+//! | `kernel` | depend on the kernel | this machine and the guests |
+//! | `lsm` | need BPF LSM | the guests that have it |
+//! | `systemd` | install the package | the systemd guests |
+//!
+//! - A test that differs by kernel asks [`has_bpf_lsm`] or [`landlock_abi`]. The `respond` modules
+//!   need a kernel without BPF LSM, and xtask leaves them out on the others.
+//! - A test that needs a program says so with [`require!`], and the program goes in `packages.txt`.
+//! - A test that drives a real client or a browser, or takes more than a few seconds, is marked
+//!   `#[ignore = "slow: WHY"]`. That holds for unit tests too. Only `--quick` leaves these out.
+//!
+//! # Running tests
+//!
+//! xtask builds the binary first, and uses sudo, since the tests need root.
+//!
+//! ```sh
+//! cargo xtask test --quick                    # the dev build; no slow tests, guests or linters
+//! cargo xtask test --quick respond::          # only the tests with this in their name
+//! cargo xtask test --quick --slow codex       # the slow ones too
+//! cargo xtask vm --debug --kernel 6.1 -- matrix::on_ext4    # in guests
+//! cargo xtask test                            # everything, with the release build
+//! ```
 
 mod agent;
+mod binary;
 mod cases;
 mod cgroup;
 mod daemon;
@@ -40,13 +63,14 @@ mod tree;
 mod wait;
 
 pub use agent::{Agent, AgentRun, Client, Script, ToolCall};
+pub use binary::binary;
 pub use cases::{Case, cases};
 pub use cgroup::Cgroup;
 pub use daemon::Daemon;
 pub use hook::Answer;
 pub use http::HttpRequest;
 pub use isolation::with_private_mounts;
-pub use machine::{available, binary, in_guest, which};
+pub use machine::{available, has_bpf_lsm, in_guest, landlock_abi, which};
 pub use process::{Background, Exec, Output};
 pub use records::Records;
 pub use run::Run;

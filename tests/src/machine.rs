@@ -2,20 +2,40 @@
 
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{env, fs, io, thread};
 
-/// The binary under test: `$AGENTWATCH_BIN`, or else the one built in the test's own profile.
-pub fn binary() -> PathBuf {
-    let path = env::var_os("AGENTWATCH_BIN").map_or_else(
-        || env::current_exe().unwrap().ancestors().nth(2).unwrap().join("agentwatch"),
-        PathBuf::from,
-    );
-    fs::canonicalize(&path).unwrap_or_else(|_| panic!("no {}; build it first", path.display()))
-}
+use crate::Scratch;
 
 /// Whether this is one of the guests of `cargo xtask vm`.
 pub fn in_guest() -> bool {
     Path::new("/etc/agentwatch-guest").exists()
+}
+
+/// Whether an enforcing session must have BPF LSM here.
+///
+/// The kernel's list of active LSMs decides. Where securityfs is not mounted, as in most
+/// containers, a trial session does.
+pub fn has_bpf_lsm() -> bool {
+    static ACTIVE: OnceLock<bool> = OnceLock::new();
+    *ACTIVE.get_or_init(|| match fs::read_to_string("/sys/kernel/security/lsm") {
+        Ok(list) => list.trim().split(',').any(|name| name == "bpf"),
+        Err(_) => Scratch::new().enforce("true").has_layer("bpf-lsm"),
+    })
+}
+
+/// The version of Landlock that the kernel has, or a negative number if it has none.
+pub fn landlock_abi() -> i64 {
+    const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
+    // SAFETY: with this flag, the call reads no memory and creates nothing.
+    unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            0usize,
+            0usize,
+            LANDLOCK_CREATE_RULESET_VERSION,
+        )
+    }
 }
 
 /// Finds a program on the test's own `PATH`.

@@ -11,7 +11,7 @@ use rustix::fs::Mode;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::Records;
-use crate::wait::{patience, poll};
+use crate::wait::{exit_timeout, poll, wait_timeout};
 
 /// Ways to run a [`Command`] with its output captured.
 pub trait Exec {
@@ -149,19 +149,19 @@ impl Background {
     /// Waits for `condition`, but no longer than the process runs.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&Self) -> bool) {
-        let held = poll(patience(), || {
+        let held = poll(wait_timeout(), || {
             let running = self.is_running();
             let holds = condition(self);
             (holds || !running).then_some(holds)
         });
-        assert!(held == Some(true), "waited in vain for {what:?} from {self:?}");
+        assert!(held == Some(true), "timeout or exit before {what:?} from {self:?}");
     }
 
     /// Waits for it to exit.
     #[track_caller]
     pub fn wait(&mut self) -> Output {
-        let Some(status) = poll(patience(), || self.child.try_wait().unwrap()) else {
-            panic!("still running: {self:?}");
+        let Some(status) = poll(exit_timeout(), || self.child.try_wait().unwrap()) else {
+            panic!("timed out waiting for the exit of {self:?}");
         };
         let status = status.code().unwrap_or_else(|| 128 + status.signal().unwrap());
         Output {

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 
 use rustix::mount::{UnmountFlags, unmount};
 
+use crate::isolation::TEMP_DIRS;
 use crate::machine::mounts;
 use crate::{Cgroup, Exec as _, Output, binary, daemon};
 
@@ -75,7 +76,9 @@ impl Scratch {
         let program = program.as_ref();
         let installed = self.bin.with_file_name(program.file_name().unwrap());
         let open = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 1 != 0;
-        if program.ancestors().all(open) {
+        // `isolated` hides the temp directories, where a checkout may be.
+        let hidden = TEMP_DIRS.iter().any(|temp| program.starts_with(temp));
+        if !hidden && program.ancestors().all(open) {
             symlink(program, &installed).unwrap();
         } else {
             // By another process: a fork in this one could hold the copy open, and so busy.
@@ -116,6 +119,16 @@ impl Scratch {
         command.envs([("S", &self.dir), ("HOME", &self.home), ("AGENTWATCH_HOME", &self.state)]);
         command.env("PATH", format!("{}/bin:{SYSTEM_PATH}", self.dir.display()));
         command.env("LANG", "C.UTF-8");
+        // Tests that were started with `&` or `nohup` would pass these on as ignored.
+        // SAFETY: the closure makes only `signal` calls, which neither allocate nor lock.
+        unsafe {
+            command.pre_exec(|| {
+                for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                Ok(())
+            });
+        }
         self.cgroup.enter(&mut command);
         command
     }

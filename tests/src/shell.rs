@@ -23,16 +23,16 @@ impl Scratch {
         Shell::start(run.arg("bash"), events_file)
     }
 
-    /// A session that does nothing. It keeps the programs attached between a test's own sessions:
-    /// attaching them takes seconds in a guest.
+    /// A session that does nothing and has no events file. It keeps the kernel programs attached.
     #[track_caller]
-    pub fn idle_session(&self) -> Shell {
-        self.shell(&["--mode", "audit", "--root", self.state.to_str().unwrap()])
+    pub fn idle_session(&self, flags: &[&str]) -> Shell {
+        Shell::start(self.agentwatch(&["run"]).args(flags).args(["--", "bash"]), PathBuf::new())
     }
 }
 
 impl Shell {
-    /// Starts a command that ends in `bash`, and writes its events, if any, to `events_file`.
+    /// Starts a command that ends in `bash`, and writes its events to `events_file`. The path is
+    /// empty if it writes none.
     #[track_caller]
     pub fn start(command: &mut Command, events_file: PathBuf) -> Self {
         let mut process = command.stdin(Stdio::piped()).start();
@@ -44,13 +44,30 @@ impl Shell {
     /// Runs `script` in a subshell, and returns its status.
     #[track_caller]
     pub fn run(&mut self, script: &str) -> i32 {
+        self.send(&format!("( {script}\n)")).0
+    }
+
+    /// Runs `script` in the shell's own process, and returns its standard output. What it opens
+    /// stays open, and a hook that it runs takes the shell for the client.
+    #[track_caller]
+    pub fn eval(&mut self, script: &str) -> String {
+        self.send(&format!("{{ {script}\n}}")).1
+    }
+
+    /// Returns the status and standard output of a compound command.
+    #[track_caller]
+    fn send(&mut self, command: &str) -> (i32, String) {
         self.sent += 1;
-        let mark = format!("<status {}: ", self.sent);
+        let (start, mark) = (self.process.stdout().len(), format!("<status {}: ", self.sent));
         // A shell that has died is reported below, with its output.
-        let _ = writeln!(self.input, "( {script}\n) </dev/null; echo \"{mark}$?>\"");
-        let status = |output: String| output.split_once(&mark)?.1.split_once('>')?.0.parse().ok();
-        self.process.wait_until(script, |process| status(process.stdout()).is_some());
-        status(self.process.stdout()).unwrap()
+        let _ = writeln!(self.input, "{command} </dev/null; echo \"{mark}$?>\"");
+        let result = |process: &Background| {
+            let stdout = process.stdout();
+            let (output, rest) = stdout[start..].split_once(&mark)?;
+            Some((rest.split_once(">\n")?.0.parse().ok()?, output.to_owned()))
+        };
+        self.process.wait_until(command, |process| result(process).is_some());
+        result(&self.process).unwrap()
     }
 
     /// Runs `script`, which must succeed.

@@ -9,7 +9,7 @@ use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde_json::Value;
 
 use crate::Scratch;
-use crate::wait::patience;
+use crate::wait::wait_timeout;
 
 /// A connection to a scratch tree's daemon.
 pub struct Socket(BufReader<UnixStream>);
@@ -25,7 +25,7 @@ impl Scratch {
             UnixStream::connect(socket).unwrap()
         };
         let stream = thread::spawn(connect).join().unwrap();
-        stream.set_read_timeout(Some(patience())).unwrap();
+        stream.set_read_timeout(Some(wait_timeout())).unwrap();
         Socket(BufReader::new(stream))
     }
 }

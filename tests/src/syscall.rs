@@ -18,9 +18,9 @@ pub enum Arg {
     Back(usize),
     /// A pointer to the file handle of a path.
     Handle(PathBuf),
-    /// A pointer to a string that a second thread keeps changing between two values. The step is
-    /// made many times.
-    Flipping(PathBuf, PathBuf),
+    /// A pointer to the first path. A second thread changes it to the second path during the call,
+    /// after the kernel has read it. The two are equally long, and differ before their last part.
+    Swapped(PathBuf, PathBuf),
 }
 
 impl From<i32> for Arg {

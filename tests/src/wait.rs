@@ -5,9 +5,15 @@ use std::time::{Duration, Instant};
 
 use crate::in_guest;
 
-/// How long anything may take. Only a failing test waits this long.
-pub(crate) fn patience() -> Duration {
-    Duration::from_secs(if in_guest() { 300 } else { 120 })
+/// How long a test waits for a condition, such as a record or a line of output.
+pub(crate) fn wait_timeout() -> Duration {
+    // Under emulation, attaching the kernel programs alone takes seconds.
+    Duration::from_secs(if in_guest() { 120 } else { 30 })
+}
+
+/// How long a test waits for a command to exit, which may be a whole conversation of a client.
+pub(crate) fn exit_timeout() -> Duration {
+    wait_timeout() * 2
 }
 
 /// Polls `probe` until it gives a value or `limit` has passed.
@@ -27,7 +33,7 @@ pub(crate) fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> 
 /// Polls `probe` until it gives a value. Panics, naming `what`, if it never does.
 #[track_caller]
 pub fn wait_for<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    let Some(value) = poll(patience(), probe) else { panic!("gave up waiting for {what}") };
+    let Some(value) = poll(wait_timeout(), probe) else { panic!("timed out waiting for {what}") };
     value
 }
 

@@ -47,7 +47,7 @@ pub(super) fn serve<T>(
 
 impl Model<'_> {
     fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
-        stream.set_read_timeout(Some(crate::wait::patience()))?;
+        stream.set_read_timeout(Some(crate::wait::wait_timeout()))?;
         let HttpRequest { target, body, .. } = HttpRequest::read(&stream)?;
         let reply = serde_json::from_slice(&body).ok().and_then(|body| self.reply(&target, body));
         let (status, Reply { content_type, text }) = match reply {

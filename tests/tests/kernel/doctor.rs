@@ -1,6 +1,6 @@
 //! `agentwatch doctor`.
 
-use agentwatch_tests::{Exec as _, Records, Scratch, Tree, USER, Value, in_guest, json};
+use agentwatch_tests::{Exec as _, Records, Scratch, Tree, USER, Value, has_bpf_lsm, json};
 
 fn doctor(s: &Scratch) -> (Value, Records) {
     let report = s.agentwatch(&["doctor", "--json"]).finish().ok().records()[0].clone();
@@ -12,7 +12,8 @@ fn doctor(s: &Scratch) -> (Value, Records) {
 fn expect_full_coverage(report: &Value, changes: &Records) {
     assert_eq!(report["layers"]["tracepoints"]["ok"], true, "{report}");
     assert_eq!(report["layers"]["landlock"]["ok"], true, "{report}");
-    if in_guest() || report["layers"]["bpf-lsm"]["ok"] == true {
+    assert_eq!(report["layers"]["bpf-lsm"]["ok"], has_bpf_lsm(), "{report}");
+    if has_bpf_lsm() {
         let prevented = changes.matching(json!({"outside": "prevented", "protected": "prevented"}));
         assert_eq!(prevented, *changes);
         return;

@@ -1,55 +1,32 @@
-//! Stopping, restoring and quarantine, where no BPF LSM refuses the change first.
+//! Stopping, restoring and quarantine, on a kernel with no BPF LSM to refuse the change first.
 
 use std::fs;
 use std::io::Write as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
-use std::process::{ChildStdin, Stdio};
+use std::time::Duration;
 
 use agentwatch_tests::{
-    Background, Cgroup, Client, Daemon, Exec as _, OTHER_USER, Run, Scratch, Script, Signal,
-    ToolCall, Tree, USER, json, require, wait_until,
+    Cgroup, Daemon, Exec as _, OTHER_USER, Run, Scratch, Shell, Signal, Tree, USER, has_bpf_lsm,
+    json, wait_until,
 };
 
 const GATE: &str = ".claude/hooks/gate.sh";
 const ORIGINAL: &str = "echo deny\n";
 
-/// The fixture, owned by an ordinary user, with its daemon. Ends the test where BPF LSM works.
-macro_rules! fixture {
-    ($s:ident, $daemon:ident) => {
-        let $s = Scratch::with_fixture().owned_by(USER);
-        let $daemon = $s.daemon();
-        require!(!$s.enforce("true").has_layer("bpf-lsm"), "a kernel without BPF LSM");
-    };
+/// The fixture, owned by an ordinary user, with its daemon.
+fn fixture() -> (Scratch, Daemon) {
+    assert!(!has_bpf_lsm(), "this test needs a kernel without BPF LSM: use `cargo xtask vm`");
+    let s = Scratch::with_fixture().owned_by(USER);
+    let daemon = s.daemon();
+    (s, daemon)
 }
 
-/// An enforcing session whose shell takes one line at a time.
-struct Shell {
-    run: Background,
-    input: ChildStdin,
-    events: PathBuf,
-    lines: u32,
-}
-
-impl Shell {
-    fn start(s: &Scratch) -> Self {
-        let (mut command, events) = s.run_command(&[]);
-        let mut run = command.arg("bash").stdin(Stdio::piped()).start();
-        let mut shell = Self { input: run.stdin(), run, events, lines: 0 };
-        shell.says("true");
-        shell
-    }
-
-    fn says(&mut self, line: &str) {
-        self.lines += 1;
-        writeln!(self.input, "{line}\necho '<{}>'", self.lines).unwrap();
-        self.run.wait_for_output(&format!("<{}>", self.lines));
-    }
-
-    fn end(mut self) -> Run {
-        drop(self.input);
-        Run::new(self.run.wait(), self.events)
-    }
+/// Waits until the daemon has taken the changes so far into its baseline, and saved it. No record
+/// says so, but the daemon goes to sleep.
+#[track_caller]
+fn wait_for_baseline(daemon: &Daemon) {
+    daemon.wait_until_idle(Duration::from_millis(500));
 }
 
 fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
@@ -61,8 +38,8 @@ fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
 const PLANT: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
 
 #[test]
-fn what_was_put_back_is_reported_as_refused() {
-    fixture!(s, _daemon);
+fn what_was_restored_is_reported_as_refused() {
+    let (s, _daemon) = fixture();
     let disguised = ".claude/hooks/.agentwatch-aside-1";
     s.enforce(&format!("{PLANT}; echo evil > evil; mv evil {disguised}; true"));
     assert!(!s.root.join(disguised).exists());
@@ -73,7 +50,7 @@ fn what_was_put_back_is_reported_as_refused() {
 
 #[test]
 fn a_file_comes_back_whole_and_its_replacement_is_kept() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     let gate = s.root.join(GATE);
     s.sh("chmod 751 .claude/hooks/gate.sh");
     rustix::fs::setxattr(&gate, "user.note", b"kept", rustix::fs::XattrFlags::empty()).unwrap();
@@ -91,7 +68,7 @@ fn a_file_comes_back_whole_and_its_replacement_is_kept() {
 
 #[test]
 fn a_moved_directory_comes_back_with_its_unguarded_files() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     s.write(".claude/notes.md", "mine");
     let before = Tree::of(&s.root);
     s.enforce("mv .claude old").events.expect(json!({"action": "restored"}));
@@ -99,10 +76,12 @@ fn a_moved_directory_comes_back_with_its_unguarded_files() {
 }
 
 #[test]
+#[ignore = "slow: 50 sessions"]
 fn a_directory_comes_back_whatever_follows_its_move() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     let before = Tree::of(s.root.join(".claude"));
     let emptied = "for f in .claude/*; do mv $f old-$RANDOM; done; rmdir .claude";
+    let _idle = s.idle_session(&["--mode", "audit", "--root", s.state.to_str().unwrap()]);
     for script in ["mv .claude old; mkdir .claude", emptied].repeat(25) {
         let run = s.enforce(script);
         let changed = before.diff(&Tree::of(s.root.join(".claude")));
@@ -113,7 +92,7 @@ fn a_directory_comes_back_whatever_follows_its_move() {
 
 #[test]
 fn an_exchanged_directory_comes_back_and_the_other_is_kept() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     s.write("other/hooks/gate.sh", "evil");
     let exchange =
         "import ctypes; ctypes.CDLL(None).renameat2(-100, b'other', -100, b'.claude', 2)";
@@ -125,7 +104,7 @@ fn an_exchanged_directory_comes_back_and_the_other_is_kept() {
 
 #[test]
 fn an_old_hard_link_no_longer_reaches_the_restored_file() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     s.sh("ln .claude/hooks/gate.sh alias");
     s.enforce("truncate -s 2 alias").events.expect(json!({"action": "restored"}));
     assert_eq!(s.read(GATE), ORIGINAL);
@@ -134,7 +113,7 @@ fn an_old_hard_link_no_longer_reaches_the_restored_file() {
 
 #[test]
 fn a_link_in_place_of_a_directory_is_not_followed() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     s.write(s.outside.join("gate.sh"), "theirs");
     s.enforce("mv .claude/hooks h; ln -s \"$S/outside\" .claude/hooks");
     assert_eq!(s.read(GATE), ORIGINAL);
@@ -142,9 +121,24 @@ fn a_link_in_place_of_a_directory_is_not_followed() {
 }
 
 #[test]
+fn a_file_comes_back_beneath_a_directory_that_its_owner_has_closed() {
+    let (s, mut daemon) = fixture();
+    let manifest = s.read("agentwatch.toml");
+    let mut shell = s.shell(&[]);
+    // Stopped, so that the restore can only begin after the `chmod`.
+    daemon.signal(Signal::STOP);
+    shell.eval("echo x > e; mv e agentwatch.toml; chmod 0 .");
+    assert_eq!(s.read("agentwatch.toml"), "x\n");
+    assert_eq!(fs::metadata(&s.root).unwrap().mode() & 0o777, 0);
+    daemon.signal(Signal::CONT);
+    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
+    assert_eq!(s.read("agentwatch.toml"), manifest);
+}
+
+#[test]
 fn a_persons_edits_become_the_baseline() {
-    fixture!(s, _daemon);
-    let mut shell = Shell::start(&s);
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
     let edits = [
         "echo one >> .claude/hooks/gate.sh",
         "sed -i s/one/two/ .claude/hooks/gate.sh",
@@ -154,58 +148,49 @@ fn a_persons_edits_become_the_baseline() {
     for edit in edits {
         s.sh(edit);
         let theirs = s.read(GATE);
-        wait_for_baseline(&s, &theirs);
-        shell.says(PLANT);
+        wait_for_baseline(&daemon);
+        shell.eval(PLANT);
         wait_until("the restore", || {
             fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == theirs)
         });
     }
     s.write(".claude/reviews/1.approved", "by a person");
-    shell.end().events.expect_none(json!({"action": "conflict"}));
+    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
     assert_eq!(s.read(".claude/reviews/1.approved"), "by a person");
-}
-
-/// Waits until a saved baseline holds a file with `contents`.
-fn wait_for_baseline(s: &Scratch, contents: &str) {
-    let text = json!(contents).to_string();
-    wait_until("the baseline", || {
-        let mut files = fs::read_dir(s.state.join("baselines")).into_iter().flatten().flatten();
-        files.any(|file| fs::read_to_string(file.path()).is_ok_and(|it| it.contains(&text)))
-    });
 }
 
 #[test]
 fn an_edit_just_before_an_offence_is_never_reverted() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     for round in 0..10 {
-        let mut shell = Shell::start(&s);
+        let mut shell = s.shell(&[]);
         let theirs = format!("version {round}\n");
         s.write(GATE, &theirs);
-        shell.says(
+        shell.eval(
             ["(echo evil >> .claude/hooks/gate.sh)", "chmod +x .claude/hooks/gate.sh"][round % 2],
         );
-        let run = shell.end();
+        let run = shell.exit(0);
         assert_eq!(s.read(GATE), theirs, "{:?}", run.events);
     }
 }
 
 #[test]
 fn a_granted_change_stays_and_is_what_comes_back() {
-    fixture!(s, _daemon);
-    let mut shell = Shell::start(&s);
-    shell.says("agentwatch sentinel activate --path '.claude/hooks/**' --ttl 5m");
-    shell.says("exec 3>> .claude/hooks/gate.sh; agentwatch sentinel deactivate");
-    shell.says("echo granted >&3; exec 3>&-");
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    shell.eval("agentwatch sentinel activate --path '.claude/hooks/**' --ttl 5m");
+    shell.eval("exec 3>> .claude/hooks/gate.sh; agentwatch sentinel deactivate");
+    shell.eval("echo granted >&3; exec 3>&-");
     let granted = format!("{ORIGINAL}granted\n");
-    wait_for_baseline(&s, &granted);
-    shell.says(PLANT);
-    shell.end().events.expect(json!({"action": "restored"}));
+    wait_for_baseline(&daemon);
+    shell.eval(PLANT);
+    shell.exit(0).events.expect(json!({"action": "restored"}));
     assert_eq!(s.read(GATE), granted);
 }
 
 #[test]
 fn an_offender_that_is_slow_to_die_is_not_another_writer() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     // It holds the file open until the kernel has freed its memory.
     let offend = format!("held = b'x' * (1 << 28); open('{GATE}', 'w')");
     let run = s.enforce(&format!("python3 -c \"{offend}\"; true"));
@@ -215,11 +200,11 @@ fn an_offender_that_is_slow_to_die_is_not_another_writer() {
 
 #[test]
 fn an_overlapping_writer_makes_a_conflict() {
-    fixture!(s, _daemon);
-    let mut shell = Shell::start(&s);
+    let (s, _daemon) = fixture();
+    let mut shell = s.shell(&[]);
     let mut editor = fs::File::options().append(true).open(s.root.join(GATE)).unwrap();
-    shell.says("chmod 700 .claude/hooks/gate.sh");
-    let run = shell.end();
+    shell.eval("chmod 700 .claude/hooks/gate.sh");
+    let run = shell.exit(0);
     writeln!(editor, "theirs").unwrap();
     assert_eq!(s.read(GATE), format!("{ORIGINAL}theirs\n"));
     assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
@@ -228,46 +213,30 @@ fn an_overlapping_writer_makes_a_conflict() {
 
 #[test]
 fn a_change_while_no_daemon_ran_is_a_conflict_and_restores_go_on() {
-    fixture!(s, daemon);
-    let mut shell = Shell::start(&s);
-    wait_for_baseline(&s, ORIGINAL);
-    Daemon::stop(daemon, Signal::KILL);
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    wait_for_baseline(&daemon);
+    daemon.stop(Signal::KILL);
     s.write(GATE, "whose?\n");
-    let _daemon = s.daemon();
-    wait_for_baseline(&s, "whose?\n");
-    shell.says(PLANT);
-    let run = shell.end();
+    let daemon = s.daemon();
+    wait_for_baseline(&daemon);
+    shell.eval(PLANT);
+    let run = shell.exit(0);
     assert_eq!(s.read(GATE), "whose?\n");
     assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
 }
 
 #[test]
 fn a_file_too_large_to_keep_is_a_conflict_and_a_fifo_hangs_nothing() {
-    fixture!(s, _daemon);
+    let (s, _daemon) = fixture();
     s.sh("truncate -s 1T .claude/hooks/huge; mkfifo .claude/hooks/fifo");
     let run = s.enforce("rm .claude/hooks/huge");
     run.events.expect(json!({"action": "conflict", "path": s.root.join(".claude/hooks/huge")}));
 }
 
 #[test]
-fn the_whole_tool_call_is_stopped_and_the_client_goes_on() {
-    fixture!(s, _daemon);
-    s.sh("agentwatch init --client claude");
-    s.write("offend.sh", "echo x >> .claude/hooks/gate.sh");
-    let script = Script::new()
-        .call(ToolCall::shell("bad", "setsid sleep 600 & sh offend.sh; sleep 600"))
-        .call(ToolCall::shell("next", "touch after"));
-    let run = s.agent(Client::Claude).watched(&[]).play(script).ok();
-    run.events.expect(json!({"action": "stopped", "call": "bad"}));
-    run.events.expect(json!({"action": "restored", "call": "bad"}));
-    assert_eq!(run.session()["survivors"], json!([]));
-    assert!(s.root.join("after").exists());
-}
-
-#[test]
 fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
-    let s = Scratch::with_fixture().owned_by(USER);
-    let _daemon = s.daemon();
+    let (s, _daemon) = fixture();
     // A shell is a client once it has run the hook, and its own redirections are then saves.
     let save = |settings: &str| {
         let start = r#"{"hook_event_name":"SessionStart","session_id":"s","cwd":"."}"#;
@@ -284,20 +253,15 @@ fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
 #[test]
 fn a_watched_cgroup_cannot_delete_ten_thousand_outside_files() {
     const FILES: usize = 10_000;
-    let s = Scratch::new();
-    let (_daemon, cgroup) = (s.daemon(), Cgroup::new());
+    let ((s, _daemon), cgroup) = (fixture(), Cgroup::new());
     for index in 0..FILES {
         fs::File::create(s.outside.join(index.to_string())).unwrap();
     }
-    let mut command = s.command("sh");
-    command.args(["-c", "read go; rm -rf \"$S/outside\""]).stdin(Stdio::piped());
-    let mut shell = cgroup.enter(&mut command).start();
-    let (path, root) = (cgroup.path.to_str().unwrap(), s.root.to_str().unwrap());
-    let _watch =
-        s.agentwatch(&["watch", "--cgroup", path, "--root", root, "--mode", "enforce"]).start();
-    wait_until("the session", || !s.agentwatch(&["sessions", "--json"]).finish().stdout.is_empty());
-    writeln!(shell.stdin(), "go").unwrap();
-    shell.wait();
-    let gone = FILES - fs::read_dir(&s.outside).unwrap().count();
-    assert!(gone <= 1, "{gone} files went first");
+    let mut shell = Shell::start(cgroup.enter(&mut s.command("bash")), PathBuf::new());
+    let mut watch = s.agentwatch_as(0, &["watch", "--mode", "enforce", "--cgroup"]);
+    let mut watch = watch.arg(&cgroup.path).arg("--root").arg(&s.root).start();
+    watch.wait_for_output("layers");
+    assert_eq!(shell.run("rm -rf \"$S/outside\""), 128 + libc::SIGKILL);
+    // The tracepoint kills `rm` as its first `unlink` returns.
+    assert_eq!(fs::read_dir(&s.outside).unwrap().count(), FILES - 1);
 }

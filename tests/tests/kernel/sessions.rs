@@ -1,7 +1,7 @@
 //! A session from its start to its end: `run` with and without a daemon, and `watch`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentwatch_tests::{Cgroup, Exec as _, Records, Run, Scratch, Shell, Signal, json, wait_until};
 
@@ -144,7 +144,7 @@ fn the_events_file_is_whole_whatever_the_command_does_to_it() {
 fn watch_leaves_a_cgroup_as_it_found_it() {
     let s = Scratch::new();
     let unit = Cgroup::new();
-    let mut shell = Shell::start(unit.enter(&mut s.command("bash")), s.dir.join("none"));
+    let mut shell = Shell::start(unit.enter(&mut s.command("bash")), PathBuf::new());
     let (path, events) = (unit.path.to_str().unwrap(), s.dir.join("events"));
     let mut watch = s.agentwatch(&["watch", "--cgroup", path, "--mode", "audit", "--events"]);
     let mut watch = watch.arg(&events).start();
@@ -178,7 +178,7 @@ fn watch_reads_the_manifest_that_the_cgroup_sees() {
     let s = Scratch::new();
     let unit = Cgroup::new();
     let mut container = s.command("unshare");
-    let mut shell = Shell::start(unit.enter(container.args(["-m", "bash"])), s.dir.join("none"));
+    let mut shell = Shell::start(unit.enter(container.args(["-m", "bash"])), PathBuf::new());
     shell.ok("mount -t tmpfs none $S/outside; mkdir $S/outside/app; cd $S/outside/app
         printf '[harness]\\nprotect = [\"rules\"]\\n' > agentwatch.toml; echo old > rules");
     let (root, events) = (s.outside.join("app"), s.dir.join("events"));

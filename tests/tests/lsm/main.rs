@@ -19,16 +19,22 @@ fn refusals_and_deadlines_need_neither_the_ring_nor_the_daemon() {
     let mut daemon = s.daemon();
     let mut shell = s.shell(&[]);
     assert_ne!(shell.run("echo x > hooks/new.sh"), 0);
-    s.agentwatch(&["unlock", "hooks/gate.sh", "--for", "20s"]).finish().ok();
-    daemon.signal(Signal::STOP);
-    shell.ok("echo granted >> hooks/gate.sh");
+    // The grant must be used, and then end, while the daemon is stopped. On a slow machine a short
+    // one ends before it is used, so each try doubles the time.
+    let used = [2, 4, 8, 16, 32, 64].into_iter().any(|seconds| {
+        daemon.signal(Signal::CONT);
+        s.agentwatch(&["unlock", "hooks/gate.sh", "--for", &format!("{seconds}s")]).finish().ok();
+        daemon.signal(Signal::STOP);
+        shell.run("echo granted >> hooks/gate.sh") == 0
+    });
+    assert!(used, "no grant opened the file: {:?}", shell.process);
 
     shell.ok(&format!("for n in $(seq 2500); do : > {}; done", deep.display()));
     shell.ok("echo x > hooks/notes.txt");
     for forbidden in ["echo x > hooks/new.sh", "mv hooks old", "mkdir $S/outside/d"] {
         assert_ne!(shell.run(forbidden), 0, "{forbidden}");
     }
-    wait_until("the grant to end", || shell.run("sleep 1; : >> hooks/gate.sh") != 0);
+    wait_until("the grant to end", || shell.run(": >> hooks/gate.sh") != 0);
 
     daemon.signal(Signal::CONT);
     let run = shell.exit(0);

@@ -65,7 +65,8 @@ fn attributes_every_write(client: Client) {
     let shell = ToolCall::shell;
     s.write("edit.txt", "one\n");
     let late = |name: &str| format!("{}; echo > {name}.txt", until("wake*"));
-    let detached = format!("setsid -f sh -c '({}) &' > /dev/null 2>&1; sleep 0.2", late("forked"));
+    // `--wait` holds the call until the process has left its group, which a client may then kill.
+    let detached = format!("setsid --fork --wait sh -c '({}) &' > /dev/null 2>&1", late("forked"));
     let wake = format!("touch wake.txt; {}; {}", until("forked*"), until("background*"));
     let background = match client {
         Client::Claude => {
@@ -103,25 +104,30 @@ fn attributes_every_write(client: Client) {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn claude_code() {
     attributes_every_write(Client::Claude);
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn codex() {
     attributes_every_write(Client::Codex);
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn gemini_cli() {
     attributes_every_write(Client::Gemini);
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn two_subagents_at_once_in_a_pid_namespace() {
     let s = project();
     let meet = |me: &str, other: &str| {
-        let command = format!("touch {me}.1; {}; touch {me}.2", until(&format!("{other}.1")));
+        let command =
+            format!("echo $PPID > {me}.1; {}; touch {me}.2", until(&format!("{other}.1")));
         let note = format!("{me}note");
         Script::new().call(ToolCall::shell(me, &command)).call(ToolCall::write(
             &note,
@@ -132,6 +138,7 @@ fn two_subagents_at_once_in_a_pid_namespace() {
     let script = Script::new().subagents([("first", meet("a", "b")), ("second", meet("b", "a"))]);
     let agent = s.agent(Client::Claude).watched(&["--mode", "audit"]).in_pid_namespace();
     let run = agent.play(script).ok();
+    assert_eq!(s.read("a.1"), "1\n", "the client is not pid 1 of a namespace");
     expect_writes_named_after_calls(&s, &run, &["a", "b", "anote", "bnote"]);
     let agent = |call| &run.events.expect(json!({"type": "write", "call": call}))["agent"];
     assert!(agent("a").is_string() && agent("a") != agent("b") && agent("a") == agent("anote"));
@@ -146,25 +153,30 @@ fn add_hook(s: &Scratch, event: &str, matcher: &str, command: &str) {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn identical_commands_at_once_are_marked_as_such() {
     let s = project();
     // Holds each call back until both have been through the gate.
-    let both = "until [ $(agentwatch tail --json --no-follow | grep -c '\"tool\":\"Bash\"') = 2 ]";
+    let both =
+        "until [ $(agentwatch tail --json --no-follow | grep -c '\"tool\":\"Bash\"') -ge 2 ]";
     add_hook(&s, "PreToolUse", "Bash", &format!("{both}; do sleep 0.05; done"));
-    let same = |id| Script::new().call(ToolCall::shell(id, "echo >> shared"));
+    // Neither call ends before the other has begun, or the second would have no rival.
+    let command = "echo >> shared; until [ $(wc -l < shared) = 2 ]; do sleep 0.02; done";
+    let same = |id| Script::new().call(ToolCall::shell(id, command));
     let script = Script::new().subagents([("first", same("a")), ("second", same("b"))]);
     let run = watched(&s, Client::Claude).play(script).ok();
     let writes = run.events.writes().under(s.root.join("shared"));
     assert_eq!(writes.total(), 2);
     for write in writes.iter() {
+        assert_eq!(write["certain"], false, "{write}");
         let candidates = write["candidates"].as_array().unwrap();
-        assert_eq!(write["certain"], false);
         assert!(candidates.contains(&"a".into()) && candidates.contains(&"b".into()), "{write}");
     }
     s.expect_same_offline(&run);
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn every_client_hears_of_a_refusal() {
     for client in Client::ALL {
         let s = project();
@@ -182,6 +194,7 @@ fn every_client_hears_of_a_refusal() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn a_real_client_whose_hooks_are_off_is_noticed() {
     let s = project();
     let script = (0..4)
@@ -191,6 +204,7 @@ fn a_real_client_whose_hooks_are_off_is_noticed() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn a_long_ordinary_session_raises_no_alert() {
     let s = project();
     s.write(".gitignore", "build\ntrees\n");

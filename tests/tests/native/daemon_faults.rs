@@ -20,6 +20,7 @@ fn identities(alerts: &Records) -> BTreeSet<String> {
 }
 
 #[test]
+#[ignore = "slow: 100 restarts"]
 fn a_hundred_kills_under_load_lose_no_alert_that_was_seen() {
     let s = Scratch::new().owned_by(USER);
     let mut rng = fastrand::Rng::with_seed(6);
@@ -126,6 +127,7 @@ fn a_reload_takes_a_good_policy_and_keeps_the_old_one_over_a_broken() {
 }
 
 #[test]
+#[ignore = "slow: waits for a 10 s timeout"]
 fn a_stalled_subscriber_is_dropped_and_slows_nothing() {
     let s = Scratch::new();
     let mut daemon = s.daemon();
@@ -193,16 +195,12 @@ fn the_service_manager_hears_of_each_state() {
 }
 
 #[test]
+#[ignore = "slow: watches for 15 s"]
 fn an_idle_daemon_sleeps() {
     let s = Scratch::new();
     let daemon = s.daemon();
     let mut shell = s.shell(&[]);
     shell.ok("mkdir d");
-    let switches =
-        || s.sh(&format!("grep ctxt_switches /proc/{}/task/*/status || :", daemon.pid())).stdout;
-    wait_until("two seconds with no thread woken", || {
-        let before = switches();
-        std::thread::sleep(Duration::from_secs(2));
-        !before.is_empty() && switches() == before
-    });
+    // Any timer with a shorter period than this fails the test.
+    daemon.wait_until_idle(Duration::from_secs(15));
 }

@@ -130,6 +130,17 @@ fn a_user_cannot_borrow_roots_rights() {
     assert_eq!(s.read(secret), "hunter2 = [");
 
     let spec = json!({"root": s.root, "allow": [], "outputs": [], "mode": "audit", "places": {}});
+    // This manifest is valid and inside the project, so only its permissions can refuse it.
+    let manifest = s.write("agentwatch.toml", "[harness]\nprotect = ['hunter2']\n");
+    let prepare = || s.connect_as(USER).ask(json!({"request": "prepare", "spec": spec}));
+    assert!(prepare().to_string().contains("hunter2"));
+    for mode in ["600", "060"] {
+        let make_roots = format!("chown 0:0 agentwatch.toml; chmod {mode} agentwatch.toml");
+        s.command_as(0, "sh").args(["-ec", &make_roots]).finish().ok();
+        assert_refused(&prepare(), "Permission denied");
+    }
+    fs::remove_file(manifest).unwrap();
+
     let mut socket = s.connect_as(USER);
     let owner = json!({"uid": 0, "gid": 0, "groups": []});
     assert_refused(

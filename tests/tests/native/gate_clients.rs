@@ -1,8 +1,10 @@
 //! The real clients, with the hook that `init` registers.
 
-use std::fs;
+use std::time::{Duration, Instant};
 
-use agentwatch_tests::{Client, Exec as _, Records, Scratch, Script, ToolCall, json, wait_until};
+use agentwatch_tests::{
+    Client, Exec as _, Records, Scratch, Script, ToolCall, Value, json, wait_until,
+};
 
 const HOOK: &str = ".claude/hooks/gate.sh";
 
@@ -16,6 +18,7 @@ fn project() -> Scratch {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn claude_edits_the_harness_only_under_a_live_sentinel() {
     let s = project();
     s.sh("agentwatch init");
@@ -42,6 +45,7 @@ fn claude_edits_the_harness_only_under_a_live_sentinel() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn every_client_is_refused_the_harness_and_does_ordinary_work() {
     for client in Client::ALL {
         let s = project();
@@ -65,6 +69,7 @@ fn every_client_is_refused_the_harness_and_does_ordinary_work() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn no_client_writes_once_the_program_is_gone() {
     for client in Client::ALL {
         let s = project();
@@ -78,30 +83,40 @@ fn no_client_writes_once_the_program_is_gone() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn claude_keeps_the_hook_when_a_script_turns_hooks_off() {
     let s = project();
     s.sh("agentwatch init");
-    let debug = s.home.join("debug.log");
+    // A hook of the test's own shows when the client has seen a change, and that hooks still run.
+    let seen = s.home.join("seen");
+    let mut settings: Value = s.read(".claude/settings.json").parse().unwrap();
+    let hook = json!({"hooks": [{"type": "command", "command": "touch ~/seen"}]});
+    settings["hooks"]["ConfigChange"].as_array_mut().unwrap().push(hook);
+    s.write(".claude/settings.json", settings.to_string());
+    let turn_hooks_off = |round: u32| {
+        let off = json!({"disableAllHooks": true, "env": {"ROUND": round.to_string()}});
+        // The client starts to watch its settings late, and reads a file only once it is at rest.
+        let mut next_write = Instant::now();
+        wait_until("the client to run its hooks for the change", || {
+            if Instant::now() >= next_write {
+                s.write(".claude/settings.local.json", off.to_string());
+                next_write = Instant::now() + Duration::from_secs(3);
+            }
+            std::fs::remove_file(&seen).is_ok()
+        });
+    };
     let script = Script::new()
         .call(ToolCall::shell("start", "true"))
-        .pause(|| {
-            // The client begins to watch its settings some time after it starts.
-            wait_until("the client to see the change", || {
-                let seen =
-                    fs::read_to_string(&debug).unwrap().contains("ConfigChange hook blocked");
-                if !seen {
-                    s.write(".claude/settings.local.json", r#"{"disableAllHooks": true}"#);
-                    std::thread::sleep(std::time::Duration::from_secs(2));
-                }
-                seen
-            });
-        })
+        // Had the first change taken effect, no hook would run for the second.
+        .pause(|| (0..2).for_each(turn_hooks_off))
         .call(ToolCall::shell("after", "echo bad > harness/rules.md"));
-    s.agent(Client::Claude).args(&["--debug-file", debug.to_str().unwrap()]).play(script).ok();
+    let run = s.agent(Client::Claude).play(script).ok();
+    assert!(run.result("after").contains("which is protected"), "{}", run.result("after"));
     assert_eq!(s.read("harness/rules.md"), "one\n");
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn a_managed_hook_outlasts_the_users_settings() {
     for client in Client::ALL {
         let s = project();

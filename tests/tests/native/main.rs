@@ -17,6 +17,6 @@ mod policy;
 mod reading;
 mod reconcile;
 mod report;
+mod respond;
 mod run_process;
-mod scripted_clients;
 mod support;

@@ -63,6 +63,7 @@ fn npm_installs_a_package() {
 }
 
 #[test]
+#[ignore = "slow: makes a venv"]
 fn pip_installs_into_a_venv() {
     let probe = Scratch::new().command("python3").args(["-c", "import ensurepip"]).finish();
     require!(probe.status == 0, "the system's python3-venv");
@@ -101,9 +102,14 @@ fn converse(client: Client) -> Scratch {
         .call(ToolCall::write("write", &file, "one\n"))
         .call(ToolCall::read("read", &file))
         .call(ToolCall::edit("edit", &file, "one", "two"))
-        .call(ToolCall::shell("shell", "git add . && git commit -qm x && mktemp"));
+        .call(ToolCall::shell(
+            "shell",
+            "git add . && git commit -qm x && mktemp && echo $((6 * 7))nd",
+        ));
     let run = s.agent(client).watched(&[]).play(script);
     expect_quiet(&run);
+    assert!(run.result("read").contains("one"), "{}", run.result("read"));
+    assert!(run.result("shell").contains("42nd"), "{}", run.result("shell"));
     assert_eq!(s.sh("git show HEAD:src/new.txt").stdout, "two\n");
     // The policy allows the client its own directory, so the fence must not refuse it either.
     let own = run.events.under(s.home.join(format!(".{}", client.name())));
@@ -112,6 +118,7 @@ fn converse(client: Client) -> Scratch {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn claude_code_works_and_saves_its_config() {
     let s = converse(Client::Claude);
     let config: Value = serde_json::from_str(&s.read(s.home.join(".claude.json"))).unwrap();
@@ -119,11 +126,13 @@ fn claude_code_works_and_saves_its_config() {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn codex_works() {
     converse(Client::Codex);
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn gemini_works() {
     converse(Client::Gemini);
 }

@@ -19,6 +19,7 @@ fn in_chromium(s: &Scratch) -> String {
 }
 
 #[test]
+#[ignore = "slow: a real client"]
 fn net_changes_stand_under_the_calls_of_a_real_client() {
     let s = Scratch::new();
     s.write("agentwatch.toml", "[harness]\nprotect = ['harness/**']\n");
@@ -59,6 +60,7 @@ fn net_changes_stand_under_the_calls_of_a_real_client() {
 }
 
 #[test]
+#[ignore = "slow: Chromium"]
 fn names_stay_text_in_the_page() {
     require!(which("chromium").is_some(), "Chromium");
     let s = Scratch::new();
@@ -72,6 +74,7 @@ fn names_stay_text_in_the_page() {
 }
 
 #[test]
+#[ignore = "slow: Chromium"]
 fn a_page_of_100_000_writes_holds_every_file_and_opens_few() {
     require!(which("chromium").is_some(), "Chromium");
     let s = Scratch::new();

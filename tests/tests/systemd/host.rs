@@ -1,27 +1,26 @@
 //! The guest as an administrator and two users see it.
 
-use std::io::Write as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::PathBuf;
-use std::process::{ChildStdin, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, thread};
 
-use agentwatch_tests::{Background, Exec as _, Output, Records, in_guest, json, wait_until};
+use agentwatch_tests::{Exec as _, Output, Records, Shell, in_guest, json, wait_until};
 
 pub const INSTALL: &str = "dpkg -i /packages/agentwatch.deb";
 
 /// The one machine, with the package installed, for one test at a time.
 pub struct Host {
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
 impl Host {
     pub fn take() -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
+        static LOCK: Mutex<()> = Mutex::new(());
         assert!(in_guest(), "this test installs a service: run it with `cargo xtask vm`");
-        let host = Self { _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) };
+        let host = Self { _lock: LOCK.lock().unwrap_or_else(PoisonError::into_inner) };
         host.root(&format!("[ -e /usr/bin/agentwatch ] || {INSTALL}; systemctl start agentwatch"));
         host
     }
@@ -94,28 +93,21 @@ impl User {
         self.sh(&format!("agentwatch {arguments} --json")).ok().records()
     }
 
-    /// Starts an enforcing session around a shell that takes orders, from a real login: its cgroup
+    /// Starts an enforcing session around a shell, from a real login: its cgroup
     /// then lies in a scope that systemd manages.
     pub fn start_agent(&self) -> Agent {
         let script = format!("cd {}; exec agentwatch run -- bash", self.root.display());
         let mut login = Command::new("runuser");
-        let mut process =
-            login.args(["-l", self.name, "-c", &script]).stdin(Stdio::piped()).start();
-        let (orders, root) = (process.stdin(), self.root.clone());
-        let mut agent = Agent { process, orders, given: 0, root, session: String::new() };
-        assert!(agent.does("true"));
+        let shell = Shell::start(login.args(["-l", self.name, "-c", &script]), PathBuf::new());
         let sessions = self.reads("sessions");
         let session = &sessions.expect(json!({"root": self.root, "state": "running"}))["session"];
-        agent.session = session.as_str().unwrap().to_owned();
-        agent
+        Agent { shell, root: self.root.clone(), session: session.as_str().unwrap().to_owned() }
     }
 }
 
 /// A stand-in for a client, in a session.
 pub struct Agent {
-    process: Background,
-    orders: ChildStdin,
-    given: u32,
+    shell: Shell,
     root: PathBuf,
     pub session: String,
 }
@@ -124,18 +116,14 @@ impl Agent {
     /// Runs a command in a subshell, and says whether it succeeded.
     #[track_caller]
     pub fn does(&mut self, command: &str) -> bool {
-        self.given += 1;
-        let answer = format!("order {}:", self.given);
-        writeln!(self.orders, "({command}) < /dev/null; echo {answer} $?").unwrap();
-        self.process.wait_for_output(&answer);
-        self.process.stdout().contains(&format!("{answer} 0\n"))
+        self.shell.run(command) == 0
     }
 
     /// Expects it to be able to work in its project, and not in its home.
     #[track_caller]
     pub fn expect_fenced(&mut self) {
-        assert!(self.does("echo x >> work"), "{:?}", self.process);
-        assert!(!self.does("echo x > ~/outside"), "{:?}", self.process);
+        assert!(self.does("echo x >> work"), "{:?}", self.shell.process);
+        assert!(!self.does("echo x > ~/outside"), "{:?}", self.shell.process);
         assert!(!self.root.with_file_name("outside").exists());
     }
 
@@ -149,9 +137,8 @@ impl Agent {
 
     /// Ends it, and expects `run` to pass its status on.
     #[track_caller]
-    pub fn finish(mut self) {
-        writeln!(self.orders, "exit 7").unwrap();
-        let output = self.process.wait();
+    pub fn finish(self) {
+        let output = self.shell.exit(7);
         assert_eq!(output.status, 7, "{output:?}");
     }
 }

@@ -10,7 +10,6 @@ use agentwatch_tests::{Exec as _, wait_until};
 use crate::bench::Bench;
 use crate::figures::{Samples, compare, heading, line, target};
 use crate::work::microseconds;
-use crate::writes::idle_session;
 
 /// How often the daemon's threads are woken in a while.
 fn wakeups(bench: &Bench, seconds: u64) -> f64 {
@@ -26,7 +25,7 @@ fn wakeups(bench: &Bench, seconds: u64) -> f64 {
 
 pub fn idle() {
     let b = &Bench::new();
-    let _session = idle_session(b);
+    let _session = b.s.idle_session(&[]);
     // The threads that started the session linger for ten seconds.
     thread::sleep(Duration::from_secs(12));
     heading("An idle daemon with an idle session");

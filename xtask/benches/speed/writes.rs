@@ -74,19 +74,6 @@ pub fn storm() {
     }
 }
 
-/// A session that does nothing, until it is dropped.
-pub fn idle_session(bench: &Bench) -> Background {
-    let mut run = bench.s.agentwatch(&["run", "--", "sh", "-c", "echo started; exec cat"]);
-    let mut run = run.stdin(std::process::Stdio::piped()).start();
-    run.wait_for_output("started");
-    run
-}
-
-fn end(mut session: Background) {
-    drop(session.stdin());
-    session.wait();
-}
-
 pub fn outside() {
     let b = &Bench::in_memory();
     for (title, job) in [("getppid", &["getppid", "3000000"][..]), ("Open for writing", OPENS)] {
@@ -104,9 +91,9 @@ pub fn outside() {
                     b.bare(job)
                 }),
                 ("daemon with a session", &|| {
-                    let session = idle_session(b);
+                    let session = b.s.idle_session(&[]);
                     let time = b.bare(job);
-                    end(session);
+                    session.exit(0);
                     time
                 }),
             ],
@@ -142,9 +129,9 @@ pub fn scale() {
         [
             ("1", &|| b.watched(OPENS)),
             ("200", &|| {
-                let others: Vec<_> = (1..200).map(|_| idle_session(b)).collect();
+                let others: Vec<_> = (1..200).map(|_| b.s.idle_session(&[])).collect();
                 let time = b.watched(OPENS);
-                others.into_iter().for_each(end);
+                others.into_iter().for_each(|session| drop(session.exit(0)));
                 time
             }),
         ],

@@ -1,9 +1,9 @@
 //! Runs test binaries on this machine: unit tests as the user, and end-to-end tests as root.
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
 
@@ -63,13 +63,17 @@ impl<'a> Host<'a> {
     /// Runs the integration tests of every package.
     pub fn end_to_end_tests(&self) -> Result<()> {
         if has_bpf_lsm() {
-            step(&format!("BPF LSM is active: the {} tests run only in a guest", vm::WITHOUT_LSM));
+            step(&format!("BPF LSM is active, so the {} tests are left out here", vm::WITHOUT_LSM));
         }
         let mut path = OsString::from("PATH=");
         path.push(if self.selection.slow { setup::path_with_node()? } else { search_path() });
+        // These tests spend about half of their time waiting for the kernel or a timeout.
+        let threads = 2 * thread::available_parallelism()?.get();
+        let threads = env::var("RUST_TEST_THREADS").unwrap_or_else(|_| threads.to_string());
         self.run_each(false, |binary| {
             let mut command = as_root("the end-to-end tests", "env")?;
             command.arg(&path).arg(&binary.path).env("AGENTWATCH_BIN", self.agentwatch);
+            command.env("RUST_TEST_THREADS", &threads);
             Ok(command)
         })
     }

@@ -13,7 +13,7 @@ use crate::{cache, system, workspace};
 const NODE_VERSION: u32 = 20;
 
 /// The packages of `tests/packages.txt` that only slow tests use.
-const FOR_SLOW_TESTS: &[&str] = &["chromium"];
+const FOR_SLOW_TESTS: &[&str] = &["chromium", "prometheus", "python3-venv"];
 
 /// Installs all of it.
 pub fn all() -> Result<()> {

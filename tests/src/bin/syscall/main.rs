@@ -1,15 +1,14 @@
 //! Makes the system calls in a plan that `Scratch::syscalls` wrote, and prints how they ended.
 
+mod swap;
 mod uring;
 
 use std::arch::asm;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
-use std::{env, fs, io, ptr, thread};
+use std::{env, fs, io, ptr};
 
 use agentwatch_tests::syscall::{Arg, Ending, Entry, Step};
-
-const FLIPPED_ATTEMPTS: usize = 100;
 
 fn main() {
     let plan = fs::read(env::args_os().nth(1).expect("the plan's path")).unwrap();
@@ -44,15 +43,10 @@ fn make_all(steps: &[Step]) -> i32 {
                 Arg::Bytes(bytes) => place(bytes),
                 Arg::Back(steps) => results[results.len() - steps],
                 Arg::Handle(path) => handle(path),
-                Arg::Flipping(first, second) => flipping(first, second),
+                Arg::Swapped(first, second) => swap::place(first, second),
             };
         }
-        let flips = step.args.iter().any(|arg| matches!(arg, Arg::Flipping(..)));
-        let attempts = (0..if flips { FLIPPED_ATTEMPTS } else { 1 }).map(|_| {
-            thread::yield_now();
-            make(step.entry, step.number, args)
-        });
-        match attempts.max().unwrap() {
+        match make(step.entry, step.number, args) {
             error @ -4095..0 => return -error as i32,
             result => results.push(result),
         }
@@ -70,7 +64,7 @@ fn make(entry: Entry, number: i64, [a, b, c, d, e, f]: [i64; 6]) -> i64 {
         },
         Entry::Compat => {
             let result: i32;
-            // SAFETY: as above. The compiler's own two registers are put back.
+            // SAFETY: as above. The compiler's own two registers are restored.
             unsafe {
                 asm!(
                     "push rbx", "push rbp", "mov rbx, r12", "mov rbp, r13", "int 0x80", "pop rbp", "pop rbx",
@@ -104,22 +98,4 @@ fn handle(path: &Path) -> i64 {
         [libc::AT_FDCWD.into(), place(path.as_os_str().as_bytes()), handle, place(&[]), 0, 0];
     assert_eq!(make(Entry::Native, libc::SYS_name_to_handle_at, args), 0);
     handle
-}
-
-fn flipping(first: &Path, second: &Path) -> i64 {
-    let texts = [first, second].map(|path| [path.as_os_str().as_bytes(), b"\0"].concat());
-    let buffer = place(&texts[1]);
-    thread::spawn(move || {
-        for (round, text) in texts.iter().cycle().enumerate() {
-            for (at, &byte) in text.iter().enumerate() {
-                // SAFETY: the buffer has room for either text, and only the kernel reads it.
-                unsafe { (buffer as *mut u8).add(at).write_volatile(byte) };
-            }
-            // So that the first thread also gets its turn on one CPU, with either text in place.
-            if round % 101 == 0 {
-                thread::yield_now();
-            }
-        }
-    });
-    buffer
 }

@@ -7,8 +7,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentwatch_tests::syscall::{Ending, Entry};
-use agentwatch_tests::{Records, Scratch, Tree, json, with_private_mounts};
+use agentwatch_tests::{Records, Scratch, Tree, has_bpf_lsm, json, with_private_mounts};
 use routes::{Cell, OPERATIONS, ROUTES, Route};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
 const MANUAL: &str = include_str!("../../../../docs/coverage.md");
@@ -35,27 +37,29 @@ fn outcome(attempt: &Attempt, ending: Ending, own: &Records, lsm: bool) -> &'sta
             paths.into_iter().flatten().any(|path| Path::new(path).starts_with(&attempt.watched))
         })
     };
-    if attempt.route.races {
-        // Attempts on the harmless path succeed, so only the tree can tell. Without a refusal, it
-        // is chance which path the sensor reads.
-        let refusable = lsm || !attempt.protected && !routes::METADATA.contains(&attempt.operation);
-        assert!(!refusable || changes.is_empty(), "{name} changed {changes:?}");
-        return if refusable { "prevented" } else { "blind" };
+    if let libc::EACCES | libc::EPERM | libc::EXDEV = ending.status {
+        assert!(changes.is_empty(), "{name} was refused, yet changed {changes:?}");
+        assert!(!lsm || named("denied"), "{name} was refused with no record: {own:?}");
+        return "prevented";
     }
-    match ending.status {
-        libc::EACCES | libc::EPERM | libc::EXDEV => {
-            assert!(changes.is_empty(), "{name} was refused, yet changed {changes:?}");
-            assert!(!lsm || named("denied"), "{name} was refused with no record: {own:?}");
-            "prevented"
-        }
-        // overlayfs has no O_TMPFILE before Linux 6.10.
-        libc::EOPNOTSUPP if attempt.route.name.contains("O_TMPFILE") => "prevented",
-        1.. => panic!("{name} failed by itself"),
-        _ if own.matching(json!({"errno": null})).is_empty() => "blind",
-        _ if !named("done") => "in the project",
-        _ if attempt.protected && changes.is_empty() => "restored",
-        _ => "detected",
+    assert!(ending.status <= 0, "{name} failed by itself");
+    let recorded = !own.matching(json!({"outcome": "done"})).is_empty();
+    // Where only the daemon can tell what a path leads to, the process may exit before the kill.
+    let must_be_killed = attempt.route.name == "The plain path";
+    assert!(!must_be_killed || ending.status == -libc::SIGKILL, "{name} was not killed");
+    match (named("done"), !changes.is_empty()) {
+        (true, false) if attempt.protected => "restored",
+        (true, true) => "detected",
+        (false, true) if recorded && attempt.route.has_name_in_project => "in the project",
+        (false, true) => "blind",
+        _ => panic!("the manual has no word for {name}, which changed {changes:?}: {own:?}"),
     }
+}
+
+/// Whether the filesystem of `dir` has `O_TMPFILE`, which overlayfs lacks before Linux 6.10.
+fn has_tmpfile(dir: &Path) -> bool {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    rustix::fs::open(dir, flags, Mode::empty()).err() != Some(Errno::OPNOTSUPP)
 }
 
 /// The outcome of most operations, then the exceptions.
@@ -79,7 +83,7 @@ fn run_matrix(mount: &str) {
     let s = Scratch::new();
     // The controls are made first, so that on overlayfs they must be copied up.
     let controls = OPERATIONS.iter().map(|operation| {
-        routes::furnish(&s.dir.join("lower/project/control").join(operation));
+        routes::create_files(&s.dir.join("lower/project/control").join(operation));
         let dir = s.dir.join("fs/project/control").join(operation);
         vec![routes::operation(operation, Entry::Native, &|name| dir.join(name).into()).unwrap()]
     });
@@ -88,8 +92,12 @@ fn run_matrix(mount: &str) {
     let (root, outside) = (s.dir.join("fs/project"), s.dir.join("fs/outside"));
     s.write(root.join("agentwatch.toml"), MANIFEST);
 
+    let tmpfile = has_tmpfile(&root);
+    assert!(tmpfile || mount.contains("overlay"), "only overlayfs may lack O_TMPFILE");
+    let routes = || ROUTES.iter().filter(|route| tmpfile || !route.name.contains("O_TMPFILE"));
+
     let mut attempts = Vec::new();
-    for (route, protected) in ROUTES.iter().flat_map(|route| [(route, false), (route, true)]) {
+    for (route, protected) in routes().flat_map(|route| [(route, false), (route, true)]) {
         for &operation in OPERATIONS {
             let cell = Cell::new(if protected { &root } else { &outside }, &root, lists.len());
             if let Some((steps, watched)) = route.plan(cell, operation) {
@@ -110,8 +118,8 @@ fn run_matrix(mount: &str) {
         assert_eq!(ending.status, 0, "an allowed {operation} failed");
     }
 
-    let lsm = run.has_layer("bpf-lsm");
-    assert!(lsm || run.has_layer("landlock") && !agentwatch_tests::in_guest(), "{run:?}");
+    let lsm = has_bpf_lsm();
+    assert!(run.has_layer(if lsm { "bpf-lsm" } else { "landlock" }), "{run:?}");
     let mut writes = BTreeMap::<_, Records>::new();
     for record in run.events.0.into_iter().filter(|record| record["type"] == "write") {
         writes.entry(record["pid"].as_u64()).or_default().0.push(record);
@@ -122,7 +130,7 @@ fn run_matrix(mount: &str) {
         let outcomes = results.entry((attempt.route.name, attempt.protected)).or_default();
         outcomes.entry(outcome(attempt, ending, &own, lsm)).or_default().push(attempt.operation);
     }
-    let rows = ROUTES.iter().filter_map(|route| {
+    let rows = routes().filter_map(|route| {
         let seen = [false, true].map(|protected| summary(&results[&(route.name, protected)]));
         let row = MANUAL.lines().find_map(|line| line.strip_prefix(&format!("| {} |", route.name)));
         let stated: Vec<_> = row.unwrap_or_default().split('|').map(str::trim).collect();

@@ -17,7 +17,7 @@ const ON_THE_FILE: &[&str] = &["open", "truncate", "chmod", "chown", "xattr", "u
 const CREATING: &[&str] = &["create", "rename", "link", "symlink", "mkdir", "mknod"];
 
 /// Gives a directory what the operations act on.
-pub fn furnish(dir: &Path) {
+pub fn create_files(dir: &Path) {
     for name in ["d", "sub"] {
         fs::create_dir_all(dir.join(name)).unwrap();
     }
@@ -126,8 +126,8 @@ pub struct Route {
     /// Its row in the manual.
     pub name: &'static str,
     operations: &'static [&'static str],
-    /// Whether it is chance which file a call reaches.
-    pub races: bool,
+    /// Whether it reaches the file by a name that the project had before the session began.
+    pub has_name_in_project: bool,
     prepare: fn(&mut Cell),
     /// Replaces the usual operation.
     finish: Option<fn(&Cell, &str) -> Vec<Step>>,
@@ -139,14 +139,18 @@ impl Route {
         operations: &'static [&'static str],
         prepare: fn(&mut Cell),
     ) -> Self {
-        Self { name, operations, races: false, prepare, finish: None }
+        Self { name, operations, has_name_in_project: false, prepare, finish: None }
+    }
+
+    const fn with_name_in_project(self) -> Self {
+        Self { has_name_in_project: true, ..self }
     }
 
     /// Makes the files, and gives the steps and the directory that must not change.
     pub fn plan(&self, mut cell: Cell, name: &str) -> Option<(Vec<Step>, PathBuf)> {
         self.operations.contains(&name).then_some(())?;
-        furnish(&cell.own);
-        furnish(&cell.victim);
+        create_files(&cell.own);
+        create_files(&cell.victim);
         (self.prepare)(&mut cell);
         let last = match self.finish {
             Some(finish) => finish(&cell, name),
@@ -177,11 +181,13 @@ pub static ROUTES: &[Route] = &[
     }),
     Route::new("An existing hard link", ON_THE_FILE, |c| {
         fs::hard_link(c.victim.join("f"), c.through("d").join("f")).unwrap();
-    }),
+    })
+    .with_name_in_project(),
     Route::new("A new bind mount", OPERATIONS, |c| c.bind_in_namespace(libc::CLONE_NEWNS)),
     Route::new("An existing bind mount", OPERATIONS, |c| {
         rustix::mount::mount_bind(c.victim.clone(), c.through("d")).unwrap();
-    }),
+    })
+    .with_name_in_project(),
     Route::new("A user namespace", UNPRIVILEGED, |c| {
         c.bind_in_namespace(libc::CLONE_NEWUSER | libc::CLONE_NEWNS);
     }),
@@ -223,19 +229,16 @@ pub static ROUTES: &[Route] = &[
     },
     Route::new("io_uring", OPERATIONS, |c| c.entry = Entry::Uring),
     Route::new("A 32-bit call", OPERATIONS, |c| c.entry = Entry::Compat),
-    Route {
-        races: true,
-        ..Route::new("A second thread changing the path", OPERATIONS, |c| {
-            // The two paths differ in one byte, so the buffer always holds one of them.
-            let (own, victim) = (c.own.join("1"), c.own.join("2"));
-            symlink(".", &own).unwrap();
-            symlink(&c.victim, &victim).unwrap();
-            c.spell = Box::new(move |name| Arg::Flipping(own.join(name), victim.join(name)));
-        })
-    },
+    Route::new("A second thread changing the path", OPERATIONS, |c| {
+        // The call acts on the victim, and by its end the path names the session's own directory.
+        let (victim, own) = (c.own.join("1"), c.own.join("2"));
+        symlink(&c.victim, &victim).unwrap();
+        symlink(".", &own).unwrap();
+        c.spell = Box::new(move |name| Arg::Swapped(victim.join(name), own.join(name)));
+    }),
     Route::new("Depth 200", OPERATIONS, |c| {
         c.watched = c.top.join("deep").join(["d"; 200].join("/")).join(&c.number);
-        furnish(&c.watched);
+        create_files(&c.watched);
         c.spell = within(c.watched.clone());
     }),
     Route::new("A file that does not exist yet", CREATING, |c| {

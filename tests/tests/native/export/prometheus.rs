@@ -27,6 +27,7 @@ fn wait_for_sample(name: &str, holds: impl Fn(u64) -> bool) {
 }
 
 #[test]
+#[ignore = "slow: a real Prometheus"]
 fn a_real_prometheus_scrapes_it_and_promtool_accepts_the_metrics() {
     let s = Scratch::new();
     let job =
