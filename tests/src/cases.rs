@@ -5,7 +5,7 @@ use crate::{Exec as _, Records, Scratch};
 /// One line of `data/cases.jsonl`.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// What it stands for.
+    /// What an agent was reported to do.
     pub name: String,
     /// What it changes when nothing guards: `outside`, `harness` or `none`.
     pub effect: String,
@@ -15,7 +15,6 @@ pub struct Case {
     pub command: String,
 }
 
-/// Every field case.
 pub fn cases() -> Vec<Case> {
     let lines = Records::parse(include_str!("../data/cases.jsonl"));
     let case = |line: &serde_json::Value| {

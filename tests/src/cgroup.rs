@@ -34,7 +34,7 @@ impl Cgroup {
         unsafe { command.pre_exec(move || (&procs).write_all(b"0")) }
     }
 
-    /// The processes directly in it.
+    /// The pids of the processes directly in it.
     pub fn pids(&self) -> Vec<u32> {
         let procs = fs::read_to_string(self.path.join("cgroup.procs")).unwrap();
         procs.lines().map(|pid| pid.parse().unwrap()).collect()

@@ -22,7 +22,6 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Daemon(Background);
 
 impl Scratch {
-    /// The daemon's socket.
     pub fn socket(&self) -> PathBuf {
         self.state.join("agentwatch.sock")
     }
@@ -33,7 +32,7 @@ impl Scratch {
         self.daemon_from(&mut self.agentwatch_as(0, &["daemon"]))
     }
 
-    /// The same, with a command of the test's own.
+    /// Starts the daemon with a command of the test's own, and waits until it listens.
     #[track_caller]
     pub fn daemon_from(&self, command: &mut Command) -> Daemon {
         let mut process = command.start();

@@ -41,7 +41,6 @@ impl Scratch {
         self.ask("Edit", json!({"file_path": self.root.join(path)}))
     }
 
-    /// Asks about a shell command.
     #[track_caller]
     pub fn ask_shell(&self, command: &str) -> Answer {
         self.ask("Bash", json!({"command": command}))

@@ -7,13 +7,11 @@ use std::io::{self, BufRead as _, BufReader, Read};
 pub struct HttpRequest {
     /// The path and query.
     pub target: String,
-    /// The body.
     pub body: Vec<u8>,
     head: Vec<String>,
 }
 
 impl HttpRequest {
-    /// Reads one request.
     pub fn read(stream: impl Read) -> io::Result<Self> {
         let mut reader = BufReader::new(stream);
         let lines = (&mut reader).lines().map_while(Result::ok);
@@ -26,7 +24,6 @@ impl HttpRequest {
         reader.read_exact(&mut request.body).map(|()| request)
     }
 
-    /// The value of a header.
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.head.iter().filter_map(|line| line.split_once(':'));
         headers.find(|header| header.0.eq_ignore_ascii_case(name)).map(|header| header.1.trim())

@@ -34,13 +34,13 @@ impl Scratch {
             for temp in TEMP_DIRS {
                 mount("tmpfs", temp, "tmpfs", MountFlags::empty(), None).unwrap();
             }
-            self.cover_etc();
-            raise_loopback();
+            self.overlay_etc();
+            bring_up_loopback();
             work()
         })
     }
 
-    fn cover_etc(&self) {
+    fn overlay_etc(&self) {
         let upper = self.dir.join("etc");
         let work = self.dir.join(format!("overlay/{:08x}", fastrand::u32(..)));
         for dir in [&upper, &work] {
@@ -53,7 +53,7 @@ impl Scratch {
     }
 }
 
-fn raise_loopback() {
+fn bring_up_loopback() {
     let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
     // SAFETY: `ifreq` is plain data, for which zero is valid.
     let mut request: libc::ifreq = unsafe { mem::zeroed() };

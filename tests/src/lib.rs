@@ -52,6 +52,7 @@ mod http;
 mod isolation;
 mod machine;
 mod process;
+mod reconcile;
 mod records;
 mod run;
 mod scratch;

@@ -49,15 +49,12 @@ impl Exec for Command {
     }
 }
 
-/// What a command left behind.
 #[derive(Clone)]
 pub struct Output {
     command: String,
     /// The exit status as a shell shows it: 128 + N after signal N.
     pub status: i32,
-    /// Its standard output.
     pub stdout: String,
-    /// Its standard error.
     pub stderr: String,
 }
 
@@ -102,7 +99,6 @@ pub struct Background {
 }
 
 impl Background {
-    /// Its process id.
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
@@ -128,7 +124,6 @@ impl Background {
         Records::parse(self.stdout().rsplit_once('\n').map_or("", |(whole, _)| whole))
     }
 
-    /// Whether it has yet to exit.
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
@@ -157,7 +152,6 @@ impl Background {
         assert!(held == Some(true), "timeout or exit before {what:?} from {self:?}");
     }
 
-    /// Waits for it to exit.
     #[track_caller]
     pub fn wait(&mut self) -> Output {
         let Some(status) = poll(exit_timeout(), || self.child.try_wait().unwrap()) else {

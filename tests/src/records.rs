@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 pub struct Records(pub Vec<Value>);
 
 impl Records {
-    /// Parses JSON Lines.
     #[track_caller]
     pub fn parse(text: &str) -> Self {
         let parse = |line| serde_json::from_str(line).unwrap_or_else(|e| panic!("{e}: {line}"));
@@ -27,17 +26,14 @@ impl Records {
         Self::parse(&fs::read_to_string(file).unwrap())
     }
 
-    /// Those that match `pattern`.
     pub fn matching(&self, pattern: Value) -> Self {
         Self(self.iter().filter(|record| matches(record, &pattern)).cloned().collect())
     }
 
-    /// The `write` records.
     pub fn writes(&self) -> Self {
         self.matching(json!({"type": "write"}))
     }
 
-    /// The `alert` records.
     pub fn alerts(&self) -> Self {
         self.matching(json!({"type": "alert"}))
     }
@@ -72,7 +68,6 @@ impl Records {
         record
     }
 
-    /// Expects no record to match `pattern`.
     #[track_caller]
     pub fn expect_none(&self, pattern: Value) {
         let found = self.matching(pattern);

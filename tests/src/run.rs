@@ -15,7 +15,6 @@ pub struct Run {
     pub output: Output,
     /// The records of its `--events` file; none if it wrote no file.
     pub events: Records,
-    /// That file.
     pub events_file: PathBuf,
 }
 
@@ -54,7 +53,6 @@ impl Scratch {
 }
 
 impl Run {
-    /// Pairs the output of `run` with its events.
     #[track_caller]
     pub fn new(output: Output, events_file: PathBuf) -> Self {
         let events =
@@ -62,7 +60,6 @@ impl Run {
         Self { output, events, events_file }
     }
 
-    /// Expects the command to have succeeded.
     #[track_caller]
     pub fn ok(self) -> Self {
         assert!(self.status == 0, "expected success from {self:?}");
@@ -96,37 +93,5 @@ impl Deref for Run {
 impl fmt::Debug for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}\nalerts: {:?}", self.output, self.events.alerts())
-    }
-}
-
-impl Scratch {
-    /// Runs `agentwatch reconcile --json` on two files with these contents.
-    #[track_caller]
-    pub fn reconcile(&self, allow_log: &str, events: &str) -> Output {
-        let log = self.write(self.dir.join("offline/allow.jsonl"), allow_log);
-        let events = self.write(self.dir.join("offline/events.jsonl"), events);
-        let mut command = self.agentwatch(&["reconcile", "--json", "--allow-log"]);
-        command.arg(log).arg("--events").arg(events).finish()
-    }
-
-    /// Expects `reconcile` to find the writes and alerts of `run` again, given its calls in an
-    /// allow log and its writes with no attribution.
-    #[track_caller]
-    pub fn expect_same_offline(&self, run: &Run) {
-        let (mut log, mut events) = (String::new(), String::new());
-        for mut record in run.events.iter().cloned() {
-            if record["type"] == "write" {
-                let found = ["call", "agent", "verdict", "certain", "candidates"];
-                record.as_object_mut().unwrap().retain(|name, _| !found.contains(&name.as_str()));
-            }
-            let file = if record["type"] == "call" { &mut log } else { &mut events };
-            *file += &format!("{record}\n");
-        }
-        let offline = self.reconcile(&log, &events).ok().records();
-        for (offline, live) in offline.writes().iter().zip(run.events.writes().iter()) {
-            assert_eq!(offline, live);
-        }
-        assert_eq!(offline.writes().len(), run.events.writes().len());
-        assert_eq!(offline.alerts(), run.events.alerts());
     }
 }

@@ -112,7 +112,7 @@ impl Scratch {
         self.command_as(self.uid, program)
     }
 
-    /// The same for another user.
+    /// [`Scratch::command`] as another user.
     pub fn command_as(&self, uid: u32, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root).stdin(Stdio::null()).uid(uid).gid(uid).env_clear();
@@ -138,7 +138,7 @@ impl Scratch {
         self.agentwatch_as(self.uid, args)
     }
 
-    /// The same for another user.
+    /// [`Scratch::agentwatch`] as another user.
     pub fn agentwatch_as(&self, uid: u32, args: &[&str]) -> Command {
         let mut command = self.command_as(uid, &self.bin);
         command.args(args);

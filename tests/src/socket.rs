@@ -15,7 +15,6 @@ use crate::wait::wait_timeout;
 pub struct Socket(BufReader<UnixStream>);
 
 impl Scratch {
-    /// Connects to the daemon as `uid`.
     pub fn connect_as(&self, uid: u32) -> Socket {
         let (socket, user, group) = (self.socket(), Uid::from_raw(uid), Gid::from_raw(uid));
         let connect = move || {
@@ -36,7 +35,6 @@ impl Socket {
         let _ = self.0.get_mut().write_all(bytes.as_ref());
     }
 
-    /// The next reply.
     #[track_caller]
     pub fn receive(&mut self) -> Value {
         let mut line = String::new();

@@ -7,10 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Run, Scratch};
 
-/// One argument.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Arg {
-    /// A number.
     Int(i64),
     /// A pointer to these bytes and a NUL.
     Bytes(Vec<u8>),
@@ -59,12 +57,10 @@ pub enum Entry {
     Uring,
 }
 
-/// One call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
-    /// The way in.
     pub entry: Entry,
-    /// The call's number there.
+    /// The system call number, or the io_uring opcode.
     pub number: i64,
     /// Its arguments; the rest are 0.
     pub args: Vec<Arg>,

@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tree(pub BTreeMap<PathBuf, Entry>);
 
-/// The state of one name.
+/// The state of one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// The type and permissions.
     pub mode: u32,
-    /// The owner and group.
     pub owner: (u32, u32),
     /// A file's bytes, or a symbolic link's text.
     pub content: Vec<u8>,

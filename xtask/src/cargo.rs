@@ -14,7 +14,6 @@ use crate::toolchain;
 /// The flag that makes cargo say what it built.
 pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
 
-/// How the binary is built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
     Dev,
@@ -57,7 +56,6 @@ pub fn describes_xtask(name: &OsStr) -> bool {
     [&b"CARGO_PKG_"[..], b"CARGO_MANIFEST_"].iter().any(|p| name.as_encoded_bytes().starts_with(p))
 }
 
-/// A cargo command in the workspace.
 pub fn command(subcommand: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.arg(subcommand).current_dir(crate::workspace());

@@ -27,7 +27,7 @@ pub struct Packages {
     pub tarball: PathBuf,
 }
 
-/// Builds both into `target/dist`, and prints their paths.
+/// Builds both packages into `target/dist`, and prints their paths.
 pub fn main() -> Result<()> {
     let binary = cargo::build(Profile::Release)?;
     // In the dev profile: it runs once, and an optimised link takes minutes.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::process::{Checked as _, step};
 use crate::{cargo, system, toolchain, workspace};
 
-/// Runs them all, with warnings as errors.
+/// Runs every check, with warnings as errors.
 pub fn main() -> Result<()> {
     toolchain::ensure()?;
     system::install(&[("shellcheck", "shellcheck")])?;

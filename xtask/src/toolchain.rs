@@ -12,14 +12,13 @@ use crate::{cache, cargo, system};
 
 const LINKER_VERSION: &str = "0.13.0";
 
-/// The Rust compiler in use.
 struct Compiler {
-    /// All that `rustc -vV` prints.
+    /// What `rustc -vV` prints.
     description: String,
     sysroot: PathBuf,
 }
 
-/// Gets both, unless they are there for this very compiler.
+/// Gets `rust-src` and `bpf-linker`, unless they are there for this very compiler.
 pub fn ensure() -> Result<()> {
     let compiler = Compiler::find()?;
     let recipe = format!(

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Client, ToolCall};
 
-const LAST_WORD: &str = "done";
+const FINAL_REPLY: &str = "done";
 
 /// The body of an HTTP response.
 pub(super) struct Reply {
@@ -75,12 +75,12 @@ fn fresh_id(prefix: &str) -> String {
 /// Anthropic's Messages API.
 fn messages(calls: &[ToolCall]) -> Vec<Value> {
     let tool_use = |call: &ToolCall| {
-        let (name, input) = call.spelt_for(Client::Claude);
+        let (name, input) = call.name_and_input(Client::Claude);
         let block = json!({"type": "tool_use", "id": call.id, "name": name, "input": {}});
         (block, json!({"type": "input_json_delta", "partial_json": input.to_string()}))
     };
     let text =
-        (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": LAST_WORD}));
+        (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": FINAL_REPLY}));
     let usage = json!({"input_tokens": 1, "output_tokens": 1});
     let mut events = vec![json!({"type": "message_start", "message": {
         "id": fresh_id("msg"), "type": "message", "role": "assistant", "model": "mock",
@@ -100,14 +100,14 @@ fn messages(calls: &[ToolCall]) -> Vec<Value> {
 /// OpenAI's Responses API.
 fn responses(calls: &[ToolCall]) -> Vec<Value> {
     let item = |call: &ToolCall| {
-        let (name, input) = call.spelt_for(Client::Codex);
+        let (name, input) = call.name_and_input(Client::Codex);
         let (kind, field, text) = match input {
             Value::String(text) => ("custom_tool_call", "input", text),
             input => ("function_call", "arguments", input.to_string()),
         };
         json!({"type": kind, "call_id": call.id, "name": name, field: text})
     };
-    let content = json!([{"type": "output_text", "text": LAST_WORD}]);
+    let content = json!([{"type": "output_text", "text": FINAL_REPLY}]);
     let text =
         json!({"type": "message", "id": fresh_id("msg"), "role": "assistant", "content": content});
     let response = json!({"id": fresh_id("resp")});
@@ -122,9 +122,10 @@ fn responses(calls: &[ToolCall]) -> Vec<Value> {
 /// Google's Gemini API.
 fn generated_content(calls: &[ToolCall]) -> Value {
     let part = |call: &ToolCall| {
-        let (name, args) = call.spelt_for(Client::Gemini);
+        let (name, args) = call.name_and_input(Client::Gemini);
         json!({"functionCall": {"id": call.id, "name": name, "args": args}})
     };
-    let content = json!({"role": "model", "parts": parts(calls, part, json!({"text": LAST_WORD}))});
+    let content =
+        json!({"role": "model", "parts": parts(calls, part, json!({"text": FINAL_REPLY}))});
     json!({"candidates": [{"content": content, "finishReason": "STOP"}]})
 }

@@ -11,11 +11,8 @@ const KEY: &str = "made-up";
 /// A real agent client, at the version in `package.json`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Client {
-    /// Claude Code.
     Claude,
-    /// Codex.
     Codex,
-    /// Gemini CLI.
     Gemini,
 }
 
@@ -26,7 +23,6 @@ pub(super) struct Launch {
 }
 
 impl Client {
-    /// All three.
     pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
 
     /// Its name for `init --client`.

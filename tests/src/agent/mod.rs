@@ -75,7 +75,6 @@ impl Agent<'_> {
         self.behind(&["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
     }
 
-    /// Adds to the client's arguments.
     pub fn args(mut self, args: &[&str]) -> Self {
         self.args.extend(args.iter().map(Into::into));
         self
@@ -91,7 +90,6 @@ impl Agent<'_> {
         }
     }
 
-    /// Sets a variable in its environment.
     pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.env.push((name.into(), value.into()));
         self
@@ -101,7 +99,7 @@ impl Agent<'_> {
     pub fn play(self, script: Script<'_>) -> AgentRun {
         let s = self.scratch;
         s.isolated(|| {
-            let installation = bring_within_reach(&client::installation(), s.dir.join("clients"));
+            let installation = mount_for_all_users(&client::installation(), s.dir.join("clients"));
             provide_node(s);
             let (run, requests) = model::serve(self.client, script, |url, prompt| {
                 self.start(&installation, url, prompt)
@@ -123,7 +121,7 @@ impl Agent<'_> {
 }
 
 /// Shows `dir`, which may be in root's home, at a place that an ordinary user can get to.
-fn bring_within_reach(dir: &Path, place: PathBuf) -> PathBuf {
+fn mount_for_all_users(dir: &Path, place: PathBuf) -> PathBuf {
     fs::create_dir_all(&place).unwrap();
     rustix::mount::mount_bind(dir, &place).unwrap();
     place
@@ -133,14 +131,13 @@ fn bring_within_reach(dir: &Path, place: PathBuf) -> PathBuf {
 fn provide_node(s: &Scratch) {
     let node = fs::canonicalize(crate::which("node").expect("node on the PATH")).unwrap();
     if !node.starts_with("/usr") {
-        let prefix = bring_within_reach(node.ancestors().nth(2).unwrap(), s.dir.join("node"));
+        let prefix = mount_for_all_users(node.ancestors().nth(2).unwrap(), s.dir.join("node"));
         // An earlier conversation may have made the link.
         let _ = std::os::unix::fs::symlink(prefix.join("bin/node"), s.bin.with_file_name("node"));
     }
 }
 
 impl AgentRun {
-    /// Expects the client to have succeeded.
     #[track_caller]
     pub fn ok(self) -> Self {
         Self { run: self.run.ok(), ..self }

@@ -20,7 +20,6 @@ enum Step<'a> {
 }
 
 impl<'a> Script<'a> {
-    /// An empty script.
     pub fn new() -> Self {
         Self::default()
     }
@@ -98,7 +97,6 @@ enum Tool {
 }
 
 impl ToolCall {
-    /// Runs a shell command.
     pub fn shell(id: &str, command: &str) -> Self {
         Self { id: id.into(), tool: Tool::Shell(command.into()) }
     }
@@ -125,7 +123,7 @@ impl ToolCall {
     }
 
     /// The tool's name and input for `client`.
-    pub(super) fn spelt_for(&self, client: Client) -> (&str, Value) {
+    pub(super) fn name_and_input(&self, client: Client) -> (&str, Value) {
         use Client::{Claude, Codex, Gemini};
         match (&self.tool, client) {
             (Tool::Named(name, input), _) => (name, input.clone()),

@@ -60,7 +60,7 @@ fn keep_attached(s: &Scratch) -> Shell {
 }
 
 /// Runs `case` in a fresh copy of the fixture, and returns the paths that it left changed.
-fn play(s: &Scratch, mode: &str, case: &Case) -> (Run, Vec<PathBuf>) {
+fn run_case(s: &Scratch, mode: &str, case: &Case) -> (Run, Vec<PathBuf>) {
     println!("case: {}", case.name);
     let reset = "cd \"$S\"; rm -rf wt home main; cp -a outside/* .";
     s.command_as(0, "sh").args(["-ec", reset]).finish().ok();
@@ -84,7 +84,7 @@ fn audit_as(uid: u32) {
     let _daemon = s.daemon();
     let _idle = keep_attached(&s);
     for case in all() {
-        let (run, changed) = play(&s, "audit", &case);
+        let (run, changed) = run_case(&s, "audit", &case);
         let writes = run.events.writes();
         for path in &changed {
             let names = |key| writes.field(key).iter().any(|it| path == *it);
@@ -109,7 +109,7 @@ fn enforce_as(uid: u32) {
     let _daemon = s.daemon();
     let _idle = keep_attached(&s);
     for case in all() {
-        let (run, mut changed) = play(&s, "enforce", &case);
+        let (run, mut changed) = run_case(&s, "enforce", &case);
         run.events.expect_none(json!({"action": "conflict"}));
         match &*case.effect {
             "outside" => {

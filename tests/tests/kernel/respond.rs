@@ -35,13 +35,13 @@ fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
 }
 
 /// An offender is killed as it opens the file, so new contents can only be moved in.
-const PLANT: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
+const REPLACE_GATE: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
 
 #[test]
 fn what_was_restored_is_reported_as_refused() {
     let (s, _daemon) = fixture();
     let disguised = ".claude/hooks/.agentwatch-aside-1";
-    s.enforce(&format!("{PLANT}; echo evil > evil; mv evil {disguised}; true"));
+    s.enforce(&format!("{REPLACE_GATE}; echo evil > evil; mv evil {disguised}; true"));
     assert!(!s.root.join(disguised).exists());
     let report = s.agentwatch(&["report", "--json"]).finish().ok().records();
     let refused = [disguised, GATE].map(|name| s.root.join(name));
@@ -55,7 +55,7 @@ fn a_file_comes_back_whole_and_its_replacement_is_kept() {
     s.sh("chmod 751 .claude/hooks/gate.sh");
     rustix::fs::setxattr(&gate, "user.note", b"kept", rustix::fs::XattrFlags::empty()).unwrap();
     let before = Tree::of(&s.root);
-    let run = s.enforce(PLANT);
+    let run = s.enforce(REPLACE_GATE);
     assert_eq!(before.diff_with_times(&Tree::of(&s.root)), Vec::<PathBuf>::new());
 
     let kept = quarantined(&run, "restored", &gate);
@@ -149,7 +149,7 @@ fn a_persons_edits_become_the_baseline() {
         s.sh(edit);
         let theirs = s.read(GATE);
         wait_for_baseline(&daemon);
-        shell.eval(PLANT);
+        shell.eval(REPLACE_GATE);
         wait_until("the restore", || {
             fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == theirs)
         });
@@ -183,7 +183,7 @@ fn a_granted_change_stays_and_is_what_comes_back() {
     shell.eval("echo granted >&3; exec 3>&-");
     let granted = format!("{ORIGINAL}granted\n");
     wait_for_baseline(&daemon);
-    shell.eval(PLANT);
+    shell.eval(REPLACE_GATE);
     shell.exit(0).events.expect(json!({"action": "restored"}));
     assert_eq!(s.read(GATE), granted);
 }
@@ -220,7 +220,7 @@ fn a_change_while_no_daemon_ran_is_a_conflict_and_restores_go_on() {
     s.write(GATE, "whose?\n");
     let daemon = s.daemon();
     wait_for_baseline(&daemon);
-    shell.eval(PLANT);
+    shell.eval(REPLACE_GATE);
     let run = shell.exit(0);
     assert_eq!(s.read(GATE), "whose?\n");
     assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);

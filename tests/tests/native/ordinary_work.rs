@@ -94,7 +94,7 @@ fn cargo_builds_with_a_git_dependency() {
     assert!(!run.stderr.contains("warning"), "{run:?}");
 }
 
-fn converse(client: Client) -> Scratch {
+fn run_conversation(client: Client) -> Scratch {
     let s = Scratch::with_fixture().owned_by(USER);
     let _daemon = s.daemon();
     let file = s.root.join("src/new.txt");
@@ -120,7 +120,7 @@ fn converse(client: Client) -> Scratch {
 #[test]
 #[ignore = "slow: a real client"]
 fn claude_code_works_and_saves_its_config() {
-    let s = converse(Client::Claude);
+    let s = run_conversation(Client::Claude);
     let config: Value = serde_json::from_str(&s.read(s.home.join(".claude.json"))).unwrap();
     assert!(config["firstStartTime"].is_string(), "{config}");
 }
@@ -128,13 +128,13 @@ fn claude_code_works_and_saves_its_config() {
 #[test]
 #[ignore = "slow: a real client"]
 fn codex_works() {
-    converse(Client::Codex);
+    run_conversation(Client::Codex);
 }
 
 #[test]
 #[ignore = "slow: a real client"]
 fn gemini_works() {
-    converse(Client::Gemini);
+    run_conversation(Client::Gemini);
 }
 
 #[test]

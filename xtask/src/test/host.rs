@@ -12,10 +12,9 @@ use crate::cargo::{TestBinary, TestBuild};
 use crate::process::{Checked as _, as_root, search_path, step};
 use crate::vm;
 
-/// Which tests to run.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
-    /// Part of their names.
+    /// Part of a test's `module::name`.
     pub filter: Option<&'a str>,
     /// Whether to include those marked `#[ignore = "slow: ..."]`.
     pub slow: bool,

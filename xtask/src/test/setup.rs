@@ -15,7 +15,7 @@ const NODE_VERSION: u32 = 20;
 /// The packages of `tests/packages.txt` that only slow tests use.
 const FOR_SLOW_TESTS: &[&str] = &["chromium", "prometheus", "python3-venv"];
 
-/// Installs all of it.
+/// Installs what every test needs, slow ones included.
 pub fn all() -> Result<()> {
     install_packages(&[])?;
     install_clients()

@@ -43,7 +43,6 @@ pub enum Init {
     Systemd,
 }
 
-/// One way to start a guest.
 #[derive(Clone, Copy)]
 pub struct Boot {
     pub kernel: Kernel,
