@@ -22,6 +22,9 @@ pub const WITHOUT_LSM: &str = "respond::";
 /// them, so the boot that adds Landlock and restores on Linux 6.1 does not.
 const SAME_WITHOUT_LSM: &[&str] = &["accounting::", "cases::audit", "paths::", "syscalls::"];
 
+/// Where a guest has the test binaries. systemd would delete them from a checkout under /tmp.
+const TESTS_DIR: &str = "/tests";
+
 /// The options of `cargo xtask vm`.
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -177,11 +180,11 @@ fn run_boots(
         } else {
             guest.add(binary, Path::new("/usr/local/bin/agentwatch"))?;
         }
-        // Tests know their helper by the path at which cargo built it.
-        let tests = build.tests.iter().filter(|it| !it.is_unit && args.chooses(it));
-        for path in tests.map(|it| &it.path).chain([&build.syscall]) {
-            guest.add(path, path)?;
+        for test in build.tests.iter().filter(|it| !it.is_unit && args.chooses(it)) {
+            guest.add(&test.path, &Path::new(TESTS_DIR).join(&test.name))?;
         }
+        // Tests know their helper by the path at which cargo built it.
+        guest.add(&build.syscall, &build.syscall)?;
         guest.run(*boot, script)
     };
     setup()?;
@@ -204,9 +207,9 @@ fn script(tests: &[&TestBinary], args: &[&str]) -> String {
     let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
     let args = args.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
     let run = |test: &&TestBinary| {
-        let (name, path) = (&test.name, quote(&test.path.to_string_lossy()));
+        let name = &test.name;
         let flags = "--color=never --include-ignored";
-        format!("echo '     Running {name}'\n{path} {flags} {args} || status=1\n")
+        format!("echo '     Running {name}'\n{TESTS_DIR}/{name} {flags} {args} || status=1\n")
     };
     // A guest has all that its tests need, so one that cannot run must fail, as under CI.
     format!("export CI=1\nstatus=0\n{}exit $status\n", tests.iter().map(run).collect::<String>())
