@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentwatch_tests::syscall::{Ending, Entry};
-use agentwatch_tests::{Records, Scratch, Tree, has_bpf_lsm, json, with_private_mounts};
+use agentwatch_tests::{Records, Scratch, Tree, has_bpf_lsm, json, landlock_abi, with_private_mounts};
 use routes::{Cell, OPERATIONS, ROUTES, Route};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -62,12 +62,18 @@ fn has_tmpfile(dir: &Path) -> bool {
     rustix::fs::open(dir, flags, Mode::empty()).err() != Some(Errno::OPNOTSUPP)
 }
 
+/// The operations that this kernel's Landlock does not control, which the manual calls metadata.
+fn metadata() -> &'static [&'static str] {
+    let all = &["truncate", "chmod", "chown", "xattr", "utime"];
+    if landlock_abi() < 3 { all } else { &all[1..] }
+}
+
 /// The outcome of most operations, then the exceptions.
 fn summary(outcomes: &BTreeMap<&str, Vec<&str>>) -> String {
     let mut groups: Vec<_> = outcomes.iter().collect();
     groups.sort_by_key(|(_, operations)| std::cmp::Reverse(operations.len()));
     let exceptions = groups[1..].iter().map(|(outcome, operations)| match &operations[..] {
-        all if all == routes::METADATA => format!("; metadata {outcome}"),
+        all if all == metadata() => format!("; metadata {outcome}"),
         some => format!("; {} {outcome}", some.join(", ")),
     });
     format!("{}{}", groups[0].0, exceptions.collect::<String>())

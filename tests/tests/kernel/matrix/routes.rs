@@ -12,7 +12,6 @@ pub const OPERATIONS: &[&str] = &[
     "open", "create", "truncate", "unlink", "rename", "link", "symlink", "mkdir", "rmdir", "mknod",
     "chmod", "chown", "xattr", "utime",
 ];
-pub const METADATA: &[&str] = &["chmod", "chown", "xattr", "utime"];
 const ON_THE_FILE: &[&str] = &["open", "truncate", "chmod", "chown", "xattr", "utime"];
 const CREATING: &[&str] = &["create", "rename", "link", "symlink", "mkdir", "mknod"];
 
