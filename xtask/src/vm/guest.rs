@@ -114,10 +114,11 @@ impl Guest {
     fn qemu(&self, Boot { kernel, init, bpf_lsm, kvm }: Boot) -> Command {
         let lsm = if bpf_lsm { "" } else { "lsm=landlock,lockdown,yama,apparmor" };
         let init = if init == Init::Systemd { "systemd" } else { "shell" };
-        // Mitigations and the scrubbing of memory only slow an emulated guest down.
+        // Mitigations and the scrubbing of memory only slow an emulated guest down. So do random
+        // addresses: qemu keeps translated code by address, and would translate libc for each exec.
         let options = format!(
             "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 oops=panic \
-             mitigations=off init_on_alloc=0 no_timer_check cryptomgr.notests {lsm} \
+             mitigations=off init_on_alloc=0 norandmaps no_timer_check cryptomgr.notests {lsm} \
              init=/bin/sh -- -c \"{FIRST_COMMANDS} {init}\""
         );
         let root = self.image.join("root.img").display().to_string().replace(',', ",,");
