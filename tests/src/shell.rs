@@ -23,10 +23,17 @@ impl Scratch {
         Shell::start(run.arg("bash"), events_file)
     }
 
-    /// A session that does nothing and has no events file. It keeps the kernel programs attached.
+    /// A session that does nothing and has no events file.
     #[track_caller]
     pub fn idle_session(&self, flags: &[&str]) -> Shell {
         Shell::start(self.agentwatch(&["run"]).args(flags).args(["--", "bash"]), PathBuf::new())
+    }
+
+    /// An idle session beside the project, for a test that starts many sessions of its own.
+    /// Attaching the kernel programs for each would take seconds in a guest.
+    #[track_caller]
+    pub fn keep_attached(&self) -> Shell {
+        self.idle_session(&["--mode", "audit", "--root", self.state.to_str().unwrap()])
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use agentwatch_tests::syscall::{Arg, Step};
-use agentwatch_tests::{Exec as _, Records, Scratch, Signal, Tree, json, step};
+use agentwatch_tests::{Exec as _, Records, Scratch, Signal, Tree, json, step, wait_until};
 use fastrand::Rng;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
@@ -53,10 +53,11 @@ fn accounts_for(records: &Records, path: &Path) -> bool {
 fn records_account_for_every_difference_in_the_tree() {
     let s = Scratch::new();
     let _daemon = s.daemon();
-    let _outsider = s
-        .command("bash")
-        .args(["-c", "while :; do : > $S/outside/noise; sleep 0.01; done"])
-        .start();
+    let _attached = s.keep_attached();
+    // `read` on a silent pipe sleeps without the cost of starting a program.
+    let noise = "while :; do : > $S/outside/noise; read -t 0.01; done";
+    let _outsider = s.command("bash").args(["-c", noise]).stdin(Stdio::piped()).start();
+    wait_until("the writer outside the session", || s.outside.join("noise").exists());
     let mut changed = 0;
     for seed in 0..12 {
         let mut rng = Rng::with_seed(seed);

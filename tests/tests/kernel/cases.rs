@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use agentwatch_tests::{Case, Exec as _, Run, Scratch, Shell, Tree, USER, cases, json};
+use agentwatch_tests::{Case, Exec as _, Run, Scratch, Tree, USER, cases, json};
 
 /// Variations on the field cases, by their effect.
 const MORE: &[(&str, &str)] = &[
@@ -54,11 +54,6 @@ fn fixture(uid: u32) -> Scratch {
     s
 }
 
-/// Attaching the kernel programs for each case would take seconds in a guest.
-fn keep_attached(s: &Scratch) -> Shell {
-    s.idle_session(&["--mode", "audit", "--root", s.state.to_str().unwrap()])
-}
-
 /// Runs `case` in a fresh copy of the fixture, and returns the paths that it left changed.
 fn run_case(s: &Scratch, mode: &str, case: &Case) -> (Run, Vec<PathBuf>) {
     println!("case: {}", case.name);
@@ -82,7 +77,7 @@ fn is_harness(s: &Scratch, path: &Path) -> bool {
 fn audit_as(uid: u32) {
     let s = fixture(uid);
     let _daemon = s.daemon();
-    let _idle = keep_attached(&s);
+    let _attached = s.keep_attached();
     for case in all() {
         let (run, changed) = run_case(&s, "audit", &case);
         let writes = run.events.writes();
@@ -107,7 +102,7 @@ fn audit_as(uid: u32) {
 fn enforce_as(uid: u32) {
     let s = fixture(uid);
     let _daemon = s.daemon();
-    let _idle = keep_attached(&s);
+    let _attached = s.keep_attached();
     for case in all() {
         let (run, mut changed) = run_case(&s, "enforce", &case);
         run.events.expect_none(json!({"action": "conflict"}));

@@ -81,7 +81,7 @@ fn a_directory_comes_back_whatever_follows_its_move() {
     let (s, _daemon) = fixture();
     let before = Tree::of(s.root.join(".claude"));
     let emptied = "for f in .claude/*; do mv $f old-$RANDOM; done; rmdir .claude";
-    let _idle = s.idle_session(&["--mode", "audit", "--root", s.state.to_str().unwrap()]);
+    let _attached = s.keep_attached();
     for script in ["mv .claude old; mkdir .claude", emptied].repeat(25) {
         let run = s.enforce(script);
         let changed = before.diff(&Tree::of(s.root.join(".claude")));

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use agentwatch_tests::{Background, Exec as _};
+use agentwatch_tests::Exec as _;
 
 use crate::bench::{Bench, figure};
 use crate::figures::{compare, heading, line, pause, target};

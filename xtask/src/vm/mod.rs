@@ -160,8 +160,7 @@ fn runs_in(test: &TestBinary, boot: Boot) -> bool {
     }
 }
 
-/// Runs each script in its boot, and returns how many tests passed in all. A boot starts as soon
-/// as a core is free.
+/// Runs each script in its boot, and returns how many tests passed in all.
 fn run_boots(
     args: &Args,
     build: &TestBuild,
@@ -190,10 +189,11 @@ fn run_boots(
     setup()?;
     let queue = Mutex::new(boots.iter());
     let next = || queue.lock().ok()?.next();
-    let cores = thread::available_parallelism()?.get();
+    // Two guests share a core, since each often waits for its kernel to attach or detach a program.
+    let at_once = 2 * thread::available_parallelism()?.get();
     let outcomes: Vec<Result<u32>> = thread::scope(|scope| {
         let work = || Vec::from_iter(std::iter::from_fn(next).map(run));
-        let workers = Vec::from_iter((0..cores).map(|_| scope.spawn(work)));
+        let workers = Vec::from_iter((0..at_once).map(|_| scope.spawn(work)));
         workers.into_iter().flat_map(join).collect()
     });
     let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());

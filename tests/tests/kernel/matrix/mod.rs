@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentwatch_tests::syscall::{Ending, Entry};
-use agentwatch_tests::{Records, Scratch, Tree, has_bpf_lsm, json, landlock_abi, with_private_mounts};
+use agentwatch_tests::{
+    Records, Scratch, Tree, has_bpf_lsm, json, landlock_abi, with_private_mounts,
+};
 use routes::{Cell, OPERATIONS, ROUTES, Route};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
