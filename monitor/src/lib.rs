@@ -1,27 +1,32 @@
 //! agentwatch sees every file change that a coding agent makes, ties it to a tool call, and refuses
 //! or reports the ones that policy forbids.
 //!
-//! ```text
-//! client ─ hook JSON ─> gate ─> server ─ calls ──┐
-//!    │                                           v          ┌─ records ─> store ─> cli, export
-//!    └─ syscalls ─> eBPF ─ ring ─> kernel ─> correlate ─────┤
-//!                    ^                                      └─ actions ─> respond
-//!                    └─ cgroups, rules, grants ─ session <─ policy
-//! ```
+//! It is a program first. Other programs use its commands with `--json`, its records and its socket.
+//! Of this library, only these are meant for them:
 //!
-//! [`record`] is the schema that they all speak, [`instance`] says where state lives, and [`owner`]
-//! lets the daemon act with a user's rights.
+//! - [`cli`]: the whole command line, to embed it or to make manuals and completions from it.
+//! - [`ErrorCode`]: the `code` of the socket's errors.
+//!
+//! The rest is private, so that it can grow. `docs/architecture.md` gives the order of the modules.
+//! The other items that version 0.1.0 made public still work, but are deprecated and hidden.
 
+mod bpf;
 pub mod cli;
-pub mod correlate;
-pub mod export;
-pub mod gate;
-pub mod instance;
-pub mod kernel;
-pub mod owner;
-pub mod policy;
-pub mod record;
-pub mod respond;
-pub mod server;
-pub mod session;
-pub mod store;
+mod clients;
+mod config;
+mod correlator;
+mod daemon;
+mod exporters;
+mod grants;
+mod hook;
+mod install;
+mod launcher;
+mod policies;
+mod protocol;
+mod records;
+mod responder;
+mod shell;
+mod storage;
+mod sys;
+
+pub use protocol::ErrorCode;

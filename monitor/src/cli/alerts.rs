@@ -10,8 +10,8 @@ use super::view::filter::Filter;
 use super::view::lookup::Lookup;
 use super::view::source::Source;
 use super::view::{WithCursor, alert};
-use crate::record::Body;
-use crate::store::{Cursor, Kind, Query};
+use crate::records::Body;
+use crate::storage::{Cursor, Kind, Query};
 
 #[derive(clap::Args)]
 pub struct Args {

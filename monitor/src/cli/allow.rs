@@ -8,11 +8,15 @@ use serde_json::json;
 
 use super::grants::absolute;
 use super::output::Output;
-use crate::gate::{caller, install};
-use crate::instance::Instance;
-use crate::policy::{Host, Places, UserPolicy, resolve, shell_word};
-use crate::record::{Name, VERSION, printable};
-use crate::session::sudo::Invoker;
+use crate::config::HostConfig;
+use crate::hook::caller;
+use crate::launcher::sudo::Invoker;
+use crate::policies::{UserDirs, UserPolicy};
+use crate::records::VERSION;
+use crate::shell::quote;
+use crate::sys::file::{lock_parent, save};
+use crate::sys::path::resolve;
+use crate::sys::{BytePath, Instance, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,21 +31,21 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     let instance = Instance::from_env();
     caller::require_user(&instance, "allow")?;
-    let host = Host::load(&instance)?;
+    let host = HostConfig::load(&instance)?.policy;
     // `sudo agentwatch run` reads the invoking user's policy, so that is the one to change.
     if let Some(invoker) = Invoker::find()? {
         // SAFETY: `allow` starts no thread.
         unsafe { invoker.restore_environment() };
         invoker.become_them()?;
     }
-    let (places, globs) = (Places::from_env(), absolute(&args.paths)?);
-    let file = Name::from(UserPolicy::open(&host, &places)?.path);
+    let (places, globs) = (UserDirs::from_env(), absolute(&args.paths)?);
+    let file = BytePath::from(UserPolicy::open(&host, &places)?.path);
     let unwritable = || format!("cannot write {file}");
-    let _turn = install::take_turn(&file).with_context(unwritable)?;
+    let _lock = lock_parent(&file).with_context(unwritable)?;
     let mut policy = UserPolicy::open(&host, &places)?;
     let entries = globs.iter().map(|glob| policy.allow(glob)).collect::<Result<Vec<_>>>()?;
     if entries.iter().any(|(_, added)| *added) {
-        install::save(&resolve(&file), &policy.text(), 0o644).with_context(unwritable)?;
+        save(&resolve(&file), &policy.text(), 0o644).with_context(unwritable)?;
     }
 
     let mut out = Output::new();
@@ -56,7 +60,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         }
     }
     if !args.json {
-        let words: Vec<_> = globs.iter().map(|glob| shell_word(&glob.to_string())).collect();
+        let words: Vec<_> = globs.iter().map(|glob| quote(&glob.to_string())).collect();
         out.line(format_args!(
             "This applies to new sessions, and opens nothing that is protected or locked.\n\
              Restart a running session. One with BPF LSM can go on after: agentwatch unlock {}",

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use crate::instance::Instance;
-use crate::server;
+use crate::daemon;
+use crate::sys::Instance;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,8 +18,8 @@ pub struct Args {
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
     let instance = Instance::from_env();
     if !args.release {
-        server::serve(&instance, args.until_idle)?;
-    } else if let count @ 1.. = server::release(&instance)? {
+        daemon::serve(&instance, args.until_idle)?;
+    } else if let count @ 1.. = daemon::release(&instance)? {
         eprintln!("agentwatch: released {count} session(s); their processes are no longer guarded");
     }
     Ok(ExitCode::SUCCESS)

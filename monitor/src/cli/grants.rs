@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use super::output::Output;
 use super::view::lookup;
-use crate::gate::grants::{Grants, Held};
-use crate::instance::Instance;
-use crate::policy::{Places, absolute_glob};
-use crate::record::{GrantKind, Name, SessionId, VERSION, parse_duration};
+use crate::grants::{ActiveGrant, Grants};
+use crate::policies::{UserDirs, absolute_glob};
+use crate::records::{GrantKind, SessionId, VERSION, parse_duration};
+use crate::sys::{BytePath, Instance};
 
 /// The grants of the project in the working directory.
 pub fn here() -> Result<Grants> {
@@ -22,8 +22,8 @@ pub fn here() -> Result<Grants> {
 }
 
 /// `globs`, from the working directory.
-pub fn absolute(globs: &[OsString]) -> Result<Vec<Name>> {
-    let (cwd, places) = (env::current_dir()?, Places::from_env());
+pub fn absolute(globs: &[OsString]) -> Result<Vec<BytePath>> {
+    let (cwd, places) = (env::current_dir()?, UserDirs::from_env());
     globs.iter().map(|glob| absolute_glob(glob, &cwd, &places)).collect()
 }
 
@@ -44,13 +44,13 @@ struct Line<'a> {
     v: u32,
     r#type: &'static str,
     #[serde(flatten)]
-    held: &'a Held,
+    held: &'a ActiveGrant,
 }
 
 /// Prints grants that are open, or else that have just been closed. `none` stands in for no grants.
-pub fn print(held: &[Held], open: bool, none: &str, json: bool) -> Result<ExitCode> {
+pub fn print(held: &[ActiveGrant], open: bool, none: &str, json: bool) -> Result<ExitCode> {
     let mut out = Output::new();
-    for one @ Held { session, grant } in held {
+    for one @ ActiveGrant { session, grant } in held {
         if json {
             out.json(&Line { v: VERSION, r#type: "grant", held: one })?;
             continue;
@@ -66,7 +66,7 @@ pub fn print(held: &[Held], open: bool, none: &str, json: bool) -> Result<ExitCo
             (None, GrantKind::Unlock) => "in new sessions and outside sessions".to_owned(),
             (None, GrantKind::Sentinel) => "outside sessions".to_owned(),
         };
-        let paths: Vec<_> = grant.paths.iter().map(Name::to_string).collect();
+        let paths: Vec<_> = grant.paths.iter().map(BytePath::to_string).collect();
         out.line(format_args!("{kind} {state} {place}: {}", paths.join(" ")))?;
     }
     if held.is_empty() && !json {

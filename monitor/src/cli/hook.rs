@@ -4,8 +4,8 @@ use std::env;
 use std::io::{self, Write as _};
 use std::process::ExitCode;
 
-use crate::gate::hook;
-use crate::instance::Instance;
+use crate::hook;
+use crate::sys::Instance;
 
 /// Whether this process is the hook. It runs twice for every tool call, so it is told apart before
 /// the parser for all other commands is built. A stray argument must not make it fail, either.

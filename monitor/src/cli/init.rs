@@ -10,20 +10,19 @@ use clap::builder::{PossibleValuesParser, TypedValueParser as _};
 use serde_json::json;
 
 use super::output::Output;
-use crate::gate::client::{ADAPTERS, Adapter};
-use crate::gate::install::{Launcher, Plan, Site};
-use crate::gate::log;
-use crate::instance::Instance;
-use crate::policy::default_root;
-use crate::record::{Name, printable};
+use crate::clients::{self, Adapter, SCRIPT_PATH};
+use crate::hook::log;
+use crate::install::{Launcher, Plan, Site};
+use crate::policies::default_root;
+use crate::sys::{BytePath, Instance, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// Register .claude/hooks/block-harness-edit.sh, which finds agentwatch on PATH, so that the
-    /// settings can be committed
-    #[arg(long, conflicts_with = "managed")]
+    #[arg(long, conflicts_with = "managed", help = format!(
+        "Register {SCRIPT_PATH}, which finds agentwatch on PATH, so that the settings can be committed"
+    ))]
     script: bool,
 }
 
@@ -84,7 +83,7 @@ impl Target {
         // Only now, since a closed pipe ends the command.
         let mut out = Output::new();
         for edit in &plan.edits[..made] {
-            let (path, action) = (Name::from(edit.path.as_path()), edit.action());
+            let (path, action) = (BytePath::from(edit.path.as_path()), edit.action());
             if self.json {
                 out.json(&json!({"path": path, "action": action, "done": !self.dry_run, "diff": edit.diff()}))?;
             } else if self.dry_run {
@@ -112,8 +111,8 @@ impl Target {
 }
 
 fn client_parser() -> impl clap::builder::TypedValueParser<Value = &'static Adapter> {
-    PossibleValuesParser::new(ADAPTERS.map(|adapter| adapter.program)).try_map(|name| {
-        ADAPTERS.into_iter().find(|adapter| adapter.program == name).ok_or("no such client")
+    PossibleValuesParser::new(clients::all().map(|adapter| adapter.program)).try_map(|name| {
+        clients::all().find(|adapter| adapter.program == name).ok_or("no such client")
     })
 }
 

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
-use crate::owner::Owner;
-use crate::policy::{Places, SessionSpec, absolute_glob};
-use crate::record::{Layer, Mode, Name, Session, SessionId, SessionState};
-use crate::server::protocol::{Prepared, Request};
-use crate::session::events::EventsFile;
-use crate::session::link::Link;
-use crate::session::summary::{self, say};
+use crate::launcher::daemon_client::DaemonClient;
+use crate::launcher::events::EventsFile;
+use crate::launcher::summary::{self, say};
+use crate::policies::{SessionSpec, UserDirs, absolute_glob};
+use crate::protocol::{Prepared, Request};
+use crate::records::{Layer, Mode, Session, SessionId, SessionState};
+use crate::sys::{BytePath, Owner};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,8 +43,8 @@ pub enum FailOn {
 }
 
 /// The canonical name of the directory that `--root` names.
-pub fn existing_root(root: &Path) -> Result<Name> {
-    let name = Name::from(root);
+pub fn existing_root(root: &Path) -> Result<BytePath> {
+    let name = BytePath::from(root);
     let root = root.canonicalize().with_context(|| {
         format!("cannot use {name} as the root: make that directory, or name another with --root")
     })?;
@@ -59,8 +59,8 @@ pub fn working_directory() -> Result<PathBuf> {
 
 impl Options {
     /// What to ask the daemon for.
-    pub fn spec(&self, root: Name, outputs: Vec<Name>) -> Result<SessionSpec> {
-        let places = Places::from_env();
+    pub fn spec(&self, root: BytePath, outputs: Vec<BytePath>) -> Result<SessionSpec> {
+        let places = UserDirs::from_env();
         let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
         Ok(SessionSpec { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
@@ -71,7 +71,7 @@ impl Options {
         &self,
         spec: SessionSpec,
         owner: Option<Owner>,
-        cgroup: Option<Name>,
+        cgroup: Option<BytePath>,
     ) -> Request {
         Request::Prepare { spec: Box::new(spec), default_mode: self.mode.is_none(), owner, cgroup }
     }
@@ -94,12 +94,12 @@ impl Options {
     /// Ends a session: waits for its record, writes the events file and prints the summary.
     pub fn conclude(
         &self,
-        mut link: Link,
+        mut daemon: DaemonClient,
         session: &SessionId,
         known: Session,
         events: Option<EventsFile>,
     ) -> Conclusion {
-        let finished = match link.finish(session, known.status) {
+        let finished = match daemon.finish(session, known.status) {
             Ok(finished) => finished,
             Err(error) => {
                 say(format_args!("the record of session {session} is not complete: {error:#}"));
@@ -110,7 +110,7 @@ impl Options {
                 return Conclusion { failed: self.fail_on.is_some(), survivors: true };
             }
         };
-        let written = events.map_or(Ok(()), |events| events.fill(&mut link, &finished));
+        let written = events.map_or(Ok(()), |events| events.fill(&mut daemon, &finished));
         let written = written.inspect_err(|error| say(format_args!("{error:#}"))).is_ok();
         let outcome = summary::outcome(&finished);
         let alerted = self.fail_on.is_some() && outcome.is_none_or(|session| session.alerts > 0);

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 
 use super::output::Output;
 use super::view::summary::{Summary, html, json, text};
-use crate::record::Name;
+use crate::sys::BytePath;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let summary = Summary::read(args.session.as_deref())?;
     let mut out = Output::new();
     if let Some(file) = &args.html {
-        let name = Name::from(&**file);
+        let name = BytePath::from(&**file);
         write_page(&summary, file).with_context(|| format!("cannot write {name}"))?;
         eprintln!("Wrote {name}.");
     }

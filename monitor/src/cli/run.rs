@@ -10,18 +10,18 @@ use procfs::process::{FDPermissions, FDTarget, Process};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::launch::{Options, existing_root, working_directory};
-use crate::correlate::SHELLS;
-use crate::instance::Instance;
-use crate::owner::Owner;
-use crate::policy::{Host, Rules, SessionSpec, default_root, shell_word};
-use crate::record::{Grant, Mode, Name};
-use crate::server::protocol::{Launch, Prepared};
-use crate::session::child::{Child, shell_status};
-use crate::session::landlock::Fence;
-use crate::session::link::Link;
-use crate::session::signals::{self, Signals};
-use crate::session::sudo::Invoker;
-use crate::session::summary::say;
+use crate::config::HostConfig;
+use crate::launcher::child::{Child, shell_status};
+use crate::launcher::daemon_client::DaemonClient;
+use crate::launcher::landlock::Fence;
+use crate::launcher::signals::{self, Signals};
+use crate::launcher::sudo::Invoker;
+use crate::launcher::summary::say;
+use crate::policies::{SessionSpec, default_root};
+use crate::protocol::{Launch, Prepared};
+use crate::records::{Grant, Mode, Rules};
+use crate::shell::{SHELLS, quote};
+use crate::sys::{BytePath, Instance, Owner};
 
 const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
 
@@ -50,10 +50,10 @@ pub fn main(args: Args) -> Result<ExitCode> {
         };
         args.options.spec(root, outputs)
     })??;
-    let daemon = Link::open(&instance, &args.options.request(spec.clone(), owner, None))?;
+    let daemon = DaemonClient::open(&instance, &args.options.request(spec.clone(), owner, None))?;
     invoker.as_ref().map(Invoker::become_them).transpose()?;
     let (status, failed) = match daemon {
-        Some((link, prepared)) => watched(&args, &spec, link, &prepared)?,
+        Some((daemon, prepared)) => watched(&args, &spec, daemon, &prepared)?,
         None => (unwatched(&args, &spec, &instance)?, false),
     };
     if let Some(number) = status.signal() {
@@ -69,7 +69,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 fn watched(
     args: &Args,
     spec: &SessionSpec,
-    mut link: Link,
+    mut daemon: DaemonClient,
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
@@ -78,17 +78,17 @@ fn watched(
         .flatten();
     let (signals, mut child) = hold(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
-    let (session, layers) = link.start(Some(Launch {
+    let (session, layers) = daemon.start(Some(Launch {
         pid: child.pid(),
         command: command_line(&args.command),
         shell: SHELLS.iter().any(|shell| program == *shell),
         landlock: fence.is_some(),
     }))?;
     let mut known = args.options.announce(&session, prepared, layers);
-    let status = attend(&mut child, &signals, || link.sleep(&signals, None))?;
+    let status = run_to_exit(&mut child, &signals, || daemon.sleep(&signals, None))?;
     drop(child);
     known.status = Some(shell_status(status));
-    let conclusion = args.options.conclude(link, &session, known, events);
+    let conclusion = args.options.conclude(daemon, &session, known, events);
     if conclusion.survivors {
         // They may yet need the directories that the fence made for them.
         std::mem::forget(fence);
@@ -98,7 +98,7 @@ fn watched(
 
 /// Runs the command with what an ordinary user has without a daemon.
 fn unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<ExitStatus> {
-    let (options, host) = (&args.options, Host::load(instance)?);
+    let (options, host) = (&args.options, HostConfig::load(instance)?.policy);
     let mode = options.mode.map_or_else(|| host.default_mode(&spec.places), Ok)?;
     let needs = [
         ("--events", options.events.is_some()),
@@ -122,7 +122,9 @@ fn unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<Exi
          and protected files are not put back. For that, root must {START_DAEMON}"
     ));
     let (signals, mut child) = hold(args, fence.as_mut())?;
-    attend(&mut child, &signals, || _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None))
+    run_to_exit(&mut child, &signals, || {
+        _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None)
+    })
 }
 
 /// The Landlock fence. What the user should know of it, or of its absence, is always said.
@@ -135,17 +137,24 @@ fn fence(args: &Args, spec: &SessionSpec, rules: &Rules, grants: &[Grant]) -> Op
 
 fn hold(args: &Args, fence: Option<&mut Fence>) -> Result<(Signals, Child)> {
     let signals = Signals::take_all()?;
-    let child =
-        Child::hold(args.command.split_first().context("no command")?, fence.as_deref(), &signals)?;
-    fence.map(Fence::tend).transpose()?;
+    let (program, arguments) = args.command.split_first().context("no command")?;
+    // The fork must come first: it is safe only while the process has one thread.
+    let child = Child::hold(program, arguments, fence.as_deref(), &signals)?;
+    fence.map(Fence::start_home_file_sync).transpose()?;
     Ok((signals, child))
 }
 
 /// Lets the command run, and stands in for it until it exits. `sleep` waits for a signal.
-fn attend(child: &mut Child, signals: &Signals, mut sleep: impl FnMut()) -> Result<ExitStatus> {
+fn run_to_exit(
+    child: &mut Child,
+    signals: &Signals,
+    mut sleep: impl FnMut(),
+) -> Result<ExitStatus> {
     child.release();
     loop {
-        if let Some(status) = child.attend(signals).context("cannot wait for the command")? {
+        if let Some(status) =
+            child.forward_signals(signals).context("cannot wait for the command")?
+        {
             return Ok(status);
         }
         sleep();
@@ -153,13 +162,13 @@ fn attend(child: &mut Child, signals: &Signals, mut sleep: impl FnMut()) -> Resu
 }
 
 /// The files and terminals that the command inherits open for writing.
-fn inherited_outputs() -> Vec<Name> {
+fn inherited_outputs() -> Vec<BytePath> {
     let descriptors = Process::myself().and_then(|process| process.fd()).into_iter().flatten();
     let writable = descriptors.flatten().filter(|fd| fd.mode().contains(FDPermissions::WRITE));
     let named = writable.filter(|fd| matches!(fd.target, FDTarget::Path(_)));
     // The link is read again for its exact bytes.
     let paths = named.filter_map(|fd| std::fs::read_link(format!("/proc/self/fd/{}", fd.fd)).ok());
-    let mut outputs: Vec<_> = paths.map(Name::from).collect();
+    let mut outputs: Vec<_> = paths.map(BytePath::from).collect();
     outputs.sort();
     outputs.dedup();
     outputs
@@ -167,7 +176,7 @@ fn inherited_outputs() -> Vec<Name> {
 
 /// `words` as they could be typed to a shell.
 fn command_line(words: &[OsString]) -> String {
-    let quote = |word: &OsString| shell_word(&Name::from(&**word).encode());
+    let quote = |word: &OsString| quote(&BytePath::from(&**word).encode());
     let mut line = words.iter().map(quote).collect::<Vec<_>>().join(" ");
     // More than is recorded, so that a secret at the edge is still masked whole.
     line.truncate(line.floor_char_boundary(64 << 10));

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::output::{Output, Style};
 use super::view::filter::Filter;
 use super::view::{source, words};
-use crate::record::{Body, Record, Session, SessionState};
-use crate::store::{Kind, Query};
+use crate::records::{Body, Record, Session, SessionState};
+use crate::storage::{Kind, Query};
 
 const COLUMNS: [&str; 9] =
     ["SESSION", "STARTED", "UID", "STATE", "MODE", "WRITES", "ALERTS", "ROOT", "COMMAND"];

@@ -14,8 +14,8 @@ use super::view::feed::Feed;
 use super::view::filter::Filter;
 use super::view::source::Source;
 use super::view::{WithCursor, lookup};
-use crate::record::{Body, SessionState};
-use crate::store::{Cursor, Kind, Page};
+use crate::records::{Body, SessionState};
+use crate::storage::{Cursor, Kind, Page};
 
 /// How many records are shown from the past when no flag says where to start.
 const RECENT: usize = 500;

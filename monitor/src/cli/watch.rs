@@ -8,16 +8,14 @@ use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
 use super::launch::{Options, existing_root, working_directory};
-use crate::instance::Instance;
-use crate::kernel::cgroup;
-use crate::policy::default_root;
-use crate::record::Name;
-use crate::session::cgroup::Cgroup;
-use crate::session::link::Link;
-use crate::session::signals::Signals;
+use crate::launcher::daemon_client::DaemonClient;
+use crate::launcher::signals::Signals;
+use crate::policies::default_root;
+use crate::sys::cgroup::{self, Cgroup};
+use crate::sys::{BytePath, Instance, ProcessRoot};
 
 /// How often the cgroup is looked for.
-const GLANCE: Duration = Duration::from_millis(250);
+const CGROUP_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,15 +34,16 @@ pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
         None => default_root(&working_directory()?)?,
     };
     let prepare = options.request(options.spec(root, Vec::new())?, None, Some(cgroup.dir.clone()));
-    let (mut link, prepared) = Link::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
+    let (mut daemon, prepared) =
+        DaemonClient::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
-    let (session, layers) = link.start(None)?;
+    let (session, layers) = daemon.start(None)?;
     let known = options.announce(&session, &prepared, layers);
     while signals.next().is_none() && cgroup.exists() {
-        link.sleep(&signals, Some(GLANCE));
+        daemon.sleep(&signals, Some(CGROUP_POLL_INTERVAL));
     }
-    let conclusion = options.conclude(link, &session, known, events);
+    let conclusion = options.conclude(daemon, &session, known, events);
     Ok(if conclusion.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
@@ -54,9 +53,9 @@ fn find(path: &Path) -> Result<Cgroup> {
 }
 
 /// The root, which may exist only in the mount namespace of the cgroup's processes.
-fn root_as_seen(cgroup: &Cgroup, root: &Path) -> Result<Name> {
+fn root_as_seen(cgroup: &Cgroup, root: &Path) -> Result<BytePath> {
     existing_root(root).or_else(|error| {
-        let seen_by = |pid| Path::new(&format!("/proc/{pid}/root/.{}", root.display())).is_dir();
+        let seen_by = |pid| ProcessRoot::of(Some(pid)).is_ok_and(|theirs| theirs.has_dir(root));
         let seen = root.is_absolute() && cgroup.processes().into_iter().min().is_some_and(seen_by);
         if seen { Ok(root.components().collect::<PathBuf>().into()) } else { Err(error) }
     })

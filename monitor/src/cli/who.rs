@@ -13,8 +13,9 @@ use super::view::filter::{Filter, true_path};
 use super::view::lookup::Lookup;
 use super::view::words::{self, text};
 use super::view::{WithCursor, source};
-use crate::record::{Body, Name, Outcome, Record, SessionId, Write};
-use crate::store::{Cursor, Kind, Query};
+use crate::records::{Body, Outcome, Record, SessionId, Write};
+use crate::storage::{Cursor, Kind, Query};
+use crate::sys::BytePath;
 
 /// How many writes of one call are spelt out.
 const SHOWN: usize = 8;
@@ -76,7 +77,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// A symlink has a history of its own, beside that of its target.
-fn link_itself(path: &Path) -> Option<Name> {
+fn link_itself(path: &Path) -> Option<BytePath> {
     let path = std::path::absolute(path).ok().filter(|path| path.is_symlink())?;
     Some(true_path(path.parent()?).ok()?.join(path.file_name()?).into())
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::output::Output;
 use super::view::words::{self, text};
 use super::view::{WithCursor, alert, lookup, source};
-use crate::record::{Alert, AlertRule, Body, Name, Response};
-use crate::store::{Kind, Query};
+use crate::records::{Alert, AlertRule, Body, Response};
+use crate::storage::{Kind, Query};
+use crate::sys::BytePath;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +25,7 @@ pub struct Args {
 struct Explained<'a> {
     #[serde(flatten)]
     alert: WithCursor<'a>,
-    root: &'a Name,
+    root: &'a BytePath,
     responses: &'a [Response],
 }
 
@@ -59,7 +60,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         }));
         facts.extend(alert::facts(alert, &root));
         if !alert.chain.is_empty() {
-            let programs: Vec<_> = alert.chain.iter().map(Name::to_string).collect();
+            let programs: Vec<_> = alert.chain.iter().map(BytePath::to_string).collect();
             facts.push(("programs", programs.join(" → ")));
         }
         let reason = alert.denied.iter().filter_map(|call| call.reason.as_deref());
@@ -72,7 +73,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn answers(response: &Response, alert: &Alert) -> bool {
-    let named = |path: &Name| {
+    let named = |path: &BytePath| {
         let to = alert.write.as_ref().and_then(|write| write.to.as_ref());
         alert.path.iter().chain(to).any(|own| path.starts_with(own))
     };

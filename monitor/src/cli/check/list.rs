@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::output::{Output, Style};
-use crate::policy::{Class, Effect, Hold, Rules, expand};
-use crate::record::{Name, VERSION};
+use crate::policies::expand;
+use crate::records::{AncestorProtection, Class, Effect, Rules, VERSION};
+use crate::sys::BytePath;
 
 /// One line of the list.
 #[derive(Serialize)]
@@ -16,7 +17,7 @@ struct Line<'a> {
     r#type: &'static str,
     /// A class, or else `excluded` or `bootstrap`.
     class: &'static str,
-    path: Name,
+    path: BytePath,
     /// Where a rule comes from.
     #[serde(skip_serializing_if = "str::is_empty")]
     source: &'a str,
@@ -24,7 +25,7 @@ struct Line<'a> {
 
 pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
     let mut heading = String::new();
-    let mut print = |r#type, class, source: &str, path: Name| {
+    let mut print = |r#type, class, source: &str, path: BytePath| {
         if json {
             return out.json(&Line { v: VERSION, r#type, class, path, source });
         }
@@ -35,10 +36,11 @@ pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
         }
         out.line(format_args!("  {class:9}  {path}"))
     };
-    let mut globs = |class, source: &str, globs: &[Name]| {
+    let mut globs = |class, source: &str, globs: &[BytePath]| {
         globs.iter().flat_map(expand).try_for_each(|glob| print("rule", class, source, glob))
     };
-    for guard in rules.guards.iter().filter(|guard| guard.hold != Hold::Metadata) {
+    for guard in rules.guards.iter().filter(|guard| guard.ancestors != AncestorProtection::Metadata)
+    {
         globs(guard.class.name(), &guard.source, &guard.globs)?;
         globs("excluded", &guard.source, &guard.except)?;
     }

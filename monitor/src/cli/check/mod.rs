@@ -11,11 +11,13 @@ use serde::Serialize;
 
 use super::launch::working_directory;
 use super::output::{Output, Style};
-use crate::gate::caller::Caller;
-use crate::gate::{Gate, Intent, Refusal, change};
-use crate::instance::Instance;
-use crate::policy::{Class, Effect, Host, Places, Rules, SessionSpec, default_root};
-use crate::record::{Decision, Name, VERSION, mask, printable};
+use crate::clients::{Intent, change};
+use crate::config::HostConfig;
+use crate::hook::caller::Caller;
+use crate::hook::{Gate, Refusal};
+use crate::policies::default_root;
+use crate::records::{Class, Decision, Effect, Rules, VERSION, mask};
+use crate::sys::{BytePath, Instance, printable};
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -58,7 +60,7 @@ enum Subject {
 /// How one path stands.
 #[derive(Serialize)]
 struct Finding {
-    path: Name,
+    path: BytePath,
     class: Class,
     /// Whether a session would let the change happen now.
     allowed: bool,
@@ -78,16 +80,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let (rules, would_be) = match &caller {
         Caller::InSession(_, sessions) if !sessions.is_empty() => (&sessions[0].rules, None),
         _ => {
-            let spec = SessionSpec {
-                root: default_root(&cwd)?,
-                places: Places::from_env(),
-                ..SessionSpec::default()
-            };
-            loaded = Rules::load(&instance, &Host::load(&instance)?, &spec)?;
+            let root = default_root(&cwd)?;
+            loaded = Rules::of_plain_run(&instance, &HostConfig::load(&instance)?.policy, root)?;
             (&loaded, Some(&loaded))
         }
     };
-    let checker = Checker { gate: Gate::new(&instance, &caller, &cwd), would_be };
+    let checker = Checker { gate: Gate::new(&instance, caller.position(), &cwd), would_be };
     let mut answers = Vec::new();
     for path in &args.paths {
         answers.push(checker.path(&cwd.join(path))?);
@@ -124,7 +122,7 @@ impl Checker<'_> {
                 // It may be far too long to mask and print.
                 let command = mask(&command[..command.floor_char_boundary(1024)]);
                 let subject = Subject::Command { command, opaque: true, changes: Vec::new() };
-                return Ok(Answer::new(Some(Refusal::undecided(&error)), subject));
+                return Ok(Answer::new(Some(Refusal::undecided(&error.into())), subject));
             }
         };
         let (opaque, changes) = (intent.seen.opaque, self.findings(&intent)?);
@@ -139,7 +137,7 @@ impl Checker<'_> {
     fn findings(&self, intent: &Intent) -> Result<Vec<Finding>> {
         let rulings = self.gate.rulings(intent)?.into_iter().zip(&intent.seen.changes);
         let findings = rulings.map(|(mut ruling, change)| {
-            let path = Name::from(change.path.as_path());
+            let path = BytePath::from(change.path.as_path());
             if let Some(rules) = self.would_be.filter(|_| ruling.class == Class::Allowed) {
                 ruling = rules.judge(path.as_bytes(), change.effect, false, &[], Timestamp::now());
             }

@@ -16,7 +16,7 @@ use io_uring::{IoUring, opcode, types};
 use rustix::fs::{CWD, FileType, Mode, XattrFlags};
 use serde::{Deserialize, Serialize};
 
-use crate::record::Op;
+use crate::records::Op;
 
 /// A kind of change: an operation made by a system call, or a new file made through io_uring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,10 +13,11 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::canary::{self, Change};
-use crate::instance::{HOME_VARIABLE, Instance};
-use crate::policy::{Class, Effect, Host, Places, Rules, SessionSpec};
-use crate::server::connection::Connection;
-use crate::server::protocol::{Reply, Request};
+use crate::clients;
+use crate::policies::{HostPolicy, SessionSpec, UserDirs};
+use crate::protocol::{Connection, Reply, Request};
+use crate::records::{Class, Effect, Rules};
+use crate::sys::{HOME_VARIABLE, Instance};
 
 const DAEMON_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -32,7 +33,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub fn build(instance: &Instance, host: &Host) -> anyhow::Result<Self> {
+    pub fn build(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Self> {
         let variables = ["HOME", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os);
         let others = ["/var/lib".into(), ".".into(), env::temp_dir()];
         let mut second_best = None;
@@ -66,7 +67,7 @@ impl Lab {
         Ok(lab)
     }
 
-    fn is_outside(&self, host: &Host) -> anyhow::Result<bool> {
+    fn is_outside(&self, host: &HostPolicy) -> anyhow::Result<bool> {
         let rules = Rules::load(&self.instance, host, &self.spec())?;
         let path = self.dir.join("outside/file").into_os_string().into_encoded_bytes();
         let ruling = rules.judge(&path, Effect::Content, false, &[], Timestamp::now());
@@ -74,7 +75,7 @@ impl Lab {
     }
 
     fn spec(&self) -> SessionSpec {
-        let places = Places { home: Some(self.dir.join("home").into()), ..Places::default() };
+        let places = UserDirs { home: Some(self.dir.join("home").into()), ..UserDirs::default() };
         SessionSpec { root: self.root().into(), places, ..SessionSpec::default() }
     }
 
@@ -129,14 +130,7 @@ impl Lab {
 
     /// Whether the gate refuses a call that would write a protected file.
     pub fn gate_refuses(&self) -> anyhow::Result<bool> {
-        let call = serde_json::json!({
-            "hook_event_name": "PreToolUse",
-            "session_id": "doctor",
-            "tool_use_id": "doctor",
-            "cwd": self.root().to_string_lossy(),
-            "tool_name": "Bash",
-            "tool_input": {"command": "echo x > protected/canary"},
-        });
+        let call = clients::sample_shell_call("doctor", &self.root(), "echo x > protected/canary");
         let mut hook = self.agentwatch()?;
         let mut hook = hook.arg("hook").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         hook.stdin

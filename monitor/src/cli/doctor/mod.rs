@@ -16,9 +16,11 @@ use jiff::Timestamp;
 use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Output;
-use crate::instance::Instance;
-use crate::policy::{Host, Places, Rules, SessionSpec, default_root};
-use crate::server::connection::Connection;
+use crate::config::HostConfig;
+use crate::policies::{HostPolicy, default_root};
+use crate::protocol::Connection;
+use crate::records::Rules;
+use crate::sys::Instance;
 use advice::Machine;
 use lab::Lab;
 use report::{Check, Report, Requirement};
@@ -62,10 +64,13 @@ pub fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn examine(instance: &Instance) -> anyhow::Result<Report> {
-    let host = Host::load(instance)?;
+    let host = HostConfig::load(instance)?.policy;
     let project = project_rules(instance, &host);
     let mut lab = Lab::build(instance, &host)?;
-    let running = Connection::open(instance).and_then(|it| it.context("none is running")).map(drop);
+    let running = Connection::open(instance)
+        .map_err(anyhow::Error::from)
+        .and_then(|it| it.context("none is running"))
+        .map(drop);
     let watched = match &running {
         Ok(()) => Ok(()),
         Err(_) if rustix::process::geteuid().is_root() => lab.start_daemon(),
@@ -104,13 +109,8 @@ fn examine(instance: &Instance) -> anyhow::Result<Report> {
 }
 
 /// The rules of the project in the working directory.
-fn project_rules(instance: &Instance, host: &Host) -> anyhow::Result<Rules> {
-    let root = default_root(&env::current_dir()?)?;
-    Rules::load(
-        instance,
-        host,
-        &SessionSpec { root, places: Places::from_env(), ..SessionSpec::default() },
-    )
+fn project_rules(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Rules> {
+    Rules::of_plain_run(instance, host, default_root(&env::current_dir()?)?)
 }
 
 fn gate(lab: &Lab, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::canary::Change;
 use super::trial::{Coverage, Finding};
-use crate::policy::Bootstrap;
-use crate::record::{Name, VERSION, printable};
+use crate::records::{Bootstrap, VERSION};
+use crate::sys::{BytePath, printable};
 
 /// What `--require` can ask for.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,7 +47,7 @@ pub struct Report {
     v: u32,
     r#type: &'static str,
     /// The project in the working directory.
-    pub root: Option<Name>,
+    pub root: Option<BytePath>,
     pub daemon: Check,
     pub layers: Layers,
     changes: Vec<Finding>,

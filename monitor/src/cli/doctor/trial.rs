@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::canary::{self, Attempt, Change, Zone};
 use super::lab::{Lab, last_line};
-use crate::record::{AlertRule, Body, Layer, Name, Op, Outcome, Record, ResponseKind};
+use crate::records::{AlertRule, Body, Layer, Op, Outcome, Record, ResponseKind};
+use crate::sys::BytePath;
 
 /// What became of a forbidden change, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -149,7 +150,7 @@ fn lines<T: serde::de::DeserializeOwned>(text: &[u8]) -> impl Iterator<Item = T>
 }
 
 /// The entries of `dir`, in enough detail to show any change to one, a restore included.
-fn stamp(dir: &Path) -> Vec<(Name, u64, u64, i64, i64)> {
+fn stamp(dir: &Path) -> Vec<(BytePath, u64, u64, i64, i64)> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let stamp = |entry: fs::DirEntry| {
         let meta = entry.metadata().ok()?;

@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use serde::Deserialize as _;
 use serde_json::{Map, Value, json};
 
-use crate::record::{Body, Name, Record, SessionState, VERSION, printable};
+use crate::records::{Body, Record, SessionState, VERSION};
+use crate::sys::{BytePath, printable};
 
 /// How many records, and how many bytes of them, are held to be put in order.
 const WINDOW: (usize, usize) = (1 << 16, 32 << 20);
@@ -35,7 +36,7 @@ pub enum Oddity {
 pub type Position = (Timestamp, u8, u64);
 
 pub struct Input {
-    pub name: Name,
+    pub name: BytePath,
     /// How many records were readable.
     records: u64,
     reader: BufReader<File>,
@@ -58,7 +59,7 @@ pub struct Input {
 
 impl Input {
     pub fn open(path: &Path, assumed_type: Option<&'static str>) -> Result<Self> {
-        let name = Name::from(path);
+        let name = BytePath::from(path);
         let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
         Ok(Self {
             name,

@@ -15,7 +15,8 @@ use self::replay::{Fate, Replay, Sink};
 use self::root::Root;
 use super::output::Output;
 use super::view::{alert, words};
-use crate::record::{Body, Name, Record, SessionId, Verdict};
+use crate::records::{Body, Record, SessionId, Verdict};
+use crate::sys::BytePath;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,7 +89,7 @@ fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
 #[derive(Default)]
 struct Summary {
     /// The root of the latest session, from which paths are shown.
-    root: (SessionId, Name),
+    root: (SessionId, BytePath),
     calls: u64,
     /// The writes of each verdict, in the order first met.
     verdicts: Vec<(Verdict, u64)>,

@@ -7,9 +7,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::root::Root;
-use crate::correlate::{Correlator, Output};
-use crate::policy::Table;
-use crate::record::{AlertRule, Body, CallId, Record, Session, SessionId, SessionState};
+use crate::correlator::{Correlator, Output};
+use crate::policies::Table;
+use crate::records::{AlertRule, Body, CallId, Record, Session, SessionId, SessionState};
 
 /// How many sessions are followed at once.
 const MAX_SESSIONS: usize = 256;

@@ -5,15 +5,16 @@ use std::{env, fs};
 
 use anyhow::{Context as _, Result};
 
-use crate::instance::Instance;
-use crate::policy::{Host, Places, Rules, SessionSpec, default_root};
-use crate::record::{Body, Name, Record, Session};
+use crate::config::HostConfig;
+use crate::policies::default_root;
+use crate::records::{Body, Record, Rules, Session};
+use crate::sys::{BytePath, Instance};
 
 /// What tells where the project is.
 pub struct Root {
-    given: Option<Name>,
+    given: Option<BytePath>,
     /// The project in the working directory, unless that is gone.
-    here: Option<Name>,
+    here: Option<BytePath>,
     /// Some record names a path in that project.
     named_here: bool,
     /// Some call names a path.
@@ -26,7 +27,7 @@ impl Root {
     /// `given` is `--root`.
     pub fn new(given: Option<&Path>) -> Result<Self> {
         let whole = |root| fs::canonicalize(root).or_else(|_| std::path::absolute(root));
-        let given = given.map(whole).transpose()?.map(Name::from);
+        let given = given.map(whole).transpose()?.map(BytePath::from);
         let here = env::current_dir().ok().and_then(|cwd| default_root(&cwd).ok());
         Ok(Self { given, here, named_here: false, declared: false, note: None })
     }
@@ -39,7 +40,8 @@ impl Root {
             _ => return,
         };
         self.declared |= matches!(record.body, Body::Call(_)) && !paths.is_empty();
-        let is_here = |path: &Name| self.here.as_ref().is_some_and(|here| path.starts_with(here));
+        let is_here =
+            |path: &BytePath| self.here.as_ref().is_some_and(|here| path.starts_with(here));
         self.named_here = self.named_here || paths.iter().any(is_here);
     }
 
@@ -48,18 +50,14 @@ impl Root {
         let recorded = Some(&start.root).filter(|root| root.is_absolute());
         let root = self.given.as_ref().or(recorded).cloned().unwrap_or_else(|| self.assume());
         let instance = Instance::from_env();
-        let spec = SessionSpec {
-            root: root.clone(),
-            places: Places::from_env(),
-            ..SessionSpec::default()
-        };
-        Rules::load(&instance, &Host::load(&instance)?, &spec).with_context(|| {
-            format!("the events hold no policy, and that of {root} cannot be read")
-        })
+        Rules::of_plain_run(&instance, &HostConfig::load(&instance)?.policy, root.clone())
+            .with_context(|| {
+                format!("the events hold no policy, and that of {root} cannot be read")
+            })
     }
 
     /// The current project, unless the records show that they are about another.
-    fn assume(&mut self) -> Name {
+    fn assume(&mut self) -> BytePath {
         let here = self.here.clone().filter(|_| self.named_here || !self.declared);
         let assumed = here.as_ref().map_or("no write counts as outside it".into(), |root| {
             format!("it is taken to be {root}")

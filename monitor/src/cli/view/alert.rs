@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::words::{self, text};
 use crate::cli::output::{Output, Style};
-use crate::record::{Alert, Call, Record};
+use crate::records::{Alert, Call, Record};
 
 /// A line of a card: its label, and its text.
 pub type Fact = (&'static str, String);

@@ -7,9 +7,9 @@ use jiff::civil::{DateTime, Time};
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 use super::lookup;
-use crate::policy;
-use crate::record::Name;
-use crate::store::{Kind, Query};
+use crate::storage::{Kind, Query};
+use crate::sys::BytePath;
+use crate::sys::path::resolve;
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -35,8 +35,8 @@ impl Filter {
 }
 
 /// `path` as records spell it.
-pub fn true_path(path: &Path) -> Result<Name> {
-    Ok(policy::resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
+pub fn true_path(path: &Path) -> Result<BytePath> {
+    Ok(resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
 }
 
 fn since(text: &str) -> Result<Timestamp, &'static str> {

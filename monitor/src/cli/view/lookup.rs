@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 
 use super::source;
-use crate::record::{Body, Call, CallId, Name, Record, Session, SessionId, printable};
-use crate::store::{Cursor, Kind, Query};
+use crate::records::{Body, Call, CallId, Record, Session, SessionId};
+use crate::storage::{Cursor, Kind, Query};
+use crate::sys::{BytePath, printable};
 
 /// A follower forgets what it has looked up when it holds this many.
 const REMEMBERED: usize = 4096;
@@ -50,7 +51,7 @@ pub fn session(id: Option<&str>) -> Result<(SessionId, Session)> {
 /// They only adorn a line, so a look-up that fails leaves the line plain.
 #[derive(Default)]
 pub struct Lookup {
-    roots: FxHashMap<SessionId, Name>,
+    roots: FxHashMap<SessionId, BytePath>,
     calls: FxHashMap<(SessionId, CallId), Option<Rc<Call>>>,
 }
 
@@ -72,7 +73,7 @@ impl Lookup {
     }
 
     /// Empty if it is not known.
-    pub fn root(&mut self, id: &SessionId) -> Name {
+    pub fn root(&mut self, id: &SessionId) -> BytePath {
         let fetch = || session(Some(id)).map(|(_, state)| state.root).unwrap_or_default();
         self.roots.entry(id.clone()).or_insert_with(fetch).clone()
     }

@@ -11,8 +11,8 @@ pub mod words;
 
 use serde::Serialize;
 
-use crate::record::Record;
-use crate::store::Cursor;
+use crate::records::Record;
+use crate::storage::Cursor;
 
 /// A record as `--json` prints it.
 #[derive(Serialize)]
@@ -25,14 +25,14 @@ pub struct WithCursor<'a> {
 /// The writes of a script such as `create a; rename a b`, in the root `/p`. A step that starts
 /// with `CALL:` is that call's.
 #[cfg(test)]
-fn script(text: &str) -> Vec<crate::record::Write> {
-    use crate::record::{Name, Op, Outcome, Write};
+fn script(text: &str) -> Vec<crate::records::Write> {
+    use crate::records::{BytePath, Op, Outcome, Write};
     let step = |step: &str| {
         let (call, step) =
             step.split_once(": ").map_or((None, step), |(id, rest)| (Some(id), rest));
         let (verb, paths) = step.split_once(' ').unwrap();
         let mut paths =
-            paths.split(' ').map(|path| Name::from(std::path::Path::new("/p").join(path)));
+            paths.split(' ').map(|path| BytePath::from(std::path::Path::new("/p").join(path)));
         let op = Op::ALL.into_iter().find(|op| op.name() == verb.replace("swap", "rename"));
         let outcome = serde_json::from_value(verb.into()).unwrap_or(Outcome::Done);
         let write =

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::words::beneath;
-use crate::record::{Op, Outcome, Verdict, Write};
+use crate::clients;
+use crate::records::{Op, Outcome, Verdict, Write};
 
 /// Directories that tools fill, wherever they are.
 const GENERATED: &[&str] = &[
@@ -25,8 +26,8 @@ const GENERATED: &[&str] = &[
     "venv",
 ];
 
-/// Those of package managers and clients, outside the root.
-const PRIVATE: &[&str] = &[".cargo", ".claude", ".codex", ".gemini", ".m2", ".npm", ".rustup"];
+/// Those of package managers, outside the root. The clients' own count too.
+const PRIVATE: &[&str] = &[".cargo", ".m2", ".npm", ".rustup"];
 
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
@@ -40,7 +41,8 @@ pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     }
     let noisy = |directory: &&Path| {
         let name = directory.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        GENERATED.contains(&name) || inside.is_none() && PRIVATE.contains(&name)
+        let is_private = PRIVATE.contains(&name) || clients::all().any(|it| it.paths.dir == name);
+        GENERATED.contains(&name) || inside.is_none() && is_private
     };
     path.ancestors().take(inside.unwrap_or(path).iter().count()).filter(noisy).last()
 }
@@ -58,10 +60,10 @@ pub fn is_void(write: &Write) -> bool {
     }
 }
 
-/// The write is a client's own, outside the root. Claude Code's shell ends every call with one.
+/// The write is a client's own, outside the root.
 pub fn is_bookkeeping(write: &Write, root: &Path) -> bool {
     let path = write.path.as_bytes();
-    let of_shell = path.starts_with(b"/tmp/claude-") && path.ends_with(b"-cwd");
+    let of_shell = clients::all().any(|adapter| (adapter.paths.is_shell_bookkeeping)(path));
     (write.verdict == Verdict::Bookkeeping || of_shell)
         && write.to.iter().chain([&write.path]).all(|path| beneath(path, root).is_none())
 }

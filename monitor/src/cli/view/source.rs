@@ -6,11 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use crate::instance::Instance;
-use crate::record::Record;
-use crate::server::connection::Connection;
-use crate::server::protocol::{Reply, Request};
-use crate::store::{Cursor, Page, Query, Reader};
+use crate::protocol::{Connection, Reply, Request};
+use crate::records::Record;
+use crate::storage::{Cursor, Page, Query, Reader};
+use crate::sys::Instance;
 
 /// How often a follower looks for a daemon while there is none.
 const POLL: Duration = Duration::from_millis(20);

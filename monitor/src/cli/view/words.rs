@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use crate::record::{
-    Call, GrantChange, GrantEvent, Loss, LossCause, Name, Op, Outcome, Session, SessionState,
-    Verdict, Write, printable,
+use crate::records::{
+    Call, GrantChange, GrantEvent, Loss, LossCause, Op, Outcome, Session, SessionState, Verdict,
+    Write,
 };
+use crate::sys::{BytePath, printable};
 
 static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
 static HOME: LazyLock<Option<PathBuf>> =
@@ -79,7 +80,7 @@ pub fn beneath<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
 
 /// A path from the root if it is there, else from `~`, else whole.
 pub fn path(path: &Path, root: &Path) -> String {
-    let shown = |path: &Path| Name::from(path).to_string();
+    let shown = |path: &Path| BytePath::from(path).to_string();
     match (beneath(path, root), HOME.as_ref().and_then(|home| beneath(path, home))) {
         (Some(rest), _) if rest == "" => ".".into(),
         // A directory named `~` must not pass for the home directory.
@@ -97,8 +98,8 @@ pub fn place(whole: &Path) -> String {
 }
 
 /// The last part of an executable's path.
-pub fn program(exe: &Name) -> String {
-    exe.file_name().map(Name::from).unwrap_or_default().to_string()
+pub fn program(exe: &BytePath) -> String {
+    exe.file_name().map(BytePath::from).unwrap_or_default().to_string()
 }
 
 /// What a write did, in a word.
@@ -151,7 +152,7 @@ pub fn incident(write: &Write, root: &Path) -> String {
 }
 
 /// Some paths.
-pub fn paths(paths: &[Name], root: &Path) -> String {
+pub fn paths(paths: &[BytePath], root: &Path) -> String {
     paths.iter().map(|one| path(one, root)).collect::<Vec<_>>().join(", ")
 }
 

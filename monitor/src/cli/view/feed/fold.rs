@@ -7,8 +7,8 @@ use std::path::Path;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::cli::view::{noise, words};
-use crate::policy::Effect;
-use crate::record::{Name, Op, Outcome, Write, is_temporary};
+use crate::records::{Effect, Op, Outcome, Write};
+use crate::sys::{BytePath, is_temporary};
 
 /// How long an ordinary line waits for the rest of its story, such as the rename that ends a save.
 const HOLD: SignedDuration = SignedDuration::from_millis(15);
@@ -36,10 +36,10 @@ pub enum Form {
     /// The file was replaced through a temporary one.
     Save,
     /// Several changes in a directory.
-    Tally {
-        directory: Name,
+    SavedCounters {
+        directory: BytePath,
         count: u64,
-        programs: Vec<Name>,
+        programs: Vec<BytePath>,
         one_path: bool,
     },
     /// An editor's backup that has done its job, and waits only to swallow its own removal.
@@ -56,7 +56,7 @@ impl Line {
     }
 
     /// Where the file is after this line.
-    fn place(&self) -> &Name {
+    fn place(&self) -> &BytePath {
         self.write.to.as_ref().unwrap_or(&self.write.path)
     }
 
@@ -73,7 +73,7 @@ impl Line {
 
 #[derive(Default)]
 pub struct Fold {
-    root: Name,
+    root: BytePath,
     ordinary: VecDeque<Line>,
     temporary: Vec<Line>,
     tallies: Vec<Line>,
@@ -83,7 +83,7 @@ pub struct Fold {
 }
 
 impl Fold {
-    pub fn new(root: Name) -> Self {
+    pub fn new(root: BytePath) -> Self {
         Self { root, ..Self::default() }
     }
 
@@ -189,7 +189,7 @@ impl Fold {
     fn tally(&mut self, directory: &Path, Line { time, write, .. }: Line) {
         let find = |tallies: &[Line], wanted: &Path| {
             tallies.iter().position(|line| {
-                matches!(&line.form, Form::Tally { directory, .. } if directory.as_os_str() == wanted.as_os_str())
+                matches!(&line.form, Form::SavedCounters { directory, .. } if directory.as_os_str() == wanted.as_os_str())
                     && line.is_like(&write)
                     && (line.write.outcome == Outcome::Failed) == (write.outcome == Outcome::Failed)
             })
@@ -202,12 +202,12 @@ impl Fold {
         }
         let place = find(&self.tallies, directory).unwrap_or_else(|| {
             let (directory, programs) = (directory.into(), Vec::new());
-            let form = Form::Tally { directory, count: 0, programs, one_path: true };
+            let form = Form::SavedCounters { directory, count: 0, programs, one_path: true };
             self.tallies.push(Line::held(time, write.clone(), form, LONG_HOLD));
             self.tallies.len() - 1
         });
         let line = &mut self.tallies[place];
-        if let Form::Tally { count, programs, one_path, .. } = &mut line.form {
+        if let Form::SavedCounters { count, programs, one_path, .. } = &mut line.form {
             *one_path &=
                 *count == 0 || write.path == line.write.path && write.op.effect() != Effect::Entry;
             *count += u64::from(write.count);
@@ -237,7 +237,7 @@ impl Fold {
         }
         lines.retain(|line| !matches!(line.form, Form::Spent));
         for line in &mut lines {
-            if matches!(line.form, Form::Tally { one_path: true, .. }) {
+            if matches!(line.form, Form::SavedCounters { one_path: true, .. }) {
                 line.form = Form::Plain;
             }
         }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use super::lookup::Lookup;
 use super::words::{self, text};
 use crate::cli::output::{Output, Style};
-use crate::record::{
+use crate::records::{
     Alert, Body, CallId, Decision, Op, Outcome, Record, Session, SessionId, SessionState, Verdict,
     Write,
 };
@@ -128,7 +128,7 @@ impl Feed {
         let mut programs = words::program(&write.exe);
         let mut remarks = words::remarks(&write);
         let (verb, style, object) = match form {
-            Form::Tally { directory, count, programs: all, .. } => {
+            Form::SavedCounters { directory, count, programs: all, .. } => {
                 programs = all.iter().map(words::program).collect::<Vec<_>>().join(", ");
                 remarks = words::remarks(&Write { count: 1, same_as: None, ..write.clone() });
                 let directory = words::path(&directory, &root);

@@ -11,7 +11,7 @@ fn fold(text: &str, gap: i64) -> Vec<(String, i64)> {
         let time = Timestamp::from_millisecond(now).unwrap();
         for line in fold.release(time) {
             let text = match line.form {
-                Form::Tally { directory, count, .. } => format!("{count} in {directory}"),
+                Form::SavedCounters { directory, count, .. } => format!("{count} in {directory}"),
                 Form::Save => format!("save {}", line.write.path),
                 _ => words::incident(&line.write, "/p".as_ref()),
             };

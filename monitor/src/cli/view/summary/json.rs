@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Fate, Step, Summary};
 use crate::cli::output::Output;
-use crate::record::{Body, Record, VERSION};
+use crate::records::{Body, Record, VERSION};
 
 /// Prints the session, a `changes` line for each step, and then the alerts and other events.
 pub fn print(summary: &Summary, out: &mut Output) -> Result<()> {

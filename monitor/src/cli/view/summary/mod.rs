@@ -16,11 +16,12 @@ use net::{Author, Change, Fate, Net};
 use rustc_hash::FxHashMap;
 
 use super::{lookup, noise, source, words};
-use crate::record::{
-    Body, Call, CallId, Decision, Name, Outcome, Record, Response, ResponseKind, Session,
-    SessionId, Verdict, Write,
+use crate::records::{
+    Body, Call, CallId, Decision, Outcome, Record, Response, ResponseKind, Session, SessionId,
+    Verdict, Write,
 };
-use crate::store::{Kind, Query};
+use crate::storage::{Kind, Query};
+use crate::sys::BytePath;
 
 /// A session, summed up.
 pub struct Summary {
@@ -56,7 +57,7 @@ struct Reading {
     steps: Vec<Step>,
     authors: FxHashMap<Result<CallId, Verdict>, Author>,
     net: Net,
-    refused: BTreeSet<(Name, Author)>,
+    refused: BTreeSet<(BytePath, Author)>,
 }
 
 impl Summary {
@@ -156,7 +157,7 @@ impl Summary {
         let noise = |change: &Change| {
             let directory =
                 noise::directory(&change.path, root).filter(|_| change.fate != Fate::Refused);
-            directory.map(|directory| (change.fate, Name::from(directory)))
+            directory.map(|directory| (change.fate, BytePath::from(directory)))
         };
         let runs = step.changes.chunk_by(|a, b| noise(a).is_some() && noise(a) == noise(b));
         let line = |run: &[Change]| match noise(&run[0]).filter(|_| run.len() > 1) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::Path;
 
-use crate::record::{Name, Op, Write};
+use crate::records::{Op, Write};
+use crate::sys::BytePath;
 
 /// With more paths than this, one that came and went is forgotten, so that a storm costs nothing.
 const REMEMBERED: usize = 100_000;
@@ -32,17 +33,17 @@ impl Fate {
 /// One author's part in the net change of one path.
 #[derive(Debug)]
 pub struct Change {
-    pub path: Name,
+    pub path: BytePath,
     pub fate: Fate,
     pub author: Author,
     /// The name that the file had before the session, if it was moved here.
-    pub from: Option<Name>,
+    pub from: Option<BytePath>,
     pub directory: bool,
 }
 
 #[derive(Default)]
 pub struct Net {
-    paths: BTreeMap<Name, State>,
+    paths: BTreeMap<BytePath, State>,
 }
 
 #[derive(Default)]
@@ -58,7 +59,7 @@ struct State {
 #[derive(Clone, Default)]
 struct File {
     /// Its name before the session; `None` if the session made it.
-    origin: Option<Name>,
+    origin: Option<BytePath>,
     modified: bool,
     directory: bool,
 }
@@ -98,7 +99,7 @@ impl Net {
 
     /// Takes in that the last change to `path`, and to what is beneath it, was put back. Returns the
     /// author of that change.
-    pub fn undo(&mut self, path: &Name) -> Option<Author> {
+    pub fn undo(&mut self, path: &BytePath) -> Option<Author> {
         let author = *self.paths.get(path)?.authors.last()?;
         let beneath = self.paths.range(path..).map(|(name, _)| name);
         let beneath = beneath.take_while(|name| name.as_bytes().starts_with(path.as_bytes()));
@@ -115,7 +116,7 @@ impl Net {
     }
 
     /// Takes in that `path` is not there now.
-    pub fn note_absent(&mut self, path: &Name) {
+    pub fn note_absent(&mut self, path: &BytePath) {
         self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);
     }
 
@@ -129,7 +130,7 @@ impl Net {
     }
 
     /// The state of a path that is known to be there now.
-    fn present(&mut self, path: &Name) -> &mut State {
+    fn present(&mut self, path: &BytePath) -> &mut State {
         let state = self.paths.entry(path.clone()).or_default();
         if state.now.is_none() {
             // Either it was there from the start, or someone outside the session has put it there.
@@ -141,7 +142,7 @@ impl Net {
     }
 
     /// Takes the file at `path` away, and returns it with its authors.
-    fn remove(&mut self, path: &Name, directory: bool, author: Author) -> (File, Vec<Author>) {
+    fn remove(&mut self, path: &BytePath, directory: bool, author: Author) -> (File, Vec<Author>) {
         let state = self.present(path);
         let mut file = state.now.take().unwrap_or_default();
         file.directory |= directory;
@@ -154,8 +155,8 @@ impl Net {
     }
 
     /// Takes away `path` and the files known beneath it.
-    fn lift(&mut self, path: &Name, author: Author) -> Lifted {
-        let prefix = Name::from(path.join(""));
+    fn lift(&mut self, path: &BytePath, author: Author) -> Lifted {
+        let prefix = BytePath::from(path.join(""));
         let beneath: Vec<_> = (self.paths.range((Bound::Excluded(&prefix), Bound::Unbounded)))
             .take_while(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()))
             .filter(|(_, state)| state.now.is_some())
@@ -168,7 +169,7 @@ impl Net {
         Lifted { file, authors, beneath: beneath.collect() }
     }
 
-    fn put(&mut self, path: &Name, Lifted { file, authors, beneath }: Lifted, author: Author) {
+    fn put(&mut self, path: &BytePath, Lifted { file, authors, beneath }: Lifted, author: Author) {
         // A rename does not tell whether it replaced anything. A fresh file on an unseen name in an
         // old directory is how editors save; anything else counts as a new name.
         let new = file.origin.is_some() || file.directory || self.is_new(path.parent());
@@ -179,7 +180,7 @@ impl Net {
         state.now = Some(file);
         authors.into_iter().chain([author]).for_each(|author| state.credit(author));
         for (rest, mut moved) in beneath {
-            let name = Name::from(path.join(rest));
+            let name = BytePath::from(path.join(rest));
             if let Some(earlier) = self.paths.get(&name) {
                 moved.existed = earlier.existed;
             }
@@ -229,7 +230,7 @@ struct Lifted {
     file: File,
     authors: Vec<Author>,
     /// By their paths from it.
-    beneath: Vec<(Name, State)>,
+    beneath: Vec<(BytePath, State)>,
 }
 
 #[cfg(test)]

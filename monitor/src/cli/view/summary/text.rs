@@ -6,7 +6,7 @@ use super::{Fate, Step, Summary, tally};
 use crate::cli::output::{Output, Style};
 use crate::cli::view::alert;
 use crate::cli::view::words::{self, text};
-use crate::record::Body;
+use crate::records::Body;
 
 /// The most lines for one step and fate, unless every path is asked for.
 const LINES: usize = 200;

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter, Write as _};
 
 use super::{Fate, Step, Summary, tally};
 use crate::cli::view::{alert, words};
-use crate::record::{Alert, Body, Record, Verdict};
+use crate::records::{Alert, Body, Record, Verdict};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";

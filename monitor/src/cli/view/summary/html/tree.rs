@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::{Badges, Escaped, open_if};
 use crate::cli::view::summary::{Change, Summary, tally};
 use crate::cli::view::{noise, words};
-use crate::record::Name;
+use crate::sys::BytePath;
 
 /// A directory with more entries is cut into parts of this size, so that opening one is quick.
 const PART: usize = 200;
@@ -98,7 +98,7 @@ impl Tree<'_, '_> {
             let part;
             (part, items) = items.split_at_mut(length);
             let [from, to] =
-                [0, length - 1].map(|end| Name::from(first(&part[end]).unwrap_or_default()));
+                [0, length - 1].map(|end| BytePath::from(first(&part[end]).unwrap_or_default()));
             self.f.write_str("<li>")?;
             self.directory(&format!("{from} … {to}"), part, false, depth + 1)?;
         }
@@ -130,7 +130,7 @@ impl Tree<'_, '_> {
         let noisy = noise::directory(&items[0].1.path, &self.summary.session.root).is_some();
         self.f.write_str("<li>")?;
         self.directory(
-            &format!("{}/", Name::from(title)),
+            &format!("{}/", BytePath::from(title)),
             items,
             items.len() <= OPEN_FILES && !noisy,
             depth + 1,
@@ -142,7 +142,7 @@ impl Tree<'_, '_> {
             return Ok(());
         }
         self.lines += 1;
-        let name = if *rest == "" { ".".into() } else { Name::from(*rest) };
+        let name = if *rest == "" { ".".into() } else { BytePath::from(*rest) };
         let slash = if change.directory { "/" } else { "" };
         let (fate, author) = (change.fate.name(), change.author);
         write!(self.f, "<li class={fate}><a href=#call{author}>{}{slash}</a>", Escaped(name))?;

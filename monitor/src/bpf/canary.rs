@@ -1,0 +1,55 @@
+//! Proves that BPF LSM programs are obeyed. With `bpf` missing from the kernel's active LSM list
+//! they load and attach, and refuse nothing.
+
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::os::unix::process::CommandExt as _;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context as _, Result, bail};
+use monitor_common::maps::{Session, Stance};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::maps::Maps;
+use super::programs::Programs;
+use crate::sys::cgroup;
+
+/// Has a child in a cgroup of its own, whose session allows nothing, open a file for writing.
+pub fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
+    let name = format!("canary-{}", jiff::Timestamp::now().as_nanosecond());
+    let directory = cgroup::of_process(&cgroup::mount()?, "self")?.join(name);
+    fs::create_dir(&directory).context("cannot make a cgroup for the canary")?;
+    let result = cgroup::id(&directory).and_then(|cgroup| {
+        let (stance, stances) = (Stance::Refuse as u16, Stance::Refuse.bit());
+        maps.sessions.insert(
+            cgroup,
+            Session { outer: 0, epoch: 0, id: 0, slot: 0, table: 0, stances, stance },
+        )?;
+        let result = programs.attach("file_open").and_then(|_link| write_from(&directory));
+        maps.sessions.remove(cgroup);
+        result
+    });
+    let _ = fs::remove_dir(&directory);
+    result
+}
+
+fn write_from(cgroup: &Path) -> Result<()> {
+    let mut members = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
+    let directory = File::open(cgroup)?;
+    let mut child = Command::new("/");
+    let attempt = move || {
+        members.write_all(b"0").map_err(|_| Errno::SRCH)?;
+        rustix::fs::openat(&directory, c"cgroup.procs", OFlags::WRONLY, Mode::empty())?;
+        Err::<(), io::Error>(Errno::CANCELED.into())
+    };
+    // SAFETY: the closure makes only system calls, and allocates nothing. It always fails, so the
+    // child never execs and its error number comes back as that of the spawn.
+    let error = unsafe { child.pre_exec(attempt) }.status().err();
+    match error.as_ref().and_then(Errno::from_io_error) {
+        Some(Errno::ACCESS) => Ok(()),
+        Some(Errno::CANCELED) => bail!("`bpf` is not among the kernel's active LSMs"),
+        _ => bail!("the canary could not run: {error:?}"),
+    }
+}

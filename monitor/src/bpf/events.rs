@@ -1,0 +1,133 @@
+//! Turns the events in the ring into records.
+
+use jiff::Timestamp;
+use monitor_common::event::{Event, Head, flag, kind, place, split_process_key};
+use monitor_common::{Effect, Op};
+
+use super::maps::split;
+use super::processes::{self, Processes};
+use super::sessions::{KernelSession, KernelSessions};
+use crate::records::{Body, Outcome, Process, ProcessEvent, Record, Write};
+use crate::sys::BytePath;
+
+/// Hands the records of one event to `sink`. Gives `None` if its session is no longer watched.
+pub fn decode(
+    bytes: &[u8],
+    head: &Head,
+    time: Timestamp,
+    (sessions, processes): (&mut KernelSessions, &mut Processes),
+    sink: &mut impl FnMut(Record),
+) -> Option<()> {
+    let step = match head.kind {
+        kind::WRITE => {
+            let exe = match processes.exe(head) {
+                Some(exe) => exe.clone(),
+                None => {
+                    let (exe, seen) = introduce(head, processes);
+                    sessions.deliver(head.session, time, Body::Process(seen), sink);
+                    exe
+                }
+            };
+            let (event, data) = split::<Event>(bytes)?;
+            let write = write(&event, data, exe, time, sessions.get(head.session)?)?;
+            sessions.deliver(head.session, time, Body::Write(write), sink);
+            return Some(());
+        }
+        kind::FORK => {
+            processes.fork(head);
+            processes::record(ProcessEvent::Fork, head)
+        }
+        kind::EXEC => {
+            let exec = exec(bytes)?;
+            processes.insert(exec.id, head.execs, exec.exe.clone()?, head.session);
+            exec
+        }
+        ended => {
+            let exe = processes.exe(head).filter(|_| ended == kind::LEFT).cloned();
+            processes.exit(head);
+            let event = if ended == kind::LEFT { ProcessEvent::Left } else { ProcessEvent::Exit };
+            Process { exe, ..processes::record(event, head) }
+        }
+    };
+    sessions.deliver(head.session, time, Body::Process(step), sink);
+    Some(())
+}
+
+/// Makes up for a lost fork or exec. The executable is empty if the process has gone.
+fn introduce(head: &Head, processes: &mut Processes) -> (BytePath, Process) {
+    let mut seen = processes::record(ProcessEvent::Seen, head);
+    seen.exe =
+        processes::look_at(seen.id.pid).filter(|now| now.id == seen.id).and_then(|now| now.exe);
+    let exe = seen.exe.clone().unwrap_or_default();
+    processes.insert(seen.id, head.execs, exe.clone(), head.session);
+    (exe, seen)
+}
+
+fn exec(bytes: &[u8]) -> Option<Process> {
+    let (event, data) = split::<Event>(bytes)?;
+    let (exe, data) = data.split_at_checked(event.path.length.into())?;
+    let (arguments, call) = data.split_at_checked(event.other.length.into())?;
+    Some(Process {
+        exe: Some(exe.into()),
+        args: processes::split_arguments(arguments),
+        call: (!call.is_empty()).then(|| String::from_utf8_lossy(call).into()),
+        cut: event.head.flags & flag::CUT != 0,
+        ..processes::record(ProcessEvent::Exec, &event.head)
+    })
+}
+
+fn write(
+    event: &Event,
+    data: &[u8],
+    exe: BytePath,
+    time: Timestamp,
+    session: &mut KernelSession,
+) -> Option<Write> {
+    let head = &event.head;
+    let has = |flag: u16| head.flags & flag != 0;
+    let op = *Op::ALL.get(usize::from(head.op))?;
+    let failed = head.errno != 0;
+    let outcome = match failed {
+        true if has(flag::DENIED) => Outcome::Denied,
+        true => Outcome::Failed,
+        false if has(flag::PERMITTED) => Outcome::Permitted,
+        false => Outcome::Done,
+    };
+    let (first, second) = data.split_at_checked(event.path.length.into())?;
+    let (path, mut doubtful) = session.resolver.path(&event.path, first, failed);
+    let mut write = Write::new(split_process_key(head.process).0, exe, op, path, outcome);
+    write.private = event.path.flags & place::PRIVATE != 0;
+    match op {
+        Op::Symlink => {
+            let text = BytePath::from(second);
+            if !failed && event.path.file.inode != 0 {
+                session.resolver.remember(event.path.file, &text);
+            }
+            write.target = Some(text).filter(|_| !second.is_empty());
+        }
+        Op::Rename | Op::Link => {
+            let (other, other_doubtful) = session.resolver.path(&event.other, second, failed);
+            doubtful |= other_doubtful;
+            write.private &= event.other.flags & place::PRIVATE != 0;
+            if op == Op::Rename {
+                write.to = Some(other);
+            } else {
+                let forbidden =
+                    !session.table.allows(other.as_bytes(), Effect::Content, false, time);
+                if forbidden && event.other.linked != 0 && !failed && !write.private {
+                    session.links.remember(event.other.file, &other);
+                }
+                write.target = Some(other);
+            }
+        }
+        _ if op.effect() != Effect::Entry => {
+            write.same_as = session.links.same_as(&event.path, &write.path);
+        }
+        _ => {}
+    }
+    write.errno = failed.then_some(head.errno.into());
+    (write.doubtful_path, write.certain) = (doubtful, !doubtful);
+    (write.created, write.exchange, write.killed) =
+        (has(flag::CREATED), has(flag::EXCHANGE), has(flag::KILLED));
+    Some(write)
+}

@@ -1,0 +1,66 @@
+//! Knows the files that a session may not change but can reach under another name.
+
+use std::fs::File;
+
+use monitor_common::event::{FileId, Place};
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
+
+use super::namespace::Namespace;
+use crate::sys::BytePath;
+
+/// The most links made by one session that are remembered.
+const MAX_MADE: usize = 1 << 16;
+
+/// A guarded file that had other hard links when the session started.
+pub struct Linked {
+    pub device: u32,
+    pub inode: u64,
+    pub path: BytePath,
+    /// Keeps the inode's number from going to another file.
+    _held: File,
+}
+
+/// The hard links that matter to one session.
+pub struct HardLinks {
+    pub existing: Vec<Linked>,
+    made: FxHashMap<FileId, BytePath>,
+}
+
+impl HardLinks {
+    /// Call it with the owner's rights.
+    pub fn find(namespace: &Namespace, guarded: &[BytePath]) -> Self {
+        // `stat` would give a btrfs subvolume's device, which is not the superblock's.
+        let devices: FxHashMap<_, _> =
+            namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
+        let look = |path: &BytePath| {
+            let held = namespace.root.locate(path).ok()?;
+            let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
+            let stat = statx(&held, "", AtFlags::EMPTY_PATH, wanted).ok()?;
+            let linked =
+                stat.stx_nlink > 1 && !FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
+            let device = *devices.get(&stat.stx_mnt_id).filter(|_| linked)?;
+            Some(Linked { device, inode: stat.stx_ino, path: path.clone(), _held: held })
+        };
+        Self { existing: guarded.iter().filter_map(look).collect(), made: FxHashMap::default() }
+    }
+
+    /// Notes that the session has made a link to the forbidden file at `path`.
+    pub fn remember(&mut self, file: FileId, path: &BytePath) {
+        if self.made.len() < MAX_MADE {
+            self.made.entry(file).or_insert_with(|| path.clone());
+        }
+    }
+
+    /// The forbidden name of the file at `path`, if that is another one.
+    pub fn same_as(&self, place: &Place, path: &BytePath) -> Option<BytePath> {
+        if place.linked == 0 {
+            return None;
+        }
+        let FileId { device, inode, .. } = place.file;
+        let existing =
+            self.existing.iter().find(|file| (file.device, file.inode) == (device, inode));
+        let known = existing.map(|file| &file.path).or_else(|| self.made.get(&place.file));
+        known.filter(|&known| known != path).cloned()
+    }
+}

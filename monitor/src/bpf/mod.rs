@@ -1,0 +1,291 @@
+//! Loads the kernel programs, tells them about sessions, and turns their events into records.
+
+mod btf;
+mod canary;
+mod events;
+mod hard_links;
+mod layout;
+mod lookup_thread;
+mod maps;
+mod namespace;
+mod pins;
+mod processes;
+mod programs;
+mod resolve;
+mod ring;
+mod sessions;
+mod syscalls;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use aya::programs::links::FdLink;
+use aya_log::EbpfLogger;
+use monitor_common::event::process_key;
+use monitor_common::maps::{Key, Process};
+pub use monitor_common::maps::{Role, Stance};
+
+use self::hard_links::HardLinks;
+use self::lookup_thread::LookupThread;
+use self::maps::Maps;
+pub use self::namespace::Namespace;
+use self::pins::Pins;
+use self::programs::{Programs, TRACEPOINTS};
+use self::resolve::PathResolver;
+use self::ring::Ring;
+use self::sessions::{KernelSession, KernelSessions};
+use crate::policies::Table;
+use crate::records::{Record, SessionId};
+use crate::sys::{BytePath, Instance, Owner, ProcessId, ProcessRoot, cgroup};
+
+/// A session, as the kernel programs need to know it.
+pub struct Watch<'a> {
+    /// Its name in records.
+    pub session: SessionId,
+    /// The directory of its cgroup. One inside another session's makes it nested: both then get its
+    /// records, and both tables apply.
+    pub cgroup: &'a Path,
+    /// Its files.
+    pub files: SessionMounts,
+    /// What to do about a forbidden change.
+    pub stance: Stance,
+    /// What is forbidden.
+    pub table: Arc<Table>,
+}
+
+/// A session's mounts, and the other names of its guarded files.
+pub struct SessionMounts {
+    lookups: LookupThread,
+    links: HardLinks,
+}
+
+impl SessionMounts {
+    /// Looks at the existing `guarded` files, which may hang. Paths are as the `outer` namespace has
+    /// them, or else that of the process `view`, or else the daemon's own.
+    pub fn survey(
+        outer: Option<Arc<Namespace>>,
+        view: Option<u32>,
+        owner: Owner,
+        guarded: &[BytePath],
+    ) -> Result<Self> {
+        let namespace = outer.map_or_else(|| Namespace::of(view, guarded).map(Arc::new), Ok)?;
+        let links = owner.with_rights(|| HardLinks::find(&namespace, guarded))?;
+        Ok(Self { lookups: LookupThread::new(namespace, owner), links })
+    }
+}
+
+/// The loaded programs. They are attached with the first session. The descriptor is readable when
+/// [`Kernel::drain`] has something.
+pub struct Kernel {
+    programs: Programs,
+    maps: Maps,
+    ring: Ring,
+    log: EbpfLogger<&'static dyn tracing::log::Log>,
+    sessions: KernelSessions,
+    attached: Vec<FdLink>,
+    pins: Pins,
+    /// The last number given to a session or a table.
+    number: u32,
+}
+
+impl Kernel {
+    /// Fails with the cause and the fix when there is no privilege or no BTF.
+    pub fn load(instance: &Instance) -> Result<Self> {
+        let mut programs = Programs::load()?;
+        let mut maps = Maps::take(&mut programs.ebpf)?;
+        if programs.hooks.is_ok()
+            && let Err(error) = canary::prove(&mut programs, &mut maps)
+        {
+            programs.hooks = Err(format!("{error:#}"));
+        }
+        Ok(Self {
+            ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
+            log: EbpfLogger::init(&mut programs.ebpf)?,
+            programs,
+            maps,
+            sessions: KernelSessions::default(),
+            attached: Vec::new(),
+            pins: Pins::of(instance),
+            number: 0,
+        })
+    }
+
+    /// `Ok` if BPF LSM programs loaded and refused a canary write; otherwise why not.
+    pub fn lsm(&self) -> Result<(), &str> {
+        self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
+    }
+
+    /// The namespace that a session at `cgroup` has to take over, if one around it enforces. With
+    /// mounts of its own it could show the outer one's rules any path that it liked.
+    pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+        Some(self.sessions.enforcing_around(cgroup)?.resolver.lookups.namespace.clone())
+    }
+
+    /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
+    /// or `kill -9`, leaves them refusing.
+    pub fn add(&mut self, watch: Watch<'_>) -> Result<()> {
+        ensure!(watch.stance != Stance::Refuse || self.lsm().is_ok(), "BPF LSM is not available");
+        let number = self.next_number();
+        let entry = self.sessions.admit(watch.cgroup, number, watch.stance)?;
+        let session = KernelSession {
+            name: watch.session.clone(),
+            directory: watch.cgroup.into(),
+            cgroup: cgroup::id(watch.cgroup)?,
+            outer: None,
+            entry,
+            table: watch.table,
+            uploaded: Vec::new(),
+            links: watch.files.links,
+            resolver: PathResolver::new(watch.files.lookups),
+            reported: [0; 2],
+        };
+        self.maps.clear_slot(entry.slot)?;
+        self.sessions.0.insert(number, session);
+        let started = self.start(number);
+        if started.is_err() {
+            self.remove(&watch.session)?;
+            self.detach_if_idle()?;
+        }
+        started
+    }
+
+    /// Swaps in the table of a session whose grants changed.
+    pub fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
+        let (number, session) = (self.next_number(), self.sessions.number(session)?);
+        let session = self.sessions.get(session).context("the session has gone")?;
+        session.table = table;
+        session.publish(&mut self.maps, number, self.ring.epoch())
+    }
+
+    /// Gives a process a role in its session.
+    pub fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
+        let entry = Process { role: role as u16, ..self.process(process) };
+        self.maps
+            .processes
+            .insert(process.pid, entry)
+            .context("the sessions have too many processes")
+    }
+
+    /// Stops watching. Drain first.
+    pub fn remove(&mut self, session: &str) -> Result<()> {
+        let number = self.sessions.number(session)?;
+        let session = self.sessions.0.remove(&number).context("the session has gone")?;
+        let directory = session.directory.clone();
+        session.withdraw(&mut self.maps);
+        self.ring.processes.forget(number);
+        let others = !self.sessions.0.is_empty();
+        self.maps.processes.retain(|process| others && process.session != number);
+        self.sessions.nest(&directory, &mut self.maps)
+    }
+
+    /// Whether the programs are attached though no session needs them.
+    pub fn is_idle(&self) -> bool {
+        self.sessions.0.is_empty() && !self.attached.is_empty()
+    }
+
+    /// Detaches the programs, unless a session needs them.
+    pub fn detach_if_idle(&mut self) -> Result<()> {
+        if !self.is_idle() {
+            return Ok(());
+        }
+        self.attached.clear();
+        self.pins.remove(true)
+    }
+
+    /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
+    pub fn take_over(&mut self) -> Result<()> {
+        self.pins.remove(false)
+    }
+
+    /// Hands over, in order, every write, process and loss record up to this moment. It ends even
+    /// while writers go on, and returns the number of records.
+    pub fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
+        let mut count = 0;
+        let mut sink = |record| {
+            count += 1;
+            sink(record);
+        };
+        self.ring.drain(&mut self.sessions, &mut sink);
+        self.ring.report_losses(&self.maps, self.programs.skipped(), &mut self.sessions, &mut sink);
+        count
+    }
+
+    /// Makes the programs act on a session that has just been admitted.
+    fn start(&mut self, number: u32) -> Result<()> {
+        let session = self.sessions.get(number).context("the session has gone")?;
+        let namespace = &session.resolver.lookups.namespace;
+        let aliases = &namespace.aliases;
+        for &mount in aliases {
+            self.maps.aliases.insert(Key::new(number, mount), 0)?;
+        }
+        // The survey finds the session under a key that no cgroup has, so that the programs do not
+        // meet it before its mounts are known.
+        self.maps.sessions.insert(SURVEYING, session.entry)?;
+        let surveyed = self.programs.survey(SURVEYING, namespace.root.as_fd());
+        self.maps.sessions.remove(SURVEYING);
+        aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(number, mount)));
+        self.log.flush();
+        surveyed?;
+        session.publish(&mut self.maps, number, self.ring.epoch())?;
+        let directory = session.directory.clone();
+        self.sessions.nest(&directory, &mut self.maps)?;
+        if self.attached.is_empty() {
+            self.attach()?;
+        }
+        self.adopt(number)
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        let hooks = self.programs.hooks.clone().unwrap_or_default();
+        let pin = !hooks.is_empty() || !self.pins.needs_mount();
+        for name in TRACEPOINTS.iter().chain(&hooks) {
+            let link = self.programs.attach(name)?;
+            self.attached.push(if pin { self.pins.pin(name, link)? } else { link });
+        }
+        Ok(())
+    }
+
+    /// Takes in the processes that are in a session's cgroup already.
+    fn adopt(&mut self, number: u32) -> Result<()> {
+        let session = self.sessions.get(number).context("the session has gone")?;
+        let pids = cgroup::processes(&session.directory);
+        let mut found: Vec<_> = pids.into_iter().filter_map(processes::look_at).collect();
+        found.sort_by_key(|process| (process.id.start, process.id.pid));
+        let cgroup = session.cgroup;
+        for process in &mut found {
+            let pid = process.id.pid;
+            let read = move |_: &ProcessRoot| processes::read_arguments(pid);
+            process.args =
+                session.resolver.lookups.run(Duration::from_secs(1), read).unwrap_or_default();
+        }
+        for process in found {
+            let entry = Process { cgroup, session: number, ..self.process(process.id) };
+            self.maps.processes.insert(process.id.pid, entry)?;
+            self.ring.introduce(number, entry.execs, process);
+        }
+        Ok(())
+    }
+
+    /// What the programs keep about a process; only its key if they keep nothing.
+    fn process(&self, id: ProcessId) -> Process {
+        let key = process_key(id.pid, id.start);
+        let kept = self.maps.processes.get(id.pid).filter(|process| process.key == key);
+        kept.unwrap_or(Process { key, ..Process::default() })
+    }
+
+    fn next_number(&mut self) -> u32 {
+        self.number += 1;
+        self.number
+    }
+}
+
+const SURVEYING: u64 = u64::MAX;
+
+impl AsFd for Kernel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}

@@ -1,0 +1,97 @@
+//! Knows which program each process runs, so that a write event need not carry it.
+
+use std::fs;
+use std::io::Read as _;
+
+use monitor_common::event::{ARGS_MAX, Head, split_process_key};
+use rustc_hash::FxHashMap;
+
+use crate::records::{Process, ProcessEvent};
+use crate::sys::{BytePath, ProcessId};
+
+struct KnownProcess {
+    id: ProcessId,
+    execs: u16,
+    exe: BytePath,
+    session: u32,
+}
+
+/// The live processes of all sessions.
+#[derive(Default)]
+pub struct Processes(FxHashMap<u32, KnownProcess>);
+
+impl Processes {
+    /// The executable of an event's process, unless the record of its fork or exec is missing.
+    pub fn exe(&self, head: &Head) -> Option<&BytePath> {
+        let id = id(head.process);
+        let known = self.0.get(&id.pid).filter(|known| (known.id, known.execs) == (id, head.execs));
+        known.map(|known| &known.exe)
+    }
+
+    pub fn insert(&mut self, id: ProcessId, execs: u16, exe: BytePath, session: u32) {
+        self.0.insert(id.pid, KnownProcess { id, execs, exe, session });
+    }
+
+    /// A child runs its parent's program.
+    pub fn fork(&mut self, head: &Head) {
+        if let Some(parent) = self.0.get(&head.parent).filter(|parent| parent.execs == head.execs) {
+            self.insert(id(head.process), head.execs, parent.exe.clone(), head.session);
+        }
+    }
+
+    pub fn exit(&mut self, head: &Head) {
+        self.0.remove(&id(head.process).pid);
+    }
+
+    /// Drops what is left of a session, whose exits may have been lost.
+    pub fn forget(&mut self, session: u32) {
+        self.0.retain(|_, known| known.session != session);
+    }
+}
+
+fn id(key: u64) -> ProcessId {
+    let (pid, start) = split_process_key(key);
+    ProcessId { pid, start }
+}
+
+/// The record of a step of an event's process.
+pub fn record(event: ProcessEvent, head: &Head) -> Process {
+    let subtree = (head.branch != 0).then(|| id(head.branch));
+    Process { subtree, ..bare(event, id(head.process), head.parent) }
+}
+
+fn bare(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
+    Process {
+        event,
+        id,
+        ppid,
+        subtree: None,
+        exe: None,
+        command: None,
+        call: None,
+        cut: false,
+        args: Vec::new(),
+    }
+}
+
+/// The `seen` record of a running process, without its arguments.
+pub fn look_at(pid: u32) -> Option<Process> {
+    let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
+    let id = ProcessId { pid, start: stat.starttime };
+    let exe = fs::read_link(format!("/proc/{pid}/exe")).ok().map(BytePath::from);
+    Some(Process { exe, ..bare(ProcessEvent::Seen, id, stat.ppid.cast_unsigned()) })
+}
+
+/// The arguments of a running process. This waits for the process's memory.
+pub fn read_arguments(pid: u32) -> Vec<BytePath> {
+    let mut bytes = Vec::new();
+    let file = fs::File::open(format!("/proc/{pid}/cmdline"));
+    let _ = file.and_then(|file| file.take(ARGS_MAX as u64).read_to_end(&mut bytes));
+    split_arguments(&bytes)
+}
+
+/// Arguments that each end in a NUL, but for the last if they were cut.
+pub fn split_arguments(bytes: &[u8]) -> Vec<BytePath> {
+    let arguments = bytes.split_inclusive(|&byte| byte == 0);
+    arguments.map(|argument| argument.strip_suffix(b"\0").unwrap_or(argument).into()).collect()
+}

@@ -1,0 +1,136 @@
+//! Finishes the paths that the kernel programs could follow only in part.
+//!
+//! That happens at a symbolic link whose text is not in its inode (a long one, or any on btrfs and
+//! overlayfs) and at a name that is not in the dentry cache. By now the tree may have changed, so
+//! the result is certain only if the link is still the same file and the rest is still there.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use monitor_common::event::{FileId, Place, place};
+use rustc_hash::FxHashMap;
+use rustix::fs::{FileType, fstat, readlinkat};
+
+use super::lookup_thread::LookupThread;
+use crate::sys::{BytePath, ProcessRoot};
+
+/// How long the engine waits for a session's filesystem.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
+/// The kernel's own limit on the links in one lookup.
+const MAX_LINKS: usize = 40;
+const REMEMBERED_LINKS: usize = 4096;
+
+/// Resolves paths for one session.
+pub struct PathResolver {
+    pub lookups: LookupThread,
+    /// The links that the session made, which it may remove before they can be read.
+    made: FxHashMap<FileId, BytePath>,
+}
+
+impl PathResolver {
+    pub fn new(lookups: LookupThread) -> Self {
+        Self { lookups, made: FxHashMap::default() }
+    }
+
+    /// Notes a symbolic link that the session has made.
+    pub fn remember(&mut self, link: FileId, text: &BytePath) {
+        if self.made.len() >= REMEMBERED_LINKS {
+            self.made.clear();
+        }
+        self.made.insert(link, text.clone());
+    }
+
+    /// The whole path, and whether it is in doubt. A failed call may well have named something that
+    /// is not there.
+    pub fn path(&mut self, place: &Place, bytes: &[u8], failed: bool) -> (BytePath, bool) {
+        let doubtful = place.flags & place::DOUBTFUL != 0;
+        if place.flags & place::PARTIAL == 0 {
+            return (
+                if bytes.is_empty() && !doubtful { "/".into() } else { bytes.into() },
+                doubtful,
+            );
+        }
+        let (known, rest) = bytes.split_at(usize::from(place.resolved).min(bytes.len()));
+        let mut walk = Walk {
+            at: Path::new("/").join(OsStr::from_bytes(known)),
+            names: Vec::new(),
+            follow: place.flags & place::FOLLOW != 0,
+            link: (place.flags & place::AT_LINK != 0).then_some(place.file.inode),
+            missing: false,
+            changed: false,
+        };
+        walk.push(rest);
+        if walk.link.is_some()
+            && let Some(text) = self.made.get(&place.file)
+        {
+            walk.names.pop();
+            walk.link = None;
+            walk.splice(text.as_bytes());
+        }
+        match self.lookups.run(LOOKUP_TIMEOUT, |root| walk.finish(root)) {
+            Some(walk) => (walk.at.into(), doubtful || walk.changed || walk.missing && !failed),
+            None => (bytes.into(), true),
+        }
+    }
+}
+
+/// A lookup, one name at a time.
+struct Walk {
+    at: PathBuf,
+    /// What is left, last name first.
+    names: Vec<Vec<u8>>,
+    follow: bool,
+    /// The inode of the link that the kernel found at the next name.
+    link: Option<u64>,
+    /// A name that had to be looked at is not there.
+    missing: bool,
+    /// The tree is not as the kernel saw it.
+    changed: bool,
+}
+
+impl Walk {
+    fn push(&mut self, text: &[u8]) {
+        let names = text.rsplit(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+        self.names.extend(names.map(Vec::from));
+    }
+
+    fn splice(&mut self, text: &[u8]) {
+        if text.starts_with(b"/") {
+            self.at = "/".into();
+        }
+        self.push(text);
+    }
+
+    fn finish(mut self, root: &ProcessRoot) -> Self {
+        let mut links = 0;
+        while let Some(name) = self.names.pop() {
+            if name == b".." {
+                self.at.pop();
+                continue;
+            }
+            self.at.push(OsStr::from_bytes(&name));
+            if self.missing || self.names.is_empty() && !self.follow {
+                continue;
+            }
+            let found = root.locate(&self.at).and_then(|file| Ok((fstat(&file)?, file))).ok();
+            self.missing = found.is_none();
+            let link = found.filter(|(stat, _)| FileType::from_raw_mode(stat.st_mode).is_symlink());
+            if let Some(expected) = self.link.take() {
+                self.changed |= link.as_ref().is_none_or(|(stat, _)| stat.st_ino != expected);
+            }
+            let Some((_, link)) = link else { continue };
+            links += 1;
+            // The links of /proc would lead to the daemon's files, not the session's.
+            match readlinkat(&link, "", Vec::new()) {
+                Ok(text) if links <= MAX_LINKS && !self.at.starts_with("/proc") => {
+                    self.at.pop();
+                    self.splice(text.as_bytes());
+                }
+                _ => self.missing = true,
+            }
+        }
+        self
+    }
+}

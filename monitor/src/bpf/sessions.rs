@@ -1,0 +1,167 @@
+//! The sessions that the programs know, and what each has in the maps.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use jiff::Timestamp;
+use monitor_common::maps::{self, Key, MAX_NESTING, PAGE_CELLS, SLOTS, Stance};
+use monitor_common::matcher;
+use rustc_hash::FxHashMap;
+
+use super::hard_links::HardLinks;
+use super::maps::Maps;
+use super::resolve::PathResolver;
+use crate::policies::Table;
+use crate::records::{Body, ProcessEvent, Record, SessionId};
+
+/// One watched session.
+pub struct KernelSession {
+    pub name: SessionId,
+    pub directory: PathBuf,
+    pub cgroup: u64,
+    /// The number of the session around it.
+    pub outer: Option<u32>,
+    /// Its value in the map of sessions.
+    pub entry: maps::Session,
+    pub table: Arc<Table>,
+    /// The number and pages of each table in the kernel, the one in force last. The one before stays
+    /// for the sake of programs that were running on it.
+    pub uploaded: Vec<(u32, usize)>,
+    pub resolver: PathResolver,
+    pub links: HardLinks,
+    /// The lost writes and process events that have been reported.
+    pub reported: [u64; 2],
+}
+
+impl KernelSession {
+    /// Puts `self.table` in force as table `number`, in one step for the programs.
+    pub fn publish(&mut self, maps: &mut Maps, number: u32, epoch: u64) -> Result<()> {
+        let pages = self.table.cells().chunks(PAGE_CELLS);
+        self.uploaded.push((number, pages.len()));
+        let entry = maps::Session { table: number, epoch, ..self.entry };
+        let upload = || -> Result<()> {
+            for (index, cells) in pages.enumerate() {
+                let mut page = [0; PAGE_CELLS];
+                page[..cells.len()].copy_from_slice(cells);
+                maps.tables.insert(Key::new(number, index as u64), page)?;
+            }
+            for file in &self.links.existing {
+                let verdict = matcher::verdict(self.table.cells(), file.path.as_bytes());
+                let key = Key { owner: number, device: file.device, item: file.inode };
+                maps.linked.insert(key, verdict.context("the table is malformed")?)?;
+            }
+            Ok(maps.sessions.insert(self.cgroup, entry)?)
+        };
+        let result = upload().context("the kernel has no room for the session's rules");
+        if result.is_err() {
+            self.unload(maps, self.uploaded.len() - 1);
+            return result;
+        }
+        self.entry = entry;
+        if self.uploaded.len() > 2 {
+            self.unload(maps, 0);
+        }
+        Ok(())
+    }
+
+    /// Takes everything of the session out of the maps.
+    pub fn withdraw(mut self, maps: &mut Maps) {
+        maps.sessions.remove(self.cgroup);
+        while !self.uploaded.is_empty() {
+            self.unload(maps, 0);
+        }
+        let mut key = Key::new(self.entry.id, maps.slot(self.entry.slot).last_mount_key);
+        while let Some(mount) = maps.mounts.get(key) {
+            maps.mounts.remove(key);
+            key.item = mount.previous_key;
+        }
+    }
+
+    fn unload(&mut self, maps: &mut Maps, index: usize) {
+        let (number, pages) = self.uploaded.remove(index);
+        for page in 0..pages {
+            maps.tables.remove(Key::new(number, page as u64));
+        }
+        for file in &self.links.existing {
+            maps.linked.remove(Key { owner: number, device: file.device, item: file.inode });
+        }
+    }
+}
+
+/// The watched sessions, by number.
+#[derive(Default)]
+pub struct KernelSessions(pub FxHashMap<u32, KernelSession>);
+
+impl KernelSessions {
+    pub fn get(&mut self, number: u32) -> Option<&mut KernelSession> {
+        self.0.get_mut(&number)
+    }
+
+    pub fn number(&self, name: &str) -> Result<u32> {
+        let session = self.0.values().find(|session| *session.name == *name);
+        Ok(session.with_context(|| format!("session {name} is not being watched"))?.entry.id)
+    }
+
+    /// A session around `directory` that does more than record.
+    pub fn enforcing_around(&self, directory: &Path) -> Option<&KernelSession> {
+        let mut enforcing =
+            self.0.values().filter(|other| other.entry.stance != Stance::Record as u16);
+        enforcing.find(|other| directory.starts_with(&other.directory))
+    }
+
+    /// Checks that a cgroup can be a session, and gives it a free slot.
+    pub fn admit(&self, directory: &Path, number: u32, stance: Stance) -> Result<maps::Session> {
+        let around = self.0.values().filter(|other| directory.starts_with(&other.directory));
+        ensure!(
+            around.clone().all(|other| other.directory != directory),
+            "{} is being watched already",
+            directory.display()
+        );
+        ensure!(around.count() < MAX_NESTING as usize, "sessions nest at most {MAX_NESTING} deep");
+        let mut taken = vec![false; SLOTS as usize];
+        self.0.values().for_each(|session| taken[session.entry.slot as usize] = true);
+        let slot = (1..SLOTS).find(|&slot| !taken[slot as usize]);
+        Ok(maps::Session {
+            outer: 0,
+            epoch: 0,
+            id: number,
+            slot: slot.context("there are too many sessions: end some of them")?,
+            table: 0,
+            stances: stance.bit(),
+            stance: stance as u16,
+        })
+    }
+
+    /// Ties each session at or beneath `directory` to the innermost one around it.
+    pub fn nest(&mut self, directory: &Path, maps: &mut Maps) -> Result<()> {
+        let beneath = self.0.values().filter(|session| session.directory.starts_with(directory));
+        let mut beneath: Vec<_> =
+            beneath.map(|inner| (inner.directory.clone(), inner.entry.id)).collect();
+        beneath.sort();
+        for (directory, number) in beneath {
+            let around = self.0.values().filter(|other| other.entry.id != number);
+            let outer = around
+                .filter(|other| directory.starts_with(&other.directory))
+                .max_by_key(|other| other.directory.as_os_str().len())
+                .map(|outer| (outer.entry, outer.cgroup));
+            let Some(session) = self.get(number) else { continue };
+            session.outer = outer.map(|(entry, _)| entry.id);
+            session.entry.outer = outer.map_or(0, |(_, cgroup)| cgroup);
+            session.entry.stances =
+                1 << session.entry.stance | outer.map_or(0, |(entry, _)| entry.stances);
+            maps.sessions.insert(session.cgroup, session.entry)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a record to a session, and to each one around it.
+    pub fn deliver(&self, number: u32, time: Timestamp, body: Body, sink: &mut impl FnMut(Record)) {
+        let Some(session) = self.0.get(&number) else { return };
+        let left = matches!(&body, Body::Process(step) if step.event == ProcessEvent::Left);
+        if let Some(outer) = session.outer.filter(|_| !left) {
+            self.deliver(outer, time, body.clone(), sink);
+        }
+        sink(Record::new(time, session.name.clone(), body));
+    }
+}

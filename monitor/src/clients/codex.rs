@@ -1,0 +1,127 @@
+//! Codex.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::adapter::{
+    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Processes,
+    Registration, Start, Tools,
+};
+use super::intent::{Intent, IntentError, command_argument};
+use super::output;
+use super::payload::Payload;
+use crate::records::{Client, ToolKind};
+use crate::shell::patch_changes;
+use crate::sys::{BytePath, EnvDir, text};
+
+const USER_DIR: EnvDir = EnvDir::at("CODEX_HOME", ".codex");
+/// Status 2 is the only failure that stops a call.
+const REFUSE_ON_FAILURE: &str = " || exit 2";
+
+pub const ADAPTER: Adapter = Adapter {
+    client: Client::Codex,
+    program: "codex",
+    title: "Codex",
+    hooks: Hooks {
+        events: &[
+            ("SessionStart", Event::Start),
+            ("PreToolUse", Event::BeforeCall),
+            ("PostToolUse", Event::AfterCall),
+            ("Stop", Event::Other),
+        ],
+        turn_ends: &["SessionStart", "Stop"],
+        sent: |payload| {
+            payload.text("turn_id").is_some()
+                || payload.tool() == "apply_patch"
+                || payload.text("transcript_path").is_some_and(|path| path.contains("/rollout-"))
+        },
+        refusal: output::permission_denied,
+        start_dir_variable: None,
+    },
+    tools: Tools {
+        kinds: &[
+            (ToolKind::File, &["apply_patch"]),
+            (ToolKind::Shell, &["Bash"]),
+            (ToolKind::Read, &["view_image", "web_search"]),
+        ],
+        subagents: &[],
+        has_call_ids: true,
+        parallel_edits: true,
+        intent,
+        ending,
+    },
+    registration: Registration {
+        managed: "hooks.json",
+        pin: Some(Pin::Table("requirements.toml", "[features]\nhooks = true\n")),
+        turns_off: |_| false,
+        hook_keys: &["/hooks", "/features/hooks", "/features/codex_hooks"],
+        false_by_default: &[],
+        comments: false,
+        skills: ".agents/skills",
+        root: "\"$(git rev-parse --show-toplevel 2>/dev/null || pwd)\"",
+        entry,
+        command_suffix: Some(REFUSE_ON_FAILURE),
+        next_step: Some(
+            "Codex runs a project's hooks only once you trust them: type /hooks in it.",
+        ),
+    },
+    paths: ClientPaths {
+        dir: ".codex",
+        user_dir: (USER_DIR, ""),
+        settings: &["hooks.json", "config.toml"],
+        shared_settings: &[],
+        managed_dir: "/etc/codex",
+        managed_settings: &["hooks.json", "config.toml", "requirements.toml"],
+        harness: &[".agents/skills/**"],
+        bookkeeping: &[(USER_DIR, "**")],
+        other_bookkeeping: &[],
+        is_shell_bookkeeping: |_| false,
+        temporary_suffixes: &[],
+        settings_suffixes: &[],
+    },
+    processes: Processes {
+        is_client,
+        // It runs a plain `bash -c CMD`.
+        unwrap_command: |_| None,
+        call_id_variable: Some("CODEX_TOOL_CALL_ID"),
+    },
+    landlock: LandlockNeeds { open_user_dir: OpenUserDir::Never, home_file: None, sandbox_off },
+};
+
+fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
+    match kind {
+        ToolKind::Shell => Intent::command(command_argument(payload)?, cwd),
+        _ => Ok(Intent::changes(patch_changes(command_argument(payload)?, cwd)?)),
+    }
+}
+
+/// Only a patch reports how it went: a shell's response is the command's own output.
+fn ending(payload: &Payload) -> Ending {
+    let changed = payload.text("tool_response").is_some_and(|text| text.contains("Success. "));
+    Ending { failed: payload.tool() == "apply_patch" && !changed, changed }
+}
+
+fn entry(command: &str, event: Event) -> Value {
+    let on_failure = if matches!(event, Event::BeforeCall) { REFUSE_ON_FAILURE } else { "" };
+    json!({"type": "command", "command": format!("{command}{on_failure}"), "timeout": 30})
+}
+
+fn is_client(program: &BytePath, args: &[BytePath]) -> bool {
+    let name = program.base_name();
+    // Codex starts its own executable to set up a sandbox and to apply a patch.
+    let helper = args.iter().any(|arg| arg.as_bytes().starts_with(b"--codex-run-as"));
+    let release = name.starts_with("codex-") && name.contains("-unknown-linux-");
+    (matches!(name, "codex" | "codex.js") || release) && !helper
+}
+
+fn sandbox_off(Start { command, home, .. }: &Start<'_>) -> Option<&'static str> {
+    const OFF: &str = "danger-full-access";
+    let flags = [OFF, "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
+    let config = home.and_then(|home| text::read(&home.join(".codex/config.toml")));
+    let config = config.and_then(|text| toml::from_str::<Value>(&text).ok());
+    let mut words = command.iter().filter_map(|it| it.to_str());
+    let is_off = words.any(|word| flags.iter().any(|flag| word.contains(flag)))
+        || config.is_some_and(|config| config["sandbox_mode"] == OFF);
+    (!is_off).then_some("start Codex with `--sandbox danger-full-access`")
+}

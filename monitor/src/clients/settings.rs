@@ -1,0 +1,102 @@
+//! Reading clients' settings files.
+
+use std::path::Path;
+
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::CstRootNode;
+use serde_json::Value;
+
+use super::adapter::Event;
+use super::all;
+use crate::sys::text;
+
+/// Settings in JSON, TOML, or JSON with comments.
+pub fn parse(bytes: &[u8]) -> Option<Value> {
+    let text = text::decode_lossy(bytes);
+    serde_json::from_str(&text)
+        .or_else(|_| toml::from_str(&text))
+        .ok()
+        .or_else(|| CstRootNode::parse(&text, &ParseOptions::default()).ok()?.to_serde_value())
+}
+
+/// A command that settings register as a hook.
+pub struct HookCommand<'a> {
+    pub command: &'a str,
+    /// With these there is no shell, and `command` is only the program.
+    pub args: Option<Vec<&'a str>>,
+}
+
+/// The commands that `settings` run before each tool call.
+pub fn commands_before_calls(settings: &Value) -> impl Iterator<Item = HookCommand<'_>> {
+    let events = all().rev().flat_map(|adapter| adapter.hooks.events);
+    let mut names: Vec<_> =
+        events.filter(|(_, event)| matches!(event, Event::BeforeCall)).map(|it| it.0).collect();
+    names.sort_unstable();
+    names.dedup();
+    let groups = names.into_iter().flat_map(|name| items(&settings["hooks"][name]));
+    groups.flat_map(|group| items(&group["hooks"])).map(|hook| HookCommand {
+        command: hook["command"].as_str().unwrap_or_default(),
+        args: hook["args"].as_array().map(|args| args.iter().filter_map(Value::as_str).collect()),
+    })
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The entries of one settings file that register hooks or switch them on and off. Layout and the
+/// order of keys do not count.
+#[derive(Debug, Default, PartialEq)]
+pub struct HookEntries(Vec<(&'static str, Value)>);
+
+impl HookEntries {
+    /// False for the temporary files through which settings are saved.
+    pub fn can_be_in(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension == "json" || extension == "toml")
+    }
+
+    /// A broken file has none.
+    pub fn parse(bytes: impl AsRef<[u8]>) -> Self {
+        let settings = parse(bytes.as_ref()).unwrap_or_default();
+        let mut entries = Vec::new();
+        for registration in all().map(|adapter| &adapter.registration) {
+            for &key in registration.hook_keys {
+                let counts = |value: &&Value| match value {
+                    Value::Null => false,
+                    Value::Object(members) => !members.is_empty(),
+                    Value::Bool(false) => !registration.false_by_default.contains(&key),
+                    _ => true,
+                };
+                entries.extend(settings.pointer(key).filter(counts).map(|it| (key, it.clone())));
+            }
+        }
+        Self(entries)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_hook_entries_count() {
+        let cases = [
+            (r#"{"hooks":{"a":1,"b":2}}"#, r#"{ "model":"x", "hooks":{"b":2,"a":1} }"#, true),
+            ("", r#"{"hooks":{},"disableAllHooks":false,"permissions":{}}"#, true),
+            ("model = 'a'", "model = 'b'", true),
+            ("{}", r#"{"disableAllHooks":true}"#, false),
+            (r#"{"hooks":{"a":1}}"#, r#"{"hooks":{"a":2}}"#, false),
+            (r#"{"hooks":{"a":1}}"#, r#"{"hooks":"#, false),
+            ("{}", r#"{"hooksConfig":{"enabled":false}}"#, false),
+            ("// c\n{\"hooks\":{\"a\":1}}", "// c\n{}", false),
+            ("", "[features]\nhooks = false", false),
+        ];
+        for (before, after, same) in cases {
+            assert_eq!(
+                HookEntries::parse(before) == HookEntries::parse(after),
+                same,
+                "{before} to {after}"
+            );
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+fn payload(json: &Value) -> Payload {
+    Payload::parse(json.to_string().as_bytes()).unwrap()
+}
+
+#[test]
+fn every_recorded_payload_goes_to_its_own_adapter() {
+    let recorded = [
+        (Client::Claude, include_str!("../../../tests/data/payloads/claude.jsonl")),
+        (Client::Codex, include_str!("../../../tests/data/payloads/codex.jsonl")),
+        (Client::Gemini, include_str!("../../../tests/data/payloads/gemini.jsonl")),
+    ];
+    for (client, lines) in recorded {
+        for line in lines.lines() {
+            let payload = Payload::parse(line.as_bytes()).unwrap();
+            let adapter = sender_of(&payload);
+            assert_eq!(adapter.client, client, "{line}");
+            if matches!(adapter.event(&payload), Event::AfterCall) {
+                let expected = Ending {
+                    failed: payload.event() == "PostToolUseFailure",
+                    changed: adapter.tool_kind(payload.tool()) == ToolKind::File,
+                };
+                assert_eq!(adapter.read_ending(&payload), expected, "{line}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_file_tool_that_did_nothing_reports_no_change() {
+    for (event, tool, response) in [
+        ("PostToolUse", "Write", json!({"type": "update", "structuredPatch": []})),
+        ("PostToolUse", "NotebookEdit", json!({"error": "no such cell"})),
+        ("PostToolUseFailure", "Edit", json!(null)),
+        ("PostToolUse", "apply_patch", json!("Exit code: 1\nOutput:\nFailed to write file")),
+        ("AfterTool", "replace", json!({"error": {"message": "0 occurrences"}})),
+        ("AfterTool", "write_file", json!({"returnDisplay": {"fileDiff": "--- a\n+++ a\n"}})),
+    ] {
+        let payload = payload(
+            &json!({"hook_event_name": event, "tool_name": tool, "tool_response": response}),
+        );
+        assert!(!sender_of(&payload).read_ending(&payload).changed, "{tool}");
+    }
+}
+
+#[test]
+fn an_unlisted_tool_is_judged_by_its_name() {
+    for (tool, seen, possible) in [
+        ("mcp__fs__write_file", 1, 0),
+        ("mcp__fs__move_file", 2, 0),
+        ("mcp_fs_findAndReplace", 1, 0),
+        ("mcp__fs__read_text_file", 0, 0),
+        ("mcp__edit__listDirectory", 0, 0),
+        ("mcp__t__w", 0, 1),
+    ] {
+        let input = json!({"path": "/nowhere/a", "source": "/nowhere/b"});
+        let payload = payload(&json!({"tool_name": tool, "tool_input": input}));
+        let intent = sender_of(&payload).read_call(&payload).unwrap();
+        assert_eq!((intent.seen.changes.len(), intent.possible.len()), (seen, possible), "{tool}");
+    }
+}

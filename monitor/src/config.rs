@@ -1,0 +1,48 @@
+//! The host policy file as a whole: what sessions may do, retention and exports.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::exporters::ExportSettings;
+use crate::policies::{GrantsTable, HostPolicy, StringList, TomlFile, UsersTable, Version};
+use crate::records::Mode;
+use crate::storage::Retention;
+use crate::sys::Instance;
+
+/// The file's tables, each for the module that it configures.
+#[derive(Clone, Debug, Default)]
+pub struct HostConfig {
+    pub policy: HostPolicy,
+    pub retention: Retention,
+    pub export: ExportSettings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct HostFile {
+    #[serde(rename = "version")]
+    _version: Version,
+    allow: StringList,
+    mode: Mode,
+    users: UsersTable,
+    grants: GrantsTable,
+    retention: Retention,
+    export: ExportSettings,
+}
+
+impl AsRef<ExportSettings> for HostConfig {
+    fn as_ref(&self) -> &ExportSettings {
+        &self.export
+    }
+}
+
+impl HostConfig {
+    /// A missing file gives the defaults; a broken one an error with the line, cause and fix.
+    pub fn load(instance: &Instance) -> Result<Self> {
+        let Some(file) = TomlFile::open(&instance.host_policy())? else {
+            return Ok(Self::default());
+        };
+        let HostFile { allow, mode, users, grants, retention, export, .. } = file.parse()?;
+        Ok(Self { policy: HostPolicy::new(&file, &allow, mode, users, grants)?, retention, export })
+    }
+}

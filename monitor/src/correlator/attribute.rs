@@ -1,0 +1,210 @@
+//! Gives each write its call and its verdict.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::calls::{Binding, KnownCall, OpenCall, Writer};
+use super::named::{contains, names};
+use super::tree::{Helper, ProcessRole, SubtreeKind};
+use super::{Correlator, harmless};
+use crate::clients;
+use crate::policies::TableAnswer;
+use crate::records::{Op, ToolKind, Verdict, Write};
+use crate::sys::{BytePath, ProcessId};
+
+/// The hooks of one event start within this time of each other.
+const HOOK_SPREAD: SignedDuration = SignedDuration::from_millis(250);
+
+/// What accounts for a write.
+pub enum Attribution {
+    /// This call made it.
+    Call(Binding),
+    Bookkeeping,
+    /// Nothing does.
+    Unexplained,
+    /// No call does, but it may be the user's own `!cmd`.
+    User,
+    /// The records that would tell are missing.
+    Unknown,
+    /// No hook reports this process's calls.
+    Unchecked,
+}
+
+impl Attribution {
+    pub fn call(&self) -> Option<&Arc<KnownCall>> {
+        if let Self::Call(binding) = self { Some(&binding.known) } else { None }
+    }
+
+    /// Fills in the write's call, verdict and doubt.
+    pub fn apply(&self, write: &mut Write) {
+        write.certain = !write.doubtful_path && !matches!(self, Self::Unknown);
+        (write.call, write.agent) = (None, None);
+        write.candidates.clear();
+        write.verdict = match self {
+            Self::Call(Binding { known, candidates }) => {
+                write.call = Some(known.id().clone());
+                write.agent.clone_from(&known.call.agent);
+                if let Some(candidates) = candidates {
+                    write.certain = false;
+                    write.candidates.extend_from_slice(candidates);
+                }
+                if known.paths.cover(write) { Verdict::Declared } else { Verdict::Implied }
+            }
+            Self::Bookkeeping => Verdict::Bookkeeping,
+            Self::Unexplained | Self::User | Self::Unknown => Verdict::Unexplained,
+            Self::Unchecked => Verdict::Unchecked,
+        };
+    }
+}
+
+impl Correlator {
+    pub(super) fn account(&mut self, write: &Write, time: Timestamp) -> Attribution {
+        let Some(node) = self.tree.get(write.pid) else { return self.unrecorded(write, time) };
+        let id = node.lineage.id;
+        let head = match node.place {
+            ProcessRole::NoClient => return self.without_client(write, id, time),
+            ProcessRole::Client => return self.own(write, id, id.pid, time),
+            ProcessRole::InSubtree(head) => head,
+        };
+        let Some(subtree) = self.tree.subtree(head) else { return Attribution::Unknown };
+        let (client, since) = (subtree.client, subtree.since);
+        match subtree.work.clone() {
+            SubtreeKind::Call(binding) => Attribution::Call(binding),
+            SubtreeKind::Fork => self.own(write, head, client, time),
+            _ if !self.expects_hook(client) => Attribution::Unchecked,
+            SubtreeKind::Unannounced if self.is_silent(client) => Attribution::Unexplained,
+            SubtreeKind::Unannounced => Attribution::User,
+            SubtreeKind::Lost => Attribution::Unknown,
+            SubtreeKind::Helper(helper) => self.helper(write, head, helper, client, since, time),
+        }
+    }
+
+    /// A write by the client process itself.
+    fn own(&mut self, write: &Write, id: ProcessId, client: u32, time: Timestamp) -> Attribution {
+        if let Some(binding) = self.calls.declaring(write, Writer::Client(id)) {
+            return Attribution::Call(binding);
+        }
+        if !self.expects_hook(client) {
+            return Attribution::Unchecked;
+        }
+        if !self.changes_project(write, time) {
+            return Attribution::Bookkeeping;
+        }
+        // A subagent's call is open all the while that it works, and explains nothing.
+        let acts = |open: &OpenCall| match open.known.kind {
+            ToolKind::Mcp => true,
+            ToolKind::Other => !clients::starts_subagent(&open.known.call.tool),
+            ToolKind::File | ToolKind::Shell | ToolKind::Read => false,
+        };
+        self.calls.guess(time, acts).map_or(Attribution::Unexplained, Attribution::Call)
+    }
+
+    fn helper(
+        &mut self,
+        write: &Write,
+        head: ProcessId,
+        helper: Helper,
+        client: u32,
+        since: Timestamp,
+        time: Timestamp,
+    ) -> Attribution {
+        if helper.git {
+            return Attribution::Bookkeeping;
+        }
+        if let Some(binding) = self.calls.declaring(write, Writer::Child(head)) {
+            return Attribution::Call(binding);
+        }
+        if helper.hook {
+            return Attribution::Bookkeeping;
+        }
+        let serves = |open: &OpenCall| {
+            let its_hook = helper.script && open.known.time.duration_since(since) < HOOK_SPREAD;
+            open.known.kind == ToolKind::Mcp && !its_hook
+        };
+        if let Some(binding) = self.calls.choose(serves) {
+            if let Some(subtree) = self.tree.subtree(head) {
+                subtree.work = SubtreeKind::Helper(Helper { server: true, ..helper });
+            }
+            return Attribution::Call(binding);
+        }
+        let state = self.tree.clients.get(&client);
+        let familiar = state.is_none_or(|state| state.kind.is_some() || state.resumed);
+        // Until one of the client's shells has been recognised, this may be one in a new format.
+        let may_be_tool = helper.during_call && state.is_some_and(|state| !state.wraps_commands);
+        let suspect = helper.server || !(familiar || helper.script || helper.during_call);
+        if !(may_be_tool || suspect) || !self.changes_project(write, time) {
+            return Attribution::Bookkeeping;
+        }
+        let awaited = |open: &OpenCall| open.awaits_shell() && open.known.time < since;
+        if may_be_tool && let Some(binding) = self.calls.guess(since, awaited) {
+            return Attribution::Call(binding);
+        }
+        // Servers keep their caches and logs in hidden directories of the project.
+        let inside = write.path.as_bytes().get(self.rules.root.as_bytes().len()..);
+        let own_state = inside.is_some_and(|inside| inside.starts_with(b"/."));
+        if suspect && !own_state && (helper.server || !self.calls.lately_named(write)) {
+            return Attribution::Unexplained;
+        }
+        Attribution::Bookkeeping
+    }
+
+    /// A write by a process with no client above it.
+    fn without_client(&mut self, write: &Write, id: ProcessId, time: Timestamp) -> Attribution {
+        if self.heard.is_none() && !self.foreign_hook {
+            return Attribution::Unchecked;
+        }
+        if let Some(binding) = self.calls.declaring(write, Writer::NoClient(id, time)) {
+            return Attribution::Call(binding);
+        }
+        let runs = |open: &OpenCall| {
+            open.sender_unknown && (open.awaits_shell() || open.known.kind == ToolKind::Mcp)
+        };
+        let naming = |open: &OpenCall| runs(open) && open.known.paths.cover(write);
+        match self.calls.guess_latest(time, naming).or_else(|| self.calls.guess_latest(time, runs))
+        {
+            Some(binding) => Attribution::Call(binding),
+            None if self.tree.clients.is_empty() && !self.changes_project(write, time) => {
+                Attribution::Bookkeeping
+            }
+            None => Attribution::Unexplained,
+        }
+    }
+
+    /// A write by a process of which there is no record. Offline, its own `call` is then believed.
+    fn unrecorded(&mut self, write: &Write, time: Timestamp) -> Attribution {
+        let id = ProcessId { pid: write.pid, start: 0 };
+        if let Some(known) = write.call.as_deref().and_then(|call| self.calls.get(call)).cloned() {
+            self.calls.declaring(write, Writer::Client(id));
+            let candidates = (!write.candidates.is_empty()).then(|| write.candidates[..].into());
+            return Attribution::Call(Binding { known, candidates });
+        }
+        if self.sees_processes {
+            return if self.heard.is_some() {
+                Attribution::Unknown
+            } else {
+                Attribution::Unchecked
+            };
+        }
+        match write.verdict {
+            Verdict::Bookkeeping => Attribution::Bookkeeping,
+            _ if write.call.is_some() => Attribution::Unexplained,
+            _ => self.without_client(write, id, time),
+        }
+    }
+
+    /// Whether `write` is more than a client might do for itself: it is forbidden, or it changes
+    /// the root anywhere but in git's or the client's own files.
+    fn changes_project(&self, write: &Write, time: Timestamp) -> bool {
+        let own_directory = write.op == Op::Mkdir
+            && clients::all().any(|adapter| write.path.ends_with(adapter.paths.dir));
+        let matters =
+            |path: &BytePath| match self.table.answer(path.as_bytes(), write.op.effect(), time) {
+                TableAnswer { allowed_for_client: false, .. } => !harmless::is_probe(write),
+                // A settings file, which only the client may save.
+                TableAnswer { allowed: false, .. } | TableAnswer { bookkeeping: true, .. } => false,
+                _ => self.in_root(path) && !own_directory && !contains(path.as_bytes(), "/.git/"),
+            };
+        !write.private && names(write).any(matters)
+    }
+}

@@ -1,0 +1,280 @@
+//! Follows processes: finds the clients, and binds each tool shell to its call at `exec`.
+
+use jiff::Timestamp;
+
+use super::launch::{self, Started};
+use super::tree::{ClientState, Helper, Lineage, ProcessRole, SubtreeKind};
+use super::{Action, Correlator, Output, wording};
+use crate::clients;
+use crate::records::{Process, ProcessEvent};
+use crate::sys::{BytePath, ProcessId};
+
+/// So many tool shells with no hook message raise `hook-silent`, if the hook was never heard.
+const SILENT_FROM_START: u32 = 3;
+/// The same once it has been heard: the first few may be the user's own `!cmd`.
+const SILENT_LATER: u32 = 5;
+
+impl Correlator {
+    pub(super) fn process(&mut self, process: &mut Process, time: Timestamp, out: &mut Output) {
+        self.sees_processes = true;
+        let args = std::mem::take(&mut process.args);
+        match process.event {
+            ProcessEvent::Fork => self.enter(process, time),
+            ProcessEvent::Exec | ProcessEvent::Seen => {
+                if !self.tree.is_live(process.id) {
+                    self.enter(process, time);
+                }
+                self.exec(process, &args, time, out);
+            }
+            ProcessEvent::Exit => self.exit(process.id, time, out),
+            ProcessEvent::Left => {
+                let origin = self.origin(process.id.pid);
+                self.alerts.raise(time, wording::left_session(process, &origin), 1);
+            }
+        }
+    }
+
+    /// Adds a new process beneath its parent, or to the subtree that the kernel names.
+    fn enter(&mut self, process: &Process, time: Timestamp) {
+        let forked = process.event == ProcessEvent::Fork;
+        let parent =
+            self.tree.get(process.ppid).filter(|up| up.lineage.id.start <= process.id.start);
+        let above = parent.map(|parent| (parent.place, parent.lineage.clone()));
+        let exe = process.exe.clone().or_else(|| above.as_ref().map(|(_, up)| up.exe.clone()));
+        let (place, lineage) = above.unzip();
+        // The parent of a process that is met late may only have inherited it as an orphan.
+        let orphan = !forked && process.subtree.is_some_and(|head| head != process.id);
+        let place = match (place, process.subtree) {
+            (Some(ProcessRole::Client), _) if !orphan => {
+                let lost = process.event == ProcessEvent::Seen && self.gap.is_some();
+                let work = if lost { SubtreeKind::Lost } else { SubtreeKind::Fork };
+                self.tree.set_subtree(process.id, work, process.ppid, time);
+                ProcessRole::InSubtree(process.id)
+            }
+            (Some(place @ ProcessRole::InSubtree(_)), _) => place,
+            (_, Some(head)) => {
+                if self.tree.subtree(head).is_none() {
+                    self.tree.set_subtree(head, SubtreeKind::Lost, process.ppid, time);
+                }
+                ProcessRole::InSubtree(head)
+            }
+            (_, None) => ProcessRole::NoClient,
+        };
+        self.tree.insert(Lineage::new(process.id, exe.unwrap_or_default(), lineage, forked), place);
+    }
+
+    fn exec(
+        &mut self,
+        process: &mut Process,
+        args: &[BytePath],
+        time: Timestamp,
+        out: &mut Output,
+    ) {
+        let id = process.id;
+        let Some(place) = self.tree.get(id.pid).map(|node| node.place) else { return };
+        let subtree = match place {
+            ProcessRole::InSubtree(head) => {
+                self.tree.subtree(head).map(|it| (it.work.clone(), it.client))
+            }
+            ProcessRole::NoClient | ProcessRole::Client => None,
+        };
+        // Nothing that a tool call runs can rebind it, so its arguments are not even read.
+        let in_call = matches!(subtree, Some((SubtreeKind::Call(_) | SubtreeKind::Unannounced, _)));
+        let launch = if in_call {
+            None
+        } else if args.is_empty() {
+            process.command.as_deref().and_then(Started::parse)
+        } else {
+            Started::of(args, |script| self.calls.wrapped_in(script))
+        };
+        if !args.is_empty() {
+            process.command = launch.as_ref().map(Started::to_string);
+        }
+        let Some(node) = self.tree.get_mut(id.pid) else { return };
+        let exe = process.exe.clone().unwrap_or_else(|| node.lineage.exe.clone());
+        let wrapper = matches!(launch, Some(Started::Script { simple: true, .. }))
+            || launch::is_wrapper(&exe);
+        node.lineage = Lineage::new(id, exe.clone(), node.lineage.parent.clone(), wrapper);
+        if in_call {
+            return;
+        }
+
+        let client = subtree.as_ref().and_then(|(_, client)| self.tree.clients.get(client));
+        if let Some(Started::Client(kind)) = launch {
+            // A launcher says nothing to the hook. A client that does has only helpers.
+            let launched = client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
+            if subtree.is_none() || launched {
+                let inherited_call = process.call.clone();
+                let state = ClientState { kind: Some(kind), inherited_call, ..Default::default() };
+                return self.adopt(id, state, time, out);
+            }
+        }
+        if place == ProcessRole::Client {
+            return;
+        }
+        let lost =
+            matches!(subtree, Some((SubtreeKind::Lost, _))) && place != ProcessRole::InSubtree(id);
+        let seen_late = process.event == ProcessEvent::Seen && self.gap.is_some();
+        let work = self.tool_work(process, launch.as_ref(), subtree.as_ref().map(|it| it.1), time);
+        match (work, subtree) {
+            (Some(SubtreeKind::Unannounced), _) if lost || seen_late => {}
+            (Some(work), subtree) => {
+                let client = subtree.map(|it| it.1).or_else(|| self.adopt_above(id.pid, time, out));
+                self.start_tool(id, work, client.unwrap_or_default(), launch.as_ref(), time);
+            }
+            (None, Some((SubtreeKind::Fork | SubtreeKind::Lost, _)))
+                if place == ProcessRole::InSubtree(id) && !seen_late =>
+            {
+                let helper = Helper {
+                    script: launch.is_some(),
+                    git: exe.base_name() == "git",
+                    during_call: self.calls.open_count() > 0,
+                    ..Helper::default()
+                };
+                if let Some(subtree) = self.tree.subtree(id) {
+                    subtree.work = SubtreeKind::Helper(helper);
+                }
+            }
+            (None, _) => {}
+        }
+    }
+
+    /// The work of a process that has just become a tool shell.
+    fn tool_work(
+        &mut self,
+        process: &Process,
+        launch: Option<&Started>,
+        client: Option<u32>,
+        time: Timestamp,
+    ) -> Option<SubtreeKind> {
+        let client = client.and_then(|client| self.tree.clients.get(&client));
+        if let Some(id) = &process.call
+            && client.is_none_or(|client| client.inherited_call != process.call)
+        {
+            if let Some(binding) = self.calls.claim_by_id(id) {
+                return Some(SubtreeKind::Call(binding));
+            }
+            let adapter = client.and_then(|client| client.kind).map(clients::adapter);
+            if adapter.is_some_and(|it| it.processes.call_id_variable.is_some()) {
+                return Some(
+                    self.calls
+                        .claim_by_time(time)
+                        .map_or(SubtreeKind::Unannounced, SubtreeKind::Call),
+                );
+            }
+        }
+        let launch = launch?;
+        let binding = self.calls.claim_by_command(launch);
+        if matches!(launch, Started::Tool(_)) {
+            let binding = binding.or_else(|| self.calls.claim_by_time(time));
+            return Some(binding.map_or(SubtreeKind::Unannounced, SubtreeKind::Call));
+        }
+        binding.map(SubtreeKind::Call)
+    }
+
+    fn start_tool(
+        &mut self,
+        id: ProcessId,
+        work: SubtreeKind,
+        client: u32,
+        launch: Option<&Started>,
+        time: Timestamp,
+    ) {
+        let unannounced = matches!(work, SubtreeKind::Unannounced);
+        self.tree.set_subtree(id, work, client, time);
+        self.tree.place(id.pid, ProcessRole::InSubtree(id));
+        if let Some(state) = self.tree.clients.get_mut(&client) {
+            let plain = matches!(launch, Some(Started::Script { .. })) && state.kind.is_none();
+            state.plain_commands |= plain;
+            state.wraps_commands |= !plain;
+        }
+        if unannounced {
+            self.count_silent_shell(client, id.pid, time);
+        }
+    }
+
+    fn exit(&mut self, id: ProcessId, time: Timestamp, out: &mut Output) {
+        if !self.tree.is_live(id) {
+            return;
+        }
+        // Where tool shells look like hooks, only one that ended in silence counts as a tool shell.
+        if let Some(subtree) = self.tree.subtree(id)
+            && matches!(
+                subtree.work,
+                SubtreeKind::Helper(Helper { script: true, during_call: false, .. })
+            )
+            && self.heard.is_some_and(|heard| heard < subtree.since)
+        {
+            let client = subtree.client;
+            if self.tree.clients.get(&client).is_some_and(|client| client.plain_commands) {
+                self.count_silent_shell(client, id.pid, time);
+            }
+        }
+        // A supposed client that ends after one message was a script in front of the hook.
+        let state = self.tree.clients.get(&id.pid);
+        let spoke_once = |state: &ClientState| {
+            state.kind.is_none()
+                && !state.resumed
+                && state.messages == 1
+                && !state.plain_commands
+                && !state.wraps_commands
+        };
+        if state.is_some_and(spoke_once)
+            && let Some(client) = self.adopt_above(id.pid, time, out)
+            && let Some(state) = self.tree.clients.get_mut(&client)
+        {
+            state.messages += 2;
+        }
+        self.tree.remove(id.pid);
+    }
+
+    /// Takes the nearest ancestor of `pid` that is more than a wrapper for its client.
+    pub(super) fn adopt_above(
+        &mut self,
+        pid: u32,
+        time: Timestamp,
+        out: &mut Output,
+    ) -> Option<u32> {
+        let lineage = self.tree.get(pid)?.lineage.clone();
+        let live = || lineage.upwards().skip(1).filter(|step| self.tree.is_live(step.id));
+        let client = live().find(|step| !step.wrapper).or_else(|| live().last())?.id;
+        if !self.tree.clients.contains_key(&client.pid) {
+            self.adopt(client, ClientState::default(), time, out);
+        }
+        Some(client.pid)
+    }
+
+    fn adopt(&mut self, id: ProcessId, state: ClientState, time: Timestamp, out: &mut Output) {
+        self.tree.adopt(id, state, time);
+        out.actions.push(Action::MarkClient(id));
+    }
+
+    fn count_silent_shell(&mut self, client: u32, shell: u32, time: Timestamp) {
+        if let Some(state) = self.tree.clients.get_mut(&client) {
+            state.silent_shells = state.silent_shells.saturating_add(1);
+        }
+        if self.is_silent(client) {
+            let origin = self.origin(shell);
+            self.alerts.raise(time, wording::hook_silent(&origin), 1);
+        }
+    }
+
+    /// Whether `client` has run too many tool shells in a row for them to be the user's own.
+    pub(super) fn is_silent(&self, client: u32) -> bool {
+        self.tree.clients.get(&client).is_some_and(|state| {
+            let limit = if state.messages == 0 { SILENT_FROM_START } else { SILENT_LATER };
+            state.silent_shells >= limit && self.expects_hook(client)
+        })
+    }
+
+    /// Whether the calls of `client` should come through the hook.
+    pub(super) fn expects_hook(&self, client: u32) -> bool {
+        let state = self.tree.clients.get(&client);
+        match state.and_then(|state| state.kind.filter(|_| state.messages == 0)) {
+            Some(kind) if !self.rules.hooked.is_empty() && !self.foreign_hook => {
+                self.rules.hooked.contains(&kind)
+            }
+            _ => self.gated || self.foreign_hook || self.heard.is_some(),
+        }
+    }
+}

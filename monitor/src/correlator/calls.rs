@@ -1,0 +1,349 @@
+//! The tool calls that are open, and those that lately were.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::launch::{self, Started};
+use super::named::Named;
+use crate::clients;
+use crate::records::{Call, CallId, Decision, ToolKind, Write};
+use crate::sys::ProcessId;
+
+/// A refused or interrupted call never ends, so the oldest gives way beyond this many.
+const MAX_OPEN: usize = 256;
+/// How many ended calls, and how many refused ones, are remembered.
+const MAX_PAST: usize = 256;
+/// The most text that the open calls hold, and each of the two other lists.
+const MAX_BYTES: usize = 2 << 20;
+/// How long a call stays a guess for a process that nothing else ties to it.
+const GUESS_FOR: SignedDuration = SignedDuration::from_secs(60);
+
+/// A call as the hook reported it.
+#[derive(Debug)]
+pub struct KnownCall {
+    pub call: Call,
+    pub kind: ToolKind,
+    /// The declared paths; for a refused call, those that it was refused for.
+    pub paths: Named,
+    pub time: Timestamp,
+    digest: Option<u64>,
+    /// About how much text it holds.
+    bytes: usize,
+}
+
+impl KnownCall {
+    pub fn id(&self) -> &CallId {
+        &self.call.call
+    }
+}
+
+/// The call behind a process or a write.
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub known: Arc<KnownCall>,
+    /// Every call that it may be; `None` when it is certain.
+    pub candidates: Option<Arc<[CallId]>>,
+}
+
+/// An allowed call that has not ended.
+pub struct OpenCall {
+    pub known: Arc<KnownCall>,
+    /// Its shell has started, or one of its paths has changed.
+    pub started: bool,
+    /// No client is known to have sent it, so any process may be its author.
+    pub sender_unknown: bool,
+    /// The id that the hook knows it by.
+    hook_id: CallId,
+    /// The process that changed its paths.
+    writer: Option<ProcessId>,
+    /// When a process with no client above it first did.
+    first_change: Option<Timestamp>,
+    /// The calls that it could not be told from when a shell started.
+    rivals: Option<Arc<[CallId]>>,
+}
+
+#[derive(Default)]
+pub struct Calls {
+    open: Vec<OpenCall>,
+    ended: VecDeque<Arc<KnownCall>>,
+    refused: VecDeque<Arc<KnownCall>>,
+    count: u64,
+}
+
+impl Calls {
+    /// Notes a decision, and numbers the id of a repeated call whose client has no ids.
+    pub fn begin(&mut self, call: &mut Call, time: Timestamp, sender_unknown: bool) {
+        self.count += 1;
+        let hook_id = call.call.clone();
+        let refused_before = self.refused.iter().any(|known| known.id() == &hook_id);
+        let shares_ids = call.client.is_some_and(|it| !clients::adapter(it).tools.has_call_ids);
+        if shares_ids && (refused_before || self.get(&hook_id).is_some()) {
+            call.call = format!("{hook_id}-{}", self.count).into();
+        }
+        let denied = call.decision == Decision::Deny;
+        let paths = if denied && !call.refused.is_empty() { &call.refused } else { &call.paths };
+        let known = Arc::new(KnownCall {
+            kind: kind_of(call),
+            paths: Named::new(paths),
+            digest: call.command.as_deref().map(launch::digest),
+            bytes: serde_json::to_vec(call).map_or(0, |text| text.len()),
+            call: call.clone(),
+            time,
+        });
+        // A hook that is registered twice reports each call twice.
+        self.close_where(|open| open.known.id() == &call.call || open.is_over_by(&known));
+        if denied {
+            return remember(&mut self.refused, known);
+        }
+        while is_full(self.open.iter().map(|open| &open.known), MAX_OPEN) {
+            remember(&mut self.ended, self.open.remove(0).known);
+        }
+        self.open.push(OpenCall {
+            known,
+            started: false,
+            sender_unknown,
+            hook_id,
+            writer: None,
+            first_change: None,
+            rivals: None,
+        });
+    }
+
+    /// Ends the call that the hook knows as `id`, and those lifted out of it.
+    pub fn end(&mut self, id: &str) -> Option<OpenCall> {
+        let named = |open: &OpenCall| *open.hook_id == *id;
+        let at = (self.open.iter().position(|open| named(open) && open.started))
+            .or_else(|| self.open.iter().rposition(named))?;
+        let open = self.open.remove(at);
+        self.close_where(|inner| inner.known.call.parent.as_deref() == Some(id));
+        remember(&mut self.ended, open.known.clone());
+        Some(open)
+    }
+
+    /// The main agent's turn is over: what it was allowed and has not run, it never will.
+    pub fn end_turn(&mut self) {
+        self.close_where(|open| open.known.call.agent.is_none() && !open.started);
+    }
+
+    fn close_where(&mut self, over: impl Fn(&OpenCall) -> bool) {
+        for open in self.open.extract_if(.., |open| over(open)) {
+            remember(&mut self.ended, open.known);
+        }
+    }
+
+    pub fn is_open(&self, id: &str) -> bool {
+        self.open.iter().any(|open| **open.known.id() == *id)
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    /// The allowed call with this id.
+    pub fn get(&self, id: &str) -> Option<&Arc<KnownCall>> {
+        let open = self.open.iter().map(|open| &open.known);
+        open.chain(self.ended.iter().rev()).find(|known| **known.id() == *id)
+    }
+
+    /// Whether an open call, or the last that ended, named the path of `write`.
+    pub fn lately_named(&self, write: &Write) -> bool {
+        let open = self.open.iter().map(|open| &open.known);
+        open.chain(self.ended.back()).any(|known| known.paths.cover(write))
+    }
+
+    /// The latest call that was refused for `path`.
+    pub fn refused_for(&self, path: &[u8]) -> Option<&Arc<KnownCall>> {
+        self.refused.iter().rev().find(|known| known.paths.touch(path))
+    }
+
+    /// The latest call that was refused for a name of `write`, unless one was allowed for it since.
+    pub fn still_refusing(&self, write: &Write) -> Option<&Arc<KnownCall>> {
+        let names_it = |known: &&Arc<KnownCall>| known.paths.changed_by(write);
+        let refused = self.refused.iter().rfind(names_it)?;
+        let mut allowed = self.open.iter().map(|open| &open.known).chain(&self.ended);
+        (!allowed.any(|known| known.time > refused.time && names_it(&known))).then_some(refused)
+    }
+
+    /// The awaited command that `script` wraps.
+    pub fn wrapped_in(&self, script: &str) -> Option<String> {
+        let awaited = self.open.iter().filter(|open| open.awaits_shell());
+        let commands = awaited.filter_map(|open| open.known.call.command.as_deref().map(str::trim));
+        let wrapped = commands.filter(|command| launch::wraps(script, command));
+        wrapped.max_by_key(|command| command.len()).map(str::to_owned)
+    }
+
+    /// Binds a process whose environment names its call.
+    pub fn claim_by_id(&mut self, id: &str) -> Option<Binding> {
+        if let Some(open) = self.open.iter_mut().find(|open| **open.known.id() == *id) {
+            open.started |= open.known.kind == ToolKind::Shell;
+        }
+        Some(Binding { known: self.get(id)?.clone(), candidates: None })
+    }
+
+    /// Binds a shell to the call whose command it runs.
+    pub fn claim_by_command(&mut self, launch: &Started) -> Option<Binding> {
+        let (text, digest) = match launch {
+            Started::Tool(command) => (Some(command.as_str()), launch::digest(command)),
+            Started::Script { digest, .. } => (None, *digest),
+            Started::Client(_) => return None,
+        };
+        let alike = |open: &OpenCall| open.known.digest == Some(digest);
+        let same = |open: &OpenCall| {
+            alike(open) && open.known.call.command.as_deref().map(str::trim) == text
+        };
+        // A client may run a command again within its call, outside its sandbox.
+        let binding = (self.choose(|open| open.awaits_shell() && same(open)))
+            .or_else(|| self.choose(|open| open.awaits_shell() && alike(open)))
+            .or_else(|| self.choose(|open| !open.sender_unknown && open.started && alike(open)))?;
+        Some(self.claim(binding))
+    }
+
+    /// Binds a tool shell whose command no call has, as when another hook rewrote it.
+    pub fn claim_by_time(&mut self, now: Timestamp) -> Option<Binding> {
+        self.guess(now, OpenCall::awaits_shell).map(|binding| self.claim(binding))
+    }
+
+    fn claim(&mut self, mut binding: Binding) -> Binding {
+        for open in &mut self.open {
+            if Arc::ptr_eq(&open.known, &binding.known) {
+                open.started = true;
+                binding.candidates = binding.candidates.take().or_else(|| open.rivals.clone());
+            } else if binding.may_be(&open.known) {
+                open.rivals.clone_from(&binding.candidates);
+            }
+        }
+        binding
+    }
+
+    /// The open call that named the path of `write`, if `writer` may act for it. A child of the
+    /// client may not once another process has done the call's work: it is a formatter.
+    pub fn declaring(&mut self, write: &Write, writer: Writer) -> Option<Binding> {
+        let fits = |open: &OpenCall| {
+            let may = match writer {
+                Writer::Client(_) => open.known.kind != ToolKind::Shell || !open.started,
+                Writer::Child(id) => {
+                    open.known.kind == ToolKind::File && open.writer.is_none_or(|own| own == id)
+                }
+                Writer::NoClient(id, now) => {
+                    let goes_on = |(own, since)| own == id && now.duration_since(since) < GUESS_FOR;
+                    open.sender_unknown
+                        && open.known.kind != ToolKind::Shell
+                        && open.writer.zip(open.first_change).is_none_or(goes_on)
+                }
+            };
+            may && open.known.paths.cover(write)
+        };
+        let file_tool = |open: &OpenCall| open.known.kind == ToolKind::File && fits(open);
+        let binding = (self.choose(|open| file_tool(open) && open.known.paths.spelt_by(write)))
+            .or_else(|| self.choose(file_tool))
+            .or_else(|| self.choose(fits))?;
+        if write.happened() {
+            let (Writer::Client(id) | Writer::Child(id) | Writer::NoClient(id, _)) = writer;
+            for open in self.open.iter_mut().filter(|open| binding.may_be(&open.known)) {
+                if open.known.kind != ToolKind::Shell && open.known.paths.changed_by(write) {
+                    (open.started, open.writer) = (true, Some(id));
+                    if let Writer::NoClient(_, now) = writer {
+                        open.first_change.get_or_insert(now);
+                    }
+                }
+            }
+        }
+        Some(binding)
+    }
+
+    /// The likeliest of the open calls that fit: certain if it is the only one.
+    pub fn choose(&self, fits: impl Fn(&OpenCall) -> bool) -> Option<Binding> {
+        let fitting = self.open.iter().filter(|open| fits(open));
+        let newest = fitting.clone().next_back()?;
+        if fitting.clone().nth(1).is_none() {
+            return Some(Binding { known: newest.known.clone(), candidates: None });
+        }
+        let next_in_turn = fitting.clone().find(|open| {
+            !open.started && newest.known.time.duration_since(open.known.time) < GUESS_FOR
+        });
+        Some(Binding {
+            known: next_in_turn.unwrap_or(newest).known.clone(),
+            candidates: Some(fitting.map(|open| open.known.id().clone()).collect()),
+        })
+    }
+
+    /// The likeliest of the recent open calls that fit, and never certain.
+    pub fn guess(&self, now: Timestamp, fits: impl Fn(&OpenCall) -> bool) -> Option<Binding> {
+        self.choose(|open| now.duration_since(open.known.time) < GUESS_FOR && fits(open))
+            .map(Binding::in_doubt)
+    }
+
+    /// The same where no start of a shell will be seen: then the latest call is the likeliest.
+    pub fn guess_latest(
+        &self,
+        now: Timestamp,
+        fits: impl Fn(&OpenCall) -> bool,
+    ) -> Option<Binding> {
+        let latest = self.open.iter().rfind(|open| fits(open))?.known.clone();
+        Some(Binding { known: latest, ..self.guess(now, fits)? })
+    }
+}
+
+/// Who makes a write that no shell's binding explains.
+#[derive(Clone, Copy)]
+pub enum Writer {
+    Client(ProcessId),
+    /// The head of a subtree.
+    Child(ProcessId),
+    /// A process with no client above it, and when it writes.
+    NoClient(ProcessId, Timestamp),
+}
+
+impl OpenCall {
+    pub fn awaits_shell(&self) -> bool {
+        self.known.kind == ToolKind::Shell && !self.started
+    }
+
+    /// Whether `next` shows that this call is over, although no end was reported.
+    fn is_over_by(&self, next: &KnownCall) -> bool {
+        let parallel = next.call.client.is_some_and(|it| clients::adapter(it).tools.parallel_edits);
+        let same_file = self.known.kind == ToolKind::File && self.known.paths.overlaps(&next.paths);
+        self.known.call.agent == next.call.agent
+            && self.known.call.client_session == next.call.client_session
+            && ((same_file && (self.started || !parallel)) || (self.sender_unknown && self.started))
+    }
+}
+
+impl Binding {
+    pub fn in_doubt(mut self) -> Self {
+        self.candidates.get_or_insert_with(|| [self.known.id().clone()].into());
+        self
+    }
+
+    fn may_be(&self, known: &KnownCall) -> bool {
+        let id = known.id();
+        self.known.id() == id || self.candidates.as_ref().is_some_and(|ids| ids.contains(id))
+    }
+}
+
+/// The kind of a call's tool, inferred where another team's hook did not say.
+fn kind_of(call: &Call) -> ToolKind {
+    let is_listed_as = |kind| clients::listed_kind(&call.tool) == Some(kind);
+    call.kind.unwrap_or(if call.tool.starts_with("mcp_") {
+        ToolKind::Mcp
+    } else if call.command.is_some() && !is_listed_as(ToolKind::File) {
+        ToolKind::Shell
+    } else if call.paths.is_empty() || is_listed_as(ToolKind::Read) {
+        ToolKind::Read
+    } else {
+        ToolKind::File
+    })
+}
+
+fn remember(past: &mut VecDeque<Arc<KnownCall>>, known: Arc<KnownCall>) {
+    while is_full(past.iter(), MAX_PAST) {
+        past.pop_front();
+    }
+    past.push_back(known);
+}
+
+fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<KnownCall>>, most: usize) -> bool {
+    calls.len() >= most || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
+}

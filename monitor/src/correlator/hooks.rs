@@ -1,0 +1,83 @@
+//! Takes the hook's messages, from those who may send them.
+
+use jiff::Timestamp;
+
+use super::tree::{Helper, ProcessRole, SubtreeKind};
+use super::{Correlator, Output, wording};
+use crate::clients;
+use crate::records::{Body, CallEnd, ToolKind};
+
+/// Who sent a hook message.
+#[derive(Clone, Copy, PartialEq)]
+enum Sender {
+    /// A hook of this client.
+    Hook(u32),
+    /// A process that is not on record, as with another team's hook.
+    Unknown,
+    /// A process inside a tool call.
+    Tool,
+}
+
+impl Correlator {
+    /// Returns false, and changes nothing, if the message came from inside a tool call.
+    pub(super) fn message(&mut self, body: &mut Body, time: Timestamp, out: &mut Output) -> bool {
+        let pid = match body {
+            Body::Call(call) => call.pid,
+            Body::CallEnd(end) => end.pid,
+            Body::Hook(hook) => hook.pid,
+            _ => None,
+        };
+        let sender = pid.map_or(Sender::Unknown, |pid| self.sender(pid, time, out));
+        if sender == Sender::Tool {
+            return false;
+        }
+        self.heard = Some(time);
+        for (&client, state) in &mut self.tree.clients {
+            if sender == Sender::Hook(client) || sender == Sender::Unknown {
+                state.messages += 1;
+                state.silent_shells = 0;
+            }
+        }
+        match body {
+            Body::Call(call) => self.calls.begin(call, time, sender == Sender::Unknown),
+            Body::CallEnd(end) => self.end_call(end, time),
+            Body::Hook(hook) if clients::ends_turn(&hook.event) => self.calls.end_turn(),
+            _ => {}
+        }
+        true
+    }
+
+    fn sender(&mut self, pid: u32, time: Timestamp, out: &mut Output) -> Sender {
+        match self.tree.get(pid).map(|node| node.place) {
+            None => Sender::Unknown,
+            Some(ProcessRole::Client) => Sender::Hook(pid),
+            Some(ProcessRole::NoClient) => {
+                self.adopt_above(pid, time, out).map_or(Sender::Unknown, Sender::Hook)
+            }
+            Some(ProcessRole::InSubtree(head)) => {
+                let Some(subtree) = self.tree.subtree(head) else { return Sender::Unknown };
+                match &mut subtree.work {
+                    SubtreeKind::Call(_)
+                    | SubtreeKind::Unannounced
+                    | SubtreeKind::Helper(Helper { server: true, .. }) => {
+                        return Sender::Tool;
+                    }
+                    SubtreeKind::Helper(helper) => helper.hook = true,
+                    SubtreeKind::Fork | SubtreeKind::Lost => {}
+                }
+                Sender::Hook(subtree.client)
+            }
+        }
+    }
+
+    fn end_call(&mut self, end: &mut CallEnd, time: Timestamp) {
+        let Some(open) = self.calls.end(&end.call) else { return };
+        let known = &open.known;
+        end.call = known.id().clone();
+        let claimed = end.changed && !end.failed && known.kind == ToolKind::File;
+        let whole = self.gap.max(self.doubtful_write).is_none_or(|doubt| doubt < known.time);
+        if claimed && whole && !open.started && !known.call.paths.is_empty() {
+            self.alerts.raise(time, wording::unconfirmed_call(&known.call), 1);
+        }
+    }
+}

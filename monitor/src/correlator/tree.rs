@@ -1,0 +1,285 @@
+//! The session's live processes, and the subtree that each belongs to.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use super::calls::Binding;
+use crate::records::{CallId, Client};
+use crate::sys::{BytePath, ProcessId};
+
+/// Beyond this many processes, exits have been lost: the older half is forgotten.
+const MAX_PROCESSES: usize = 1 << 16;
+/// How many subtrees are kept with no known process, in case a fork was lost.
+const MAX_EMPTY_SUBTREES: usize = 512;
+/// The longest chain of ancestors that is kept. The middle of a longer one is left out.
+const MAX_DEPTH: u8 = 32;
+
+/// A process and its ancestors, which may have exited.
+#[derive(Debug)]
+pub struct Lineage {
+    pub id: ProcessId,
+    pub exe: BytePath,
+    pub parent: Option<Arc<Lineage>>,
+    /// It only stands between its parent and the program that it runs: a subshell, `env`, `sh -c`.
+    pub wrapper: bool,
+    depth: u8,
+}
+
+impl Lineage {
+    pub fn new(
+        id: ProcessId,
+        exe: BytePath,
+        parent: Option<Arc<Self>>,
+        wrapper: bool,
+    ) -> Arc<Self> {
+        let parent = match parent {
+            Some(deep) if deep.depth == MAX_DEPTH => deep.parent.clone(),
+            parent => parent,
+        };
+        let depth = parent.as_ref().map_or(0, |parent| parent.depth + 1);
+        Arc::new(Self { id, exe, parent, wrapper, depth })
+    }
+
+    /// The process, then its ancestors.
+    pub fn upwards(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |step| step.parent.as_deref())
+    }
+
+    /// The executables from the top of the session down, without the subshells.
+    pub fn chain(&self) -> Vec<BytePath> {
+        let mut steps: Vec<_> =
+            self.upwards().filter(|step| !step.exe.as_bytes().is_empty()).collect();
+        steps.reverse();
+        steps.dedup_by(|step, above| step.wrapper && step.exe == above.exe);
+        steps.into_iter().map(|step| step.exe.clone()).collect()
+    }
+}
+
+/// Where a process stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessRole {
+    /// No client is above it.
+    NoClient,
+    Client,
+    /// In the subtree with this head.
+    InSubtree(ProcessId),
+}
+
+pub struct ProcessNode {
+    pub lineage: Arc<Lineage>,
+    pub place: ProcessRole,
+    /// It has been ordered killed.
+    pub stopped: bool,
+}
+
+/// A client's child, or a tool shell further down, with all its descendants.
+pub struct Subtree {
+    pub work: SubtreeKind,
+    /// The number of its client.
+    pub client: u32,
+    pub since: Timestamp,
+    members: usize,
+}
+
+/// What a subtree is there for.
+#[derive(Clone, Debug)]
+pub enum SubtreeKind {
+    /// Its head is still a copy of the client.
+    Fork,
+    /// It runs this call.
+    Call(Binding),
+    /// A tool shell that no call announced: the user's `!cmd`, or the hook is not running.
+    Unannounced,
+    Helper(Helper),
+    /// The record of its start is missing.
+    Lost,
+}
+
+/// A hook, an MCP server, or a program that the client runs for itself.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Helper {
+    /// It was started through `sh -c`, as hooks are.
+    pub script: bool,
+    pub git: bool,
+    /// A call was open when it started.
+    pub during_call: bool,
+    /// It has sent a hook message.
+    pub hook: bool,
+    /// It has done the work of an MCP call.
+    pub server: bool,
+}
+
+/// What is known of a client process.
+#[derive(Default)]
+pub struct ClientState {
+    /// Set if its arguments showed which client it is.
+    pub kind: Option<Client>,
+    /// It was found by an earlier daemon, so its arguments were not seen.
+    pub resumed: bool,
+    /// The call that its own environment names, which every child inherits.
+    pub inherited_call: Option<CallId>,
+    /// How many hook messages it has sent.
+    pub messages: u64,
+    /// It has run a call in a format that hooks do not have.
+    pub wraps_commands: bool,
+    /// It has run a call as a plain `sh -c`.
+    pub plain_commands: bool,
+    /// The tool shells that it has run since its last hook message.
+    pub silent_shells: u32,
+}
+
+#[derive(Default)]
+pub struct ProcessTree {
+    nodes: FxHashMap<u32, ProcessNode>,
+    subtrees: FxHashMap<ProcessId, Subtree>,
+    empty: VecDeque<ProcessId>,
+    pub clients: FxHashMap<u32, ClientState>,
+}
+
+impl ProcessTree {
+    pub fn get(&self, pid: u32) -> Option<&ProcessNode> {
+        self.nodes.get(&pid)
+    }
+
+    pub fn get_mut(&mut self, pid: u32) -> Option<&mut ProcessNode> {
+        self.nodes.get_mut(&pid)
+    }
+
+    pub fn is_live(&self, id: ProcessId) -> bool {
+        self.get(id.pid).is_some_and(|node| node.lineage.id == id)
+    }
+
+    pub fn subtree(&mut self, head: ProcessId) -> Option<&mut Subtree> {
+        self.subtrees.get_mut(&head)
+    }
+
+    /// Starts a subtree, or gives one new work.
+    pub fn set_subtree(
+        &mut self,
+        head: ProcessId,
+        work: SubtreeKind,
+        client: u32,
+        since: Timestamp,
+    ) {
+        let members = self.subtrees.get(&head).map_or(0, |subtree| subtree.members);
+        self.subtrees.insert(head, Subtree { work, client, since, members });
+    }
+
+    pub fn insert(&mut self, lineage: Arc<Lineage>, place: ProcessRole) {
+        let pid = lineage.id.pid;
+        if self.nodes.len() >= MAX_PROCESSES {
+            self.forget_older_half();
+        }
+        self.remove(pid);
+        self.nodes
+            .insert(pid, ProcessNode { lineage, place: ProcessRole::NoClient, stopped: false });
+        self.place(pid, place);
+    }
+
+    pub fn remove(&mut self, pid: u32) {
+        self.place(pid, ProcessRole::NoClient);
+        self.nodes.remove(&pid);
+        self.clients.remove(&pid);
+    }
+
+    pub fn place(&mut self, pid: u32, place: ProcessRole) {
+        let Some(node) = self.nodes.get_mut(&pid) else { return };
+        let before = std::mem::replace(&mut node.place, place);
+        if let ProcessRole::InSubtree(head) = place
+            && let Some(subtree) = self.subtrees.get_mut(&head)
+        {
+            subtree.members += 1;
+        }
+        if let ProcessRole::InSubtree(head) = before
+            && let Some(subtree) = self.subtrees.get_mut(&head)
+        {
+            subtree.members = subtree.members.saturating_sub(1);
+            if subtree.members == 0 {
+                self.retire(head);
+            }
+        }
+    }
+
+    fn retire(&mut self, head: ProcessId) {
+        self.empty.push_back(head);
+        if self.empty.len() > MAX_EMPTY_SUBTREES
+            && let Some(oldest) = self.empty.pop_front()
+            && self.subtrees.get(&oldest).is_some_and(|subtree| subtree.members == 0)
+        {
+            self.subtrees.remove(&oldest);
+        }
+    }
+
+    fn forget_older_half(&mut self) {
+        let others = self.nodes.values().filter(|node| node.place != ProcessRole::Client);
+        let mut ids: Vec<_> = others.map(|node| node.lineage.id).collect();
+        ids.sort_unstable_by_key(|id| (id.start, id.pid));
+        for id in &ids[..ids.len() / 2] {
+            self.remove(id.pid);
+        }
+    }
+
+    /// Makes `client` one, and gives a subtree to each child that it already has.
+    pub fn adopt(&mut self, client: ProcessId, state: ClientState, now: Timestamp) {
+        self.place(client.pid, ProcessRole::Client);
+        self.clients.insert(client.pid, state);
+        let mut below = Vec::new();
+        for node in self.nodes.values().filter(|node| node.place == ProcessRole::NoClient) {
+            let is_child = |step: &&Lineage| step.parent.as_ref().is_some_and(|up| up.id == client);
+            if let Some(head) = node.lineage.upwards().find(is_child) {
+                let copy = head.parent.as_ref().is_some_and(|parent| parent.exe == head.exe);
+                let helper = Helper { script: head.wrapper, ..Helper::default() };
+                let work = if copy && head.wrapper {
+                    SubtreeKind::Fork
+                } else {
+                    SubtreeKind::Helper(helper)
+                };
+                below.push((node.lineage.id.pid, head.id, work));
+            }
+        }
+        for (pid, head, work) in below {
+            self.set_subtree(head, work, client.pid, now);
+            self.place(pid, ProcessRole::InSubtree(head));
+        }
+    }
+
+    /// Some `exec` may have been lost, so a copy of the client may by now be anything.
+    pub fn doubt_forks(&mut self) {
+        for subtree in
+            self.subtrees.values_mut().filter(|subtree| matches!(subtree.work, SubtreeKind::Fork))
+        {
+            subtree.work = SubtreeKind::Lost;
+        }
+    }
+
+    /// The processes to kill for what `pid` did: its whole tool call, or else itself. Each is named
+    /// once, and a client never.
+    pub fn condemn(&mut self, pid: u32) -> Vec<ProcessId> {
+        let Some(offender) = self.nodes.get(&pid).filter(|node| !node.stopped) else {
+            return Vec::new();
+        };
+        let place = offender.place;
+        let work = |place| match place {
+            ProcessRole::InSubtree(head) => self.subtrees.get(&head).map(|subtree| &subtree.work),
+            ProcessRole::NoClient | ProcessRole::Client => None,
+        };
+        let guilty = |node: &ProcessNode| match (work(place), work(node.place)) {
+            (Some(SubtreeKind::Call(own)), Some(SubtreeKind::Call(other))) => {
+                let certain = own.candidates.is_none() && other.candidates.is_none();
+                node.place == place || (certain && Arc::ptr_eq(&own.known, &other.known))
+            }
+            (Some(SubtreeKind::Unannounced), _) => node.place == place,
+            _ => node.lineage.id.pid == pid && place != ProcessRole::Client,
+        };
+        let mut ids = Vec::new();
+        for node in self.nodes.values_mut().filter(|node| !node.stopped && guilty(node)) {
+            node.stopped = true;
+            ids.push(node.lineage.id);
+        }
+        ids.sort_unstable_by_key(|id| (id.start, id.pid));
+        ids
+    }
+}

@@ -1,0 +1,172 @@
+//! What each alert says.
+
+use std::sync::Arc;
+
+use super::calls::KnownCall;
+use crate::policies::Ruling;
+use crate::records::{Alert, AlertRule, Call, Class, Loss, LossCause, Op, Outcome, Process, Write};
+use crate::sys::{BytePath, printable};
+
+/// Where a process came from.
+#[derive(Default)]
+pub struct Origin {
+    pub call: Option<Arc<KnownCall>>,
+    /// The executables from the top of the session down to it.
+    pub chain: Vec<BytePath>,
+}
+
+/// A write that raises an alert about `path`.
+pub struct Incident<'a> {
+    pub write: &'a Write,
+    pub path: &'a BytePath,
+    pub origin: &'a Origin,
+}
+
+pub fn forbidden_write(
+    incident: &Incident<'_>,
+    rule: AlertRule,
+    ruling: &Ruling,
+    advice: String,
+) -> Alert {
+    let standing = match ruling.class {
+        Class::Outside => "outside the allowed paths",
+        class => class.name(),
+    };
+    let end = match incident.write {
+        Write { outcome: Outcome::Denied, .. } => ", and was refused",
+        Write { killed: true, .. } => ", and was stopped",
+        _ => "",
+    };
+    let message = format!("{}, which is {standing}{end}.", incident.told());
+    Alert { policy: Some(ruling.rule.clone()), ..incident.alert(rule, message, advice) }
+}
+
+pub fn after_deny(incident: &Incident<'_>, rule: &str, advice: String, refused: &Call) -> Alert {
+    let message =
+        format!("{} after the hook had refused {} for it.", incident.told(), named(refused));
+    Alert {
+        policy: Some(rule.into()),
+        denied: Some(refused.clone()),
+        ..incident.alert(AlertRule::AfterDeny, message, advice)
+    }
+}
+
+pub fn unexplained_write(incident: &Incident<'_>) -> Alert {
+    let message = format!("{}, and no allowed tool call accounts for it.", incident.told());
+    let advice = "Review the change, and find out what started this process.";
+    incident.alert(AlertRule::UnexplainedWrite, message, advice.into())
+}
+
+pub fn unconfirmed_call(call: &Call) -> Alert {
+    let path = call.paths.first().cloned().unwrap_or_default();
+    let message = format!("{} reported a change to {path}, but the kernel saw none.", named(call));
+    let advice = "Read the file again before relying on the change.";
+    Alert {
+        call: Some(call.call.clone()),
+        agent: call.agent.clone(),
+        path: Some(path),
+        allowed: Some(call.clone()),
+        ..alert(AlertRule::UnconfirmedCall, message, advice.into(), &Origin::default())
+    }
+}
+
+pub fn hook_silent(origin: &Origin) -> Alert {
+    let message = "The client keeps running tool shells, and its hook reports none of them.";
+    let advice = "Check that hooks are not disabled in the client's settings; `agentwatch init` \
+                  registers the hook again.";
+    alert(AlertRule::HookSilent, message.into(), advice.into(), origin)
+}
+
+pub fn left_session(process: &Process, origin: &Origin) -> Alert {
+    let program = program(process.exe.as_ref().or(origin.chain.last()));
+    let pid = process.id.pid;
+    let message =
+        format!("{program} (pid {pid}) left the session, so its changes are not recorded.");
+    let advice = format!("If that was not intended, end it with `kill {pid}`.");
+    alert(AlertRule::LeftSession, message, advice, origin)
+}
+
+pub fn events_lost(loss: &Loss) -> Alert {
+    let cause = match loss.cause {
+        LossCause::Overflow => "events came faster than they could be read",
+        LossCause::DaemonDown => "the daemon was not running",
+        LossCause::Store => "the store could not be written",
+    };
+    let message = format!("The record has a gap: {cause}.");
+    let advice = "Compare the tree with `git status`: reports of this session may miss changes.";
+    alert(AlertRule::EventsLost, message, advice.into(), &Origin::default())
+}
+
+pub fn hooks_changed(path: BytePath) -> Alert {
+    let message = format!("The client saved {path} with different hook entries.");
+    let advice = "Review the file; `agentwatch init` registers the hook again.";
+    Alert {
+        path: Some(path),
+        policy: Some("the client may save its settings, but not change their hooks".into()),
+        ..alert(AlertRule::ProtectedWrite, message, advice.into(), &Origin::default())
+    }
+}
+
+impl Incident<'_> {
+    /// Who did what, such as "sed tried to write /etc/hosts".
+    fn told(&self) -> String {
+        let (attempt, done) = match self.write.op {
+            Op::Open => ("write", "wrote"),
+            Op::Truncate => ("truncate", "truncated"),
+            Op::Unlink | Op::Rmdir => ("remove", "removed"),
+            Op::Rename if *self.path == self.write.path => ("move", "moved"),
+            Op::Rename => ("replace", "replaced"),
+            Op::Link if *self.path != self.write.path => ("hard-link", "hard-linked"),
+            Op::Link | Op::Symlink | Op::Mkdir | Op::Mknod => ("create", "created"),
+            Op::Chmod => ("change the mode of", "changed the mode of"),
+            Op::Chown => ("change the owner of", "changed the owner of"),
+            Op::Xattr => ("change an attribute of", "changed an attribute of"),
+            Op::Utime => ("change the times of", "changed the times of"),
+        };
+        let (program, path) = (program(Some(&self.write.exe)), self.path);
+        if self.write.happened() {
+            format!("{program} {done} {path}")
+        } else {
+            format!("{program} tried to {attempt} {path}")
+        }
+    }
+
+    fn alert(&self, rule: AlertRule, message: String, advice: String) -> Alert {
+        Alert {
+            path: Some(self.path.clone()),
+            certain: self.write.certain,
+            write: Some(Write { count: 1, ..self.write.clone() }),
+            ..alert(rule, message, advice, self.origin)
+        }
+    }
+}
+
+/// An alert that is yet to be numbered and counted.
+fn alert(rule: AlertRule, message: String, advice: String, origin: &Origin) -> Alert {
+    let call = origin.call.as_ref().map(|known| &known.call);
+    Alert {
+        id: String::new(),
+        call: call.map(|call| call.call.clone()),
+        agent: call.and_then(|call| call.agent.clone()),
+        rule,
+        path: None,
+        count: 0,
+        message,
+        advice,
+        certain: true,
+        policy: None,
+        allowed: call.cloned(),
+        write: None,
+        chain: origin.chain.clone(),
+        denied: None,
+    }
+}
+
+fn program(exe: Option<&BytePath>) -> String {
+    let name = exe.map(BytePath::base_name).filter(|name| !name.is_empty());
+    printable(name.unwrap_or("A process").as_bytes())
+}
+
+fn named(call: &Call) -> String {
+    printable(format!("{} call {}", call.tool, call.call).as_bytes())
+}

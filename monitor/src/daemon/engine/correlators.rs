@@ -1,0 +1,152 @@
+//! The sessions' correlators, and where their output goes.
+
+use std::mem;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use crate::bpf::{SessionMounts, Stance};
+use crate::correlator::{Action, Correlator, Output};
+use crate::daemon::recorder::Recorder;
+use crate::daemon::saved::SessionInfo;
+use crate::daemon::stats::SessionStats;
+use crate::policies::Table;
+use crate::records::{Body, Grant, GrantChange, GrantEvent, Record, Session, SessionId};
+use crate::responder::Responder;
+use crate::sys::ProcessId;
+
+/// A long drain hands its records on in batches of this size, which bounds its memory.
+const BATCH_RECORDS: usize = 1024;
+
+/// What a session hands to the engine's thread as it begins.
+pub struct NewSession {
+    pub info: Arc<SessionInfo>,
+    pub grants: Vec<Grant>,
+    /// Its rules and grants, compiled.
+    pub table: Arc<Table>,
+    pub stance: Stance,
+    /// `None` if its cgroup went while there was no daemon.
+    pub mounts: Option<SessionMounts>,
+    /// `None` if it could not be started again after a restart.
+    pub responder: Option<Responder>,
+    pub stats: SessionStats,
+    /// An earlier daemon began it.
+    pub inherited: bool,
+    /// The clients that its correlator finds are marked in the kernel. A mark exempts a process in
+    /// every session, so this is false inside another session that enforces.
+    pub marks_clients: bool,
+}
+
+struct Entry {
+    correlator: Correlator,
+    responder: Option<Responder>,
+    marks_clients: bool,
+    in_kernel: bool,
+}
+
+/// Every session's correlator, and what they have produced that is not handed on yet.
+pub struct Correlators {
+    sessions: FxHashMap<SessionId, Entry>,
+    recorder: Recorder,
+    out: Output,
+    new_clients: Vec<(SessionId, ProcessId)>,
+}
+
+impl Correlators {
+    pub fn new(recorder: Recorder) -> Self {
+        Self {
+            sessions: FxHashMap::default(),
+            recorder,
+            out: Output::default(),
+            new_clients: Vec::new(),
+        }
+    }
+
+    /// Starts a session's correlator, and records the session's start or its time without a daemon.
+    pub fn add(&mut self, session: NewSession, in_kernel: bool) {
+        let NewSession { info, grants, table, responder, stats, marks_clients, .. } = session;
+        let start = Session { rules: Some(info.rules.clone()), ..info.start.clone() };
+        let mut correlator = Correlator::new(info.id.clone(), &start, table.clone());
+        let opened = grants.into_iter().map(|grant| {
+            let change = GrantChange { event: GrantEvent::Opened, grant, uid: info.owner.uid };
+            info.record(Body::Grant(change.into()))
+        });
+        let records: Vec<_> = if session.inherited {
+            correlator.resume(stats.counts.alerts, &stats.counts.clients);
+            // The store has these records already.
+            opened.for_each(|record| _ = correlator.feed(record, &mut Output::default()));
+            vec![info.gap_record(stats.counts.watched)]
+        } else {
+            [info.record(Body::Session(start.into()))].into_iter().chain(opened).collect()
+        };
+        self.recorder.open(info.id.clone(), stats);
+        self.sessions
+            .insert(info.id.clone(), Entry { correlator, responder, marks_clients, in_kernel });
+        records.into_iter().for_each(|record| _ = self.feed(record));
+        self.step(&info.id, |correlator, _| correlator.set_table(table));
+    }
+
+    /// Forgets a session, and says whether the kernel has it.
+    pub fn remove(&mut self, id: &SessionId) -> bool {
+        self.sessions.remove(id).is_some_and(|session| session.in_kernel)
+    }
+
+    pub fn ids(&self) -> Vec<SessionId> {
+        self.sessions.keys().cloned().collect()
+    }
+
+    pub fn responder(&self, id: &SessionId) -> Option<&Responder> {
+        self.sessions.get(id)?.responder.as_ref()
+    }
+
+    /// Runs one step of a session's correlator, and passes on what comes of it.
+    pub fn step<T>(
+        &mut self,
+        id: &SessionId,
+        step: impl FnOnce(&mut Correlator, &mut Output) -> T,
+    ) -> Option<T> {
+        let session = self.sessions.get_mut(id)?;
+        let result = step(&mut session.correlator, &mut self.out);
+        for action in self.out.actions.drain(..) {
+            if let (Action::MarkClient(client), true) = (&action, session.marks_clients) {
+                self.new_clients.push((id.clone(), *client));
+            }
+            if let Some(responder) = &session.responder {
+                responder.act(action);
+            }
+        }
+        if self.out.records.len() >= BATCH_RECORDS {
+            self.push_records();
+        }
+        Some(result)
+    }
+
+    /// Feeds a record to its session. False if it is a hook message that is not believed.
+    pub fn feed(&mut self, record: Record) -> bool {
+        let id = record.session.clone();
+        self.step(&id, |correlator, out| correlator.feed(record, out)) == Some(true)
+    }
+
+    /// Ticks the correlators that are due, and returns how long until the next one is.
+    pub fn tick(&mut self) -> Option<SignedDuration> {
+        let now = Timestamp::now();
+        let is_due = |session: &Entry| session.correlator.deadline().is_some_and(|at| at <= now);
+        let due = self.sessions.iter().filter(|(_, session)| is_due(session));
+        for id in due.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.step(&id, |correlator, out| correlator.tick(now, out));
+        }
+        let next = self.sessions.values().filter_map(|session| session.correlator.deadline()).min();
+        next.map(|next| next.duration_since(now))
+    }
+
+    /// The clients to mark in the kernel.
+    pub fn take_new_clients(&mut self) -> Vec<(SessionId, ProcessId)> {
+        mem::take(&mut self.new_clients)
+    }
+
+    /// Gives the store all that is ready.
+    pub fn push_records(&mut self) {
+        self.recorder.push(&mut self.out.records);
+    }
+}

@@ -1,0 +1,277 @@
+//! The thread that drains the kernel and feeds each session's correlator.
+
+mod correlators;
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use tokio::sync::oneshot;
+
+use self::correlators::Correlators;
+use super::recorder::Recorder;
+use super::threads::spawn_vital;
+use crate::bpf::{Kernel, Namespace, Role, SessionMounts, Watch};
+use crate::correlator::{Action, Correlator};
+use crate::policies::Table;
+use crate::protocol::Finished;
+use crate::records::{Body, GrantChange, Record, Session, SessionId, SessionState};
+use crate::responder::Report;
+use crate::sys::pidfd::Pidfd;
+
+pub use correlators::NewSession;
+
+/// Under load the ring is drained this often. Waking for each event would cost the writer.
+const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
+/// How long the programs stay attached after the last session. Attaching them again at once would
+/// wait for the kernel's grace period, and make each `run` in a loop five times as slow.
+const DETACH_DELAY: Duration = Duration::from_millis(50);
+type Job = Box<dyn FnOnce(&mut Engine) + Send>;
+
+/// The way to the engine's thread.
+#[derive(Clone)]
+pub struct EngineHandle {
+    jobs: mpsc::Sender<Job>,
+    /// An eventfd, which wakes the thread for a job.
+    wakeup: Arc<OwnedFd>,
+}
+
+impl EngineHandle {
+    /// Runs `job` on the engine's thread. The answer need not be waited for.
+    pub fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, answer) = oneshot::channel();
+        let _ = self.jobs.send(Box::new(|engine| drop(sender.send(job(engine)))));
+        let _ = rustix::io::write(&self.wakeup, &1_u64.to_ne_bytes());
+        answer
+    }
+
+    /// Stops the engine, and waits until it has let go of the kernel programs. Sessions stay in
+    /// the kernel, for the next daemon.
+    pub async fn stop(&self) {
+        let _ = self.call(Engine::stop).await;
+        // A job that is never run is dropped with the inbox, which outlives the engine.
+        while self.call(|_| ()).await.is_ok() {}
+    }
+}
+
+/// What the engine's thread owns.
+pub struct Engine {
+    kernel: Kernel,
+    correlators: Correlators,
+    recorder: Recorder,
+    /// When the last session ended.
+    last_ended: Instant,
+    running: bool,
+}
+
+impl Engine {
+    /// Starts the thread.
+    pub fn start(kernel: Kernel, recorder: Recorder) -> Result<EngineHandle> {
+        let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
+        let (jobs, inbox) = mpsc::channel();
+        let handle = EngineHandle { jobs, wakeup: wakeup.clone() };
+        let engine = move || Self {
+            kernel,
+            correlators: Correlators::new(recorder.clone()),
+            recorder,
+            last_ended: Instant::now(),
+            running: true,
+        };
+        spawn_vital("engine", move || engine().run(&inbox, &wakeup))
+            .context("cannot start the engine's thread")?;
+        Ok(handle)
+    }
+
+    fn run(mut self, inbox: &mpsc::Receiver<Job>, wakeup: &OwnedFd) {
+        // While this is set the ring is left alone, and is drained when the time comes.
+        let mut next_drain: Option<Instant> = None;
+        while self.running {
+            let tick =
+                self.correlators.tick().map(|wait| wait.try_into().unwrap_or(DRAIN_INTERVAL));
+            self.hand_on();
+            let pause = next_drain.map(|at| at.saturating_duration_since(Instant::now()));
+            let timeout = tick.into_iter().chain(pause).chain(self.detach_when_due()).min();
+            let mut fds =
+                [PollFd::new(wakeup, PollFlags::IN), PollFd::new(&self.kernel, PollFlags::IN)];
+            let polled = if next_drain.is_some() { 1 } else { 2 };
+            let _ =
+                poll(&mut fds[..polled], timeout.and_then(|t| Timespec::try_from(t).ok()).as_ref());
+            let [woken, readable] = fds.map(|fd| !fd.revents().is_empty());
+            // A timeout drains the ring too: the tick that follows must have seen every event up to now.
+            if readable || !woken || pause.is_some_and(|pause| pause.is_zero()) {
+                let started = Instant::now();
+                next_drain = (self.drain() > 0 || readable).then(|| started + DRAIN_INTERVAL);
+            }
+            if woken {
+                let _ = rustix::io::read(wakeup, &mut [0; 8]);
+                inbox.try_iter().for_each(|job| job(&mut self));
+            }
+        }
+    }
+
+    /// Detaches the programs if that is due, or else returns how long until it is.
+    fn detach_when_due(&mut self) -> Option<Duration> {
+        let left = DETACH_DELAY.checked_sub(self.last_ended.elapsed()).filter(|_| self.running);
+        if left.is_none()
+            && let Err(error) = self.kernel.detach_if_idle()
+        {
+            tracing::warn!("{error:#}");
+        }
+        left.filter(|_| self.kernel.is_idle())
+    }
+
+    /// Passes every kernel event up to now through its correlator, and returns their number.
+    pub fn drain(&mut self) -> usize {
+        self.kernel.drain(&mut |record| _ = self.correlators.feed(record))
+    }
+
+    /// Marks new clients in the kernel, and gives the store all that is ready.
+    fn hand_on(&mut self) {
+        self.mark_clients();
+        self.correlators.push_records();
+    }
+
+    fn mark_clients(&mut self) {
+        for (session, client) in self.correlators.take_new_clients() {
+            if let Err(error) = self.kernel.mark(client, Role::Client) {
+                tracing::warn!("cannot mark process {} as a client: {error:#}", client.pid);
+            }
+            self.recorder.after(move |writer| {
+                writer.stats.get_mut(&session).map(|stats| stats.add_client(client))
+            });
+        }
+    }
+
+    /// See [`Kernel::namespace_around`].
+    pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+        self.kernel.namespace_around(cgroup)
+    }
+
+    /// Detaches an earlier daemon's programs. Call it once its sessions are added.
+    pub fn take_over(&mut self) -> Result<()> {
+        self.kernel.take_over()
+    }
+
+    /// Puts a session in force. If that fails, nothing of it is left here.
+    pub fn add(&mut self, mut session: NewSession) -> Result<()> {
+        let in_kernel = session.mounts.is_some();
+        if let Some(files) = session.mounts.take() {
+            self.add_to_kernel(&session, files)?;
+        }
+        self.correlators.add(session, in_kernel);
+        Ok(())
+    }
+
+    fn add_to_kernel(&mut self, session: &NewSession, files: SessionMounts) -> Result<()> {
+        let NewSession { info, table, stance, responder, stats, .. } = session;
+        let (cgroup, table) = (&info.cgroup.dir, table.clone());
+        self.kernel.add(Watch {
+            session: info.id.clone(),
+            cgroup,
+            files,
+            stance: *stance,
+            table,
+        })?;
+        let clients = stats.counts.clients.iter().map(|&id| (id, Role::Client));
+        let roles = info.spared.map(|id| (id, Role::Spared)).into_iter().chain(clients);
+        for (process, role) in roles.filter(|&(process, _)| Pidfd::of(process).is_some()) {
+            if let Some(responder) = responder {
+                responder.act(Action::MarkClient(process));
+            }
+            if let Err(error) = self.kernel.mark(process, role) {
+                tracing::warn!(
+                    "cannot exempt process {} from being stopped: {error:#}",
+                    process.pid
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the `table` that results from `changes` in force, and records them.
+    pub fn set_grants(
+        &mut self,
+        id: &SessionId,
+        table: Arc<Table>,
+        changes: Vec<GrantChange>,
+    ) -> Result<()> {
+        // What the session did up to now is judged by the grants that it had.
+        self.drain();
+        self.kernel.set_table(id, table.clone())?;
+        for change in changes {
+            let body = Body::Grant(Box::new(change));
+            self.correlators.feed(Record::new(Timestamp::now(), id.clone(), body));
+        }
+        self.correlators.step(id, |correlator, _| correlator.set_table(table));
+        Ok(())
+    }
+
+    /// Takes a hook's message for each of `sessions`, and returns what to tell the agent.
+    pub fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Option<String> {
+        // The socket can overtake the ring.
+        self.drain();
+        let now = Timestamp::now();
+        let mut feedback = None;
+        for id in sessions {
+            let believed = self.correlators.feed(Record::new(now, id.clone(), body.clone()));
+            if let (true, Body::CallEnd(end)) = (believed, body) {
+                let told =
+                    self.correlators.step(id, |correlator, _| correlator.feedback(&end.call));
+                feedback = feedback.or(told.flatten());
+            }
+        }
+        self.mark_clients();
+        feedback
+    }
+
+    /// Takes a responder's report.
+    pub fn report(&mut self, id: &SessionId, report: Report) {
+        self.correlators.step(id, |correlator, out| match report {
+            Report::Record(record) => drop(correlator.feed(record, out)),
+            Report::HooksChanged(path) => correlator.hooks_changed(Timestamp::now(), path, out),
+        });
+    }
+
+    /// Calls or drops `done` once the restores for all that a session has done so far are finished.
+    pub fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
+        self.flush(id);
+        if let Some(responder) = self.correlators.responder(id) {
+            responder.settle(done);
+        }
+    }
+
+    /// Stores a session's records up to `closing`. If that says that it has ended, stops watching.
+    pub fn close(&mut self, id: SessionId, closing: Session) -> oneshot::Receiver<Finished> {
+        self.flush(&id);
+        if closing.state == SessionState::Ended {
+            let in_kernel = self.correlators.remove(&id);
+            if in_kernel && let Err(error) = self.kernel.remove(&id) {
+                tracing::warn!("cannot take session {id} out of the kernel: {error:#}");
+            }
+            self.last_ended = Instant::now();
+        }
+        self.recorder.after(|writer| writer.close(id, closing))
+    }
+
+    /// Gives the store all that a session has done up to now.
+    fn flush(&mut self, id: &SessionId) {
+        self.drain();
+        self.correlators.step(id, Correlator::flush);
+        self.hand_on();
+    }
+
+    fn stop(&mut self) {
+        for id in self.correlators.ids() {
+            self.flush(&id);
+        }
+        self.running = false;
+        self.detach_when_due();
+    }
+}

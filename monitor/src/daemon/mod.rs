@@ -1,0 +1,25 @@
+//! The daemon: joins the kernel programs, the correlators, the responders and the store, and serves
+//! them on a socket. `docs/architecture.md` lists its threads.
+//!
+//! From the top: `serve` is the main loop, `socket` answers requests, `state` is what they share,
+//! `sessions` owns the running sessions, and `services` is the threads and files that a session uses.
+
+mod claim;
+mod engine;
+mod idle;
+mod process;
+mod quota;
+mod recorder;
+mod release;
+mod saved;
+mod serve;
+mod services;
+mod sessions;
+mod socket;
+mod state;
+mod stats;
+mod threads;
+mod unlocks;
+
+pub use release::release;
+pub use serve::serve;

@@ -1,0 +1,62 @@
+//! `daemon --release`: letting go of all that a stopped daemon left in force.
+
+use std::{fs, io};
+
+use anyhow::{Context as _, Result};
+
+use super::claim::Claim;
+use super::process;
+use super::saved::{self, SavedSession, SavedSessions};
+use super::sessions::restart::{last_records, left_behind};
+use crate::bpf::Kernel;
+use crate::config::HostConfig;
+use crate::storage::Store;
+use crate::sys::Instance;
+use crate::sys::cgroup::Cgroup;
+
+const MAX_REMOVE_RETRIES: usize = 100;
+
+/// The sessions' processes run on, unwatched. Returns the number of sessions.
+pub fn release(instance: &Instance) -> Result<usize> {
+    process::start_log(tracing::Level::WARN);
+    let _claim = Claim::take(instance)?
+        .context("the daemon is running: stop it first, with `systemctl stop agentwatch`")?;
+    let saved_sessions = SavedSessions::open(instance)?;
+    let sessions = left_behind(&saved_sessions)?;
+    match Kernel::load(instance) {
+        Ok(mut kernel) => kernel.take_over()?,
+        // Where the programs cannot load, none were left.
+        Err(_) if sessions.is_empty() => {}
+        Err(error) => return Err(error),
+    }
+    let mut records = Vec::new();
+    for SavedSession { info, .. } in sessions.iter().rev() {
+        if !info.in_place() && info.boot == saved::boot() {
+            dissolve(&info.cgroup).with_context(|| format!("cannot remove {}", info.cgroup.dir))?;
+        }
+        records.extend(last_records(&saved_sessions, info));
+        saved_sessions.forget(&info.id);
+    }
+    let _ = fs::remove_file(instance.socket());
+    if !records.is_empty() {
+        let retention = HostConfig::load(instance).unwrap_or_default().retention;
+        let stored =
+            Store::open(&instance.state_dir(), retention).and_then(|mut s| s.append(&records));
+        if let Err(error) = stored {
+            tracing::warn!("cannot record that the sessions were released: {error:#}");
+        }
+    }
+    Ok(sessions.len())
+}
+
+/// Moves the processes out of `cgroup` and removes it. They may fork, or take a moment to go, while
+/// they are being moved.
+fn dissolve(cgroup: &Cgroup) -> io::Result<()> {
+    let mut retries = 0;
+    loop {
+        match cgroup.evacuate().and_then(|()| cgroup.remove()) {
+            Err(_) if retries < MAX_REMOVE_RETRIES => retries += 1,
+            outcome => return outcome,
+        }
+    }
+}

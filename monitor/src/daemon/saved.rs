@@ -1,0 +1,162 @@
+//! What a new daemon needs to go on with a session.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::DirBuilderExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::task;
+
+use crate::records::{Body, Grant, Loss, LossCause, Record, Rules, Session, SessionId};
+use crate::sys::cgroup::Cgroup;
+use crate::sys::{BytePath, Instance, Owner, ProcessId};
+
+/// The version of the files in which sessions are saved.
+pub const VERSION: u32 = 1;
+
+/// What is fixed about a session from its start.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SessionInfo {
+    pub id: SessionId,
+    /// The boot in which it began: no process or cgroup outlasts that.
+    pub boot: String,
+    /// Its first record, less the rules.
+    pub start: Session,
+    pub rules: Rules,
+    pub owner: Owner,
+    pub cgroup: Cgroup,
+    /// Its root is not the directory that the daemon sees at that path.
+    pub foreign: bool,
+    /// The `run` or `watch` that started it.
+    pub launcher: ProcessId,
+    /// The command's process, if that is never to be killed.
+    pub spared: Option<ProcessId>,
+}
+
+impl SessionInfo {
+    /// Whether the cgroup was there before, and so is not agentwatch's to remove.
+    pub fn in_place(&self) -> bool {
+        self.start.pid.is_none()
+    }
+
+    /// A record of this session, made now.
+    pub fn record(&self, body: Body) -> Record {
+        Record::new(Timestamp::now(), self.id.clone(), body)
+    }
+
+    /// The record of the time since a daemon last watched it.
+    pub fn gap_record(&self, since: Option<Timestamp>) -> Record {
+        self.record(Body::Loss(Loss {
+            count: 0,
+            cause: LossCause::DaemonDown,
+            processes: 0,
+            since,
+        }))
+    }
+}
+
+/// The file `running/ID.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedSession {
+    v: u32,
+    #[serde(flatten)]
+    pub info: Arc<SessionInfo>,
+    /// Some of them may have expired.
+    pub grants: Vec<Grant>,
+}
+
+impl SavedSession {
+    pub fn new(info: Arc<SessionInfo>, grants: Vec<Grant>) -> Self {
+        Self { v: VERSION, info, grants }
+    }
+}
+
+/// The directory of saved sessions.
+#[derive(Clone)]
+pub struct SavedSessions(PathBuf);
+
+impl SavedSessions {
+    /// Opens it, and makes it if need be.
+    pub fn open(instance: &Instance) -> io::Result<Self> {
+        let dir = instance.state_dir().join("running");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        Ok(Self(dir))
+    }
+
+    /// Saves a session whole or not at all. It is not synced, since it ends with the boot anyway.
+    pub fn save(&self, saved: &SavedSession) -> io::Result<()> {
+        let draft = self.file(&saved.info.id, "new");
+        fs::write(&draft, serde_json::to_vec(saved)?)?;
+        fs::rename(draft, self.file(&saved.info.id, "json"))
+    }
+
+    /// The same on a worker. The session is guarded by this daemon even if that fails.
+    pub async fn save_on_worker(&self, saved: SavedSession) {
+        let directory = self.clone();
+        let save = move || {
+            if let Err(error) = directory.save(&saved) {
+                tracing::error!("session {} would not survive a restart: {error}", saved.info.id);
+            }
+        };
+        let _ = task::spawn_blocking(save).await;
+    }
+
+    /// The file of a session's counters, which change too often to be saved with the rest.
+    pub fn counters_file(&self, session: &str) -> PathBuf {
+        self.file(session, "tally")
+    }
+
+    /// Every saved session, outermost first. A file that cannot be read is set aside.
+    pub fn load(&self) -> io::Result<Vec<SavedSession>> {
+        let mut sessions = Vec::new();
+        for entry in fs::read_dir(&self.0)? {
+            let path = entry?.path();
+            if path.extension().is_none_or(|extension| extension != "json") {
+                continue;
+            }
+            match read(&path) {
+                Ok(saved) => sessions.push(saved),
+                Err(error) => {
+                    let aside = BytePath::from(path.with_extension("unreadable"));
+                    tracing::error!("a session is no longer watched: {error}; see {aside}");
+                    fs::rename(&path, aside)?;
+                }
+            }
+        }
+        sessions.sort_by_key(|saved| saved.info.cgroup.dir.components().count());
+        Ok(sessions)
+    }
+
+    /// Forgets a session that has ended.
+    pub fn forget(&self, session: &str) {
+        for extension in ["json", "tally", "new"] {
+            let _ = fs::remove_file(self.file(session, extension));
+        }
+    }
+
+    fn file(&self, session: &str, extension: &str) -> PathBuf {
+        self.0.join(format!("{session}.{extension}"))
+    }
+}
+
+fn read(path: &Path) -> Result<SavedSession> {
+    let saved: SavedSession = serde_json::from_slice(&fs::read(path)?)?;
+    ensure!(saved.v == VERSION, "it was saved in version {} of the format", saved.v);
+    Ok(saved)
+}
+
+/// The id of this boot.
+pub fn boot() -> String {
+    procfs::sys::kernel::random::boot_id().unwrap_or_default()
+}
+
+/// A new session id: ten hexadecimal digits, short enough to type.
+pub fn new_id() -> io::Result<SessionId> {
+    let mut bytes = [0; 8];
+    io::Read::read_exact(&mut fs::File::open("/dev/urandom")?, &mut bytes)?;
+    Ok(format!("{:010x}", u64::from_ne_bytes(bytes) >> 24).into())
+}

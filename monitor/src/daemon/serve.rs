@@ -1,0 +1,113 @@
+//! The daemon's start, its main loop and its end.
+
+use std::fs;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::{runtime, time};
+use tracing::Level;
+
+use super::claim::Claim;
+use super::engine::EngineHandle;
+use super::process;
+use super::saved::SavedSessions;
+use super::sessions::restart;
+use super::socket::Server;
+use super::state::Daemon;
+use crate::exporters::Exporters;
+use crate::sys::{BytePath, Instance};
+
+/// How long a daemon that runs until idle waits for its first session.
+const FIRST_SESSION_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long the last records may take to be stored when the daemon stops.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Runs the daemon until it is told to stop or, with `until_idle`, has no session left.
+pub fn serve(instance: &Instance, until_idle: bool) -> Result<()> {
+    process::start_log(if until_idle { Level::WARN } else { Level::INFO });
+    process::set_up_process();
+    let Some(claim) = Claim::take(instance)? else {
+        if until_idle {
+            return Ok(());
+        }
+        bail!("a daemon is already running on {}", BytePath::from(instance.socket()));
+    };
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(run(instance, &claim, until_idle));
+    // A worker may hang on a user's files for ever.
+    runtime.shutdown_background();
+    served
+}
+
+async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()> {
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    // A limit on file size must make writes fail, as a full disk does, and not kill the daemon.
+    let _file_too_big = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+    let saved = SavedSessions::open(instance).context("cannot make the directory for sessions")?;
+    let left_behind = restart::left_behind(&saved)?;
+    let daemon = Arc::new(Daemon::start(instance, saved, until_idle)?);
+    let services = &daemon.services;
+    let listener = UnixListener::from_std(claim.listen(instance)?)?;
+    let exporters = Exporters::start(services.feed.clone(), daemon.follow_config());
+    let starting = services.idle.keep_alive().await;
+    restart::take_over(services, &daemon.sessions, left_behind).await?;
+    tracing::info!("ready on {}", BytePath::from(instance.socket()));
+    if until_idle {
+        process::log_to_file(instance)?;
+    } else {
+        process::notify("READY=1");
+    }
+    let first_session = time::timeout(FIRST_SESSION_TIMEOUT, services.idle.changed());
+    tokio::spawn(async move {
+        if until_idle {
+            let _ = first_session.await;
+        }
+        drop(starting);
+    });
+    let server = Arc::new(Server::new(daemon.clone()));
+    let accepting = tokio::spawn(server.clone().accept(listener));
+    tokio::spawn(feed_watchdog(services.engine.clone()));
+    loop {
+        tokio::select! {
+            _ = hangup.recv() => reload_on_signal(&daemon).await,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            () = services.idle.exiting() => break,
+        }
+    }
+    process::notify("STOPPING=1");
+    let _ = fs::remove_file(instance.socket());
+    accepting.abort();
+    let stored = time::timeout(SHUTDOWN_TIMEOUT, services.stop()).await;
+    server.close_readers();
+    match daemon.sessions.all().len() {
+        _ if stored.is_err() => {}
+        0 => tracing::info!("stopped"),
+        count => tracing::info!("stopped; {count} sessions wait for the next daemon"),
+    }
+    exporters.stop().await;
+    stored.context("the last records were not stored in time")
+}
+
+/// Each sign of life passes through the engine, so a stuck engine gets the daemon restarted.
+async fn feed_watchdog(engine: EngineHandle) {
+    let Some(period) = process::watchdog_period() else { return };
+    while engine.call(|_| ()).await.is_ok() {
+        process::notify("WATCHDOG=1");
+        time::sleep(period).await;
+    }
+}
+
+async fn reload_on_signal(daemon: &Daemon) {
+    process::notify_reloading();
+    match daemon.reload().await {
+        Ok(()) => tracing::info!("reloaded the host policy"),
+        Err(error) => tracing::error!("cannot reload, so the old policy stays in force: {error:#}"),
+    }
+    process::notify("READY=1");
+}

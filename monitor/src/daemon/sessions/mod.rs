@@ -1,0 +1,13 @@
+//! The running sessions.
+//!
+//! A [`RunningSession`] owns all that the daemon has of one. Its parts on other threads (the kernel's
+//! entry, the correlator, the responder and the counters) are made, changed and removed only by it.
+
+mod parts;
+mod registry;
+pub mod restart;
+mod running;
+
+pub use parts::{Compiling, Parts, compile};
+pub use registry::Sessions;
+pub use running::{Begin, RunningSession, context_line};

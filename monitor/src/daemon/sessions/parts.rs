@@ -1,0 +1,108 @@
+//! What a session needs that takes time or its owner's files to make. Workers make it, since the
+//! engine serves every user and must not wait for one's filesystem.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::task::JoinHandle;
+
+use crate::bpf::{SessionMounts, Stance};
+use crate::daemon::engine::Engine;
+use crate::daemon::saved::{SavedSession, SessionInfo};
+use crate::daemon::services::Services;
+use crate::policies::Table;
+use crate::records::{Grant, Mode, Rules};
+use crate::responder::{Responder, Setup};
+use crate::sys::pidfd::Pidfd;
+use crate::sys::{BytePath, ProcessRoot};
+
+pub struct Parts {
+    /// Its rules and grants, compiled.
+    pub table: Arc<Table>,
+    pub responder: Option<Responder>,
+    /// Its protected and locked files.
+    guarded: Vec<BytePath>,
+    /// A process that sees the paths as the session does.
+    view: Option<u32>,
+}
+
+/// A table that is being compiled.
+pub type Compiling = JoinHandle<Result<Table>>;
+
+/// Starts to compile a session's table, on one of its owner's workers.
+pub fn compile(services: &Services, uid: u32, rules: &Rules, grants: &[Grant]) -> Compiling {
+    let (quota, rules, grants) = (services.quotas.of(uid), rules.clone(), grants.to_vec());
+    tokio::spawn(async move { quota.work(move || Table::compile(&rules, &grants)).await })
+}
+
+impl Parts {
+    pub async fn gather(
+        services: &Services,
+        info: &Arc<SessionInfo>,
+        table: Compiling,
+    ) -> Result<Self> {
+        let quota = services.quotas.of(info.owner.uid);
+        let view = viewpoint(info);
+        let setup = responder_setup(services, info, view);
+        let info = info.clone();
+        let guarded = move || {
+            let root = ProcessRoot::of(view.filter(|_| info.foreign))?;
+            root.enter(&info.owner, || info.rules.guarded_files())
+        };
+        let (table, guarded, responder) =
+            tokio::join!(table, quota.work(guarded), quota.work(move || Responder::start(setup)));
+        Ok(Self { table: Arc::new(table??), guarded: guarded?, responder: Some(responder?), view })
+    }
+
+    /// For a session whose files cannot be read: enough to record and refuse, and not to restore.
+    pub fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
+        let table = Arc::new(Table::compile(&info.rules, grants)?);
+        Ok(Self { table, guarded: Vec::new(), responder: None, view: viewpoint(info) })
+    }
+
+    /// Looks at the session's mounts, and for other names of its guarded files.
+    pub async fn survey(
+        &mut self,
+        services: &Services,
+        info: &SessionInfo,
+    ) -> Result<SessionMounts> {
+        let (cgroup, owner) = (info.cgroup.dir.clone(), info.owner.clone());
+        let outer = services.engine.call(move |engine| engine.namespace_around(&cgroup)).await?;
+        let (view, guarded) = (self.view, std::mem::take(&mut self.guarded));
+        let quota = services.quotas.of(owner.uid);
+        quota.work(move || SessionMounts::survey(outer, view, owner, &guarded)).await
+    }
+}
+
+/// What the kernel programs do about the session's forbidden changes.
+pub fn stance(services: &Services, info: &SessionInfo) -> Stance {
+    match info.start.mode {
+        Mode::Audit => Stance::Record,
+        Mode::Enforce if services.lsm.is_ok() => Stance::Refuse,
+        Mode::Enforce => Stance::Kill,
+    }
+}
+
+/// A process in the mount namespace that the session began in.
+fn viewpoint(info: &SessionInfo) -> Option<u32> {
+    let launcher = Pidfd::of(info.launcher).filter(|_| !info.in_place());
+    launcher.map(|_| info.launcher.pid).or_else(|| info.cgroup.processes().into_iter().min())
+}
+
+fn responder_setup(services: &Services, info: &SessionInfo, view: Option<u32>) -> Setup {
+    let (id, reports, drains) = (info.id.clone(), services.engine.clone(), services.engine.clone());
+    Setup {
+        instance: services.feed.instance.clone(),
+        session: id.clone(),
+        owner: info.owner.clone(),
+        rules: Arc::new(info.rules.clone()),
+        cgroup: info.cgroup.dir.clone(),
+        view: view.filter(|_| info.foreign),
+        restore: stance(services, info) == Stance::Kill,
+        report: Box::new(move |report| {
+            let id = id.clone();
+            reports.call(move |engine| engine.report(&id, report));
+        }),
+        drain: Box::new(move || drop(drains.call(Engine::drain).blocking_recv())),
+    }
+}

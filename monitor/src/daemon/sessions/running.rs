@@ -1,0 +1,237 @@
+//! One running session: putting it in force, changing its grants, and ending it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use bytes::{BufMut as _, Bytes, BytesMut};
+use jiff::Timestamp;
+use tokio::sync::oneshot;
+use tokio::time;
+
+use super::parts::{self, Parts};
+use crate::daemon::engine::NewSession;
+use crate::daemon::quota::{Quota, Share};
+use crate::daemon::saved::{SavedSession, SessionInfo};
+use crate::daemon::services::Services;
+use crate::daemon::stats::SessionStats;
+use crate::policies::Table;
+use crate::protocol::{Context, ErrorCode, Finished, VERSION};
+use crate::records::{Grant, GrantChange, GrantEvent, Mode, Session, SessionState};
+use crate::sys::lock;
+use crate::sys::pidfd::Pidfd;
+
+/// The most live grants in one session.
+const MAX_GRANTS: usize = 64;
+/// How long restores may take when a command has exited.
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the kernel may go on counting a process that has exited.
+const CGROUP_EMPTY_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a session that has emptied waits for those inside it to end.
+const NESTED_TIMEOUT: Duration = Duration::from_secs(60);
+const CGROUP_RETRY_INTERVAL: Duration = Duration::from_secs(60);
+
+/// How a session comes to this daemon.
+pub enum Begin {
+    /// It starts now, on this share of its owner's quota.
+    New(Share),
+    /// An earlier daemon left it.
+    Inherited,
+}
+
+/// The launcher's message that its command has exited.
+pub struct Finish {
+    status: Option<i32>,
+    reply: oneshot::Sender<Finished>,
+}
+
+pub struct RunningSession {
+    pub info: Arc<SessionInfo>,
+    /// Its owner's.
+    pub quota: Arc<Quota>,
+    services: Arc<Services>,
+    grants: Mutex<CurrentGrants>,
+    /// Held while its grants are changed or it is ended, each of which takes several steps.
+    change_lock: tokio::sync::Mutex<()>,
+    finish: Mutex<Option<oneshot::Sender<Finish>>>,
+    _share: Option<Share>,
+}
+
+struct CurrentGrants {
+    /// Some of them may have expired.
+    list: Vec<Grant>,
+    /// The session's [`Context`] with these grants, encoded once, since every hook call asks for it.
+    context: Vec<u8>,
+}
+
+impl CurrentGrants {
+    fn new(info: &SessionInfo, list: Vec<Grant>) -> Result<Self> {
+        let (session, rules) = (info.id.clone(), info.rules.clone());
+        let context = Context { session, mode: info.start.mode, rules, grants: list };
+        Ok(Self { context: serde_json::to_vec(&context)?, list: context.grants })
+    }
+}
+
+impl RunningSession {
+    /// Puts a session in force. Returns it, and where its launcher's [`Finish`] will arrive.
+    /// `is_outermost` is asked last: whether no session around this one enforces.
+    pub(super) async fn begin(
+        services: &Arc<Services>,
+        SavedSession { info, grants, .. }: SavedSession,
+        mut parts: Parts,
+        begin: Begin,
+        is_outermost: impl FnOnce() -> bool,
+    ) -> Result<(Self, oneshot::Receiver<Finish>)> {
+        let quota = services.quotas.of(info.owner.uid);
+        let counters = services.saved.counters_file(&info.id);
+        let stats = SessionStats::open(&counters, info.start.root.clone());
+        let (share, inherited) = match begin {
+            Begin::New(share) => (Some(share), false),
+            Begin::Inherited => (quota.session().ok(), true),
+        };
+        let is_gone = inherited && !info.cgroup.exists();
+        let mounts = if is_gone { None } else { Some(parts.survey(services, &info).await?) };
+        let (finish, finished) = oneshot::channel();
+        let session = Self {
+            info: info.clone(),
+            quota,
+            services: services.clone(),
+            grants: Mutex::new(CurrentGrants::new(&info, grants.clone())?),
+            change_lock: tokio::sync::Mutex::default(),
+            finish: Mutex::new(Some(finish)),
+            _share: share,
+        };
+        let new = NewSession {
+            stance: parts::stance(services, &info),
+            info,
+            grants,
+            table: parts.table,
+            mounts,
+            responder: parts.responder,
+            stats,
+            inherited,
+            marks_clients: is_outermost(),
+        };
+        services.engine.call(move |engine| engine.add(new)).await??;
+        Ok((session, finished))
+    }
+
+    pub fn enforces(&self) -> bool {
+        self.info.start.mode == Mode::Enforce
+    }
+
+    /// Its grants that have not expired.
+    pub fn grants(&self) -> Vec<Grant> {
+        let now = Timestamp::now();
+        lock(&self.grants).list.iter().filter(|grant| grant.until > now).cloned().collect()
+    }
+
+    /// Closes some grants and perhaps opens one, for the user `uid`. Returns the closed ones.
+    ///
+    /// The kernel gets the new table first. Only then do the hook and the saved state see the
+    /// change, so neither ever shows a grant that the kernel lacks.
+    pub async fn change_grants(
+        &self,
+        uid: u32,
+        closes: impl Fn(&Grant) -> bool,
+        opened: Option<Grant>,
+    ) -> Result<Vec<Grant>> {
+        let _lock = self.change_lock.lock().await;
+        let (closed, mut grants): (Vec<_>, Vec<_>) = self.grants().into_iter().partition(closes);
+        if closed.is_empty() && opened.is_none() {
+            return Ok(closed);
+        }
+        grants.extend(opened.clone());
+        ensure!(
+            grants.len() <= MAX_GRANTS,
+            ErrorCode::OverQuota.with(format!(
+                "the session has {MAX_GRANTS} live grants: close them with `agentwatch lock`"
+            ))
+        );
+        let (info, next) = (self.info.clone(), grants.clone());
+        let table = Arc::new(self.quota.work(move || Table::compile(&info.rules, &next)).await?);
+        let events = closed.iter().cloned().map(|grant| (GrantEvent::Closed, grant));
+        let events = events.chain(opened.map(|grant| (GrantEvent::Opened, grant)));
+        let changes = events.map(|(event, grant)| GrantChange { event, grant, uid }).collect();
+        let id = self.info.id.clone();
+        self.services.engine.call(move |engine| engine.set_grants(&id, table, changes)).await??;
+        *lock(&self.grants) = CurrentGrants::new(&self.info, grants.clone())?;
+        self.services.saved.save_on_worker(SavedSession::new(self.info.clone(), grants)).await;
+        Ok(closed)
+    }
+
+    /// Says that the command has exited, and waits for the record to be complete.
+    pub async fn finish(&self, status: Option<i32>) -> Result<Finished> {
+        let finish = lock(&self.finish).take();
+        let finish = finish.ok_or(ErrorCode::BadRequest.with("the session was finished before"))?;
+        let (reply, finished) = oneshot::channel();
+        let _ = finish.send(Finish { status, reply });
+        finished.await.context("the session ended before its record was complete")
+    }
+
+    /// Waits for the session's end, and removes all of it. `nested_ended` resolves once no session
+    /// is left inside it. Returns the answer for a launcher that still waits.
+    pub(super) async fn run_to_end(
+        &self,
+        finish: oneshot::Receiver<Finish>,
+        nested_ended: impl Future<Output = ()>,
+    ) -> Option<(oneshot::Sender<Finished>, Finished)> {
+        let SessionInfo { id, cgroup, launcher, .. } = &*self.info;
+        let launcher_gone = async {
+            if let Some(launcher) = Pidfd::of(*launcher) {
+                let _ = launcher.exited().await;
+            }
+        };
+        let (status, mut reply) = tokio::select! {
+            Ok(Finish { status, reply }) = finish => (status, Some(reply)),
+            () = launcher_gone => (None, None),
+        };
+        let owns_cgroup = !self.info.in_place();
+        if owns_cgroup {
+            let is_empty = cgroup.processes().is_empty()
+                && time::timeout(CGROUP_EMPTY_TIMEOUT, cgroup.emptied()).await.is_ok();
+            if let Some(reply) = reply.take_if(|_| !is_empty) {
+                let _ = reply.send(self.close(SessionState::Lingering, status).await?);
+            }
+            while let Err(error) = cgroup.emptied().await {
+                tracing::warn!("cannot tell when session {id} ends: {error}");
+                time::sleep(CGROUP_RETRY_INTERVAL).await;
+            }
+            let _ = time::timeout(NESTED_TIMEOUT, nested_ended).await;
+        }
+        let _lock = self.change_lock.lock().await;
+        let finished = self.close(SessionState::Ended, status).await?;
+        if owns_cgroup && let Err(error) = cgroup.remove() {
+            tracing::warn!("cannot remove {}: {error}", cgroup.dir);
+        }
+        self.services.saved.forget(id);
+        Some((reply?, finished))
+    }
+
+    /// Lets restores finish, and stores the session's records up to a closing one. `None` if the
+    /// daemon is stopping.
+    async fn close(&self, state: SessionState, status: Option<i32>) -> Option<Finished> {
+        let (info, engine) = (&self.info, &self.services.engine);
+        let (id, (done, settled)) = (info.id.clone(), oneshot::channel());
+        engine.call(move |engine| engine.settle(&id, Box::new(|| _ = done.send(()))));
+        if time::timeout(RESTORE_TIMEOUT, settled).await.is_err() {
+            tracing::warn!("session {}: restores have not finished in time", info.id);
+        }
+        let lingers = state == SessionState::Lingering;
+        let survivors = if lingers { info.cgroup.processes() } else { Vec::new() };
+        let (id, closing) =
+            (info.id.clone(), Session { state, status, survivors, ..info.start.clone() });
+        engine.call(move |engine| engine.close(id, closing)).await.ok()?.await.ok()
+    }
+}
+
+/// The line that a `context` reply would be encoded as, from the parts that are encoded already.
+pub fn context_line(sessions: &[Arc<RunningSession>]) -> Bytes {
+    let mut line = BytesMut::from(&*format!(r#"{{"v":{VERSION},"reply":"context","sessions":["#));
+    for (index, session) in sessions.iter().enumerate() {
+        line.extend((index > 0).then_some(b','));
+        line.put_slice(&lock(&session.grants).context);
+    }
+    line.put_slice(b"]}\n");
+    line.freeze()
+}

@@ -1,0 +1,145 @@
+//! Requests about sentinels and unlocks: who may make which, and for which sessions.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+use procfs::process::Process;
+
+use super::peer::Peer;
+use crate::clients::processes::client_above;
+use crate::daemon::sessions::RunningSession;
+use crate::daemon::state::Daemon;
+use crate::policies::Scope;
+use crate::protocol::ErrorCode::{Forbidden, Policy};
+use crate::protocol::Reply;
+use crate::records::{Grant, GrantKind};
+use crate::sys::BytePath;
+
+const ASK_USER: &str = "ask the user to run it in a terminal of their own";
+
+/// The sessions that a request is about, and whether the peer runs in them.
+fn covered(
+    daemon: &Daemon,
+    peer: &Peer,
+    scope: &Scope,
+) -> Result<(Vec<Arc<RunningSession>>, bool)> {
+    let around = peer.sessions(daemon)?;
+    if !around.is_empty() {
+        return Ok((around, true));
+    }
+    let mut sessions = daemon.sessions.all();
+    sessions.retain(|session| {
+        let info = &session.info;
+        peer.acts_for(info.owner.uid) && scope.covers(Some(&info.id), &info.start.root)
+    });
+    Ok((sessions, false))
+}
+
+/// Fails, with the reason, unless a peer outside every session speaks for the user.
+async fn require_user(daemon: &Daemon, peer: &Peer) -> Result<()> {
+    if peer.is_root() {
+        return Ok(());
+    }
+    let process = peer.look_up(|pid| Process::new(pid.cast_signed()).map_err(io::Error::other))?;
+    // Reading another process's command line can hang on that process's memory.
+    let check = move || {
+        ensure!(
+            process.stat()?.tty_nr != 0,
+            Forbidden.with(format!("`unlock` must be typed at a terminal: {ASK_USER}"))
+        );
+        match client_above(&process).map(|adapter| adapter.program) {
+            Some(client) => bail!(
+                Forbidden
+                    .with(format!("`unlock` is the user's, and {client} started it: {ASK_USER}"))
+            ),
+            None => Ok(()),
+        }
+    };
+    daemon.services.quotas.of(peer.owner.uid).work(check).await
+}
+
+/// Opens a grant in each covered session whose rules permit it.
+pub async fn open(
+    daemon: &Daemon,
+    peer: &Peer,
+    scope: &Scope,
+    kind: GrantKind,
+    paths: Vec<BytePath>,
+    millis: u64,
+) -> Result<Reply> {
+    let (sessions, inside) = covered(daemon, peer, scope)?;
+    if kind == GrantKind::Unlock {
+        ensure!(
+            !inside,
+            Forbidden.with(format!("nothing inside a session can unlock: {ASK_USER}"))
+        );
+        ensure!(
+            peer.is_root() || !daemon.config().policy.only_root_unlocks(),
+            Forbidden
+                .with("the host policy reserves `unlock` for root: use `sudo agentwatch unlock`")
+        );
+    }
+    let by_user = match kind {
+        GrantKind::Unlock => require_user(daemon, peer).await.map(|()| true)?,
+        GrantKind::Sentinel => !inside && require_user(daemon, peer).await.is_ok(),
+    };
+    let (mut grants, mut refusal) = (Vec::new(), None);
+    for session in &sessions {
+        let (info, paths) = (session.info.clone(), paths.clone());
+        let lifetime = Duration::from_millis(millis);
+        let build = move || info.rules.grant(kind, &paths, lifetime, by_user, Timestamp::now());
+        let opened = async {
+            let grant = session.quota.work(build).await.map_err(|error| Policy.tag(error))?;
+            let renewed = |old: &Grant| (old.kind, &old.paths) == (kind, &grant.paths);
+            session.change_grants(peer.owner.uid, renewed, Some(grant.clone())).await?;
+            anyhow::Ok(grant)
+        };
+        match opened.await {
+            Ok(grant) => grants.push((session.info.id.clone(), grant)),
+            Err(error) => refusal = refusal.or(Some(error)),
+        }
+    }
+    match refusal {
+        // From inside, every session around has to agree.
+        Some(error) if inside || grants.is_empty() => Err(error),
+        _ => {
+            if kind == GrantKind::Unlock && !peer.is_root() {
+                daemon.unlocks.keep(peer.owner.uid, scope, paths, Duration::from_millis(millis));
+            }
+            Ok(Reply::Grants { sessions: sessions.len(), grants })
+        }
+    }
+}
+
+/// Closes the grants of `kind`, or all. That only tightens, so the session itself may ask.
+pub async fn close(
+    daemon: &Daemon,
+    peer: &Peer,
+    scope: &Scope,
+    kind: Option<GrantKind>,
+) -> Result<Reply> {
+    let (sessions, _) = covered(daemon, peer, scope)?;
+    if kind != Some(GrantKind::Sentinel) && *scope == Scope::All {
+        daemon.unlocks.forget(|uid| peer.acts_for(uid));
+    }
+    let mut grants = Vec::new();
+    for session in &sessions {
+        let closes = |grant: &Grant| kind.is_none_or(|kind| kind == grant.kind);
+        let closed = session.change_grants(peer.owner.uid, closes, None).await?;
+        grants.extend(closed.into_iter().map(|grant| (session.info.id.clone(), grant)));
+    }
+    Ok(Reply::Grants { sessions: sessions.len(), grants })
+}
+
+/// Lists the live grants.
+pub fn list(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<Reply> {
+    let (sessions, _) = covered(daemon, peer, scope)?;
+    let of = |session: &Arc<RunningSession>| {
+        let id = session.info.id.clone();
+        session.grants().into_iter().map(move |grant| (id.clone(), grant))
+    };
+    Ok(Reply::Grants { sessions: sessions.len(), grants: sessions.iter().flat_map(of).collect() })
+}

@@ -1,0 +1,129 @@
+//! One connection's requests, and who may make which.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use bytes::Bytes;
+use tokio::net::UnixStream;
+
+use super::grants;
+use super::peer::Peer;
+use super::read::Readers;
+use super::start::PreparedSession;
+use super::wire::Wire;
+use crate::daemon::idle::KeepAlive;
+use crate::daemon::quota::Quota;
+use crate::daemon::sessions::context_line;
+use crate::daemon::state::Daemon;
+use crate::protocol::ErrorCode::{BadRequest, NoSession};
+use crate::protocol::{Reply, Request, encode};
+use crate::records::{Body, SessionId};
+
+/// One connection's state.
+pub struct Conversation {
+    daemon: Arc<Daemon>,
+    readers: Arc<Readers>,
+    peer: Peer,
+    quota: Arc<Quota>,
+    /// The session that it has prepared and not started.
+    prepared: Option<PreparedSession>,
+    /// A `run` or `watch` keeps the daemon until it has read its records.
+    keep_alive: Option<KeepAlive>,
+}
+
+fn refusal(error: &anyhow::Error) -> Result<Bytes> {
+    Ok(encode(&Reply::Error(error.into()))?)
+}
+
+/// Tells the peer why it is turned away, if `outcome` is an error.
+async fn or_dismiss<T>(wire: &mut Wire, outcome: Result<T>) -> Result<T> {
+    if let Err(error) = &outcome {
+        let _ = wire.send(&refusal(error)?).await;
+    }
+    outcome
+}
+
+impl Conversation {
+    pub fn new(daemon: Arc<Daemon>, readers: Arc<Readers>, peer: Peer) -> Self {
+        let quota = daemon.services.quotas.of(peer.owner.uid);
+        Self { daemon, readers, peer, quota, prepared: None, keep_alive: None }
+    }
+
+    /// Answers requests until the connection closes.
+    pub async fn run(mut self, stream: UnixStream) -> Result<()> {
+        let mut wire = Wire::new(stream);
+        let _share = or_dismiss(&mut wire, self.quota.connection()).await?;
+        loop {
+            let request = wire.request(&self.quota).await;
+            let answer = match or_dismiss(&mut wire, request).await? {
+                None => return Ok(()),
+                Some(Request::Read { query, follow }) => {
+                    let served = self.readers.serve(&mut wire, self.peer.owner.uid, query, follow);
+                    served.await?.map(|()| Bytes::new())
+                }
+                Some(request) => self.answer(request).await,
+            };
+            wire.send(&answer.or_else(|error| refusal(&error))?).await?;
+        }
+    }
+
+    async fn answer(&mut self, request: Request) -> Result<Bytes> {
+        let (daemon, peer) = (&self.daemon, &self.peer);
+        let reply = match request {
+            Request::Context => return Ok(context_line(&peer.sessions(daemon)?)),
+            Request::Hook { record } => self.hook(record.body).await?,
+            Request::Grant { kind, paths, millis, scope } => {
+                grants::open(daemon, peer, &scope, kind, paths, millis).await?
+            }
+            Request::Revoke { kind, scope } => grants::close(daemon, peer, &scope, kind).await?,
+            Request::Grants { scope } => grants::list(daemon, peer, &scope)?,
+            Request::Prepare { spec, default_mode, owner, cgroup } => {
+                self.keep_alive = Some(daemon.services.idle.keep_alive().await);
+                let prepared =
+                    PreparedSession::new(daemon, peer, *spec, default_mode, owner, cgroup).await?;
+                Reply::Prepared(Box::new(self.prepared.insert(prepared).describe(daemon)))
+            }
+            Request::Start { launch } => {
+                let prepared = self.prepared.take();
+                let prepared =
+                    prepared.ok_or(BadRequest.with("no session is prepared on this connection"))?;
+                prepared.start(daemon, peer, launch).await?
+            }
+            Request::Finish { session, status } => {
+                self.keep_alive = Some(daemon.services.idle.keep_alive().await);
+                self.finish(&session, status).await?
+            }
+            Request::Leave => {
+                (self.prepared, self.keep_alive) = (None, None);
+                Reply::Left { exiting: daemon.services.idle.is_exiting() }
+            }
+            Request::Read { .. } => bail!("a read is answered in pages"),
+        };
+        Ok(encode(&reply)?)
+    }
+
+    async fn hook(&self, mut body: Body) -> Result<Reply> {
+        let sender = match &mut body {
+            Body::Call(call) => &mut call.pid,
+            Body::CallEnd(end) => &mut end.pid,
+            Body::Hook(hook) => &mut hook.pid,
+            _ => bail!(BadRequest.with("a hook may send only call, call-end and hook records")),
+        };
+        *sender = Some(self.peer.pid);
+        let sessions = self.peer.sessions(&self.daemon)?;
+        ensure!(!sessions.is_empty(), NoSession.with("the hook does not run in a session"));
+        let ids: Vec<_> = sessions.iter().map(|session| session.info.id.clone()).collect();
+        let feedback =
+            self.daemon.services.engine.call(move |engine| engine.hook(&ids, &body)).await?;
+        Ok(Reply::Hook { feedback })
+    }
+
+    async fn finish(&self, id: &SessionId, status: Option<i32>) -> Result<Reply> {
+        let launcher = self.peer.identity()?;
+        let session = self.daemon.sessions.all().into_iter().find(|session| session.info.id == *id);
+        let session = session.filter(|session| session.info.launcher == launcher);
+        let session = session
+            .ok_or(NoSession.with("this process has started no running session of that name"))?;
+        Ok(Reply::Finished(Box::new(session.finish(status).await?)))
+    }
+}

@@ -1,0 +1,224 @@
+//! Starting a session: who may, its policy, and its cgroup.
+
+use std::process;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use tokio::task;
+
+use super::peer::Peer;
+use crate::daemon::quota::Share;
+use crate::daemon::saved::{self, SavedSession, SessionInfo};
+use crate::daemon::sessions::{self, Begin, Compiling, Parts};
+use crate::daemon::state::Daemon;
+use crate::policies::SessionSpec;
+use crate::protocol::ErrorCode::{BadRequest, Forbidden, Policy};
+use crate::protocol::{Launch, Prepared, Reply};
+use crate::records::{Grant, Layer, Mode, Rules, Session, mask};
+use crate::sys::cgroup::{self, Cgroup};
+use crate::sys::pidfd::identify;
+use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
+
+/// The most of a command line that is recorded.
+const COMMAND_BYTES: usize = 16 << 10;
+
+/// A session whose policy is loaded, and that has not started.
+pub struct PreparedSession {
+    owner: Owner,
+    mode: Mode,
+    rules: Rules,
+    grants: Vec<Grant>,
+    /// It is compiled while `run` builds its fence.
+    table: Compiling,
+    foreign: bool,
+    /// The cgroup to watch in place.
+    cgroup: Option<Cgroup>,
+    share: Share,
+}
+
+impl PreparedSession {
+    /// Checks that the peer may have what it asks for, and loads the policy.
+    pub async fn new(
+        daemon: &Daemon,
+        peer: &Peer,
+        mut spec: SessionSpec,
+        default_mode: bool,
+        owner: Option<Owner>,
+        cgroup: Option<BytePath>,
+    ) -> Result<Self> {
+        ensure!(
+            owner.is_none() || peer.is_root(),
+            Forbidden.with("only root can start a session for another user")
+        );
+        let owner = owner.unwrap_or_else(|| peer.owner.clone());
+        let cgroup = cgroup.map(|dir| watchable(daemon, peer, &dir)).transpose();
+        let cgroup = cgroup.map_err(|error| BadRequest.tag(error))?;
+        let services = &daemon.services;
+        let quota = services.quotas.of(owner.uid);
+        let share = quota.session()?;
+        if services.idle.until_idle {
+            // Nobody would think of reloading a daemon that they did not start.
+            daemon.reload().await.map_err(|error| Policy.tag(error))?;
+        }
+        let (instance, config) = (services.feed.instance.clone(), daemon.config());
+        let viewpoint =
+            cgroup.as_ref().map_or(Some(peer.pid), |it| it.processes().into_iter().min());
+        let load = move || {
+            let (own, theirs) = (ProcessRoot::of(None)?, ProcessRoot::of(viewpoint)?);
+            let foreign = viewpoint.is_some() && theirs.differs_at(&owner, &spec.root)?;
+            let invalid = |error| Policy.tag(error);
+            if default_mode {
+                spec.mode = own
+                    .enter(&owner, || config.policy.default_mode(&spec.places).map_err(invalid))?;
+            }
+            let load = || Rules::load(&instance, &config.policy, &spec).map_err(invalid);
+            let rules = if foreign { theirs } else { own }.enter(&owner, load)?;
+            Ok((owner, spec.mode, rules, foreign))
+        };
+        let (owner, mode, rules, foreign) = quota.work(load).await?;
+        let grants = daemon.unlocks.for_session(
+            &services.feed.instance,
+            &daemon.config().policy,
+            owner.uid,
+            &rules,
+        );
+        let table = sessions::compile(services, owner.uid, &rules, &grants);
+        Ok(Self { owner, mode, rules, grants, table, foreign, cgroup, share })
+    }
+
+    /// What the peer needs to know of it.
+    pub fn describe(&self, daemon: &Daemon) -> Prepared {
+        Prepared {
+            rules: self.rules.clone(),
+            grants: self.grants.clone(),
+            mode: self.mode,
+            lsm: daemon.services.lsm.is_ok(),
+            no_lsm: daemon.services.lsm.clone().err(),
+            embedded: daemon.services.idle.until_idle,
+        }
+    }
+
+    /// Starts the session.
+    pub async fn start(
+        mut self,
+        daemon: &Daemon,
+        peer: &Peer,
+        launch: Option<Launch>,
+    ) -> Result<Reply> {
+        let (id, launcher) = (saved::new_id()?, peer.identity()?);
+        let nested = peer.sessions(daemon)?.iter().any(|outer| outer.enforces());
+        let (cgroup, child) = match (self.cgroup.take(), &launch) {
+            (Some(cgroup), None) => (cgroup, None),
+            (None, Some(launch)) => {
+                let child = peer.child(launch.pid, self.owner.uid)?;
+                let parent = peer.cgroup(&daemon.services.cgroups)?;
+                ensure!(
+                    cgroup::of_process(&daemon.services.cgroups, child.pid)? == parent,
+                    "the command's process has left its parent's cgroup"
+                );
+                (Cgroup::create(&parent, &id)?, Some(child))
+            }
+            _ => bail!(BadRequest.with("a session has either a command or a cgroup to watch")),
+        };
+        let layers = self.layers(daemon, launch.as_ref());
+        let start = Session {
+            uid: self.owner.uid,
+            root: self.rules.root.clone(),
+            command: launch.as_ref().map(|launch| recorded(&launch.command)),
+            pid: child.map(|child| child.pid),
+            cgroup: cgroup.dir.clone(),
+            mode: self.mode,
+            layers: layers.clone(),
+            ..Session::default()
+        };
+        let info = Arc::new(SessionInfo {
+            id: id.clone(),
+            boot: saved::boot(),
+            start,
+            rules: self.rules,
+            owner: self.owner,
+            cgroup: cgroup.clone(),
+            foreign: self.foreign,
+            launcher,
+            // A nested session must not exempt its command from the rules of the one around it.
+            spared: child.filter(|_| !nested && launch.is_some_and(|launch| !launch.shell)),
+        });
+        let saved = SavedSession::new(info.clone(), self.grants);
+        let begun = async {
+            // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
+            let (moved, parts, ()) = tokio::join!(
+                admit(&cgroup, child),
+                Parts::gather(&daemon.services, &info, self.table),
+                daemon.services.saved.save_on_worker(saved.clone())
+            );
+            moved?;
+            daemon.sessions.begin(saved, parts?, Begin::New(self.share)).await
+        };
+        if let Err(error) = begun.await {
+            if child.is_some() {
+                let _ = cgroup.evacuate().and_then(|()| cgroup.remove());
+            }
+            daemon.services.saved.forget(&id);
+            return Err(error);
+        }
+        Ok(Reply::Started { session: id, layers })
+    }
+
+    fn layers(&self, daemon: &Daemon, launch: Option<&Launch>) -> Vec<Layer> {
+        let enforce = self.mode == Mode::Enforce;
+        let layers = [
+            (Layer::Gate, !self.rules.hooked.is_empty()),
+            (Layer::Tracepoints, true),
+            (Layer::Landlock, launch.is_some_and(|launch| launch.landlock)),
+            (Layer::BpfLsm, enforce && daemon.services.lsm.is_ok()),
+        ];
+        layers.into_iter().filter_map(|(layer, in_force)| in_force.then_some(layer)).collect()
+    }
+}
+
+/// `command` as the record keeps it. More is masked than kept, for a secret at the edge.
+fn recorded(command: &str) -> String {
+    let mut command = mask(&command[..command.floor_char_boundary(4 * COMMAND_BYTES)]);
+    command.truncate(command.floor_char_boundary(COMMAND_BYTES));
+    command
+}
+
+/// Moves the command's process, if there is one, into its cgroup.
+async fn admit(cgroup: &Cgroup, child: Option<ProcessId>) -> Result<()> {
+    let Some(child) = child else { return Ok(()) };
+    let cgroup = cgroup.clone();
+    let is_there = move || identify(child.pid).is_ok_and(|now| now == child);
+    let admit = move || {
+        ensure!(is_there(), "the command's process is gone");
+        cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
+        ensure!(is_there(), "the command's process is gone");
+        Ok(())
+    };
+    task::spawn_blocking(admit).await?
+}
+
+/// The cgroup at `dir`, if the peer may watch it.
+fn watchable(daemon: &Daemon, peer: &Peer, dir: &BytePath) -> Result<Cgroup> {
+    ensure!(
+        peer.is_root(),
+        Forbidden.with("only root can watch a cgroup: use `sudo agentwatch watch`")
+    );
+    ensure!(
+        peer.sessions(daemon)?.is_empty(),
+        Forbidden.with("nothing inside a session can start a watch")
+    );
+    let cgroup = Cgroup::open(dir)?;
+    let dir = &cgroup.dir;
+    let own = cgroup::of_process(&daemon.services.cgroups, process::id())?;
+    ensure!(!own.starts_with(dir), "{dir} holds the daemon itself: watch a cgroup beneath it");
+    ensure!(
+        !peer.cgroup(&daemon.services.cgroups)?.starts_with(dir),
+        "{dir} holds this command itself: run it from outside that cgroup"
+    );
+    if let Some(session) =
+        daemon.sessions.all().iter().find(|session| session.info.cgroup.dir == *dir)
+    {
+        bail!("{dir} is watched already, as session {}", session.info.id);
+    }
+    Ok(cgroup)
+}

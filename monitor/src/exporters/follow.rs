@@ -1,0 +1,191 @@
+//! Carries the store's records to a sink, in order and at least once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Error, Result};
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time;
+
+use super::Feed;
+use super::bookmark::Bookmark;
+use super::worker::Control;
+use crate::records::Record;
+use crate::storage::{Cursor, Kind, Page, Query, Reader};
+
+/// The least time between two looks at the store, so that a build's records go in batches.
+const REST: Duration = Duration::from_millis(250);
+const ROOT: u32 = 0;
+
+/// A receiver of records.
+pub trait Sink: Send + 'static {
+    /// Its table in the host policy, and its name in logs and metrics.
+    const NAME: &str;
+    /// The most records that it takes at once.
+    const BATCH: usize = 1;
+
+    /// The types of record that it takes.
+    fn kinds(&self) -> &[Kind] {
+        &[Kind::Alert]
+    }
+
+    /// Hands over some records. It may block, but not for ever.
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure>;
+}
+
+/// Why records did not arrive.
+pub enum Failure {
+    /// They are to be sent again, but no sooner than `after`.
+    Passing { why: Error, after: Duration },
+    /// The receiver will never take `count` of them, and has the rest.
+    Rejected { why: Error, count: u64 },
+}
+
+impl<E: Into<Error>> From<E> for Failure {
+    fn from(why: E) -> Self {
+        Self::Passing { why: why.into(), after: Duration::ZERO }
+    }
+}
+
+/// How one output has fared since the daemon started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub sent: u64,
+    pub rejected: u64,
+    pub failures: u64,
+    /// The time of the oldest record that waits to be sent.
+    pub waiting_since: Option<Timestamp>,
+}
+
+/// The progress of each configured output.
+#[derive(Clone, Default)]
+pub struct ProgressTable(watch::Sender<BTreeMap<&'static str, Progress>>);
+
+impl ProgressTable {
+    pub fn snapshot(&self) -> BTreeMap<&'static str, Progress> {
+        self.0.borrow().clone()
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.0.send_modify(|all| all.retain(|other, _| *other != name));
+    }
+}
+
+pub struct Follower<S> {
+    sink: S,
+    reader: Reader,
+    commits: watch::Receiver<Cursor>,
+    bookmark: Bookmark,
+    progress_table: ProgressTable,
+    /// The end of the store when it started, if it has no bookmark.
+    start: Option<Cursor>,
+    /// How many tries in a row have failed.
+    failures: u32,
+}
+
+impl<S: Sink> Follower<S> {
+    pub fn new(sink: S, feed: &Feed, progress_table: &ProgressTable) -> Result<Self> {
+        let state = feed.instance.state_dir();
+        let (mut reader, bookmark) = (Reader::open(&state)?, Bookmark::new(&state, S::NAME));
+        let end = Query { last: Some(0), ..Query::default() };
+        let start = (!bookmark.exists()).then(|| reader.read(ROOT, &end)).transpose()?;
+        progress_table.0.send_modify(|all| all.entry(S::NAME).or_default().waiting_since = None);
+        tracing::info!("exporting to {}", S::NAME);
+        let (commits, progress_table, start) =
+            (feed.commits.clone(), progress_table.clone(), start.map(|it| it.next));
+        Ok(Self { sink, reader, commits, bookmark, progress_table, start, failures: 0 })
+    }
+
+    pub async fn run(mut self, mut control: Control) {
+        // The follower before this one may have made the bookmark meanwhile.
+        let start = self.start.filter(|_| !self.bookmark.exists());
+        let mut cursor = start.unwrap_or_else(|| self.bookmark.load());
+        self.save(cursor);
+        let mut ending = false;
+        while let Some(page) = self.read(cursor, &mut control).await {
+            if page.next < cursor {
+                tracing::warn!("the store is a new one, so the {} export starts over", S::NAME);
+                cursor = 0;
+                self.save(cursor);
+                continue;
+            }
+            for batch in page.records.chunks(S::BATCH) {
+                if self.deliver(batch, &mut control).await.is_none() {
+                    return;
+                }
+                self.save(batch[batch.len() - 1].0);
+            }
+            cursor = page.next;
+            if page.done {
+                self.report(|progress| progress.waiting_since = None);
+                if ending {
+                    return;
+                }
+                control.wait(time::sleep(REST)).await;
+                ending = !matches!(control.wait(self.commits.changed()).await, Some(Ok(())));
+            }
+        }
+    }
+
+    /// The page after `cursor`, or `None` if the output is to end.
+    async fn read(&mut self, cursor: Cursor, control: &mut Control) -> Option<Page> {
+        let query = Query { after: Some(cursor), ..Query::of(self.sink.kinds()) };
+        while !control.is_dismissed() {
+            self.commits.mark_unchanged();
+            match self.reader.read(ROOT, &query) {
+                Ok(page) => return Some(page),
+                Err(why) => self.fail(&why, Duration::ZERO, control).await?,
+            }
+        }
+        None
+    }
+
+    /// Tries until the receiver has answered for `batch`, or the output is to end.
+    async fn deliver(&mut self, batch: &[(Cursor, Record)], control: &mut Control) -> Option<()> {
+        self.report(|progress| progress.waiting_since = Some(batch[0].1.time));
+        let rejected = loop {
+            if control.is_dismissed() {
+                return None;
+            }
+            match self.sink.send(batch) {
+                Ok(()) => break 0,
+                Err(Failure::Passing { why, after }) => self.fail(&why, after, control).await?,
+                Err(Failure::Rejected { why, count }) => {
+                    tracing::error!("the {} receiver rejected {count} records: {why:#}", S::NAME);
+                    break count.min(batch.len() as u64);
+                }
+            }
+        };
+        if std::mem::take(&mut self.failures) > 0 {
+            tracing::info!("the {} export works again", S::NAME);
+        }
+        self.report(|progress| {
+            progress.sent += batch.len() as u64 - rejected;
+            progress.rejected += rejected;
+        });
+        Some(())
+    }
+
+    async fn fail(&mut self, why: &Error, after: Duration, control: &mut Control) -> Option<()> {
+        let before = self.failures;
+        self.failures = before.saturating_add(1);
+        if before == 0 {
+            tracing::warn!("the {} export failed, and will keep trying: {why:#}", S::NAME);
+        }
+        self.report(|progress| progress.failures += 1);
+        control.back_off(before, after).await
+    }
+
+    fn save(&self, cursor: Cursor) {
+        if let Err(error) = self.bookmark.save(cursor) {
+            tracing::warn!("cannot save the {} cursor, so a restart may repeat: {error}", S::NAME);
+        }
+    }
+
+    fn report(&self, change: impl FnOnce(&mut Progress)) {
+        self.progress_table
+            .0
+            .send_modify(|all| all.get_mut(S::NAME).map(change).unwrap_or_default());
+    }
+}

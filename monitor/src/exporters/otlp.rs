@@ -1,0 +1,216 @@
+//! Sends records as OpenTelemetry logs: OTLP over HTTP, in protobuf.
+
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+use prost::{Message, Oneof};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::follow::{Failure, Sink};
+use super::host_name;
+use super::http::{Client, Endpoint, Url};
+use crate::records::{Body, Record};
+use crate::storage::{Cursor, Kind};
+
+/// The `[export.otlp]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Otlp {
+    url: Url,
+    headers_file: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    /// Every type, if it is empty.
+    #[serde(default)]
+    records: Vec<Kind>,
+    #[serde(skip)]
+    client: Client,
+}
+
+impl Sink for Otlp {
+    const NAME: &str = "otlp";
+    const BATCH: usize = 512;
+
+    fn kinds(&self) -> &[Kind] {
+        &self.records
+    }
+
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure> {
+        let mut url = self.url.0.clone();
+        if url.path() == "/" && url.query().is_none() {
+            url = format!("{url}v1/logs").parse()?;
+        }
+        let to = Endpoint { url: &url, headers_file: &self.headers_file, ca_file: &self.ca_file };
+        let body = request(records)?.encode_to_vec();
+        let answer = self.client.post(&to, "application/x-protobuf", &body)?;
+        // The specification names the statuses to retry, and forbids retrying any other.
+        match answer.status.as_u16() {
+            200..300 => partial_success(&answer.body),
+            429 | 502 | 503 | 504 => Err(answer.try_again()),
+            _ => {
+                let said = Status::decode(&*answer.body).unwrap_or_default().message;
+                let why = anyhow!("{} {said:.200}", answer.status);
+                Err(Failure::Rejected { why, count: records.len() as u64 })
+            }
+        }
+    }
+}
+
+fn partial_success(body: &[u8]) -> Result<(), Failure> {
+    let partial = Response::decode(body).unwrap_or_default().partial_success.unwrap_or_default();
+    let why = anyhow!("{:.200}", partial.error_message);
+    if let Ok(count @ 1..) = u64::try_from(partial.rejected_log_records) {
+        return Err(Failure::Rejected { why, count });
+    }
+    if !partial.error_message.is_empty() {
+        tracing::warn!("the otlp receiver warns: {why}");
+    }
+    Ok(())
+}
+
+fn request(records: &[(Cursor, Record)]) -> serde_json::Result<Request> {
+    let (name, version, host) = ("agentwatch", env!("CARGO_PKG_VERSION"), host_name());
+    let resource = [("service.name", name), ("service.version", version), ("host.name", &host)];
+    let attributes = resource.map(|(key, text)| pair(key, Value::String(text.into()))).into();
+    let log_records = records.iter().map(|(cursor, record)| log_record(&host, *cursor, record));
+    let scope_logs = vec![ScopeLogs {
+        scope: Some(Scope { name: name.into(), version: version.into() }),
+        log_records: log_records.collect::<Result<_, _>>()?,
+    }];
+    let resource_logs = vec![ResourceLogs { resource: Some(Resource { attributes }), scope_logs }];
+    Ok(Request { resource_logs })
+}
+
+/// The body is the record's JSON, and each of its plain fields is also an attribute.
+fn log_record(host: &str, cursor: Cursor, record: &Record) -> serde_json::Result<LogRecord> {
+    let json = serde_json::to_value(record)?;
+    let mut attributes = vec![pair("log.record.uid", Value::String(format!("{host}-{cursor}")))];
+    attributes.extend(json.as_object().into_iter().flatten().filter_map(|(key, value)| {
+        let value = match value {
+            Json::String(text) if key != "time" => Value::String(text.clone()),
+            Json::Bool(truth) => Value::Bool(*truth),
+            _ => Value::Int(value.as_i64()?),
+        };
+        Some(pair(&format!("agentwatch.{key}"), value))
+    }));
+    let (severity_number, severity_text) = match record.body {
+        Body::Alert(_) | Body::Loss(_) | Body::Response(_) => (13, "WARN"),
+        _ => (9, "INFO"),
+    };
+    let nanoseconds = |time: Timestamp| time.as_nanosecond().try_into().unwrap_or(0);
+    Ok(LogRecord {
+        time_unix_nano: nanoseconds(record.time),
+        observed_time_unix_nano: nanoseconds(Timestamp::now()),
+        severity_number,
+        severity_text: severity_text.into(),
+        event_name: format!("agentwatch.{}", json["type"].as_str().unwrap_or_default()),
+        body: Some(AnyValue { value: Some(Value::String(json.to_string())) }),
+        attributes,
+    })
+}
+
+fn pair(key: &str, value: Value) -> KeyValue {
+    KeyValue { key: key.into(), value: Some(AnyValue { value: Some(value) }) }
+}
+
+// The parts of opentelemetry/proto/{collector/logs,logs,resource,common}/v1 that are used.
+
+#[derive(Message)]
+struct Request {
+    #[prost(message, repeated, tag = "1")]
+    resource_logs: Vec<ResourceLogs>,
+}
+
+#[derive(Message)]
+struct ResourceLogs {
+    #[prost(message, optional, tag = "1")]
+    resource: Option<Resource>,
+    #[prost(message, repeated, tag = "2")]
+    scope_logs: Vec<ScopeLogs>,
+}
+
+#[derive(Message)]
+struct Resource {
+    #[prost(message, repeated, tag = "1")]
+    attributes: Vec<KeyValue>,
+}
+
+#[derive(Message)]
+struct ScopeLogs {
+    #[prost(message, optional, tag = "1")]
+    scope: Option<Scope>,
+    #[prost(message, repeated, tag = "2")]
+    log_records: Vec<LogRecord>,
+}
+
+#[derive(Message)]
+struct Scope {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    version: String,
+}
+
+#[derive(Message)]
+struct LogRecord {
+    #[prost(fixed64, tag = "1")]
+    time_unix_nano: u64,
+    #[prost(int32, tag = "2")]
+    severity_number: i32,
+    #[prost(string, tag = "3")]
+    severity_text: String,
+    #[prost(message, optional, tag = "5")]
+    body: Option<AnyValue>,
+    #[prost(message, repeated, tag = "6")]
+    attributes: Vec<KeyValue>,
+    #[prost(fixed64, tag = "11")]
+    observed_time_unix_nano: u64,
+    #[prost(string, tag = "12")]
+    event_name: String,
+}
+
+#[derive(Message)]
+struct KeyValue {
+    #[prost(string, tag = "1")]
+    key: String,
+    #[prost(message, optional, tag = "2")]
+    value: Option<AnyValue>,
+}
+
+#[derive(Message)]
+struct AnyValue {
+    #[prost(oneof = "Value", tags = "1, 2, 3")]
+    value: Option<Value>,
+}
+
+#[derive(Oneof)]
+enum Value {
+    #[prost(string, tag = "1")]
+    String(String),
+    #[prost(bool, tag = "2")]
+    Bool(bool),
+    #[prost(int64, tag = "3")]
+    Int(i64),
+}
+
+#[derive(Message)]
+struct Response {
+    #[prost(message, optional, tag = "1")]
+    partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    rejected_log_records: i64,
+    #[prost(string, tag = "2")]
+    error_message: String,
+}
+
+/// `google.rpc.Status`, the body of a refusal.
+#[derive(Message)]
+struct Status {
+    #[prost(string, tag = "2")]
+    message: String,
+}

@@ -1,0 +1,154 @@
+//! Serves the daemon's counters at `/metrics`, in Prometheus's text format.
+
+use std::fmt::Write as _;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
+use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::AbortHandle;
+use tokio::time;
+
+use super::follow::{Progress, ProgressTable};
+use super::worker::Control;
+use super::{Counters, Metrics};
+use crate::records::{AlertRule, Layer};
+
+/// Beyond this many connections the oldest is closed, so that idle ones cannot keep a scrape out.
+const MAX_CONNECTIONS: usize = 32;
+const LONGEST_REQUEST: u64 = 16 * 1024;
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The `[export.prometheus]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prometheus {
+    #[serde(deserialize_with = "address")]
+    listen: SocketAddr,
+}
+
+fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    let advice = "write an address and a port, such as \"127.0.0.1:9464\"";
+    String::deserialize(deserializer)?.parse().map_err(|_| D::Error::custom(advice))
+}
+
+impl Prometheus {
+    pub async fn serve(
+        self,
+        metrics: Arc<Metrics>,
+        progress_table: ProgressTable,
+        mut control: Control,
+    ) {
+        let page = Arc::new(move || render(&metrics.snapshot(), &progress_table));
+        for failures in 0.. {
+            let Some(Err(error)) = control.wait(listen(self.listen, page.clone())).await else {
+                return;
+            };
+            if failures == 0 {
+                tracing::error!(
+                    "cannot serve metrics on {}, and will keep trying: {error}",
+                    self.listen
+                );
+            }
+            if control.back_off(failures, Duration::ZERO).await.is_none() {
+                return;
+            }
+        }
+    }
+}
+
+type Page = Arc<dyn Fn() -> String + Send + Sync>;
+
+async fn listen(address: SocketAddr, page: Page) -> io::Result<()> {
+    let listener = TcpListener::bind(address).await?;
+    tracing::info!("serving metrics on {}", listener.local_addr()?);
+    let mut open: Vec<AbortHandle> = Vec::new();
+    loop {
+        let (stream, _) = listener.accept().await?;
+        open.retain(|task| !task.is_finished());
+        if open.len() == MAX_CONNECTIONS {
+            open.remove(0).abort();
+        }
+        open.push(
+            tokio::spawn(time::timeout(TIMEOUT, answer(stream, page.clone()))).abort_handle(),
+        );
+    }
+}
+
+async fn answer(mut stream: TcpStream, page: Page) -> io::Result<()> {
+    let mut lines = BufReader::new((&mut stream).take(LONGEST_REQUEST)).lines();
+    let request = lines.next_line().await?.unwrap_or_default();
+    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+    let mut words = request.split([' ', '?']);
+    let (status, body) = match (words.next(), words.next()) {
+        (Some("GET"), Some("/metrics")) => ("200 OK", page()),
+        _ => ("404 Not Found", "The metrics are at GET /metrics.\n".into()),
+    };
+    let response = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
+         Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+        body.len()
+    );
+    stream.write_all(response.as_bytes()).await
+}
+
+/// Every label has a sample from the start, so that its first event shows as a rise.
+fn render(counters: &Counters, progress_table: &ProgressTable) -> String {
+    let mut page = String::new();
+    let mut metric = |name: &str, help: &str, samples: Vec<(String, u64)>| {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(page, "# HELP agentwatch_{name} {help}\n# TYPE agentwatch_{name} {kind}");
+        for (labels, value) in samples {
+            let _ = writeln!(page, "agentwatch_{name}{labels} {value}");
+        }
+    };
+    let only = |value| vec![(String::new(), value)];
+    let label = |name: &str, value: &str| format!("{{{name}=\"{value}\"}}");
+    metric("writes_total", "File changes recorded, refused ones included.", only(counters.writes));
+    metric("refusals_total", "File changes refused.", only(counters.refusals));
+    metric("lost_events_total", "File changes that were not recorded.", only(counters.lost));
+    metric("gaps_total", "Holes in the record, of known size or not.", only(counters.gaps));
+    metric("sessions", "Sessions running.", only(counters.sessions));
+    metric(
+        "store_failing",
+        "1 while the store refuses records.",
+        only(counters.store_failing.into()),
+    );
+    let alerts =
+        |rule: AlertRule| (label("rule", rule.name()), *counters.alerts.get(&rule).unwrap_or(&0));
+    metric("alerts_total", "Alerts raised, by rule.", AlertRule::ALL.map(alerts).into());
+    let sessions =
+        |layer: Layer| (label("layer", layer.name()), *counters.layers.get(&layer).unwrap_or(&0));
+    metric(
+        "layer_sessions",
+        "Running sessions in which a layer is in force.",
+        Layer::ALL.map(sessions).into(),
+    );
+    let outputs = progress_table.snapshot();
+    let each = |value: fn(&Progress) -> u64| {
+        outputs.iter().map(|(name, progress)| (label("exporter", name), value(progress))).collect()
+    };
+    metric("export_sent_total", "Records that a receiver took.", each(|it| it.sent));
+    metric(
+        "export_rejected_total",
+        "Records that a receiver refused for good.",
+        each(|it| it.rejected),
+    );
+    metric(
+        "export_failures_total",
+        "Tries that failed and will be repeated.",
+        each(|it| it.failures),
+    );
+    metric("export_lag_seconds", "Age of the oldest record that waits to be sent.", each(lag));
+    page
+}
+
+fn lag(progress: &Progress) -> u64 {
+    let age = progress.waiting_since.map(|since| Timestamp::now().duration_since(since).as_secs());
+    age.unwrap_or(0).try_into().unwrap_or(0)
+}

@@ -1,0 +1,215 @@
+//! One run of the hook: a payload in, an envelope or nothing out, and a record on the side.
+
+use std::io::{self, Read, Write as _};
+use std::panic::{self, AssertUnwindSafe};
+
+use anyhow::{Context as _, Result, anyhow};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::caller::{self, Caller};
+use super::{Gate, Refusal, log};
+use crate::clients::{
+    self, Adapter, Ending, Event, Intent, IntentError, MAX_PAYLOAD_BYTES, Payload, output,
+};
+use crate::protocol::{Connection, Reply, Request};
+use crate::records::{Body, Call, CallEnd, Decision, Hook, Record, ToolKind, mask};
+use crate::sys::{BytePath, Instance};
+
+/// The most of a command that a record holds.
+const MAX_COMMAND_BYTES: usize = 128 << 10;
+/// The most paths that a record lists. All of them are judged.
+const MAX_PATHS: usize = 1000;
+
+const GATE_ALONE: &str = "agentwatch: this client is in no watched session, so it has the gate \
+    alone, which stops only the changes that a tool call shows. Start it with `agentwatch run -- \
+    CLIENT` to have the kernel watch the rest.";
+
+/// Reads one hook event and returns what to print, if anything.
+pub fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
+    catch_panic(|| Ok(handle(instance, input)))
+        .unwrap_or_else(|error| Some(output::refusal_for_any(&Refusal::undecided(&error).reason)))
+}
+
+fn handle(instance: &Instance, mut input: impl Read) -> Option<Value> {
+    let mut bytes = Vec::with_capacity(8 << 10);
+    let read = input.by_ref().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut bytes);
+    if bytes.len() > MAX_PAYLOAD_BYTES {
+        // A client takes a closed pipe for a failure of the hook.
+        let _ = io::copy(&mut input, &mut io::sink());
+    }
+    let (payload, fault) = match read.map_err(Into::into).and_then(|_| Payload::parse(&bytes)) {
+        Ok(payload) => (payload, None),
+        Err(fault) => (Payload::salvage(&bytes), Some(fault)),
+    };
+    let adapter = clients::sender_of(&payload);
+    let run = HookRun { instance, adapter, payload: &payload };
+    match adapter.event(&payload) {
+        Event::BeforeCall => run.before_call(fault).map(|reason| (adapter.hooks.refusal)(&reason)),
+        _ if payload.event().is_empty() => {
+            run.before_call(fault).map(|reason| output::refusal_for_any(&reason))
+        }
+        Event::AfterCall => run.after_call().map(|text| output::feedback(&payload, &text)),
+        Event::Start => run.start().map(output::notice),
+        Event::Refusable(objection) => {
+            run.tell_daemon(run.event());
+            objection(&payload)
+        }
+        Event::Other => {
+            run.tell_daemon(run.event());
+            None
+        }
+    }
+}
+
+struct HookRun<'a> {
+    instance: &'a Instance,
+    adapter: &'a Adapter,
+    payload: &'a Payload,
+}
+
+impl HookRun<'_> {
+    /// Decides on the call and records that. Returns the reason if it is refused.
+    fn before_call(&self, fault: Option<anyhow::Error>) -> Option<String> {
+        let kind = self.adapter.tool_kind(self.payload.tool());
+        let caller = catch_panic(|| Ok(Caller::find(self.instance))).unwrap_or(Caller::CutOff);
+        let (intent, refusal) = match catch_panic(|| self.decide(&caller, kind, fault)) {
+            Ok(decision) => decision,
+            Err(error) => (Intent::default(), Some(Refusal::undecided(&error))),
+        };
+        let recorded = catch_panic(|| {
+            let body = Body::Call(Box::new(self.call(kind, &intent, refusal.as_ref())));
+            match caller {
+                Caller::InSession(mut daemon, _) => send(&mut daemon, body).map(drop),
+                // The log is locked against a session. The daemon records the gap when it is back.
+                Caller::CutOff => Ok(()),
+                Caller::Outside(_) => log::append(self.instance, body),
+            }
+        });
+        if let Err(error) = recorded {
+            let _ = writeln!(io::stderr(), "agentwatch: this call is not on the record: {error:#}");
+        }
+        refusal.map(|refusal| refusal.reason)
+    }
+
+    fn decide(
+        &self,
+        caller: &Caller,
+        kind: ToolKind,
+        fault: Option<anyhow::Error>,
+    ) -> Result<(Intent, Option<Refusal>)> {
+        if kind == ToolKind::Read {
+            return Ok(Default::default());
+        }
+        if let Some(fault) = fault {
+            return Err(unreadable(&fault));
+        }
+        let intent = self.adapter.read_call(self.payload).map_err(|error| match error {
+            IntentError::TooComplex(limit) => limit.into(),
+            other => unreadable(&other.into()),
+        })?;
+        let cwd = self.payload.cwd().map_err(IntentError::NoDirectory)?;
+        let refusal = Gate::new(self.instance, caller.position(), &cwd).decide(&intent);
+        Ok((intent, refusal))
+    }
+
+    fn call(&self, kind: ToolKind, intent: &Intent, refusal: Option<&Refusal>) -> Call {
+        let command = self.payload.argument("command").filter(|_| kind == ToolKind::Shell);
+        let mut paths: Vec<BytePath> = Vec::new();
+        for change in intent.seen.changes.iter().take(MAX_PATHS) {
+            let path = BytePath::from(change.path.as_path());
+            if !paths.contains(&path) {
+                paths.push(path);
+            }
+        }
+        Call {
+            call: self.payload.call_id(),
+            agent: self.payload.agent().map(Into::into),
+            tool: self.payload.tool().to_owned(),
+            decision: if refusal.is_some() { Decision::Deny } else { Decision::Allow },
+            command: command.map(|text| mask(&text[..text.floor_char_boundary(MAX_COMMAND_BYTES)])),
+            absent: paths.iter().filter(|path| path.symlink_metadata().is_err()).cloned().collect(),
+            paths,
+            kind: Some(kind),
+            opaque: intent.seen.opaque,
+            refused: refusal
+                .iter()
+                .flat_map(|it| it.paths.iter().take(MAX_PATHS))
+                .cloned()
+                .collect(),
+            reason: refusal.map(|refusal| refusal.reason.clone()),
+            parent: self.payload.parent_call().map(Into::into),
+            client: Some(self.adapter.client),
+            client_session: self.payload.conversation().map(Into::into),
+            pid: Some(std::process::id()),
+        }
+    }
+
+    /// Returns what the cross-check has to tell the agent.
+    fn after_call(&self) -> Option<String> {
+        let Ending { failed, changed } = self.adapter.read_ending(self.payload);
+        let end = CallEnd { call: self.payload.call_id(), failed, changed, pid: None };
+        self.tell_daemon(Body::CallEnd(end))
+    }
+
+    /// Returns what to tell the user.
+    fn start(&self) -> Option<&'static str> {
+        match Caller::find(self.instance) {
+            Caller::InSession(mut daemon, _) => {
+                let _ = send(&mut daemon, self.event());
+                None
+            }
+            Caller::CutOff => Some("agentwatch: the daemon does not answer. Restart it."),
+            // The user has been told already.
+            _ if self.payload.is_restart() => None,
+            Caller::Outside(_) => Some(GATE_ALONE),
+        }
+    }
+
+    fn event(&self) -> Body {
+        let event = self.payload.event().to_owned();
+        Body::Hook(Hook { event, client: Some(self.adapter.client), pid: None })
+    }
+
+    /// Outside a session the daemon turns the record down, which costs less than asking first.
+    fn tell_daemon(&self, body: Body) -> Option<String> {
+        send(&mut caller::connect(self.instance).ok()??, body).ok()?
+    }
+}
+
+fn unreadable(cause: &anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "the hook's input cannot be read: {cause:#}. If this repeats, the user can update \
+         agentwatch, or run `agentwatch uninit`, in their own terminal."
+    )
+}
+
+/// Sends a record and waits until it has been through the cross-check. Returns the feedback.
+fn send(daemon: &mut Connection, body: Body) -> Result<Option<String>> {
+    let record = Record::new(Timestamp::now(), "".into(), body);
+    match daemon.ask(&Request::Hook { record }).context("the daemon did not take it")? {
+        Reply::Hook { feedback } => Ok(feedback),
+        _ => Ok(None),
+    }
+}
+
+/// Turns a panic into an error, so that the call gets a refusal and not the client's default.
+fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(anyhow!(
+            "an internal error. Try the change in a simpler form; the user can report it, and run \
+             `agentwatch uninit` in their own terminal to go on without the gate"
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_reason_with_a_fix() {
+        let error = catch_panic::<()>(|| panic!("a bug")).unwrap_err();
+        assert!(Refusal::undecided(&error).reason.contains("agentwatch uninit"));
+    }
+}

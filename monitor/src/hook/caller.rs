@@ -1,0 +1,97 @@
+//! Who is calling: a process in a session, an agent outside one, or the user.
+
+use std::io::{self, IsTerminal as _};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use procfs::process::Process;
+
+use crate::clients::processes;
+use crate::protocol::{Connection, ConnectionError, Context, Reply, Request};
+use crate::sys::{Instance, cgroup};
+
+/// How long a stopped daemon can hold up a tool call.
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Where this process stands towards the daemon.
+pub enum Caller {
+    /// In these sessions, innermost first.
+    InSession(Connection, Vec<Context>),
+    /// In a session, or perhaps in one, whose daemon does not answer.
+    CutOff,
+    /// Outside every session. There may be a daemon all the same.
+    Outside(Option<Connection>),
+}
+
+impl Caller {
+    /// Asks the daemon, and failing that the kernel.
+    pub fn find(instance: &Instance) -> Self {
+        let ask = |mut daemon: Connection| Ok((daemon.ask(&Request::Context)?, daemon));
+        match connect(instance).and_then(|daemon| daemon.map(ask).transpose()) {
+            Ok(Some((Reply::Context { sessions }, daemon))) if !sessions.is_empty() => {
+                Self::InSession(daemon, sessions)
+            }
+            // Only the daemon knows which cgroups `watch` has made sessions of.
+            Err(
+                ConnectionError::TimedOut { .. }
+                | ConnectionError::Refused(_)
+                | ConnectionError::Json { .. },
+            ) => Self::CutOff,
+            _ if in_session_cgroup() => Self::CutOff,
+            answer => Self::Outside(answer.ok().flatten().map(|(_, daemon)| daemon)),
+        }
+    }
+
+    pub fn position(&self) -> Position<'_> {
+        match self {
+            Self::InSession(_, sessions) => Position::InSession(sessions),
+            Self::CutOff => Position::CutOff,
+            Self::Outside(_) => Position::Outside,
+        }
+    }
+}
+
+/// A [`Caller`] without its connection: all that a decision depends on.
+#[derive(Clone, Copy)]
+pub enum Position<'a> {
+    InSession(&'a [Context]),
+    CutOff,
+    Outside,
+}
+
+/// A connection that gives up on a silent daemon.
+pub(super) fn connect(instance: &Instance) -> Result<Option<Connection>, ConnectionError> {
+    Connection::open_within(instance, Some(DAEMON_TIMEOUT))
+}
+
+fn in_session_cgroup() -> bool {
+    let own = cgroup::of_process("/".as_ref(), "self");
+    own.is_ok_and(|path| path.to_string_lossy().contains("/agentwatch-"))
+}
+
+/// Fails unless the user is running `agentwatch COMMAND`: outside every session, beneath no client.
+/// Returns the daemon, if there is one.
+pub fn require_user(instance: &Instance, command: &str) -> Result<Option<Connection>> {
+    let advice = "ask the user to run it in a terminal of their own";
+    match Caller::find(instance) {
+        Caller::Outside(daemon) => match client_above() {
+            Some(client) => bail!("`{command}` is the user's, and {client} started it: {advice}"),
+            None => Ok(daemon),
+        },
+        Caller::InSession(..) => bail!("`{command}` does not work inside a session: {advice}"),
+        Caller::CutOff => bail!(
+            "`{command}` works only outside every session, and the daemon does not confirm that: \
+             {advice}, and to restart the daemon if it hangs"
+        ),
+    }
+}
+
+/// Whether a person could have typed this command, or else it is root's.
+pub fn is_typed() -> bool {
+    rustix::process::geteuid().is_root() || io::stdin().is_terminal()
+}
+
+/// The program of the client among this process's ancestors.
+pub fn client_above() -> Option<&'static str> {
+    Some(processes::client_above(&Process::myself().ok()?)?.program)
+}

@@ -1,0 +1,269 @@
+//! The decision: may a call with this intent go ahead?
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow};
+use jiff::Timestamp;
+
+use super::caller::Position;
+use super::project;
+use crate::clients::Intent;
+use crate::config::HostConfig;
+use crate::policies::{FileGrants, Ruling};
+use crate::records::{Class, Effect, Grant, Mode, Rules};
+use crate::shell::Change;
+use crate::sys::{BytePath, Instance, printable};
+
+/// How many further paths a refusal names after the first.
+const MAX_NAMED: usize = 5;
+
+/// Why a call may not go ahead.
+#[derive(Debug)]
+pub struct Refusal {
+    /// The paths that it may not change. Empty if it is refused for another cause.
+    pub paths: Vec<BytePath>,
+    /// The cause and the way to proceed, for the agent.
+    pub reason: String,
+}
+
+impl Refusal {
+    /// The refusal of a call that may write and cannot be judged.
+    pub fn undecided(error: &anyhow::Error) -> Self {
+        let reason = format!("agentwatch cannot check this call, and so refuses it: {error:#}");
+        Self { paths: Vec::new(), reason }
+    }
+}
+
+/// Decides on tool calls for one caller.
+pub struct Gate<'a> {
+    instance: &'a Instance,
+    caller: Position<'a>,
+    cwd: &'a Path,
+}
+
+impl<'a> Gate<'a> {
+    /// The gate for calls that `caller` makes in `cwd`.
+    pub fn new(instance: &'a Instance, caller: Position<'a>, cwd: &'a Path) -> Self {
+        Self { instance, caller, cwd }
+    }
+
+    /// `None` if the call may go ahead. Without rules to go by, only a call that reads may.
+    pub fn decide(&self, intent: &Intent) -> Option<Refusal> {
+        if intent.only_reads() && intent.seen.agentwatch.is_empty() {
+            return None;
+        }
+        let commands =
+            || intent.seen.agentwatch.iter().filter_map(|words| OwnCommand::parse(words));
+        if let Some(OwnCommand::Users(name)) = commands().find(|it| *it != OwnCommand::Activate) {
+            return Some(users_command(name));
+        }
+        let judges = match self.judges(intent) {
+            Ok(judges) => judges,
+            Err(_) if intent.only_reads() => return None,
+            Err(error) => return Some(Refusal::undecided(&error)),
+        };
+        judges.iter().find_map(|judge| {
+            if judge.rules.user_activates && commands().next().is_some() {
+                return Some(users_command("sentinel activate"));
+            }
+            judge.refusal(intent).unwrap_or_else(|error| Some(Refusal::undecided(&error)))
+        })
+    }
+
+    /// For `check`: the strictest ruling on the path of each change that the intent shows.
+    pub fn rulings(&self, intent: &Intent) -> Result<Vec<Ruling>> {
+        let (judges, now) = (self.judges(intent)?, Timestamp::now());
+        let strictest = intent.seen.changes.iter().map(|change| {
+            let path = BytePath::from(change.path.as_path());
+            let rulings = judges.iter().map(|Judge { rules, grants, .. }| {
+                rules.judge(path.as_bytes(), change.effect, false, grants, now)
+            });
+            rulings.min_by_key(|ruling| (ruling.allowed, ruling.class)).context("no rules apply")
+        });
+        strictest.collect()
+    }
+
+    /// Every set of rules that has a say. Each of them must allow the call.
+    fn judges(&self, intent: &Intent) -> Result<Vec<Judge<'a>>> {
+        if let Position::InSession(sessions) = self.caller {
+            let judges = sessions.iter().map(|session| Judge {
+                rules: Cow::Borrowed(&session.rules),
+                grants: Cow::Borrowed(&session.grants),
+                fenced: session.mode == Mode::Enforce,
+                alone: false,
+                linked: OnceCell::new(),
+            });
+            return Ok(judges.collect());
+        }
+        let broken = |cause: anyhow::Error| {
+            anyhow!(
+                "the policy does not load: {cause:#}. The user can mend that in their own terminal, \
+                 where `agentwatch check .` shows whether it is sound."
+            )
+        };
+        let host = HostConfig::load(self.instance).map_err(broken)?.policy;
+        let paths = intent.seen.changes.iter().chain(&intent.possible).map(|change| &*change.path);
+        let projects = project::concerned(self.instance, &host, self.cwd, paths).map_err(broken)?;
+        let kept = match self.caller {
+            Position::Outside => FileGrants::read(self.instance, &host, &projects),
+            // A session's processes can write those files.
+            _ => FileGrants::default(),
+        };
+        let judges = projects.into_iter().map(|rules| Judge {
+            grants: kept.live(&rules).into(),
+            rules: Cow::Owned(rules),
+            fenced: false,
+            alone: matches!(self.caller, Position::Outside),
+            linked: OnceCell::new(),
+        });
+        Ok(judges.collect())
+    }
+}
+
+/// One session's or project's rules, with the grants that count under them.
+struct Judge<'a> {
+    rules: Cow<'a, Rules>,
+    grants: Cow<'a, [Grant]>,
+    /// Paths outside the allowed set are refused too.
+    fenced: bool,
+    /// No session is around the call.
+    alone: bool,
+    linked: OnceCell<Vec<(FileId, BytePath)>>,
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+/// A path that a change may not touch.
+struct Objection<'a> {
+    change: &'a Change,
+    path: BytePath,
+    ruling: Ruling,
+}
+
+impl Judge<'_> {
+    fn refusal(&self, intent: &Intent) -> Result<Option<Refusal>> {
+        let seen = intent.seen.changes.iter().map(|change| (change, self.fenced));
+        let mut objections = Vec::new();
+        for (change, fenced) in seen.chain(intent.possible.iter().map(|change| (change, false))) {
+            let found = self.refused_path(change, fenced)?;
+            objections.extend(found.map(|(path, ruling)| Objection { change, path, ruling }));
+        }
+        Ok(self.explain(&objections))
+    }
+
+    /// The change's own path, or else a guarded file that it reaches: beneath it, or by a hard link.
+    fn refused_path(&self, change: &Change, fenced: bool) -> Result<Option<(BytePath, Ruling)>> {
+        // git clears away what a sentinel leaves, and that only closes it.
+        if change.sweep && self.holds_at_most_the_sentinel(&change.path) {
+            return Ok(None);
+        }
+        let now = Timestamp::now();
+        let refuse = |path: BytePath| {
+            let ruling = self.rules.judge(path.as_bytes(), change.effect, false, &self.grants, now);
+            (!ruling.allowed && (fenced || ruling.class != Class::Outside))
+                .then_some((path, ruling))
+        };
+        if let Some(refused) = refuse(change.path.as_path().into()) {
+            return Ok(Some(refused));
+        }
+        let Ok(found) = fs::symlink_metadata(&change.path) else { return Ok(None) };
+        if found.is_dir() && change.recursive {
+            return Ok(self.rules.guarded_beneath(&change.path, change.effect, &self.grants, now));
+        }
+        if !found.is_file() || found.nlink() == 1 || change.effect == Effect::Entry {
+            return Ok(None);
+        }
+        let names = self.linked_files()?.iter().filter(|(id, _)| *id == (found.dev(), found.ino()));
+        Ok(names.map(|(_, name)| name.clone()).find_map(refuse))
+    }
+
+    /// Whether `path` is the sentinel's file, outside a session, or its directory with no other file.
+    fn holds_at_most_the_sentinel(&self, path: &Path) -> bool {
+        let is_it = |path: &Path| self.alone && *path == *self.rules.sentinel;
+        let only_it =
+            |mut entries: fs::ReadDir| entries.all(|it| it.is_ok_and(|it| is_it(&it.path())));
+        is_it(path)
+            || self.rules.sentinel.parent() == Some(path) && fs::read_dir(path).is_ok_and(only_it)
+    }
+
+    /// The guarded files that have more than one name.
+    fn linked_files(&self) -> Result<&[(FileId, BytePath)]> {
+        if let Some(linked) = self.linked.get() {
+            return Ok(linked);
+        }
+        let linked = self.rules.guarded_files()?.into_iter().filter_map(|name| {
+            let found = fs::symlink_metadata(&name).ok()?;
+            (found.is_file() && found.nlink() > 1).then(|| ((found.dev(), found.ino()), name))
+        });
+        Ok(self.linked.get_or_init(|| linked.collect()))
+    }
+
+    fn explain(&self, objections: &[Objection]) -> Option<Refusal> {
+        // A sentinel would not be enough while a locked path is among them, so that one leads.
+        let locked = objections.iter().find(|objection| objection.ruling.class == Class::Locked);
+        let Objection { change, path, ruling } = locked.or(objections.first())?;
+        let mut paths: Vec<_> = objections.iter().map(|objection| objection.path.clone()).collect();
+        paths.sort();
+        paths.dedup();
+
+        let standing = match ruling.class {
+            Class::Locked => "locked",
+            Class::Protected => "protected",
+            Class::Allowed | Class::Outside => "not this session's to write",
+        };
+        let mut reason =
+            format!("agentwatch: `{}` would change {path}", printable(change.by.as_bytes()));
+        if **path != change.path {
+            reason += &format!(" through {}", BytePath::from(change.path.as_path()));
+        }
+        reason += &format!(", which is {standing}. The rule: {}.", ruling.rule);
+        let others: Vec<_> = paths.iter().filter(|other| *other != path).collect();
+        if !others.is_empty() {
+            let named: Vec<_> = others.iter().take(MAX_NAMED).map(ToString::to_string).collect();
+            let more = if others.len() > MAX_NAMED { ", and more" } else { "" };
+            reason += &format!(" Also refused: {}{more}.", named.join(", "));
+        }
+        if change.git {
+            reason += " The git command is refused whole, and nothing has moved. Run it again once \
+                       those paths are open, or ask the user to run it in their own terminal.";
+        }
+        Some(Refusal { reason: format!("{reason} {}", self.rules.advice(path, ruling)), paths })
+    }
+}
+
+/// An `agentwatch` command that opens something.
+#[derive(Debug, PartialEq, Eq)]
+enum OwnCommand<'a> {
+    /// It loosens the guard or rewrites its registration, whatever the manifest says.
+    Users(&'a str),
+    /// It opens a sentinel.
+    Activate,
+}
+
+impl<'a> OwnCommand<'a> {
+    fn parse(arguments: &'a [String]) -> Option<Self> {
+        let mut options = arguments.iter().take_while(|argument| *argument != "--");
+        if options.any(|option| matches!(option.as_str(), "--help" | "-h" | "--dry-run")) {
+            return None;
+        }
+        let mut words = arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
+        match (words.next()?, words.next()) {
+            (name @ ("unlock" | "allow" | "init" | "uninit"), _) => Some(Self::Users(name)),
+            ("sentinel", Some("activate")) => Some(Self::Activate),
+            _ => None,
+        }
+    }
+}
+
+fn users_command(name: &str) -> Refusal {
+    let reason = format!(
+        "agentwatch: only the user may run `agentwatch {name}` here. Tell them what you need and \
+         why, and ask them to run it in their own terminal."
+    );
+    Refusal { paths: Vec::new(), reason }
+}

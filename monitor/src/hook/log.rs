@@ -1,0 +1,80 @@
+//! The logs that the gate keeps outside a session: its decisions, and the grants kept in files.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use jiff::Timestamp;
+
+use crate::policies::UserDirs;
+use crate::records::{Body, Record};
+use crate::sys::Instance;
+
+/// The size at which a log becomes `NAME.1`, replacing the one before it.
+const ROTATE_AT: u64 = 4 << 20;
+
+/// The allow log: a `call` record for every decision made outside a session.
+pub fn allow_log(instance: &Instance) -> Result<PathBuf> {
+    Ok(UserDirs::from_env().writable_state_dir(instance)?.join("allow.jsonl"))
+}
+
+/// Adds a `call` or `grant` record to its log.
+pub fn append(instance: &Instance, body: Body) -> Result<()> {
+    let mut path = allow_log(instance)?;
+    if matches!(body, Body::Grant(_)) {
+        path.set_file_name("grants.jsonl");
+    }
+    let mut line = serde_json::to_vec(&Record::new(Timestamp::now(), "".into(), body))?;
+    line.push(b'\n');
+    append_line(&path, &line, ROTATE_AT).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The kernel keeps one appending write whole, so writers take no lock and never wait.
+fn append_line(path: &Path, line: &[u8], rotate_at: u64) -> io::Result<()> {
+    let mut options = File::options();
+    options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let mut file = options.open(path).or_else(|_| {
+        let dir = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+        options.open(path)
+    })?;
+    file.write_all(line)?;
+    let ours = file.metadata()?;
+    // Of the writers that find it full, one gets the lock. It may have been moved before that.
+    if ours.len() >= rotate_at
+        && file.try_lock().is_ok()
+        && fs::metadata(path).is_ok_and(|current| current.ino() == ours.ino())
+    {
+        fs::rename(path, path.with_added_extension("1"))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn concurrent_writers_rotate_once_and_lose_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("new/log");
+        std::thread::scope(|scope| {
+            for writer in 0..8 {
+                let path = &path;
+                scope.spawn(move || {
+                    for n in 0..100 {
+                        let line = format!("{writer}{n:02}{}\n", "x".repeat(96));
+                        append_line(path, line.as_bytes(), 50_000).unwrap();
+                    }
+                });
+            }
+        });
+        let old = fs::read_to_string(path.with_added_extension("1")).unwrap();
+        let all = old + &fs::read_to_string(&path).unwrap_or_default();
+        let lines: std::collections::BTreeSet<_> = all.lines().collect();
+        assert_eq!(lines.len(), 800);
+        assert!(lines.iter().all(|line| line.len() == 99));
+    }
+}

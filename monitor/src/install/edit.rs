@@ -1,0 +1,74 @@
+//! A planned change to one file, which can be shown or made.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context as _, Result, ensure};
+
+use crate::sys::file::save;
+use crate::sys::path::resolve;
+
+/// A planned change to one file.
+#[derive(Debug)]
+pub struct Edit {
+    /// The file.
+    pub path: PathBuf,
+    /// Its text now, if it exists.
+    pub before: Option<String>,
+    /// Its text afterwards, if it is to exist.
+    pub after: Option<String>,
+}
+
+impl Edit {
+    /// An edit that so far leaves the file at `path` as it is.
+    pub fn of(path: PathBuf) -> Result<Self> {
+        let before = match fs::metadata(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+            Ok(found) => {
+                ensure!(found.is_file(), "{} is not a file: move it away", path.display());
+                fs::read_to_string(&path).map(Some)
+            }
+        };
+        let before = before.with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { path, after: before.clone(), before })
+    }
+
+    /// What it does, as a verb.
+    pub fn action(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "create",
+            (_, None) => "remove",
+            _ => "update",
+        }
+    }
+
+    /// The change as a unified diff.
+    pub fn diff(&self) -> String {
+        let path = self.path.to_string_lossy();
+        let [(before, old), (after, new)] = [&self.before, &self.after]
+            .map(|text| text.as_deref().map_or(("", "/dev/null"), |text| (text, &*path)));
+        similar::TextDiff::from_lines(before, after).unified_diff().header(old, new).to_string()
+    }
+
+    /// Makes the change.
+    pub fn apply(&self) -> Result<()> {
+        let done = match &self.after {
+            Some(text) => {
+                let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
+                save(&resolve(&self.path), text, mode)
+            }
+            None => fs::remove_file(&self.path).map(|()| prune(&self.path)),
+        };
+        done.with_context(|| format!("cannot {} {}", self.action(), self.path.display()))
+    }
+}
+
+/// Removes the directories that a removed file leaves empty: up to the client's hidden one, where
+/// that is near, or else only the first.
+fn prune(file: &Path) {
+    let is_hidden = |dir: &Path| dir.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+    let above = || file.ancestors().skip(1);
+    let levels = above().take(3).position(is_hidden).map_or(1, |index| index + 1);
+    let _ = above().take(levels).try_for_each(fs::remove_dir);
+}

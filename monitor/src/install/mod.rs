@@ -1,0 +1,283 @@
+//! What `init` and `uninit` change, worked out in full before anything is written.
+
+mod edit;
+mod settings;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+pub use edit::Edit;
+
+use crate::clients::{self, Adapter, Pin, SCRIPT_PATH};
+use crate::policies::MANIFEST;
+use crate::shell::quote;
+
+const SCRIPT: &str = "#!/bin/sh
+# Hands each hook event to the agentwatch on PATH. `agentwatch uninit` removes this file.
+exec agentwatch hook
+";
+const SKILL: &str = include_str!("skill.md");
+const STARTER_MANIFEST: &str = include_str!("manifest.toml");
+/// Ends a settings file that `init` made, which `uninit` may then remove. JSON has no comments.
+const CREATED_MARK: &str = " \n";
+const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
+
+/// Where the hook is registered.
+pub enum Site {
+    /// In the project with this root.
+    Project(PathBuf),
+    /// For every user of the system whose root directory this is.
+    Host(PathBuf),
+}
+
+/// What the registration runs.
+pub enum Launcher {
+    /// The program at this path.
+    Program(PathBuf),
+    /// A script in the project, which finds the program on each developer's own PATH.
+    Script,
+}
+
+/// The edits that a command would make, and what the user should know beside them.
+#[derive(Default)]
+pub struct Plan {
+    /// Each of them changes something.
+    pub edits: Vec<Edit>,
+    /// Sentences.
+    pub notes: Vec<String>,
+}
+
+impl Site {
+    /// The clients to register when the user names none: on a host all, and in a project those that
+    /// have a directory there, or else the most common one.
+    pub fn likely_clients(&self) -> Vec<&'static Adapter> {
+        let used = |adapter: &&Adapter| match self {
+            Self::Project(_) => self.settings(adapter).parent().is_some_and(Path::is_dir),
+            Self::Host(_) => true,
+        };
+        let found: Vec<_> = clients::all().filter(used).collect();
+        if found.is_empty() { vec![clients::DEFAULT] } else { found }
+    }
+
+    /// Registers the hook. In a project, also writes the manifest and the skill where there is none.
+    pub fn init(&self, clients: &[&Adapter], launcher: &Launcher) -> Result<Plan> {
+        let mut plan = Plan::default();
+        if let Self::Project(root) = self {
+            plan.furnish(root, clients, launcher)?;
+        }
+        let own_script = self.has_own_script()?;
+        // The registration comes last: it is live at once, and needs the rest to be there.
+        for adapter in clients {
+            let mut edit = Edit::of(self.settings(adapter))?;
+            let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
+            let command = launcher.command(adapter)?;
+            let mut after = settings::register(before, adapter, &command, own_script)
+                .with_context(|| unreadable(path))?;
+            match self.pin(adapter) {
+                Some((_, Pin::Setting(object, key))) => {
+                    after = settings::pin(&after, adapter, object, key)
+                        .with_context(|| unreadable(path))?;
+                }
+                Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
+                None => {}
+            }
+            plan.note_if_off(path, adapter);
+            plan.note_if_off(&path.with_extension("local.json"), adapter);
+            if edit.before.is_none() {
+                after = after.trim_end().to_owned() + CREATED_MARK;
+            }
+            edit.after = Some(after);
+            plan.add(edit);
+        }
+        Ok(plan)
+    }
+
+    /// Takes out the registration, and the skill and script if they are as `init` wrote them.
+    pub fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
+        let mut plan = Plan::default();
+        let (own_script, mut script_in_use) = (self.has_own_script()?, false);
+        for adapter in clients::all() {
+            let mut edit = Edit::of(self.settings(adapter))?;
+            let Some(before) = &edit.before else { continue };
+            if !clients.iter().any(|chosen| chosen.client == adapter.client) {
+                script_in_use |= before.contains(SCRIPT_PATH);
+                continue;
+            }
+            // A file that never held the hook may be broken for all that this command cares.
+            if !before.contains("agentwatch") && !before.contains(SCRIPT_PATH) {
+                continue;
+            }
+            let mut after = settings::unregister(before, adapter, own_script)
+                .with_context(|| unreadable(&edit.path))?;
+            match self.pin(adapter) {
+                Some((_, Pin::Setting(object, key))) => {
+                    after = settings::unpin(&after, adapter, object, key)?;
+                }
+                Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
+                None => {}
+            }
+            let emptied = after.split_whitespace().collect::<String>() == "{}";
+            if after.contains(SCRIPT_PATH) {
+                let path = edit.path.display();
+                plan.notes
+                    .push(format!("{path} still registers {SCRIPT_PATH}, which is your own."));
+                script_in_use = true;
+            }
+            let removable = emptied && before.ends_with(CREATED_MARK) && !edit.path.is_symlink();
+            edit.after = (!removable).then_some(after);
+            plan.add(edit);
+        }
+        if let Self::Project(root) = self {
+            for adapter in clients {
+                plan.remove(skill_path(root, adapter), SKILL)?;
+            }
+            if !script_in_use {
+                plan.remove(root.join(SCRIPT_PATH), SCRIPT)?;
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Whether the project's script is missing, or as `init` writes it.
+    fn has_own_script(&self) -> Result<bool> {
+        let Self::Project(root) = self else { return Ok(false) };
+        Ok(Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(|text| text == SCRIPT))
+    }
+
+    fn settings(&self, adapter: &Adapter) -> PathBuf {
+        match self {
+            Self::Project(root) => root.join(adapter.paths.dir).join(adapter.paths.settings[0]),
+            Self::Host(root) => managed_dir(root, adapter).join(adapter.registration.managed),
+        }
+    }
+
+    /// The client's pin, with the directory of its managed settings.
+    fn pin(&self, adapter: &Adapter) -> Option<(PathBuf, Pin)> {
+        let Self::Host(root) = self else { return None };
+        Some((managed_dir(root, adapter), adapter.registration.pin?))
+    }
+}
+
+impl Launcher {
+    /// The shell command that a client runs.
+    fn command(&self, adapter: &Adapter) -> Result<String> {
+        let Self::Program(path) = self else {
+            return Ok(format!("{}/{SCRIPT_PATH}", adapter.registration.root));
+        };
+        let path = path.to_str().context("this program's path is not UTF-8: move it")?;
+        // Only root can take a package's program away, and cannot find every project that names it.
+        let packaged = ["/usr/bin/agentwatch", "/usr/local/bin/agentwatch"].contains(&path);
+        let if_there = if packaged { format!("[ ! -e {path} ] || ") } else { String::new() };
+        Ok(format!("{if_there}{} hook", quote(path)))
+    }
+}
+
+impl Plan {
+    /// Makes the edits in turn. Returns how many were made, and what stopped the next.
+    pub fn apply(&self) -> (usize, Result<()>) {
+        let mut results = self.edits.iter().map(Edit::apply).enumerate();
+        results.find(|(_, result)| result.is_err()).unwrap_or((self.edits.len(), Ok(())))
+    }
+
+    fn add(&mut self, edit: Edit) {
+        if edit.before != edit.after {
+            self.edits.push(edit);
+        }
+    }
+
+    /// Gives a project the files that go with the registration.
+    fn furnish(&mut self, root: &Path, clients: &[&Adapter], launcher: &Launcher) -> Result<()> {
+        self.create(root.join(MANIFEST), &starter_manifest())?;
+        if matches!(launcher, Launcher::Script) {
+            let runs_gate = |text: String| {
+                let mut code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+                code.any(|line| line.contains("agentwatch"))
+            };
+            ensure!(
+                Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(runs_gate),
+                "{SCRIPT_PATH} is there, and does not run agentwatch: have it run `agentwatch \
+                 hook`, or leave out --script to register the gate beside it"
+            );
+            self.create(root.join(SCRIPT_PATH), SCRIPT)?;
+        }
+        for adapter in clients {
+            let skills = root.join(adapter.registration.skills);
+            if !skills.with_file_name("commands").join("improve-tooling.md").exists() {
+                self.create(skill_path(root, adapter), SKILL)?;
+            }
+            self.notes.extend(adapter.registration.next_step.map(str::to_owned));
+        }
+        Ok(())
+    }
+
+    /// A file that is there already is the user's, and stays as it is.
+    fn create(&mut self, path: PathBuf, text: &str) -> Result<()> {
+        if !path.exists() {
+            self.add(Edit { after: Some(text.to_owned()), ..Edit::of(path)? });
+        }
+        Ok(())
+    }
+
+    /// A file that no longer holds `text` is the user's, and stays as it is.
+    fn remove(&mut self, path: PathBuf, text: &str) -> Result<()> {
+        let edit = Edit::of(path)?;
+        if edit.before.as_deref() == Some(text) {
+            self.add(Edit { after: None, ..edit });
+        }
+        Ok(())
+    }
+
+    /// A TOML file that has a table of that name is left to its author.
+    fn add_table(&mut self, path: PathBuf, table: &str) -> Result<()> {
+        let edit = Edit::of(path)?;
+        let before = edit.before.as_deref().unwrap_or_default();
+        let after = format!("{before}{TABLE_MARK}{table}");
+        if after.parse::<toml::Table>().is_ok() {
+            self.add(Edit { after: Some(after), ..edit });
+        } else if !before.contains(table) {
+            let (path, table) = (edit.path.display(), table.trim().replace('\n', " "));
+            self.notes.push(format!("Users can turn hooks off unless {path} says {table}."));
+        }
+        Ok(())
+    }
+
+    fn remove_table(&mut self, path: PathBuf, table: &str) -> Result<()> {
+        let edit = Edit::of(path)?;
+        // Lines after it would be in the table, and so rely on its heading.
+        let rest =
+            edit.before.as_deref().and_then(|it| it.strip_suffix(table)?.strip_suffix(TABLE_MARK));
+        if let Some(rest) = rest {
+            self.add(Edit { after: (!rest.is_empty()).then(|| rest.to_owned()), ..edit });
+        }
+        Ok(())
+    }
+
+    fn note_if_off(&mut self, path: &Path, adapter: &Adapter) {
+        let text = Edit::of(path.to_owned()).ok().and_then(|file| file.before);
+        if text.is_some_and(|text| settings::disables_hooks(&text, adapter)) {
+            let path = path.display();
+            self.notes.push(format!(
+                "{path} turns hooks off: the gate does not run until you change that."
+            ));
+        }
+    }
+}
+
+/// The manifest of a new project, which protects every client's harness.
+fn starter_manifest() -> String {
+    let globs = clients::all().rev().flat_map(|adapter| adapter.paths.harness);
+    let lines: String = globs.map(|glob| format!("  \"{glob}\",\n")).collect();
+    STARTER_MANIFEST.replace("protect = [\n", &format!("protect = [\n{lines}"))
+}
+
+fn managed_dir(root: &Path, adapter: &Adapter) -> PathBuf {
+    root.join(adapter.paths.managed_dir.trim_start_matches('/'))
+}
+
+fn skill_path(root: &Path, adapter: &Adapter) -> PathBuf {
+    root.join(adapter.registration.skills).join("improve-tooling/SKILL.md")
+}
+
+fn unreadable(path: &Path) -> String {
+    format!("nothing was changed; mend {} and try again", path.display())
+}

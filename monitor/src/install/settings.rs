@@ -1,0 +1,161 @@
+//! Adds the hook to a client's settings, and takes it out, leaving all else as it was saved.
+
+use anyhow::{Context as _, Result};
+use jsonc_parser::ParseOptions;
+use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use crate::clients::{self, Adapter, Event, SCRIPT_PATH};
+use crate::shell::split_unquoted;
+
+/// `text` with `command` registered for each of the client's events, once. `own_script` says that
+/// the project's script is not somebody's own work, so that an entry for it counts as the gate's.
+pub fn register(text: &str, adapter: &Adapter, command: &str, own_script: bool) -> Result<String> {
+    let (root, settings) = parse(text, adapter)?;
+    let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
+    for &(name, event) in adapter.hooks.events {
+        let groups = hooks.array_value_or_create(name);
+        let groups = groups.with_context(|| format!("`hooks.{name}` is not a list"))?;
+        let entries = [(adapter.registration.entry)(command, event)];
+        let group = match event {
+            Event::BeforeCall | Event::AfterCall => json!({"matcher": "*", "hooks": entries}),
+            _ => json!({"hooks": entries}),
+        };
+        let is_there = |other: &CstNode| other.to_serde_value().as_ref() == Some(&group);
+        if !groups.elements().iter().any(is_there) {
+            remove_entries(&groups, own_script);
+            groups.append(input(group));
+        }
+    }
+    Ok(root.to_string())
+}
+
+/// `text` without the hook, and without the lists that held nothing else.
+pub fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<String> {
+    let (root, settings) = parse(text, adapter)?;
+    let Some(hooks) = settings.object_value("hooks") else { return Ok(text.to_owned()) };
+    let mut removed = false;
+    for event in hooks.properties() {
+        if let Some(groups) = event.array_value().filter(|it| remove_entries(it, own_script)) {
+            removed = true;
+            if groups.elements().is_empty() {
+                event.remove();
+            }
+        }
+    }
+    if !removed {
+        return Ok(text.to_owned());
+    }
+    if let Some(property) = settings.get("hooks").filter(|_| hooks.properties().is_empty()) {
+        property.remove();
+    }
+    Ok(root.to_string())
+}
+
+/// `text` with `object.key` true, unless it is set already.
+pub fn pin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+    let (root, settings) = parse(text, adapter)?;
+    let switches = settings.object_value_or_create(object);
+    let switches = switches.with_context(|| format!("`{object}` is not an object"))?;
+    if switches.get(key).is_none() {
+        switches.append(key, true.into());
+    }
+    Ok(root.to_string())
+}
+
+/// `text` without what [`pin`] adds, unless other hooks are left that may rely on it.
+pub fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+    let (root, settings) = parse(text, adapter)?;
+    let is_ours = |it: &CstObjectProp| it.to_serde_value() == Some(json!({key: true}));
+    if let Some(pin) = settings.get(object).filter(is_ours)
+        && settings.get("hooks").is_none()
+    {
+        pin.remove();
+    }
+    Ok(root.to_string())
+}
+
+/// Whether `text` turns every hook off.
+pub fn disables_hooks(text: &str, adapter: &Adapter) -> bool {
+    let settings = parse(text, adapter).ok().and_then(|(root, _)| root.to_serde_value());
+    settings.is_some_and(|settings| (adapter.registration.turns_off)(&settings))
+}
+
+/// Accepts only what the client does, since it would ignore the hook in a file that it cannot read.
+/// For that reason too, a byte order mark is dropped.
+fn parse(text: &str, adapter: &Adapter) -> Result<(CstRootNode, CstObject)> {
+    let text = text.trim_start_matches('\u{feff}');
+    if !adapter.registration.comments && !text.trim().is_empty() {
+        serde_json::from_str::<IgnoredAny>(text)?;
+    }
+    let options = ParseOptions {
+        allow_loose_object_property_names: false,
+        allow_trailing_commas: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    };
+    let root = CstRootNode::parse(text, &options)?;
+    let settings = root.object_value_or_create().context("it is not a JSON object")?;
+    Ok((root, settings))
+}
+
+/// Removes the gate's entries from one event's groups. Returns whether there were any.
+fn remove_entries(groups: &CstArray, own_script: bool) -> bool {
+    let mut removed = false;
+    for group in groups.elements().iter().filter_map(CstNode::as_object) {
+        let Some(entries) = group.array_value("hooks") else { continue };
+        let (ours, theirs): (Vec<_>, Vec<_>) =
+            (entries.elements().into_iter()).partition(|entry| {
+                entry.to_serde_value().is_some_and(|entry| is_gate(&entry, own_script))
+            });
+        removed |= !ours.is_empty();
+        if theirs.is_empty() && !ours.is_empty() {
+            group.remove();
+        } else {
+            ours.into_iter().for_each(CstNode::remove);
+        }
+    }
+    removed
+}
+
+/// Whether `entry` runs the gate and nothing else. One that does more is the user's.
+fn is_gate(entry: &Value, own_script: bool) -> bool {
+    let arguments = entry["args"].as_array().into_iter().flatten();
+    let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
+    let whole = words.collect::<Vec<_>>().join(" ");
+    let suffixes = clients::all().rev().filter_map(|adapter| adapter.registration.command_suffix);
+    let command = suffixes.fold(&*whole, str::trim_end_matches);
+    let command = match command.split_once(" ] || ") {
+        Some((test, rest)) if test.starts_with("[ ! -e ") => rest,
+        _ => command,
+    };
+    let is_word = |text: &str| {
+        let is_separator = |c: char| c.is_whitespace() || ";&|".contains(c);
+        split_unquoted(&text.replace(r"\'", ""), is_separator).count() == 1
+    };
+    match command.strip_suffix(" hook").or(command.strip_suffix(" guard-check")) {
+        Some(program) => {
+            let name = program.rsplit('/').next().unwrap_or(program);
+            is_word(program) && name.trim_start_matches(['"', '\'']).starts_with("agentwatch")
+        }
+        None => {
+            let is_script = command.trim_end_matches(['"', '\'']).ends_with(SCRIPT_PATH);
+            own_script && is_script && is_word(command)
+        }
+    }
+}
+
+fn input(value: Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => flag.into(),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => text.into(),
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
+        Value::Object(fields) => {
+            CstInputValue::Object(fields.into_iter().map(|(key, it)| (key, input(it))).collect())
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The Landlock fence, for machines without BPF LSM.
+
+mod home_file;
+mod placeholders;
+mod sandboxes;
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::Context as _;
+use landlock::{
+    ABI, AccessFs, PathBeneath, Ruleset, RulesetAttr as _, RulesetCreated, RulesetCreatedAttr as _,
+    Scope,
+};
+use rustix::fs::{FileType, OFlags};
+
+use crate::clients::{self, HomeFile, OpenUserDir};
+use crate::policies::{UserDirs, Writable};
+use crate::records::{Grant, Rules};
+use home_file::HomeFileSync;
+use placeholders::{Placeholders, locate};
+
+/// The last version that added a right over writes. Later ones restrict ioctls and connecting to
+/// sockets, which change no file. An older kernel enforces the rights that it has.
+const WRITES: ABI = ABI::V3;
+
+/// A ruleset that is built and not yet in force. Dropping it tidies up the empty directories it made.
+pub struct Fence {
+    ruleset: OwnedFd,
+    notes: Vec<String>,
+    // Dropped in this order: the syncing uses what the placeholders remove.
+    home_files: Vec<HomeFileSync>,
+    _placeholders: Placeholders,
+}
+
+impl Fence {
+    /// Called by `run` as the owner, before it forks or while the child waits. `command` tells which
+    /// client is about to start. Fails with the cause where there is no Landlock.
+    pub fn prepare(
+        rules: &Rules,
+        grants: &[Grant],
+        places: &UserDirs,
+        command: &[OsString],
+    ) -> anyhow::Result<Self> {
+        let mut ruleset = Ruleset::default().handle_access(AccessFs::from_write(WRITES))?;
+        // Only root could signal the daemon. Anyone else keeps the right to end, say, a server
+        // that an earlier session left running.
+        if rustix::process::geteuid().is_root() {
+            ruleset = ruleset.scope(Scope::Signal)?;
+        }
+        let mut ruleset = ruleset.create()?;
+
+        let home = places.home.as_deref();
+        let mut writable = writable(rules, places, command);
+        writable.extend(grants.iter().flat_map(Writable::granted));
+        let mut placeholders = Placeholders::hold(home);
+        let mut notes = sandboxes::notes(&rules.root, home, command);
+        let home_files = sync_home_files(home, &writable, command, &mut placeholders, &mut notes);
+        for file in rules.files_to_create() {
+            placeholders.directory(file.parent().unwrap_or(&file));
+            // Where the owner cannot make it, neither could the session.
+            let _ = placeholders.file(&file, b"");
+        }
+        notes.extend(rules.opened_whole().map(|dir| {
+            format!("Landlock has no wildcards: other changes in {dir} are detected, not prevented")
+        }));
+        for it in &writable {
+            if it.create {
+                placeholders.directory(&it.path);
+            }
+            // What is missing, or hidden from the owner, cannot be opened to the session.
+            if let Ok(handle) = locate(&it.path) {
+                allow(&mut ruleset, handle).with_context(|| format!("cannot allow {}", it.path))?;
+            }
+        }
+        // `/dev/stdout` opens the file anew, and it may have no name left.
+        for output in [io::stdout().as_fd(), io::stderr().as_fd()] {
+            if rustix::fs::fcntl_getfl(output).is_ok_and(|it| it.intersects(OFlags::RWMODE)) {
+                // Landlock takes no rule for a pipe or socket, and needs none.
+                let _ = allow(&mut ruleset, output);
+            }
+        }
+        placeholders.seal();
+        let ruleset = Option::<OwnedFd>::from(ruleset).with_context(why_missing)?;
+        Ok(Self { ruleset, notes, home_files, _placeholders: placeholders })
+    }
+
+    /// The ruleset. The child sets `no_new_privs` and passes it to `landlock_restrict_self`.
+    pub fn ruleset(&self) -> BorrowedFd<'_> {
+        self.ruleset.as_fd()
+    }
+
+    /// Starts the threads that keep clients' files in the home directory writable. Call it after the last fork, with
+    /// signals blocked.
+    pub fn start_home_file_sync(&mut self) -> io::Result<()> {
+        self.home_files.iter_mut().try_for_each(HomeFileSync::start)
+    }
+
+    /// What the user must be told before the command starts, a line each.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+/// What the policy allows, and the whole directory of a client that makes locks and temporary
+/// files at its top. The sensor still holds changes there to the policy.
+fn writable(rules: &Rules, places: &UserDirs, command: &[OsString]) -> Vec<Writable> {
+    let mut all = rules.writable();
+    let whole = clients::all().filter(|adapter| match adapter.landlock.open_user_dir {
+        OpenUserDir::Never => false,
+        OpenUserDir::WhenNamed => sandboxes::starts(command, adapter.program),
+        OpenUserDir::Always => true,
+    });
+    for dir in whole.filter_map(|adapter| places.client_dir(&adapter.paths)) {
+        let dir = fs::canonicalize(&dir).unwrap_or(dir);
+        let holds_home = places.home.as_ref().is_some_and(|home| home.starts_with(&dir));
+        if !holds_home && all.iter().any(|it| it.path.starts_with(&dir)) {
+            all.push(Writable { path: dir.into(), create: true });
+        }
+    }
+    // What lies in an open directory needs no rule and no placeholder.
+    all.sort_by(|a, b| Path::cmp(&a.path, &b.path).then(b.create.cmp(&a.create)));
+    all.dedup_by(|it, above| {
+        it.path.starts_with(&above.path) && (above.create || above.path.is_dir())
+    });
+    all
+}
+
+/// Prepares each client's file in the home directory, where the policy allows it.
+fn sync_home_files(
+    home: Option<&Path>,
+    writable: &[Writable],
+    command: &[OsString],
+    placeholders: &mut Placeholders,
+    notes: &mut Vec<String>,
+) -> Vec<HomeFileSync> {
+    let Some(home) = home.and_then(|home| fs::canonicalize(home).ok()) else { return Vec::new() };
+    let mut synced = Vec::new();
+    for adapter in clients::all() {
+        let Some(HomeFile { name, how_to_move }) = adapter.landlock.home_file else { continue };
+        let path = home.join(name);
+        // A link into someone's dotfiles is theirs to manage.
+        if path.is_symlink() || !writable.iter().any(|it| *it.path == *path) {
+            continue;
+        }
+        let warning = format!("{} may be unable to save ~/{name}", adapter.title);
+        match HomeFileSync::new(&path, warning.clone(), placeholders) {
+            Ok(sync) => synced.push(sync),
+            Err(error) if sandboxes::starts(command, adapter.program) => {
+                notes.push(format!("{warning} behind Landlock ({error}): {how_to_move}"));
+            }
+            Err(_) => {}
+        }
+    }
+    synced
+}
+
+fn allow(ruleset: &mut RulesetCreated, handle: impl AsFd) -> anyhow::Result<()> {
+    let mut access = AccessFs::from_write(WRITES);
+    if !FileType::from_raw_mode(rustix::fs::fstat(&handle)?.st_mode).is_dir() {
+        access &= AccessFs::from_file(WRITES);
+    }
+    ruleset.add_rule(PathBeneath::new(handle, access))?;
+    Ok(())
+}
+
+fn why_missing() -> &'static str {
+    match fs::read_to_string("/sys/kernel/security/lsm") {
+        Ok(active) if active.contains("landlock") => {
+            "Landlock's system calls are filtered out here"
+        }
+        _ => "Landlock is not active: add `landlock` to the kernel's `lsm=` boot parameter",
+    }
+}

@@ -1,0 +1,83 @@
+//! What `run` and `watch` tell the user at a session's start and end.
+
+use std::fmt::Display;
+use std::io::{self, Write as _};
+
+use crate::protocol::{Changed, Finished};
+use crate::records::{Body, Layer, Mode, Session};
+use crate::sys::{BytePath, printable};
+
+/// Writes one line to standard error, which may be closed.
+pub fn say(line: impl Display) {
+    let _ = io::stderr().write_all(format!("agentwatch: {line}\n").as_bytes());
+}
+
+/// The line that names a session's layers.
+pub fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> String {
+    let name = |layer: &Layer| match layer {
+        Layer::Gate => "gate",
+        Layer::Tracepoints => "tracepoints",
+        Layer::Landlock => "Landlock",
+        Layer::BpfLsm => "BPF LSM",
+    };
+    let names = layers.iter().map(name).collect::<Vec<_>>().join(", ");
+    let (doing, caveat) = match mode {
+        Mode::Audit => ("only auditing", "; nothing is refused"),
+        Mode::Enforce if layers.contains(&Layer::BpfLsm) => ("enforcing", ""),
+        Mode::Enforce if layers.contains(&Layer::Landlock) => {
+            ("enforcing", "; protected files are put back after a change")
+        }
+        Mode::Enforce => ("enforcing", "; offenders are stopped only after their first change"),
+    };
+    format!("session {session} is {doing} in {root} (layers: {names}{caveat})")
+}
+
+/// The closing record's session.
+pub fn outcome(finished: &Finished) -> Option<&Session> {
+    match &finished.closing.body {
+        Body::Session(session) => Some(session),
+        _ => None,
+    }
+}
+
+/// What changed, the alerts, and how to see more.
+pub fn closing(finished: &Finished) -> Vec<String> {
+    let Some(session) = outcome(finished) else { return Vec::new() };
+    let id = &finished.closing.session;
+    let mut facts = vec![changes(&finished.changed), counted(session.writes, "write")];
+    facts.extend((session.denied > 0).then(|| format!("{} refused", session.denied)));
+    facts.extend((session.lost > 0).then(|| format!("{} more not recorded", session.lost)));
+    facts.push(counted(session.alerts, "alert"));
+    let mut lines = vec![facts.join(", ")];
+    lines.extend(finished.alerts.iter().map(|alert| {
+        let repeats =
+            if alert.count > 1 { format!(" ({} times)", alert.count) } else { String::new() };
+        format!("  {}: {}{repeats}", alert.rule.name(), printable(alert.message.as_bytes()))
+    }));
+    if let count @ 1.. = session.survivors.len() {
+        let first: Vec<_> = session.survivors.iter().take(5).map(u32::to_string).collect();
+        let more = if count > first.len() { ", …" } else { "" };
+        lines.push(format!("still running, and still watched: pid {}{more}", first.join(", ")));
+    }
+    if !finished.unstored.is_empty() {
+        lines.push("the daemon cannot write its store (is the disk full?): see its log".to_owned());
+    }
+    if session.alerts > 0 {
+        lines.push(format!("see `agentwatch alerts --session {id}` and `agentwatch report {id}`"));
+    } else if session.writes > 0 {
+        lines[0] += &format!("; see `agentwatch report {id}`");
+    }
+    lines
+}
+
+fn changes(changed: &Changed) -> String {
+    let at_least = if changed.more { "at least " } else { "" };
+    let files = format!("{at_least}{} changed", counted(changed.count as u64, "project file"));
+    let mut names: Vec<_> = changed.first.iter().map(BytePath::to_string).collect();
+    names.extend((changed.count > names.len()).then(|| "…".to_owned()));
+    if names.is_empty() { files } else { format!("{files} ({})", names.join(", ")) }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

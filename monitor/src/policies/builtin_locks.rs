@@ -1,0 +1,189 @@
+//! The paths that agentwatch itself depends on, which are locked whether or not there is a manifest.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::git::Repository;
+use super::manifest::Files;
+use super::paths::MANIFEST;
+use super::registered::Search;
+use super::{UserDirs, glob};
+use crate::clients::{self, Adapter, ClientPaths, DEFAULT_SENTINEL, SCRIPT_PATH};
+use crate::records::{AncestorProtection, Class, Guard, Rules};
+use crate::sys::path::{is_shared, resolve, tidy};
+use crate::sys::{BytePath, Instance};
+
+/// What an instance keeps in its directory.
+const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,export,bpf,gate}";
+/// The names of git's hooks.
+const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
+
+/// Appended to a settings file's glob: that file, and the names beside it that clients use to save it.
+static WHILE_SAVING: LazyLock<String> = LazyLock::new(|| {
+    let clients = clients::all().rev().map(|adapter| &adapter.paths);
+    let suffixes = clients.flat_map(|it| [it.temporary_suffixes, it.settings_suffixes]).flatten();
+    format!("{{,{}}}", suffixes.copied().collect::<Vec<_>>().join(","))
+});
+
+/// Adds the built-in locks of one project to its rules.
+pub struct BuiltinLocks<'a> {
+    pub rules: &'a mut Rules,
+    pub places: &'a UserDirs,
+}
+
+impl BuiltinLocks<'_> {
+    /// The manifests that were read, the one that the root could be given, and the sentinel.
+    pub fn manifests(&mut self, mut files: Files) {
+        let nearest = files.manifests.first().and_then(|path| path.parent());
+        let usual = nearest.unwrap_or(&self.rules.root).join(DEFAULT_SENTINEL);
+        files.sentinels.push(usual);
+        self.rules.sentinel = files.sentinels[0].as_path().into();
+        files.manifests.push(self.rules.root.join(MANIFEST));
+        self.lock("a manifest", literals(files.manifests));
+        self.lock("the sentinel's file", literals(files.sentinels));
+    }
+
+    /// The clients' settings, and the gate as they register it.
+    pub fn clients(&mut self, projects: &[&Path], repository: Option<&Repository>) {
+        let (root, places) = (self.rules.root.clone(), self.places);
+        let mut search = Search::new(&root, places);
+        let (mut locked, mut project_dirs) = (Vec::new(), Vec::new());
+        for Adapter { client, paths, .. } in clients::all() {
+            let ClientPaths { dir, settings: files, shared_settings, managed_dir, .. } = *paths;
+            let mut ours: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
+            // A client reads the settings of the directory that it starts in.
+            let below = places.cwd.iter().filter(|cwd| cwd.starts_with(&root));
+            ours.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
+            let mut users: Vec<_> =
+                [places, &places.unmoved()].iter().filter_map(|p| p.client_dir(paths)).collect();
+            users.dedup();
+
+            let mut all = Vec::new();
+            for dir in &users {
+                let dir = resolve(dir);
+                self.may_save(&dir, files, Path::new("/"));
+            }
+            for dir in &ours {
+                self.may_save(dir, files, &root);
+            }
+            for dir in ours.iter().chain(&users) {
+                all.extend(files.iter().map(|file| dir.join(file)));
+            }
+            if let Some(main) = repository.and_then(Repository::main_checkout)
+                && !shared_settings.is_empty()
+            {
+                self.may_save(&main.join(dir), shared_settings, main);
+                all.extend(shared_settings.iter().map(|file| main.join(dir).join(file)));
+            }
+            let managed_files =
+                paths.managed_settings.iter().map(|file| Path::new(managed_dir).join(file));
+            let mut read: Vec<_> =
+                all.iter().cloned().chain(managed_files.flat_map(listed)).collect();
+            read.sort();
+            read.dedup();
+            read.retain(|path| path.exists());
+            if read.iter().filter(|path| search.settings(path)).count() > 0 {
+                self.rules.hooked.push(*client);
+            }
+            locked.extend(all.into_iter().chain([managed_dir.into()]));
+            ours.retain(|dir| files.iter().any(|file| read.contains(&dir.join(file))));
+            project_dirs.extend(ours);
+        }
+        self.rules.hooked.sort();
+        self.lock("a client's settings", literals(locked));
+
+        // With its directory unreadable, a client would drop the project's hooks.
+        self.lock("the directory of a client's settings", literals(project_dirs)).ancestors =
+            AncestorProtection::Metadata;
+
+        let mut gate = search.found;
+        gate.extend(Some(root.join(SCRIPT_PATH)).filter(|script| script.exists()));
+        gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
+        gate.extend(places.program.as_deref().map(Path::to_owned));
+        self.lock("the gate's command", literals(gate));
+    }
+
+    /// Lets the client save `files` in `dir`. A link is followed only to a path beneath `bounds`,
+    /// since a cloned project chooses its own links.
+    fn may_save(&mut self, dir: &Path, files: &[&str], bounds: &Path) {
+        let mut globs = vec![glob::join(dir, format!("{{{}}}", files.join(",")))];
+        let present = if dir.exists() { files } else { &[] };
+        for path in present.iter().map(|file| dir.join(file)).filter(|path| path.exists()) {
+            let real = resolve(&path);
+            if real != path && real.starts_with(bounds) && real.is_file() {
+                globs.push(glob::escape(&real));
+            }
+        }
+        for glob in globs {
+            let glob = [glob.as_bytes(), WHILE_SAVING.as_bytes()].concat().as_slice().into();
+            if !self.rules.settings.contains(&glob) {
+                self.rules.settings.push(glob);
+            }
+        }
+    }
+
+    /// The repository's hooks. The samples that `git init` copies are not hooks.
+    pub fn git(&mut self, repository: Option<&Repository>) {
+        let root = self.rules.root.clone();
+        let usual = repository.map_or_else(|| root.join(".git"), |found| found.common.clone());
+        let configured = repository.and_then(|found| found.hooks_path(self.places));
+        // `/dev/null` is the usual way to have no hooks.
+        let configured =
+            configured.map(|dir| tidy(&dir)).filter(|dir| dir.is_dir() || !dir.exists());
+        let dirs: Vec<_> = [usual.join("hooks")].into_iter().chain(configured).collect();
+        let names = |dir: &Path| match root.starts_with(dir) || is_shared(dir) {
+            true => HOOK_NAMES,
+            false => "*/**",
+        };
+        let mut globs: Vec<_> = dirs.iter().map(|dir| glob::join(dir, names(dir))).collect();
+        // In a linked worktree this file says which repository, and so which hooks, are used.
+        let pointer = repository.map(|found| found.top.join(".git")).filter(|path| path.is_file());
+        globs.extend(literals(pointer.into_iter().collect()));
+        let guard = self.lock("the repository's git hooks", globs);
+        guard.except = dirs.iter().map(|dir| glob::join(dir, "*.sample")).collect();
+        if repository.is_none() {
+            guard.ancestors = AncestorProtection::Free;
+        }
+    }
+
+    /// agentwatch's own policy and state.
+    pub fn state(&mut self, instance: &Instance) {
+        let (mut policy, mut state) = (vec![instance.host_policy()], Vec::new());
+        let mut dirs = vec![instance.run_dir(), instance.state_dir()];
+        for places in [self.places, &self.places.unmoved()] {
+            policy.extend(places.user_policy());
+            dirs.extend(places.user_state_dir());
+        }
+        dirs.sort();
+        dirs.dedup_by(|dir, kept| dir.starts_with(kept));
+        let home = self.places.home.as_deref().map(resolve);
+        for dir in dirs.iter().map(|dir| resolve(dir)) {
+            let holds_work = self.rules.root.starts_with(&dir)
+                || home.as_ref().is_some_and(|home| home.starts_with(&dir))
+                || is_shared(&dir);
+            state.push(glob::join(&dir, if holds_work { INSTANCE_FILES } else { "" }));
+        }
+        self.lock("agentwatch's policy", literals(policy));
+        self.lock("agentwatch's state", state).ancestors = AncestorProtection::State;
+    }
+
+    fn lock(&mut self, what: &str, globs: Vec<BytePath>) -> &mut Guard {
+        // Records and `check --json` hold this text, so its first word stays.
+        self.rules.guards.push_mut(Guard::new(Class::Locked, format!("wiring: {what}"), globs))
+    }
+}
+
+fn literals(mut paths: Vec<PathBuf>) -> Vec<BytePath> {
+    paths.sort();
+    paths.dedup();
+    paths.iter().map(|path| glob::escape(&tidy(path))).collect()
+}
+
+/// The files in `path` if it is a directory of settings, or else `path`.
+fn listed(path: PathBuf) -> Vec<PathBuf> {
+    if path.extension().is_none_or(|extension| extension != "d") {
+        return vec![path];
+    }
+    fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}

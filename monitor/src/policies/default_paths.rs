@@ -1,0 +1,70 @@
+//! What ordinary work writes outside the project, as data.
+
+use crate::clients::{self, UserPaths};
+use crate::sys::EnvDir;
+
+const DATA: EnvDir = EnvDir::at("XDG_DATA_HOME", ".local/share");
+
+const fn only(variable: &'static str) -> EnvDir {
+    EnvDir { variable, usual: None }
+}
+
+pub const TEMP_DIRECTORIES: &str = "/{tmp,var/tmp,dev/shm,dev/mqueue}/**";
+pub const TEMP: UserPaths = &[(only("TMPDIR"), "**")];
+
+pub const DEVICES: [&str; 3] = [
+    "/dev/{null,zero,full,random,urandom,tty,ptmx,pts/**,stdout,stderr,fd/**,dri/**,kfd,dxg}",
+    "/dev/nvidia{ctl,-uvm,-uvm-tools,-modeset,0,1,2,3,4,5,6,7}",
+    "/proc/*/{comm,task/*/comm,coredump_filter,oom_score_adj,oom_adj,uid_map,gid_map,setgroups,\
+     clear_refs,attr/*,fd/*}",
+];
+
+pub const CACHES: UserPaths = &[
+    (EnvDir::CACHE, "**"),
+    (
+        EnvDir::at("CARGO_HOME", ".cargo"),
+        "{registry/**,git/**,.package-cache,.package-cache-mutate,.global-cache,.global-cache-*}",
+    ),
+    (only("CARGO_TARGET_DIR"), "**"),
+    (only("RUSTUP_HOME"), "**"),
+    (EnvDir::at("npm_config_cache", ".npm"), "**"),
+    (only("NPM_CONFIG_CACHE"), "**"),
+    (only("PNPM_HOME"), "{store,.tools}/**"),
+    (only("YARN_CACHE_FOLDER"), "**"),
+    (only("PIP_CACHE_DIR"), "**"),
+    (only("UV_CACHE_DIR"), "**"),
+    (EnvDir::at("GOPATH", "go"), "pkg/**"),
+    (only("GOMODCACHE"), "**"),
+    (only("GOCACHE"), "**"),
+    (
+        EnvDir::at("GRADLE_USER_HOME", ".gradle"),
+        "{caches,daemon,native,wrapper,jdks,workers,notifications,kotlin-profile,.tmp}/**",
+    ),
+    (only("CCACHE_DIR"), "**"),
+    // Never made for a fence: these tools behave differently if the directory exists.
+    (EnvDir::HOME, "{.rustup,.ccache,.pnpm-store}"),
+    (
+        EnvDir::HOME,
+        "{.m2/repository,.m2/wrapper,.ivy2,.yarn/berry,.bun/install/cache,.node-gyp,\
+         .nuget/packages,.bundle/cache,.conda/pkgs}/**",
+    ),
+    (
+        EnvDir::HOME,
+        ".{viminfo,viminf?.tmp,lesshst,lesshs?,python_history,node_repl_history,wget-hsts}",
+    ),
+    (DATA, "{pnpm/store,pnpm/.tools,uv/python,virtualenv,kotlin/daemon}/**"),
+    (EnvDir::STATE, "{pnpm/**,nvim/**,lesshst}"),
+    (EnvDir::CONFIG, "{go/telemetry/**,configstore/update-notifier-*}"),
+    (EnvDir::RUNTIME, "{fnm_multishells,just}/**"),
+];
+
+/// What runs later with the user's rights, or holds their keys.
+pub const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_logout,.bash_aliases,\
+    .profile,.zshrc,.zshenv,.zprofile,.zlogin,.gitconfig,.cargo/bin,.local/bin,go/bin,bin,\
+    .config/{fish,git/config,autostart,systemd}}";
+
+/// Every directory that the defaults depend on.
+pub fn env_dirs() -> impl Iterator<Item = EnvDir> {
+    let clients = clients::all().map(|adapter| adapter.paths.bookkeeping);
+    [TEMP, CACHES].into_iter().chain(clients).flatten().map(|entry| entry.0)
+}

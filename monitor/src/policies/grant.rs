@@ -1,0 +1,103 @@
+//! Asking for a grant, and telling a refused agent how to.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::pattern::{self, Reach};
+use super::{Ruling, glob};
+use crate::records::{Class, Grant, GrantKind, Rules};
+use crate::shell::quote;
+use crate::sys::BytePath;
+
+/// The most globs in one grant, each of which the kernel's table must hold.
+const MAX_PATHS: usize = 256;
+/// The workflow that `init` installs.
+const DEFAULT_WORKFLOW: &str = "/improve-tooling";
+
+impl Rules {
+    /// Checks a requested grant against the caps and `activate = "user"`, and builds it.
+    pub fn grant(
+        &self,
+        kind: GrantKind,
+        paths: &[BytePath],
+        lifetime: Duration,
+        by_user: bool,
+        now: Timestamp,
+    ) -> anyhow::Result<Grant> {
+        let (what, longest, for_user) = match kind {
+            GrantKind::Sentinel => ("a sentinel", self.max_sentinel, self.user_activates),
+            GrantKind::Unlock => ("an unlock", self.max_unlock, true),
+        };
+        ensure!(
+            by_user || !for_user,
+            "only the user can open {what} here: ask them to run this in their own terminal"
+        );
+        ensure!(!paths.is_empty(), "{what} must name the paths that it opens");
+        ensure!(paths.len() <= MAX_PATHS, "{what} can name {MAX_PATHS} paths at most: use a glob");
+        ensure!(!lifetime.is_zero(), "{what} must last longer than no time");
+        ensure!(
+            lifetime <= longest,
+            "{what} can last {:#} at most here: ask for less",
+            SignedDuration::try_from(longest).unwrap_or(SignedDuration::MAX)
+        );
+        for path in paths {
+            let globs = glob::checked_alternatives(path.as_bytes())
+                .with_context(|| format!("`{path}` is not a glob"))?;
+            ensure!(path.is_absolute(), "`{path}` is not absolute");
+            if kind == GrantKind::Sentinel {
+                let scoped = globs.iter().try_for_each(|glob| self.check_scope(glob));
+                scoped.with_context(|| format!("a sentinel cannot open `{path}`"))?;
+            }
+        }
+        Ok(Grant { kind, paths: paths.to_vec(), until: now.checked_add(lifetime)? })
+    }
+
+    fn check_scope(&self, glob: &[u8]) -> anyhow::Result<()> {
+        // Only a glob that takes any name at all takes this one.
+        let anything = BytePath::from(self.root.join("\u{1}"));
+        ensure!(
+            !pattern::matches(glob, Reach::Covered, anything.as_bytes()),
+            "that is the whole project; name the files or directories that will change"
+        );
+        let start = glob::split(glob).0;
+        let protected = self.guards.iter().filter(|guard| guard.class == Class::Protected);
+        let mut starts =
+            protected.flat_map(|guard| &guard.globs).map(|g| glob::split(g.as_bytes()).0);
+        ensure!(
+            start.starts_with(&self.root) || starts.any(|guarded| start.starts_with(guarded)),
+            "it is outside the project {}",
+            self.root
+        );
+        Ok(())
+    }
+
+    /// What to do instead, in a sentence, for a refused `path`.
+    pub fn advice(&self, path: &BytePath, ruling: &Ruling) -> String {
+        let word = quote(&glob::escape(path).to_string());
+        let workflow = self.workflow.as_deref().unwrap_or(DEFAULT_WORKFLOW);
+        let activate = format!("`agentwatch sentinel activate --path {word}`");
+        match ruling.class {
+            Class::Protected if self.user_activates => format!(
+                "Make this change through the {workflow} workflow, once the user has run \
+                 {activate} in their own terminal."
+            ),
+            Class::Protected => {
+                format!(
+                    "Run the {workflow} workflow to make this change; do not try another route."
+                )
+            }
+            Class::Locked => format!(
+                "No sentinel opens this: stop and ask the user, who can run \
+                 `agentwatch unlock {word} --for 15m` in their own terminal."
+            ),
+            Class::Outside => format!(
+                "Keep changes inside {}, or ask the user to run `agentwatch allow {word}` in their \
+                 own terminal and start a new session.",
+                self.root
+            ),
+            Class::Allowed => "Nothing needs doing: the path is allowed.".into(),
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Gathers a project's rules from the manifests, the built-in locks, the defaults and the policy files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context as _, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::builtin_locks::BuiltinLocks;
+use super::git::Repository;
+use super::host::{User, allowed_glob};
+use super::paths::{manifest_dirs, real_globs};
+use super::walk::{Budget, Resolver};
+use super::{HostPolicy, MANIFEST, UserDirs, defaults, glob, manifest};
+use crate::records::{Area, AreaKind, Mode, Rules};
+use crate::sys::path::resolve;
+use crate::sys::{BytePath, Instance};
+
+/// What `run` or `watch` asks for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionSpec {
+    /// Canonical.
+    pub root: BytePath,
+    /// `--allow` globs, already made absolute by [`absolute_glob`](super::absolute_glob).
+    pub allow: Vec<BytePath>,
+    /// Files and terminals that the command inherits open for writing.
+    pub outputs: Vec<BytePath>,
+    /// `--mode`, or else [`HostPolicy::default_mode`].
+    pub mode: Mode,
+    /// The user's environment.
+    pub places: UserDirs,
+}
+
+impl Rules {
+    /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon calls
+    /// it under `Owner::with_rights`. Fails if the host policy forbids what is asked.
+    pub fn load(
+        instance: &Instance,
+        host: &HostPolicy,
+        spec: &SessionSpec,
+    ) -> anyhow::Result<Self> {
+        let SessionSpec { root, places, .. } = spec;
+        let is_wide = root.parent().is_none()
+            || places.home.as_deref().is_some_and(|home| resolve(home).starts_with(root));
+        check(spec, is_wide, host).with_context(|| {
+            format!("the host policy {} forbids this", BytePath::from(instance.host_policy()))
+        })?;
+        let repository = Repository::find(root);
+        let mut rules =
+            Self::gather(instance, host, places, root, repository.as_ref(), Budget::THOROUGH)?;
+        if is_wide {
+            rules.notes.push(format!(
+                "the root is {root}, so nearly all of your files can be changed: start in a \
+                 project's directory, or pass --root"
+            ));
+        }
+
+        let whole = |dir: &Path| vec![glob::join(dir, "**")];
+        rules.areas.push(Area { kind: AreaKind::Root, globs: whole(root) });
+        let common =
+            repository.iter().map(|found| &found.common).filter(|dir| !dir.starts_with(root));
+        rules.areas.extend(common.map(|dir| Area { kind: AreaKind::Git, globs: whole(dir) }));
+        rules.areas.extend(defaults::areas(root, places, host.users.flags));
+        rules.withheld = defaults::withheld(root, places, &rules.areas);
+        if !is_wide && !rules.withheld.is_empty() {
+            rules.notes.push(
+                "the home directory lies in a temp directory, so only its start-up files and keys \
+                 count as outside"
+                    .into(),
+            );
+        }
+
+        let mut user = User::load(places)?.allow;
+        if !host.users.policy && !user.is_empty() {
+            rules.notes.push("the host policy ignores `allow` in your own policy".into());
+            user.clear();
+        }
+        // An entry with `~` means nothing to a session with no home directory.
+        let hosts: Vec<_> =
+            host.allow.iter().flat_map(|entry| allowed_glob(entry, places)).collect();
+        for (kind, globs) in
+            [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
+        {
+            let globs = globs.iter().map(asked_for).collect::<anyhow::Result<Vec<_>>>()?.concat();
+            rules.areas.push(Area { kind, globs });
+        }
+        let outputs = spec.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
+        let globs = outputs.map(|path| glob::escape(path)).collect();
+        rules.areas.push(Area { kind: AreaKind::Output, globs });
+        rules.areas.retain(|area| !area.globs.is_empty());
+        Ok(rules)
+    }
+
+    /// Those that this process's user would get from a plain `run` in the canonical `root`.
+    pub fn of_plain_run(
+        instance: &Instance,
+        host: &HostPolicy,
+        root: BytePath,
+    ) -> anyhow::Result<Self> {
+        let spec = SessionSpec { root, places: UserDirs::from_env(), ..SessionSpec::default() };
+        Self::load(instance, host, &spec)
+    }
+
+    /// The rules of the gate alone for the project at the canonical `root`: the same guards, and
+    /// everything else allowed. Cheap enough for every hook call.
+    pub fn guarding(
+        instance: &Instance,
+        host: &HostPolicy,
+        places: &UserDirs,
+        root: &Path,
+    ) -> anyhow::Result<Self> {
+        let repository = Repository::find(root);
+        let mut rules =
+            Self::gather(instance, host, places, root, repository.as_ref(), Budget::QUICK)?;
+        // With no manifest, the root may be just a build directory or a clone that the agent is in.
+        if !root.join(MANIFEST).exists() {
+            rules.movable.push(glob::join(root, "*"));
+        }
+        rules.areas.push(Area { kind: AreaKind::Anywhere, globs: vec!["/**".into()] });
+        Ok(rules)
+    }
+
+    /// All but the allowed set.
+    fn gather(
+        instance: &Instance,
+        host: &HostPolicy,
+        places: &UserDirs,
+        root: &Path,
+        repository: Option<&Repository>,
+        budget: Budget,
+    ) -> anyhow::Result<Self> {
+        let shown = BytePath::from(root);
+        ensure!(root.is_absolute(), "the root {shown} is not an absolute path");
+        let mut rules = Self {
+            root: shown,
+            max_sentinel: host.grants.max_ttl.0,
+            max_unlock: host.grants.max_unlock.0,
+            ..Self::default()
+        };
+        let (mut projects, mut files) = (manifest_dirs(root), manifest::Files::default());
+        for project in &projects {
+            manifest::load(project, host, &mut rules, &mut files)?;
+        }
+        if projects.first() != Some(&root) {
+            projects.insert(0, root);
+        }
+        let mut locks = BuiltinLocks { rules: &mut rules, places };
+        locks.manifests(files);
+        locks.clients(&projects, repository);
+        locks.git(repository);
+        locks.state(instance);
+
+        let mut resolver = Resolver { root, home: places.home.as_deref().map(resolve), budget };
+        // The built-in locks are few and last in the list, so a large harness cannot use up their share.
+        rules.guards.iter_mut().rev().for_each(|guard| resolver.widen(guard));
+        for window in &mut rules.bootstrap {
+            resolver.add_real(&mut window.paths, &mut BTreeSet::new());
+            if window.too_long {
+                rules.notes.push(format!(
+                    "the bootstrap window in {} ends later than the host policy permits, so it is closed",
+                    window.manifest
+                ));
+            }
+        }
+        Ok(rules)
+    }
+}
+
+/// Fails with the part of `spec` that the host forbids.
+fn check(spec: &SessionSpec, is_wide: bool, host: &HostPolicy) -> anyhow::Result<()> {
+    ensure!(spec.mode == Mode::Enforce || host.permits_audit(), "leave out `--mode audit`");
+    ensure!(host.users.flags || spec.allow.is_empty(), "leave out `--allow`");
+    ensure!(host.users.flags || !is_wide, "the root must be a project, not {}", spec.root);
+    Ok(())
+}
+
+/// The globs for one that someone asked for. A directory has no temporary siblings.
+fn asked_for(glob: &BytePath) -> anyhow::Result<Vec<BytePath>> {
+    glob::checked_alternatives(glob.as_bytes())
+        .with_context(|| format!("`{glob}` is not a glob"))?;
+    Ok(match glob::split(glob.as_bytes()) {
+        (path, b"") if path.is_dir() => vec![glob::join(&path, "**")],
+        _ => real_globs(glob),
+    })
+}

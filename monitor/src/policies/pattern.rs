@@ -1,0 +1,132 @@
+//! The sets of paths that a glob gives rise to, and matching them with no compile step.
+
+use std::os::unix::ffi::OsStrExt as _;
+
+use super::glob::{self, SLASH, Token};
+use crate::clients;
+
+/// The names under which an editor prepares a new `NAME`, each as the text before and after it:
+/// vim's swap file and backup. The clients add theirs.
+const NAMED_SIBLINGS: [(&str, &str); 2] = [(".", ".sw?"), ("", "~")];
+/// The same where the name plays no part: `sed -i`, and vim's probe of the directory.
+const UNNAMED_SIBLINGS: [&str; 2] = ["sed??????", "4913"];
+
+/// Which paths are meant by a glob.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Those that it matches, with all beneath them if its last name has no wildcard.
+    Covered,
+    /// Those that it matches, and no more.
+    Exact,
+    /// The directories above them, as far as the glob spells them out.
+    Above,
+    /// The temporary files that an editor makes beside them.
+    Siblings,
+}
+
+/// One set of paths: a glob without braces, read with some [`Reach`].
+#[derive(Clone, Debug)]
+pub struct Pattern(pub Vec<Token>);
+
+impl Pattern {
+    /// The patterns of `glob`. A malformed glob, which no checked input holds, has none.
+    pub fn all(glob: &[u8], reach: Reach) -> Vec<Self> {
+        let mut patterns = Vec::new();
+        for one in glob::alternatives(glob).unwrap_or_default() {
+            match reach {
+                Reach::Covered => patterns.extend(glob::tokens(&one).ok().map(covered)),
+                Reach::Exact => patterns.extend(glob::tokens(&one).ok().map(Self)),
+                Reach::Above => patterns.extend(above(&one)),
+                Reach::Siblings => patterns.extend(siblings(&one).unwrap_or_default()),
+            }
+        }
+        patterns
+    }
+
+    /// Whether `path` is in the set. It follows every offset that the tokens so far can end at, so
+    /// no glob can make it backtrack.
+    pub fn matches(&self, path: &[u8]) -> bool {
+        let is_boundary = |at: usize| path.get(at).is_none_or(|&byte| byte == b'/');
+        let mut offsets = vec![0];
+        for token in &self.0 {
+            let Some(&first) = offsets.first() else { return false };
+            match token {
+                Token::Byte(wanted) => advance(&mut offsets, path, |byte| byte == *wanted),
+                Token::Class(ranges) => advance(&mut offsets, path, |byte| {
+                    ranges.iter().any(|&(low, high)| (low..=high).contains(&byte))
+                }),
+                Token::Star => {
+                    let mut running = false;
+                    let ends = (first..=path.len()).filter(|&at| {
+                        let reached = running || offsets.binary_search(&at).is_ok();
+                        running = reached && !is_boundary(at);
+                        reached
+                    });
+                    offsets = ends.collect();
+                }
+                Token::Deep => {
+                    let Some(&from) = offsets.iter().find(|&&at| is_boundary(at)) else {
+                        return false;
+                    };
+                    offsets = (from..=path.len()).filter(|&at| is_boundary(at)).collect();
+                }
+            }
+        }
+        offsets.last() == Some(&path.len())
+    }
+
+    /// The most names that a path in the set can have.
+    pub fn depth(&self) -> usize {
+        if self.0.contains(&Token::Deep) {
+            return usize::MAX;
+        }
+        self.0.iter().filter(|&token| *token == SLASH).count()
+    }
+}
+
+/// Whether `path` is one of those meant by `glob`.
+pub fn matches(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
+    !parts_early(glob, reach, path)
+        && Pattern::all(glob, reach).iter().any(|pattern| pattern.matches(path))
+}
+
+/// Whether the glob's literal start already rules `path` out. Most globs are never parsed.
+fn parts_early(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
+    let literal = || glob.iter().take_while(|&&byte| !glob::is_special(byte));
+    let differs = literal().zip(path).position(|(ours, theirs)| ours != theirs);
+    // A sibling has another last name, so only a difference in the directory counts.
+    differs.is_some_and(|at| reach != Reach::Siblings || literal().skip(at).any(|&b| b == b'/'))
+}
+
+fn advance(offsets: &mut Vec<usize>, path: &[u8], wanted: impl Fn(u8) -> bool) {
+    offsets.retain_mut(|at| {
+        *at += 1;
+        path.get(*at - 1).is_some_and(|&byte| wanted(byte))
+    });
+}
+
+fn covered(mut tokens: Vec<Token>) -> Pattern {
+    let mut last_name = tokens.iter().rev().take_while(|&token| *token != SLASH);
+    if last_name.all(|token| matches!(token, Token::Byte(_))) {
+        tokens.push(Token::Deep);
+    }
+    Pattern(tokens)
+}
+
+fn above(glob: &[u8]) -> Vec<Pattern> {
+    let (path, rest) = glob::split(glob);
+    let dirs = path.ancestors().skip(usize::from(rest.is_empty()));
+    dirs.map(|dir| Pattern(dir.as_os_str().as_bytes().iter().copied().map(Token::Byte).collect()))
+        .collect()
+}
+
+fn siblings(glob: &[u8]) -> Option<Vec<Pattern>> {
+    let tokens = glob::tokens(glob).ok().filter(|tokens| tokens.last() != Some(&Token::Deep))?;
+    let (dir, name) = tokens.split_at(tokens.iter().rposition(|token| *token == SLASH)? + 1);
+    let text = |text: &str| glob::tokens(text.as_bytes()).unwrap_or_default();
+    let of_clients = clients::all().flat_map(|adapter| adapter.paths.temporary_suffixes);
+    let named = of_clients.map(|&after| ("", after)).chain(NAMED_SIBLINGS);
+    let named = named.map(|(before, after)| [dir, &text(before), name, &text(after)].concat());
+    let unnamed = UNNAMED_SIBLINGS.map(|whole| [dir, &text(whole)].concat());
+    Some(named.chain(unnamed).map(Pattern).collect())
+}

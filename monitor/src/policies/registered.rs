@@ -1,0 +1,116 @@
+//! Finds the gate in a client's settings: the registered command and any scripts in front of it.
+
+use std::io::Read as _;
+use std::path::{Path, PathBuf};
+
+use super::UserDirs;
+use crate::clients::settings::{self, HookCommand};
+use crate::shell::split_unquoted;
+use crate::sys::file;
+
+/// How many scripts may stand between the client and the gate.
+const MAX_DEPTH: usize = 3;
+/// The most files that are looked into, since every hook call pays for them.
+const MAX_FILES: usize = 64;
+/// The size of the largest file that can be such a script.
+const MAX_SCRIPT_BYTES: u64 = 64 << 10;
+
+/// A search through the hook commands of one project.
+pub struct Search<'a> {
+    project: &'a Path,
+    places: &'a UserDirs,
+    looked_at: Vec<(PathBuf, bool)>,
+    /// The files that lead to the gate, the gate included.
+    pub found: Vec<PathBuf>,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(project: &'a Path, places: &'a UserDirs) -> Self {
+        Self { project, places, looked_at: Vec::new(), found: Vec::new() }
+    }
+
+    /// Whether the settings file at `path` registers the gate. Broken settings register nothing.
+    pub fn settings(&mut self, path: &Path) -> bool {
+        let Ok(Some(bytes)) = file::read(path) else { return false };
+        let Some(settings) = settings::parse(&bytes) else { return false };
+        let mut registers = false;
+        for HookCommand { command, args } in settings::commands_before_calls(&settings) {
+            let words = match args {
+                Some(args) => [command].into_iter().chain(args).map(str::to_owned).collect(),
+                None => words(command),
+            };
+            registers |= self.command(&words, self.project, 0);
+        }
+        registers
+    }
+
+    /// Whether the words of a command or script lead to the gate. `dir` holds the script.
+    fn command(&mut self, words: &[String], dir: &Path, depth: usize) -> bool {
+        let own_name = self.places.program.as_deref().and_then(Path::file_name);
+        let is_program = |word: &String| {
+            let name = Path::new(word).file_name();
+            name.is_some_and(|name| name == "agentwatch" || Some(name) == own_name)
+        };
+        let runs_hook = words.iter().any(|word| word == "hook" || word == "guard-check");
+        let program = words.iter().rposition(is_program).filter(|_| runs_hook);
+        let mut leads = program.is_some();
+        for (index, word) in words.iter().enumerate() {
+            let Some(path) = self.file(word, dir) else { continue };
+            let is_wrapper = depth == 0 && program.is_some_and(|program| index < program);
+            if is_wrapper || runs_hook && is_program(word) || self.script(&path, depth) {
+                self.found.push(path);
+                leads = true;
+            }
+        }
+        leads
+    }
+
+    /// Whether the file at `path` is a script that leads to the gate.
+    fn script(&mut self, path: &Path, depth: usize) -> bool {
+        if let Some(&(_, leads)) = self.looked_at.iter().find(|(seen, _)| seen == path) {
+            return leads;
+        }
+        if depth >= MAX_DEPTH || self.looked_at.len() >= MAX_FILES {
+            return false;
+        }
+        let index = self.looked_at.len();
+        self.looked_at.push((path.to_owned(), false));
+        let mut text = String::new();
+        let read = file::open(path).ok().flatten().filter(|(_, size)| *size <= MAX_SCRIPT_BYTES);
+        if read.is_some_and(|(file, size)| file.take(size).read_to_string(&mut text).is_ok()) {
+            let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+            let words: Vec<_> = code.flat_map(words).collect();
+            self.looked_at[index].1 =
+                self.command(&words, path.parent().unwrap_or(path), depth + 1);
+        }
+        self.looked_at[index].1
+    }
+
+    /// The regular file that a word names. An unknown variable stands for the project or for `dir`.
+    fn file(&self, word: &str, dir: &Path) -> Option<PathBuf> {
+        let candidates = match word.split_once('/') {
+            Some(("~" | "$HOME" | "${HOME}", rest)) => vec![self.places.home.as_ref()?.join(rest)],
+            Some(("", rest)) => vec![word.into(), dir.join(rest), self.project.join(rest)],
+            Some((first, rest)) if first.contains('$') => {
+                vec![dir.join(rest), self.project.join(rest)]
+            }
+            _ if word.contains(['/', '.']) => vec![self.project.join(word)],
+            _ => return None,
+        };
+        candidates.into_iter().find(|path| path.is_file())
+    }
+}
+
+/// The words of a line in any scripting language, near enough: with their quotes heeded, for names
+/// with spaces, and then with quotes ignored, for commands inside strings.
+fn words(line: &str) -> Vec<String> {
+    let ends_word = |c: char| c.is_whitespace() || ";&|()<>=,`[]".contains(c);
+    let mut words = Vec::new();
+    for word in split_unquoted(line, ends_word).map(|word| word.replace(['"', '\''], "")) {
+        if word.contains(ends_word) {
+            words.extend(word.split(ends_word).map(str::to_owned));
+        }
+        words.push(word);
+    }
+    words
+}

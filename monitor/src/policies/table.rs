@@ -1,0 +1,233 @@
+//! Rules and grants as the cells that the kernel runs.
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use monitor_common::Effect;
+use monitor_common::matcher::{self, MAX_CELLS, NEVER, Step, Test, VERDICT_CELLS};
+use rustc_hash::FxHashMap;
+
+use super::automaton::{Automaton, State};
+use super::judge::{Policy, Set, nanoseconds};
+use super::pattern::Pattern;
+use crate::records::{Class, Grant, Rules};
+
+/// The deadlines that the kernel reads, and a cell that it does not: a byte for the [`Class`] under
+/// each effect, then one that is set for a client's bookkeeping.
+type Verdict = [u64; STRIDE];
+const STRIDE: usize = VERDICT_CELLS + 1;
+
+/// What a [`Ruling`](super::Ruling) says, but for its words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TableAnswer {
+    /// The path's standing if nothing opened it.
+    pub class: Class,
+    /// The change may go ahead.
+    pub allowed: bool,
+    /// It may if the client process makes it.
+    pub allowed_for_client: bool,
+    /// The path is one of a client's own bookkeeping files.
+    pub bookkeeping: bool,
+}
+
+/// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
+#[derive(Clone, Debug, Default)]
+pub struct Table(Vec<u64>);
+
+/// Where a byte leads, before the cells have their places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Target {
+    State(u32),
+    Verdict(u32),
+}
+
+/// The targets of one state: one for most bytes, and the ranges that differ from it.
+struct Choice {
+    usual: Target,
+    others: Vec<(u8, u8, Target)>,
+}
+
+impl Table {
+    /// Fails if the globs are so tangled that the automaton would be huge.
+    pub fn compile(rules: &Rules, grants: &[Grant]) -> anyhow::Result<Self> {
+        let policy = Policy { rules, grants };
+        let mut questions = policy.questions();
+        questions.sort_unstable();
+        let mut automaton = Automaton::default();
+        for &(set, reach) in &questions {
+            let globs = policy.globs(set).iter();
+            automaton.add(globs.flat_map(|glob| Pattern::all(glob.as_bytes(), reach)));
+        }
+        let states = automaton.states()?;
+
+        let mut verdicts: Vec<Verdict> = Vec::new();
+        let mut known = FxHashMap::<&[u32], u32>::default();
+        let mut verdict_of = Vec::with_capacity(states.len());
+        for State { groups, .. } in &states {
+            verdict_of.push(*known.entry(groups).or_insert_with(|| {
+                let holds =
+                    |set, reach| groups.iter().any(|&g| questions[g as usize] == (set, reach));
+                let mut verdict = [NEVER; STRIDE];
+                for (effect, client) in
+                    Effect::ALL.into_iter().flat_map(|e| [(e, false), (e, true)])
+                {
+                    verdict[matcher::deadline_cell(0, effect, client) as usize] =
+                        policy.decide(&holds, effect, client).deadline;
+                }
+                let closed = |set, reach| {
+                    !matches!(set, Set::Grant(_) | Set::Window(_)) && holds(set, reach)
+                };
+                let [a, b, c, d] =
+                    Effect::ALL.map(|e| policy.decide(&closed, e, false).class as u8);
+                let bookkeeping = policy.is_bookkeeping(&holds).into();
+                verdict[VERDICT_CELLS] = u64::from_le_bytes([a, b, c, d, bookkeeping, 0, 0, 0]);
+                verdicts.iter().position(|same| *same == verdict).unwrap_or_else(|| {
+                    verdicts.push(verdict);
+                    verdicts.len() - 1
+                }) as u32
+            }));
+        }
+        lay_out(&states, &verdict_of, &verdicts).map(Self)
+    }
+
+    /// The cells, for the kernel's map.
+    pub fn cells(&self) -> &[u64] {
+        &self.0
+    }
+
+    /// The same answer as `Rules::judge(..).allowed`, fast.
+    pub fn allows(&self, path: &[u8], effect: Effect, client: bool, now: Timestamp) -> bool {
+        matcher::verdict(&self.0, path)
+            .and_then(|verdict| {
+                self.0.get(matcher::deadline_cell(verdict, effect, client) as usize)
+            })
+            .is_some_and(|&deadline| nanoseconds(now) < deadline)
+    }
+
+    /// Judges a change as [`Rules::judge`] does, in one match and with no allocation.
+    pub fn answer(&self, path: &[u8], effect: Effect, now: Timestamp) -> TableAnswer {
+        let cells = matcher::verdict(&self.0, path).and_then(|at| self.0.get(at as usize..));
+        let verdict = cells.and_then(<[u64]>::first_chunk).unwrap_or(&[NEVER; STRIDE]);
+        let now = nanoseconds(now);
+        let allows = |client| now < verdict[matcher::deadline_cell(0, effect, client) as usize];
+        let notes = verdict[VERDICT_CELLS].to_le_bytes();
+        let classes = [Class::Locked, Class::Protected, Class::Allowed, Class::Outside];
+        TableAnswer {
+            class: classes[usize::from(notes[effect as usize] & 3)],
+            allowed: allows(false),
+            allowed_for_client: allows(true),
+            bookkeeping: notes[Effect::ALL.len()] != 0,
+        }
+    }
+}
+
+/// Places the states depth first, so that a literal path is a run of neighbouring cells.
+fn lay_out(states: &[State], verdict_of: &[u32], verdicts: &[Verdict]) -> anyhow::Result<Vec<u64>> {
+    let open = undecided(states, verdict_of);
+    let target = |state: u32| match open[state as usize] {
+        true => Target::State(state),
+        false => Target::Verdict(verdict_of[state as usize]),
+    };
+    let (mut places, mut choices, mut size) = (vec![None; states.len()], Vec::new(), 0);
+    let mut pending = vec![0];
+    while let Some(state) = pending.pop() {
+        if places[state].is_some() {
+            continue;
+        }
+        let end = (0, 0, Target::Verdict(verdict_of[state]));
+        let edges = states[state].edges.iter().map(|&(low, high, next)| (low, high, target(next)));
+        let choice = Choice::among([end].into_iter().chain(edges));
+        for to in [choice.usual].into_iter().chain(choice.others.iter().map(|other| other.2)) {
+            if let Target::State(next) = to {
+                pending.push(next as usize);
+            }
+        }
+        places[state] = Some(size as u32);
+        size += cells_for(choice.others.len());
+        choices.push(choice);
+    }
+    let total = size + verdicts.len() * STRIDE;
+    ensure!(total <= MAX_CELLS, "the rules are too large to compile: use fewer globs");
+
+    let step = |to| match to {
+        Target::State(state) => Step::Next(places[state as usize].unwrap_or_default()),
+        Target::Verdict(verdict) => Step::Verdict((size + verdict as usize * STRIDE) as u32),
+    };
+    let mut cells = Vec::with_capacity(total);
+    for Choice { usual, others } in &choices {
+        emit(&mut cells, others, step(*usual), &step);
+    }
+    cells.extend(verdicts.as_flattened());
+    Ok(cells)
+}
+
+/// For each state, whether the rest of the path can still change the verdict.
+fn undecided(states: &[State], verdict_of: &[u32]) -> Vec<bool> {
+    let mut sources = vec![Vec::new(); states.len()];
+    let mut pending = Vec::new();
+    for (from, state) in states.iter().enumerate() {
+        for &(.., to) in &state.edges {
+            if verdict_of[from] == verdict_of[to as usize] {
+                sources[to as usize].push(from);
+            } else {
+                pending.push(from);
+            }
+        }
+    }
+    let mut open = vec![false; states.len()];
+    while let Some(state) = pending.pop() {
+        open[state] = true;
+        pending.append(&mut sources[state]);
+    }
+    open
+}
+
+impl Choice {
+    /// `ranges` cover every byte, in order.
+    fn among(ranges: impl Iterator<Item = (u8, u8, Target)>) -> Self {
+        let mut others: Vec<_> = ranges.collect();
+        others.dedup_by(|next, kept| {
+            if next.2 == kept.2 {
+                kept.1 = next.1;
+            }
+            next.2 == kept.2
+        });
+        let widest = others.iter().max_by_key(|(low, high, _)| high - low);
+        let usual = widest.map_or(Target::Verdict(0), |range| range.2);
+        others.retain(|range| range.2 != usual);
+        Self { usual, others }
+    }
+}
+
+/// The cells that [`emit`] writes for this many ranges.
+fn cells_for(ranges: usize) -> usize {
+    match ranges {
+        0..=2 => ranges.max(1),
+        _ => 1 + cells_for(ranges / 2) + cells_for(ranges - ranges / 2),
+    }
+}
+
+/// Writes a balanced tree of tests over `ranges`.
+fn emit(
+    cells: &mut Vec<u64>,
+    ranges: &[(u8, u8, Target)],
+    usual: Step,
+    step: &impl Fn(Target) -> Step,
+) {
+    let after = |skipped: usize| Step::Retry((cells.len() + 1 + skipped) as u32);
+    let (lower, upper) = ranges.split_at(ranges.len() / 2);
+    let (test, rest): (_, [&[_]; 2]) = match *ranges {
+        [] => (Test { low: 0, high: 0, inside: usual, outside: usual }, [&[], &[]]),
+        [(low, high, to)] => (Test { low, high, inside: step(to), outside: usual }, [&[], &[]]),
+        [(low, high, to), _] => {
+            (Test { low, high, inside: step(to), outside: after(0) }, [&[], upper])
+        }
+        _ => {
+            let outside = after(cells_for(lower.len()));
+            (Test { low: 0, high: upper[0].0 - 1, inside: after(0), outside }, [lower, upper])
+        }
+    };
+    cells.push(test.pack());
+    for half in rest.into_iter().filter(|half| !half.is_empty()) {
+        emit(cells, half, usual, step);
+    }
+}

@@ -1,0 +1,147 @@
+//! What is locked with no manifest.
+
+use super::*;
+use crate::records::Client;
+
+#[test]
+fn the_wiring_is_locked_with_no_manifest() {
+    let tree = Tree::new();
+    tree.expect(
+        &tree.load(),
+        &[],
+        "locked write p/agentwatch.toml p/.claude/.improve-tooling-active p/.claude
+         locked write instance/policy.toml instance/any home/.config/agentwatch/policy.toml
+         locked write /etc/claude-code/managed-settings.d/x.json /etc/codex/hooks.json
+         locked move p p/.claude home/.claude home/.codex home
+         allowed chmod p/.claude
+         saved write p/.claude/settings.json p/.claude/settings.local.json home/.claude/settings.json
+         saved move p/.codex/hooks.json home/.codex/config.toml home/.gemini/settings.json
+         saved move home/.gemini/settings.json.1-2.tmp
+         allowed mkdir p/.claude p/.claude/skills
+         allowed chmod p
+         allowed write p/.claude/notes.md p/sub/agentwatch.toml p/.claude/settings.json.tmp.1.a",
+    );
+    let exe = std::env::current_exe().unwrap();
+    tree.expect(&tree.load(), &[], &format!("locked write {}", exe.display()));
+}
+
+#[test]
+fn moved_and_linked_settings_are_locked_where_they_are() {
+    let mut tree = Tree::new();
+    tree.spec.places.moved.insert("CLAUDE_CONFIG_DIR".into(), tree.path("cc"));
+    tree.spec.places.moved.insert("CODEX_HOME".into(), tree.path("cx"));
+    tree.write("p/dotfiles/gemini.json", "{}");
+    tree.link("home/.gemini/settings.json", "../../p/dotfiles/gemini.json");
+    tree.write("home/notes.txt", "");
+    tree.link("p/.claude/settings.local.json", "../../home/notes.txt");
+    tree.write("p/sub/.claude/notes.md", "");
+    tree.spec.places.cwd = Some(tree.path("p/sub"));
+    tree.expect(
+        &tree.load(),
+        &[],
+        "saved write cc/settings.json cx/hooks.json home/.claude/settings.json p/dotfiles/gemini.json
+         saved write p/sub/.claude/settings.json
+         allowed write cc/.claude.json cc/projects/x cx/log/x
+         locked write home/notes.txt",
+    );
+}
+
+#[test]
+fn a_repository_can_be_made_and_removed_at_the_root() {
+    let tree = Tree::new();
+    tree.expect(
+        &tree.load(),
+        &[],
+        "allowed mkdir p/.git p/.git/hooks
+         allowed write p/.git/hooks/pre-commit.sample p/clone/.git/hooks/pre-commit
+         allowed move p/.git p/.git/hooks p/.git/hooks/pre-commit.sample
+         locked write p/.git/hooks/pre-commit",
+    );
+}
+
+#[test]
+fn git_hooks_are_locked_wherever_git_looks_for_them() {
+    let tree = Tree::new();
+    tree.git("p", "init -q");
+    tree.git("p", "config core.hooksPath tools/hooks#1");
+    tree.link("p/.git/hooks/pre-push", "../../scripts/check.sh");
+    tree.expect(
+        &tree.load(),
+        &[],
+        "locked write p/.git/hooks/pre-commit p/tools/hooks#1/lib/x p/scripts/check.sh
+         locked move p/.git p/.git/hooks p/tools
+         allowed write p/.git/hooks/update.sample p/tools/other",
+    );
+    for (setting, lines) in [
+        ("/dev/null", "allowed write /dev/null"),
+        (".", "allowed write p/a\nlocked write p/pre-push"),
+    ] {
+        tree.git("p", &format!("config core.hooksPath {setting}"));
+        tree.expect(&tree.load(), &[], lines);
+    }
+}
+
+#[test]
+fn the_registered_gate_and_the_scripts_in_front_of_it_are_locked() {
+    let tree = Tree::new();
+    let settings = |event: &str, commands: &[&str]| {
+        let hooks: Vec<_> = commands.iter().map(|c| serde_json::json!({"command": c})).collect();
+        serde_json::json!({"hooks": {event: [{"hooks": hooks}]}}).to_string()
+    };
+    let commands = [r#""$CLAUDE_PROJECT_DIR"/"my tools"/outer.sh 2>>log.txt"#, "sh ./format.sh"];
+    tree.write("p/.claude/settings.json", settings("PreToolUse", &commands));
+    tree.write("p/my tools/outer.sh", "exec \"$(dirname \"$0\")/../inner.sh\" <./data.txt");
+    tree.write("p/inner.sh", "#!/bin/sh\nexec ~/.cache/agentwatch hook");
+    tree.write("p/format.sh", "# runs after the agentwatch hook\nrustfmt");
+    tree.write(
+        "home/.gemini/settings.json",
+        settings("BeforeTool", &["./wrap.sh agentwatch guard-check"]),
+    );
+    tree.write("home/.codex/hooks.json", "{ broken");
+    for file in ["p/log.txt", "p/data.txt", "p/wrap.sh", "home/.cache/agentwatch"] {
+        tree.write(file, "");
+    }
+    let rules = tree.load();
+    assert_eq!(rules.hooked, [Client::Claude, Client::Gemini]);
+    let outer = tree.path("p/my tools/outer.sh");
+    assert_eq!(
+        rules.judge(outer.as_bytes(), Effect::Content, false, &[], Timestamp::now()).class,
+        Class::Locked
+    );
+    tree.expect(
+        &rules,
+        &[],
+        "locked write p/inner.sh p/wrap.sh home/.cache/agentwatch
+         allowed write p/format.sh p/log.txt p/data.txt",
+    );
+}
+
+#[test]
+fn an_instance_that_holds_the_root_locks_only_its_own_files() {
+    let tree = Tree::new();
+    let rules = Rules::load(&Instance::at(&tree.top), &HostPolicy::default(), &tree.spec).unwrap();
+    tree.expect(&rules, &[], "allowed write p/a\nlocked write policy.toml agentwatch.sock gate/x");
+}
+
+#[test]
+fn rules_survive_the_socket_and_stay_small() {
+    let rules = Tree::new().load();
+    let json = serde_json::to_string(&rules).unwrap();
+    assert_eq!(serde_json::from_str::<Rules>(&json).unwrap(), rules);
+    assert!(json.len() < 8192, "{} bytes", json.len());
+}
+
+#[test]
+fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
+    let tree = Tree::new();
+    tree.git("p", "init -q");
+    let beneath =
+        || tree.alone().guarded_beneath(&tree.spec.root, Effect::Entry, &[], Timestamp::now());
+    tree.expect(&tree.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
+    assert!(beneath().is_none());
+    tree.write("p/.claude/settings.json", "{}");
+    tree.expect(&tree.alone(), &[], "locked chmod p/.claude");
+    assert_eq!(beneath().unwrap().0, tree.path("p/.claude/settings.json"));
+    tree.write("p/agentwatch.toml", "");
+    tree.expect(&tree.alone(), &[], "locked move p");
+}

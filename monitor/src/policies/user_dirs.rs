@@ -1,0 +1,95 @@
+//! What the user's environment says about where things are.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::default_paths;
+use crate::clients::ClientPaths;
+use crate::sys::{BytePath, EnvDir, Instance};
+
+/// What the environment of the user says about where things are: HOME, XDG_*, TMPDIR, CARGO_HOME, …
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UserDirs {
+    /// The home directory.
+    pub home: Option<BytePath>,
+    /// The working directory, where a client looks for the project's settings.
+    pub cwd: Option<BytePath>,
+    /// The agentwatch that the user runs.
+    pub program: Option<BytePath>,
+    /// The directories that variables name, by variable.
+    pub moved: BTreeMap<String, BytePath>,
+}
+
+impl UserDirs {
+    /// Reads this process's environment.
+    pub fn from_env() -> Self {
+        let absolute = |path: PathBuf| path.is_absolute().then(|| BytePath::from(path));
+        let variables =
+            default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|place| place.variable);
+        let moved = variables.filter(|variable| !variable.is_empty()).filter_map(|variable| {
+            let dir = absolute(env::var_os(variable)?.into())?;
+            Some((variable.to_owned(), dir))
+        });
+        Self {
+            home: env::home_dir().and_then(absolute),
+            cwd: env::current_dir().ok().map(BytePath::from),
+            program: env::current_exe().ok().map(BytePath::from),
+            moved: moved.collect(),
+        }
+    }
+
+    /// The user policy.
+    pub fn user_policy(&self) -> Option<PathBuf> {
+        Some(self.find(EnvDir::CONFIG)?.join("agentwatch/policy.toml"))
+    }
+
+    /// Where the gate keeps its state outside a session. It is locked.
+    pub fn state_dir(&self, instance: &Instance) -> Option<PathBuf> {
+        match instance.home() {
+            Some(home) => Some(home.join("gate")),
+            None => self.user_state_dir(),
+        }
+    }
+
+    /// Where this user's hook keeps its logs and unlocks: the first of the two state directories
+    /// that the user can write.
+    pub fn writable_state_dir(&self, instance: &Instance) -> anyhow::Result<PathBuf> {
+        let writable = |dir: &Path| match access(dir, Access::WRITE_OK) {
+            Err(Errno::NOENT) => None,
+            found => Some(found.is_ok()),
+        };
+        let usable = |dir: &PathBuf| dir.ancestors().find_map(writable) == Some(true);
+        let dir = self.state_dir(instance).filter(usable).or_else(|| self.user_state_dir());
+        dir.context("there is no home directory: set HOME")
+    }
+
+    /// The state directory of a user who cannot write the instance's directory.
+    pub fn user_state_dir(&self) -> Option<PathBuf> {
+        Some(self.find(EnvDir::STATE)?.join("agentwatch"))
+    }
+
+    /// The same with no variable set.
+    pub(super) fn unmoved(&self) -> Self {
+        Self { moved: BTreeMap::new(), ..self.clone() }
+    }
+
+    /// A client's directory for this user.
+    pub fn client_dir(&self, client: &ClientPaths) -> Option<PathBuf> {
+        let (base, name) = client.user_dir;
+        Some(self.find(base)?.join(name).components().collect())
+    }
+
+    pub(super) fn find(&self, place: EnvDir) -> Option<PathBuf> {
+        match self.moved.get(place.variable) {
+            Some(dir) => Some(dir.to_path_buf()),
+            None => Some(self.home.as_ref()?.join(place.usual?)),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! Finding the guarded paths that exist: for links and wildcards, baselines and recursive changes.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::{self, FileType};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use monitor_common::Effect;
+
+use super::pattern::{Pattern, Reach};
+use super::{Ruling, glob};
+use crate::records::{AncestorProtection, Grant, Guard, Rules};
+use crate::sys::BytePath;
+use crate::sys::path::{exists_with_no_link, is_shared, resolve_in};
+
+/// The most existing paths that are listed.
+const MAX_FILES: usize = 100_000;
+/// The most directories and links that are added to one guard.
+const MAX_ADDED: usize = 1024;
+/// How many links in a row are followed to guard what they lead to.
+const MAX_ROUNDS: usize = 4;
+
+/// How much searching is left. Looking at a name costs one for each pattern that it is tried on.
+pub struct Budget {
+    work: usize,
+    /// Search the whole project for a glob such as `**/AGENTS.md`, not just its top.
+    whole_project: bool,
+}
+
+impl Budget {
+    /// For what happens once: under a second.
+    pub const THOROUGH: Self = Self { work: 500_000, whole_project: true };
+    /// For what every hook call does.
+    pub const QUICK: Self = Self { work: 2_000, whole_project: false };
+
+    pub fn is_spent(&self) -> bool {
+        self.work == 0
+    }
+}
+
+impl Guard {
+    fn is_searched(&self) -> bool {
+        matches!(self.ancestors, AncestorProtection::Fixed | AncestorProtection::Free)
+    }
+}
+
+/// The globs of a guard that start at one path.
+struct Branch {
+    start: BytePath,
+    patterns: Vec<Pattern>,
+}
+
+fn patterns(globs: &[BytePath]) -> Vec<Pattern> {
+    globs.iter().flat_map(|glob| Pattern::all(glob.as_bytes(), Reach::Covered)).collect()
+}
+
+fn branches(globs: &[BytePath]) -> impl Iterator<Item = Branch> + use<> {
+    let mut by_start = BTreeMap::<BytePath, Vec<Pattern>>::new();
+    for one in globs.iter().flat_map(glob::expand) {
+        by_start
+            .entry(glob::split(one.as_bytes()).0)
+            .or_default()
+            .extend(Pattern::all(one.as_bytes(), Reach::Covered));
+    }
+    by_start.into_iter().map(|(start, patterns)| Branch { start, patterns })
+}
+
+impl Branch {
+    /// Reads each `**` as no directory at all.
+    fn keep_to_top(&mut self) {
+        for Pattern(tokens) in &mut self.patterns {
+            tokens.retain(|token| *token != glob::Token::Deep);
+        }
+    }
+
+    /// Visits what exists at or beneath `from` and is in the branch, nearest first. It follows no link.
+    fn visit<B>(
+        &self,
+        from: &Path,
+        except: &[Pattern],
+        budget: &mut Budget,
+        mut visit: impl FnMut(&BytePath, FileType) -> ControlFlow<B>,
+    ) -> Option<B> {
+        let depth = self.patterns.iter().map(Pattern::depth).max().unwrap_or_default();
+        let mut pending =
+            VecDeque::from([(BytePath::from(from), from.symlink_metadata().ok()?.file_type())]);
+        while let Some((path, kind)) = pending.pop_front() {
+            let any = |patterns: &[Pattern]| patterns.iter().any(|p| p.matches(path.as_bytes()));
+            let is_in = any(&self.patterns) && !any(except);
+            if is_in && let ControlFlow::Break(found) = visit(&path, kind) {
+                return Some(found);
+            }
+            let may_hold_more = kind.is_dir() && path.components().count() <= depth;
+            if !may_hold_more || budget.is_spent() || path.ends_with(".git") && *path != *from {
+                continue;
+            }
+            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                budget.work = budget.work.saturating_sub(self.patterns.len());
+                if budget.is_spent() {
+                    break;
+                }
+                pending.extend(entry.file_type().map(|kind| (entry.path().into(), kind)));
+            }
+        }
+        None
+    }
+}
+
+/// Widens the guards of one project to what their paths lead to.
+pub struct Resolver<'a> {
+    pub root: &'a Path,
+    pub home: Option<PathBuf>,
+    pub budget: Budget,
+}
+
+impl Resolver<'_> {
+    /// Adds the canonical form of each glob, the targets of links among its matches, and anchors
+    /// for those links and for the directories above the matches of a wildcard.
+    pub fn widen(&mut self, guard: &mut Guard) {
+        if !guard.is_searched() {
+            return;
+        }
+        let mut anchors = BTreeSet::new();
+        self.add_real(&mut guard.except, &mut BTreeSet::new());
+        let absent = self.add_real(&mut guard.globs, &mut anchors);
+        let (except, mut searched) = (patterns(&guard.except), 0);
+        for _ in 0..MAX_ROUNDS {
+            let fresh = branches(&guard.globs[searched..]);
+            searched = guard.globs.len();
+            for mut branch in fresh.filter(|branch| !absent.contains(&branch.start)) {
+                let start = branch.start.clone();
+                if !self.budget.whole_project && *start == *self.root {
+                    branch.keep_to_top();
+                }
+                let mut links = Vec::new();
+                let spelled_out = |dir: &Path| start.starts_with(dir);
+                branch.visit::<()>(&start, &except, &mut self.budget, |path, kind| {
+                    if kind.is_symlink() && *path != start {
+                        links.push(glob::escape(path));
+                    }
+                    let parent =
+                        path.parent().filter(|parent| !spelled_out(parent)).map(BytePath::from);
+                    if let Some(parent) = parent
+                        && anchors.len() < MAX_ADDED
+                        && !branch.patterns.iter().any(|pattern| pattern.matches(parent.as_bytes()))
+                    {
+                        anchors.insert(parent.to_path_buf());
+                    }
+                    ControlFlow::Continue(())
+                });
+                links.truncate(MAX_ADDED);
+                let known = links.len();
+                self.add_real(&mut links, &mut anchors);
+                for target in links.split_off(known) {
+                    if !guard.globs.contains(&target) {
+                        guard.globs.push(target);
+                    }
+                }
+            }
+        }
+        guard.anchors.extend(anchors.iter().map(|dir| glob::join(dir, "*")));
+    }
+
+    /// Adds the canonical form of each glob that starts through a link, and collects the links.
+    /// Returns the starts at which there is nothing.
+    pub fn add_real(
+        &self,
+        globs: &mut Vec<BytePath>,
+        anchors: &mut BTreeSet<PathBuf>,
+    ) -> BTreeSet<BytePath> {
+        let (mut added, mut absent) = (Vec::new(), BTreeSet::new());
+        for one in globs.iter().flat_map(glob::expand) {
+            let ((start, rest), mut links) = (glob::split(one.as_bytes()), Vec::new());
+            if let Some(exists) = exists_with_no_link(&start) {
+                absent.extend((!exists).then_some(start));
+                continue;
+            }
+            let real = match start.strip_prefix(self.root) {
+                Ok(relative) => resolve_in(self.root, relative, &mut links),
+                Err(_) => resolve_in(Path::new("/"), &start, &mut links),
+            };
+            if !links.is_empty() && self.can_be_guarded(&real) {
+                added.push(glob::join(&real, rest));
+                anchors.extend(links);
+            }
+        }
+        globs.append(&mut added);
+        absent
+    }
+
+    /// A link to `/dev/null`, to `/tmp` or back up the tree must not stop all work there.
+    fn can_be_guarded(&self, target: &Path) -> bool {
+        let holds_work = self.root.starts_with(target)
+            || self.home.as_ref().is_some_and(|home| home.starts_with(target))
+            || is_shared(target);
+        !holds_work && !target.metadata().is_ok_and(|meta| !meta.is_file() && !meta.is_dir())
+    }
+}
+
+impl Rules {
+    /// Every existing protected or locked file, link and directory, bounded. Does I/O.
+    ///
+    /// agentwatch's own state is left out, since it is meant to change.
+    pub fn guarded_files(&self) -> anyhow::Result<Vec<BytePath>> {
+        let (mut found, mut budget) = (BTreeSet::new(), Budget::THOROUGH);
+        for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
+            let except = patterns(&guard.except);
+            for branch in branches(&guard.globs) {
+                let mut links = Vec::new();
+                let parent = branch.start.parent().unwrap_or(&branch.start);
+                resolve_in(Path::new("/"), parent, &mut links);
+                // What lies behind a link has a glob of its own.
+                if let Some(link) = links.first() {
+                    found.insert(link.as_path().into());
+                    continue;
+                }
+                branch.visit::<()>(&branch.start, &except, &mut budget, |path, _| {
+                    found.insert(path.clone());
+                    ControlFlow::Continue(())
+                });
+            }
+        }
+        ensure!(
+            found.len() <= MAX_FILES,
+            "more than {MAX_FILES} files are protected: narrow `protect`, or add an `exclude`"
+        );
+        Ok(found.into_iter().collect())
+    }
+
+    /// The first existing guarded path at or beneath the canonical `dir` that refuses `effect`: what
+    /// a recursive change of `dir` would reach. Does I/O, and only where a guard could lie.
+    pub fn guarded_beneath(
+        &self,
+        dir: &Path,
+        effect: Effect,
+        grants: &[Grant],
+        now: Timestamp,
+    ) -> Option<(BytePath, Ruling)> {
+        let mut budget = Budget::THOROUGH;
+        self.guards.iter().filter(|guard| guard.ancestors != AncestorProtection::Metadata).find_map(
+            |guard| {
+                let except = patterns(&guard.except);
+                branches(&guard.globs).find_map(|branch| {
+                    let pairs = [(&*branch.start, dir), (dir, &*branch.start)];
+                    let (from, _) =
+                        pairs.into_iter().find(|(inner, outer)| inner.starts_with(outer))?;
+                    branch.visit(from, &except, &mut budget, |path, _| {
+                        match self.judge(path.as_bytes(), effect, false, grants, now) {
+                            ruling if ruling.allowed => ControlFlow::Continue(()),
+                            ruling => ControlFlow::Break((path.clone(), ruling)),
+                        }
+                    })
+                })
+            },
+        )
+    }
+}

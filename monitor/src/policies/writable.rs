@@ -1,0 +1,88 @@
+//! The allowed set for a fence that, like Landlock, has no globs and opens only what exists.
+
+use serde::{Deserialize, Serialize};
+
+use super::glob;
+use crate::records::{AreaKind, Grant, Rules};
+use crate::sys::BytePath;
+
+/// Cargo's locks are empty files in a directory that must stay closed.
+const LOCK_FILES: [&str; 2] = [".package-cache", ".package-cache-mutate"];
+
+/// A file, or a directory with all beneath it, that a fence must leave open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Writable {
+    /// It may not exist.
+    pub path: BytePath,
+    /// A directory that tools expect to be able to make when it is missing.
+    pub create: bool,
+}
+
+impl Writable {
+    /// What a fence must leave open for `grant`. When it ends, the sensor closes these paths again.
+    pub fn granted(grant: &Grant) -> impl Iterator<Item = Self> {
+        let globs = grant.paths.iter().flat_map(glob::expand);
+        globs.map(|glob| Self { path: glob::split(glob.as_bytes()).0, create: false })
+    }
+}
+
+/// How much of a path a glob means.
+#[derive(PartialEq)]
+enum Shape {
+    File,
+    Directory,
+    /// Only some of what is in the directory.
+    Wildcard,
+}
+
+impl Rules {
+    /// The allowed set at the grain that Landlock can hold.
+    ///
+    /// A wildcard that someone asked for opens the directory before it. One in a default is left
+    /// out, since `~/.tool.json.*` would open the whole home directory.
+    pub fn writable(&self) -> Vec<Writable> {
+        let open = self.shapes().filter(|(kind, _, shape)| {
+            *shape != Shape::Wildcard || kind.is_asked_for() || *kind == AreaKind::Device
+        });
+        let writable = open.map(|(kind, path, shape)| {
+            let on_demand =
+                kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);
+            Writable { path, create: on_demand && shape != Shape::File }
+        });
+        writable.collect()
+    }
+
+    /// The allowed files that a fence should make, empty, if they are missing.
+    pub fn files_to_create(&self) -> impl Iterator<Item = BytePath> {
+        self.shapes().filter_map(|(kind, path, shape)| {
+            let is_lock = kind == AreaKind::Cache && LOCK_FILES.iter().any(|it| path.ends_with(it));
+            (shape == Shape::File && (kind.is_asked_for() || is_lock)).then_some(path)
+        })
+    }
+
+    /// The directories that [`Rules::writable`] opens whole, though only a part was asked for.
+    pub fn opened_whole(&self) -> impl Iterator<Item = BytePath> {
+        self.shapes().filter_map(|(kind, path, shape)| {
+            let is_wider = shape == Shape::Wildcard && !path.starts_with(&self.root);
+            (kind.is_asked_for() && is_wider).then_some(path)
+        })
+    }
+
+    fn shapes(&self) -> impl Iterator<Item = (AreaKind, BytePath, Shape)> {
+        self.areas.iter().flat_map(|area| {
+            area.globs.iter().flat_map(glob::expand).map(|glob| {
+                let (path, rest) = glob::split(glob.as_bytes());
+                // Of a plain path that is not there yet, only the name can tell.
+                let may_be_directory =
+                    || area.kind.is_asked_for() && path.extension().is_none() && !path.exists();
+                let shape = match rest {
+                    b"**" => Shape::Directory,
+                    b"" if may_be_directory() => Shape::Directory,
+                    b"" => Shape::File,
+                    _ => Shape::Wildcard,
+                };
+                (area.kind, path, shape)
+            })
+        })
+    }
+}

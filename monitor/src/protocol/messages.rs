@@ -1,0 +1,223 @@
+//! What goes over the daemon's socket: one JSON object a line, each with the protocol's version.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::error_code::RequestError;
+use crate::policies::{Scope, SessionSpec};
+use crate::records::{Alert, Grant, GrantKind, Layer, Mode, Record, Rules, SessionId};
+use crate::storage::{Cursor, Query};
+use crate::sys::{BytePath, Owner};
+
+/// The version of the protocol.
+pub const VERSION: u32 = 1;
+
+/// A message with its version.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Line<T> {
+    /// The protocol's version.
+    pub v: u32,
+    /// The request or reply.
+    #[serde(flatten)]
+    pub message: T,
+}
+
+/// A request or reply as a line.
+pub fn encode(message: &impl Serialize) -> serde_json::Result<Bytes> {
+    let mut line = serde_json::to_vec(&Line { v: VERSION, message })?;
+    line.push(b'\n');
+    Ok(line.into())
+}
+
+/// What a peer asks. The daemon knows who asks from the socket, never from the message. A peer inside
+/// a session always gets its own, whatever a `scope` says.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "kebab-case")]
+pub enum Request {
+    /// The sessions that the peer runs in. Answered by [`Reply::Context`].
+    Context,
+    /// A `call`, `call-end` or `hook` record from the gate. Answered by [`Reply::Hook`].
+    Hook {
+        /// The daemon sets its time, session and pid.
+        record: Record,
+    },
+    /// Opens a grant. Answered by [`Reply::Grants`] with the new ones.
+    Grant {
+        /// Sentinel or unlock.
+        kind: GrantKind,
+        /// Absolute globs.
+        paths: Vec<BytePath>,
+        /// Its lifetime.
+        millis: u64,
+        /// Which sessions it is for.
+        scope: Scope,
+    },
+    /// Closes grants. Answered by [`Reply::Grants`] with the closed ones.
+    Revoke {
+        /// Only this kind, or all.
+        kind: Option<GrantKind>,
+        /// Which sessions to close them in.
+        scope: Scope,
+    },
+    /// Lists live grants. Answered by [`Reply::Grants`].
+    Grants {
+        /// Which sessions to look in.
+        scope: Scope,
+    },
+    /// Reads the store. Answered by [`Reply::Records`] until one is `done`; with `follow`, for ever.
+    Read {
+        /// Which records.
+        query: Query,
+        /// Go on as new records are stored.
+        follow: bool,
+    },
+    /// Loads the policy for a session that this connection is about to start. Answered by
+    /// [`Reply::Prepared`].
+    Prepare {
+        /// What is asked for.
+        spec: Box<SessionSpec>,
+        /// No mode was asked for, so the policy files choose it.
+        #[serde(default)]
+        default_mode: bool,
+        /// Whose session it is, if not the peer's. Only root may say.
+        owner: Option<Owner>,
+        /// The cgroup to watch in place. Only root may name one.
+        cgroup: Option<BytePath>,
+    },
+    /// Starts the prepared session. Answered by [`Reply::Started`].
+    Start {
+        /// The command, unless a cgroup is watched in place.
+        launch: Option<Launch>,
+    },
+    /// The command has exited, or the watch is over. Only the process that started the session may
+    /// say so. Answered by [`Reply::Finished`] once restores are done and all is stored.
+    Finish {
+        /// The session.
+        session: SessionId,
+        /// The command's exit status, as a shell shows it.
+        status: Option<i32>,
+    },
+    /// The peer needs the daemon no longer. Answered by [`Reply::Left`].
+    Leave,
+}
+
+/// A child of the peer that waits to become a session's command.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// Its pid, as the peer sees it.
+    pub pid: u32,
+    /// The command line.
+    pub command: String,
+    /// It is a shell, and so may be stopped like any other offender.
+    pub shell: bool,
+    /// It will put itself behind a Landlock fence.
+    pub landlock: bool,
+}
+
+/// What the daemon answers.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "reply", rename_all = "kebab-case")]
+pub enum Reply {
+    /// The request was refused or failed.
+    Error(RequestError),
+    /// The sessions that the peer runs in.
+    Context {
+        /// Innermost first; empty outside every session.
+        sessions: Vec<Context>,
+    },
+    /// The hook's record has been through the cross-check.
+    Hook {
+        /// What to tell the agent.
+        feedback: Option<String>,
+    },
+    /// Grants, by session.
+    Grants {
+        /// How many running sessions the scope covered.
+        sessions: usize,
+        /// Each grant with its session.
+        grants: Vec<(SessionId, Grant)>,
+    },
+    /// Some stored records.
+    Records {
+        /// Each record with its cursor.
+        records: Vec<(Cursor, Record)>,
+        /// The `after` with which to resume.
+        next: Cursor,
+        /// The reader has caught up.
+        done: bool,
+    },
+    /// The session's policy is loaded.
+    Prepared(Box<Prepared>),
+    /// The session is being watched.
+    Started {
+        /// Its id.
+        session: SessionId,
+        /// The layers in force.
+        layers: Vec<Layer>,
+    },
+    /// The session's record is complete up to the command's exit.
+    Finished(Box<Finished>),
+    /// The daemon has let go of the peer.
+    Left {
+        /// It was running only until idle, and now exits.
+        exiting: bool,
+    },
+}
+
+/// What `run` needs to know before it forks.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prepared {
+    /// The session's policy.
+    pub rules: Rules,
+    /// The unlocks that it starts with.
+    #[serde(default)]
+    pub grants: Vec<Grant>,
+    /// Its mode.
+    pub mode: Mode,
+    /// BPF LSM is at hand, so there is no need for Landlock.
+    pub lsm: bool,
+    /// If it is not, why.
+    #[serde(default)]
+    pub no_lsm: Option<String>,
+    /// The daemon runs only until idle: no service manager will bring it back.
+    pub embedded: bool,
+}
+
+/// The end of a command or a watch.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Finished {
+    /// The closing `session` record.
+    pub closing: Record,
+    /// The store holds the session's earlier records at or before this place.
+    pub through: Cursor,
+    /// Those that it has not been able to take yet.
+    pub unstored: Vec<Record>,
+    /// The first few alerts.
+    pub alerts: Vec<Alert>,
+    /// What changed beneath the root.
+    pub changed: Changed,
+}
+
+/// The files beneath a session's root that it changed, less those that it made and removed again.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Changed {
+    /// The first of them, relative to the root.
+    pub first: Vec<BytePath>,
+    /// How many there are.
+    pub count: usize,
+    /// There are more than were counted.
+    pub more: bool,
+}
+
+/// What the gate needs to know of a session.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Context {
+    /// Its id.
+    pub session: SessionId,
+    /// Whether it enforces.
+    pub mode: Mode,
+    /// Its policy.
+    pub rules: Rules,
+    /// Its live grants.
+    pub grants: Vec<Grant>,
+}

@@ -1,0 +1,11 @@
+//! The daemon's socket: the messages, their errors, and the end that commands and the gate use.
+
+mod connection;
+mod error_code;
+mod messages;
+
+pub use connection::{Connection, ConnectionError, with_short_path};
+pub use error_code::{ErrorCode, RequestError};
+pub use messages::{
+    Changed, Context, Finished, Launch, Line, Prepared, Reply, Request, VERSION, encode,
+};

@@ -1,0 +1,103 @@
+//! Something that a person should look at.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::write::yes;
+use super::{Call, CallId, Write, is_default};
+use crate::sys::BytePath;
+
+/// An alert. It is recorded again, with the same `id` and a higher `count`, as repeats fold into it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Alert {
+    /// `SESSION-N`, where N counts the session's alerts from 1.
+    #[serde(default)]
+    pub id: String,
+    /// The tool call behind it.
+    #[serde(default)]
+    pub call: Option<CallId>,
+    /// The subagent that made the call.
+    #[serde(default)]
+    pub agent: Option<Arc<str>>,
+    /// The rule that raised it.
+    pub rule: AlertRule,
+    /// The first path that it is about.
+    #[serde(default)]
+    pub path: Option<BytePath>,
+    /// How often it happened.
+    pub count: u64,
+    /// What happened, in a sentence.
+    pub message: String,
+    /// What to do next, in a sentence.
+    #[serde(default)]
+    pub advice: String,
+    /// False when the path or the call is in doubt.
+    #[serde(default = "yes")]
+    pub certain: bool,
+    /// The policy rule that applied, in words.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Option<String>,
+    /// The word: the call that was allowed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowed: Option<Call>,
+    /// The first write that raised it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub write: Option<Write>,
+    /// The executables from the top of the session down to the writer.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chain: Vec<BytePath>,
+    /// For `after-deny`, the call that the gate refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied: Option<Call>,
+}
+
+/// The reasons for an alert.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AlertRule {
+    /// A write, done or refused, outside the allowed set.
+    OutsideRoot,
+    /// A write, done or refused, to a protected or locked path with no grant.
+    ProtectedWrite,
+    /// An attempt on a path for which the gate refused a call.
+    AfterDeny,
+    /// A change in the root that no allowed call accounts for.
+    UnexplainedWrite,
+    /// A file tool reported a change that the kernel did not see.
+    UnconfirmedCall,
+    /// Tool shells keep running with no hook traffic.
+    HookSilent,
+    /// A process moved out of the session's cgroup.
+    LeftSession,
+    /// The ring overflowed, or the daemon was down.
+    EventsLost,
+}
+
+impl AlertRule {
+    /// Every rule.
+    pub const ALL: [Self; 8] = [
+        Self::OutsideRoot,
+        Self::ProtectedWrite,
+        Self::AfterDeny,
+        Self::UnexplainedWrite,
+        Self::UnconfirmedCall,
+        Self::HookSilent,
+        Self::LeftSession,
+        Self::EventsLost,
+    ];
+
+    /// The name in records.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::OutsideRoot => "outside-root",
+            Self::ProtectedWrite => "protected-write",
+            Self::AfterDeny => "after-deny",
+            Self::UnexplainedWrite => "unexplained-write",
+            Self::UnconfirmedCall => "unconfirmed-call",
+            Self::HookSilent => "hook-silent",
+            Self::LeftSession => "left-session",
+            Self::EventsLost => "events-lost",
+        }
+    }
+}

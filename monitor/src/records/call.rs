@@ -1,0 +1,133 @@
+//! What a client's hook reports.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallId, is_default};
+use crate::sys::BytePath;
+
+/// The gate's decision on a tool call. The allow log is made of these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    /// The call's id. For a client that has none, the gate derives one from the tool and its input, and
+    /// a repeat of the same call has the same id until the correlator numbers it.
+    pub call: CallId,
+    /// The subagent that made it.
+    #[serde(default)]
+    pub agent: Option<Arc<str>>,
+    /// The client's name for the tool.
+    pub tool: String,
+    /// What the gate answered.
+    pub decision: Decision,
+    /// The shell command, with secrets masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    /// The canonical paths that the call can be seen to change.
+    #[serde(default)]
+    pub paths: Vec<BytePath>,
+    /// Those of them that did not exist yet. A rename onto one does not tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub absent: Vec<BytePath>,
+    /// How the tool changes files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Option<ToolKind>,
+    /// Part of the command could not be seen into.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opaque: bool,
+    /// The paths for which it was refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub refused: Vec<BytePath>,
+    /// Why it was refused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<String>,
+    /// The call that this one runs inside, for a patch that the client takes out of a shell command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<CallId>,
+    /// The client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client: Option<Client>,
+    /// The client's own id for the conversation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client_session: Option<String>,
+    /// The hook's process. In a session the daemon fills it in from the socket.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
+}
+
+/// The end of a tool call, from the post-call hook.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CallEnd {
+    /// The call's id.
+    pub call: CallId,
+    /// The tool reported a failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: bool,
+    /// A file tool reported that it changed its paths.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: bool,
+    /// The hook's process, as in [`Call::pid`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
+}
+
+/// A hook event that belongs to no tool call, such as the start of a conversation.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hook {
+    /// The client's name for the event.
+    pub event: String,
+    /// The client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client: Option<Client>,
+    /// The hook's process, as in [`Call::pid`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pid: Option<u32>,
+}
+
+/// The gate's answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    /// The call goes on to the client's own permission check.
+    #[default]
+    Allow,
+    /// The call is refused.
+    Deny,
+}
+
+/// How a tool changes files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ToolKind {
+    /// The client itself writes the paths that the call names.
+    File,
+    /// The client starts a shell.
+    Shell,
+    /// An MCP server does the work.
+    Mcp,
+    /// It only reads.
+    Read,
+    /// Anything else, such as starting a subagent or making a worktree.
+    Other,
+}
+
+/// A coding agent. A new one goes at the end, and the compiler then asks for its adapter.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Client {
+    Claude,
+    Codex,
+    Gemini,
+}

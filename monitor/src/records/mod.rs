@@ -1,0 +1,105 @@
+//! The one versioned schema of everything that agentwatch records.
+
+mod alert;
+mod call;
+mod grant;
+mod process;
+mod rules;
+mod secrets;
+mod session;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use alert::{Alert, AlertRule};
+pub use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
+pub use grant::{Grant, GrantChange, GrantEvent, GrantKind};
+use jiff::{Span, SpanRelativeTo, Timestamp};
+pub use monitor_common::{Effect, Op};
+pub use process::{Process, ProcessEvent};
+pub use rules::{AncestorProtection, Area, AreaKind, Bootstrap, Class, Guard, Rules};
+pub use secrets::mask;
+use serde::{Deserialize, Serialize, Serializer};
+pub use session::{Layer, Loss, LossCause, Mode, Response, ResponseKind, Session, SessionState};
+pub use write::{Outcome, Verdict, Write};
+
+/// The version of the schema, which every record carries as `v`.
+pub const VERSION: u32 = 1;
+
+/// The name of a session.
+pub type SessionId = Arc<str>;
+
+/// The client's own id for a tool call, or one made up for a client that has none.
+pub type CallId = Arc<str>;
+
+/// Reads a length of time as people write it: `90s`, `1h30m`, `7d`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let span: Span = text.trim().to_lowercase().parse().ok()?;
+    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+}
+
+/// One line of the record.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The schema version.
+    #[serde(default = "version")]
+    pub v: u32,
+    /// When it happened.
+    #[serde(serialize_with = "microseconds")]
+    pub time: Timestamp,
+    /// The session; empty for a hook call that ran outside every session.
+    #[serde(default)]
+    pub session: SessionId,
+    /// What happened.
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+impl Record {
+    /// A record of the current version. Its time is cut to the microseconds that are written.
+    pub fn new(time: Timestamp, session: SessionId, body: Body) -> Self {
+        let time = Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time);
+        Self { v: VERSION, time, session, body }
+    }
+}
+
+/// What a record says, by its `type`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Body {
+    /// A file change.
+    Write(Write),
+    /// The gate's decision on a tool call.
+    Call(Box<Call>),
+    /// The end of a tool call.
+    CallEnd(CallEnd),
+    /// A hook event that belongs to no tool call.
+    Hook(Hook),
+    /// A step in the life of a process.
+    Process(Process),
+    /// Something that a person should look at.
+    Alert(Box<Alert>),
+    /// The start or end of a session.
+    Session(Box<Session>),
+    /// A sentinel or unlock that was given or taken back.
+    Grant(Box<GrantChange>),
+    /// A hole in the record.
+    Loss(Loss),
+    /// What the daemon did about a change that nothing could prevent.
+    Response(Box<Response>),
+}
+
+const fn version() -> u32 {
+    VERSION
+}
+
+/// Writes six decimals always, so that times sort as text.
+fn microseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.6}"))
+}
+
+/// For `skip_serializing_if`: a field that has its default is left out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

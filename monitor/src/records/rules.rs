@@ -1,0 +1,209 @@
+//! A session's policy as plain data. It is part of the schema, since the session's first record
+//! holds it. `policies` builds it and judges by it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Client, is_default};
+use crate::sys::BytePath;
+
+/// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    /// The project directory.
+    pub root: BytePath,
+    /// What a refusal tells the agent to run.
+    pub workflow: Option<String>,
+    /// The clients whose settings register the gate.
+    pub hooked: Vec<Client>,
+    /// The file that holds the sentinel outside a session.
+    pub sentinel: BytePath,
+    /// What is locked or protected.
+    pub guards: Vec<Guard>,
+    /// Globs whose directories no guard holds in place. [`Rules::guarded_beneath`] still counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub movable: Vec<BytePath>,
+    /// The allowed set. The first area that holds a path is named as its rule.
+    pub areas: Vec<Area>,
+    /// Globs that stay outside even where the root or a temp directory holds the home directory.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<BytePath>,
+    /// Globs for the settings that a client process may save, and for their temporary siblings.
+    pub settings: Vec<BytePath>,
+    /// The manifests' bootstrap windows, open or not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bootstrap: Vec<Bootstrap>,
+    /// The longest life of a sentinel.
+    pub max_sentinel: Duration,
+    /// The longest life of an unlock.
+    pub max_unlock: Duration,
+    /// Only the user may activate the sentinel.
+    pub user_activates: bool,
+    /// What the user should be told as the session starts, a sentence each.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// How the policy treats a path while no grant opens it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    /// Only the user's `unlock` opens it.
+    Locked,
+    /// The workflow's sentinel opens it too.
+    Protected,
+    /// In the allowed set.
+    Allowed,
+    /// None of these.
+    Outside,
+}
+
+impl Class {
+    /// The name in records and messages.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Locked => "locked",
+            Self::Protected => "protected",
+            Self::Allowed => "allowed",
+            Self::Outside => "outside",
+        }
+    }
+}
+
+/// Some locked or protected paths, and what relaxes them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guard {
+    /// Locked or protected.
+    pub class: Class,
+    /// Where it comes from, in words.
+    pub source: String,
+    /// What it guards.
+    pub globs: Vec<BytePath>,
+    /// The exceptions.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<BytePath>,
+    /// Globs whose directories must stay in place too: the matches of a wildcard, and links on the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub anchors: Vec<BytePath>,
+    /// The windows in [`Rules::bootstrap`] that open it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<usize>,
+    /// How it treats the directories above.
+    #[serde(rename = "hold", default, skip_serializing_if = "is_default")]
+    pub ancestors: AncestorProtection,
+}
+
+/// How a guard treats the directories above its paths, and whether they are a baseline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AncestorProtection {
+    /// They cannot be removed, renamed or replaced.
+    #[default]
+    #[serde(rename = "place")]
+    Fixed,
+    /// The same, for agentwatch's own state: it changes all the time, and is never searched.
+    State,
+    /// They are free, as the session itself will have made them.
+    #[serde(rename = "nothing")]
+    Free,
+    /// The guard is only for the metadata of the directories that it names.
+    Metadata,
+}
+
+impl Guard {
+    pub fn new(class: Class, source: impl Into<String>, globs: Vec<BytePath>) -> Self {
+        Self {
+            class,
+            source: source.into(),
+            globs,
+            except: Vec::new(),
+            anchors: Vec::new(),
+            windows: Vec::new(),
+            ancestors: AncestorProtection::default(),
+        }
+    }
+}
+
+/// A part of the allowed set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Area {
+    /// Why it is allowed.
+    pub kind: AreaKind,
+    /// What it holds.
+    pub globs: Vec<BytePath>,
+}
+
+/// Why a path is in the allowed set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AreaKind {
+    /// The project.
+    Root,
+    /// The repository's git directory.
+    Git,
+    /// What a client keeps for itself.
+    Bookkeeping,
+    /// Temp directories.
+    Temp,
+    /// Harmless devices and a process's own settings. They can be written, not removed.
+    Device,
+    /// The caches and state of common tools.
+    Cache,
+    /// What the command inherits open. Only the content can change.
+    Output,
+    /// `allow` in the host policy.
+    Host,
+    /// `allow` in the user policy.
+    User,
+    /// `--allow`.
+    Flag,
+    /// Everything, where no session draws a boundary.
+    Anywhere,
+}
+
+impl AreaKind {
+    /// The kind in words.
+    pub const fn describe(self) -> &'static str {
+        match self {
+            Self::Root => "the root",
+            Self::Git => "the repository's git directory",
+            Self::Bookkeeping => "a client's bookkeeping",
+            Self::Temp => "a temp directory",
+            Self::Device => "a harmless device",
+            Self::Cache => "a tool's cache",
+            Self::Output => "an inherited output",
+            Self::Host => "allow in the host policy",
+            Self::User => "allow in the user policy",
+            Self::Flag => "--allow",
+            Self::Anywhere => "no session limits where to write",
+        }
+    }
+
+    /// Someone named these paths, as opposed to their being a default.
+    pub const fn is_asked_for(self) -> bool {
+        matches!(self, Self::Host | Self::User | Self::Flag)
+    }
+}
+
+/// A manifest's `[bootstrap]` window.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bootstrap {
+    /// The manifest that declares it.
+    pub manifest: BytePath,
+    /// The globs that it opens.
+    pub paths: Vec<BytePath>,
+    /// When it ends.
+    pub until: Timestamp,
+    /// It ends later than the host policy permits, and so opens nothing.
+    pub too_long: bool,
+}
+
+impl Bootstrap {
+    /// Whether it opens its paths at `now`.
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        !self.too_long && now < self.until
+    }
+}

@@ -1,0 +1,162 @@
+//! A session as a whole: its start and end, its holes, and what the daemon did in it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallId, Rules, is_default};
+use crate::sys::BytePath;
+
+/// The state of a session. Its first and last records are of this type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    /// How far it has come.
+    pub state: SessionState,
+    /// The owner.
+    pub uid: u32,
+    /// The project directory.
+    pub root: BytePath,
+    /// The command, with secrets masked; absent for `watch`.
+    pub command: Option<String>,
+    /// The command's process; absent for `watch`.
+    pub pid: Option<u32>,
+    /// The cgroup's directory.
+    pub cgroup: BytePath,
+    /// Whether forbidden changes are refused.
+    pub mode: Mode,
+    /// The layers in force.
+    pub layers: Vec<Layer>,
+    /// The writes recorded, folded ones included.
+    pub writes: u64,
+    /// Those of them that were refused.
+    pub denied: u64,
+    /// The alerts raised.
+    pub alerts: u64,
+    /// The file changes that happened and were not recorded.
+    pub lost: u64,
+    /// The processes that outlived the command, and stay guarded.
+    pub survivors: Vec<u32>,
+    /// The command's exit status, as a shell shows it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub status: Option<i32>,
+    /// When it began. The store adds this to a session's latest state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub started: Option<jiff::Timestamp>,
+    /// The records that retention has removed. The store adds this to a session's latest state.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trimmed: u64,
+    /// The policy, in the first record only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
+}
+
+/// How far a session has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SessionState {
+    /// It is being watched.
+    #[default]
+    Running,
+    /// The command has exited, and other processes remain.
+    Lingering,
+    /// No process remains.
+    Ended,
+}
+
+/// Whether forbidden changes are refused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Record and alert, and change nothing that the command does.
+    Audit,
+    /// Refuse what can be refused; stop and undo the rest.
+    #[default]
+    Enforce,
+}
+
+/// One of the means by which a session is guarded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layer {
+    /// A client's settings register the hook.
+    Gate,
+    /// The sensor records every change.
+    Tracepoints,
+    /// Landlock refuses changes outside the allowed directories.
+    Landlock,
+    /// BPF LSM programs refuse every forbidden change.
+    BpfLsm,
+}
+
+impl Layer {
+    /// Every layer.
+    pub const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
+
+    /// The name in records.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Gate => "gate",
+            Self::Tracepoints => "tracepoints",
+            Self::Landlock => "landlock",
+            Self::BpfLsm => "bpf-lsm",
+        }
+    }
+}
+
+/// A hole in the record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    /// The file changes that were not recorded; 0 when that is not known.
+    pub count: u64,
+    /// Why.
+    #[serde(default)]
+    pub cause: LossCause,
+    /// The process events that were not recorded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub processes: u64,
+    /// When the hole began, where that is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub since: Option<jiff::Timestamp>,
+}
+
+/// Why records are missing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LossCause {
+    /// The kernel could not hand them over.
+    #[default]
+    Overflow,
+    /// No daemon was running.
+    DaemonDown,
+    /// The store could not take them.
+    Store,
+}
+
+/// What the daemon did about a change that nothing could prevent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    /// What it did.
+    pub action: ResponseKind,
+    /// The call that made the change.
+    #[serde(default)]
+    pub call: Option<CallId>,
+    /// The path concerned.
+    #[serde(default)]
+    pub path: Option<BytePath>,
+    /// Where the displaced file is kept.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quarantine: Option<BytePath>,
+    /// What happened, in a sentence.
+    pub message: String,
+}
+
+/// What the daemon can do about a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ResponseKind {
+    /// It killed the offending call's processes.
+    Stopped,
+    /// It put a protected file back.
+    Restored,
+    /// It could not be sure what was right, and changed nothing.
+    Conflict,
+}

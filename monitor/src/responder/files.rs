@@ -1,0 +1,200 @@
+//! The session's files, reached with the owner's rights and through no symbolic link.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd as _;
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{AtFlags, RenameFlags, renameat, renameat_with};
+use rustix::io::Errno;
+
+use super::node::{self, Attributes, Node, proc_path};
+use crate::sys::{Owner, ProcessRoot};
+
+/// How the names begin that a file has for a moment, on its way into or out of its place.
+const ASIDE_PREFIX: &str = ".agentwatch-aside-";
+
+/// The most names that are read from one directory.
+const MAX_NAMES: usize = 100_000;
+
+pub struct SessionFiles {
+    root: ProcessRoot,
+    owner: Owner,
+}
+
+impl SessionFiles {
+    /// The files as process `view` sees them, or else as this process does.
+    pub fn new(view: Option<u32>, owner: Owner) -> anyhow::Result<Self> {
+        Ok(Self { root: ProcessRoot::of(view)?, owner })
+    }
+
+    /// Runs `work`, with the owner's rights, on an `O_PATH` descriptor of what is at `path`.
+    pub fn with<T>(&self, path: &Path, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        self.owner.with_rights(|| work(&self.root.locate(path)?))?
+    }
+
+    /// What is at `path`; `None` if it is certain that nothing is.
+    pub fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Node>> {
+        match self.with(path, |handle| Node::read(handle, limit)) {
+            Err(error) if is_absent(&error) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    /// The paths of a directory's entries.
+    pub fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        self.with(dir, |handle| {
+            let mut paths = Vec::new();
+            for entry in fs::read_dir(proc_path(handle))? {
+                paths.push(dir.join(entry?.file_name()));
+                if paths.len() > MAX_NAMES {
+                    return Err(io::Error::other("the directory has too many entries"));
+                }
+            }
+            Ok(paths)
+        })
+    }
+
+    /// Opens a regular file for reading, whatever mode its owner gave it.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        self.with(path, |handle| {
+            if !handle.metadata()?.is_file() {
+                return Err(io::Error::other("it is no longer a regular file"));
+            }
+            with_access(handle, || node::reopen(handle))
+        })
+    }
+
+    /// Gives the owner back the right to enter each directory above `path`.
+    pub fn unbar(&self, path: &Path) {
+        let above: Vec<_> = path.ancestors().skip(1).collect();
+        for dir in above.into_iter().rev() {
+            let _ = self.with(dir, |handle| match handle.metadata()? {
+                meta if meta.is_dir() && meta.mode() & 0o500 != 0o500 => {
+                    set_mode(handle, meta.mode() | 0o500)
+                }
+                _ => Ok(()),
+            });
+        }
+    }
+
+    /// Lets the owner read and empty a directory.
+    pub fn open_up(&self, dir: &Path) -> io::Result<()> {
+        self.with(dir, |handle| set_mode(handle, 0o700))
+    }
+
+    pub fn set_attributes(&self, path: &Path, attributes: &Attributes) -> io::Result<()> {
+        self.with(path, |handle| attributes.apply(handle))
+    }
+
+    /// Puts a new inode at `path` in one step. Returns where that left what was there.
+    pub fn replace(&self, path: &Path, node: &Node) -> io::Result<Option<PathBuf>> {
+        self.in_parent(path, |dir, name| {
+            let fresh = aside_name();
+            let placed = node.create(dir.as_fd(), &fresh).and_then(|()| swap(dir, &fresh, name));
+            if placed.is_err() {
+                let _ = remove(dir, &fresh);
+            }
+            Ok(placed?.map(|aside| path.with_file_name(aside)))
+        })
+    }
+
+    /// Takes what is at `path` out of its place, and returns where it is now.
+    pub fn set_aside(&self, path: &Path) -> io::Result<PathBuf> {
+        let aside = aside_name();
+        self.in_parent(path, |dir, name| Ok(renameat(dir, name, dir, &aside)?))?;
+        Ok(path.with_file_name(aside))
+    }
+
+    /// Moves a directory to a name that is free.
+    pub fn move_dir(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.in_parent(to, |to_dir, to_name| {
+            let (from_dir, from_name) = self.parent(from)?;
+            Ok(renameat(from_dir, from_name, to_dir, to_name)?)
+        })
+    }
+
+    /// Removes a file or an empty directory.
+    pub fn remove(&self, path: &Path) -> io::Result<()> {
+        self.in_parent(path, remove)
+    }
+
+    fn in_parent<T>(
+        &self,
+        path: &Path,
+        work: impl Fn(&File, &OsStr) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.owner.with_rights(|| {
+            let (dir, name) = self.parent(path)?;
+            with_access(&dir, || work(&dir, name))
+        })?
+    }
+
+    fn parent<'a>(&self, path: &'a Path) -> io::Result<(File, &'a OsStr)> {
+        let (dir, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::InvalidInput)?;
+        Ok((self.root.locate(dir)?, name))
+    }
+}
+
+/// A link above a path counts: paths here are canonical, so what lies behind it has another name.
+fn is_absent(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+/// Whether `name` is one that a restore uses.
+pub fn is_aside(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(ASIDE_PREFIX.as_bytes())
+}
+
+fn aside_name() -> OsString {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let (now, serial) = (jiff::Timestamp::now(), NEXT.fetch_add(1, Ordering::Relaxed));
+    format!("{ASIDE_PREFIX}{:x}-{serial}", now.as_nanosecond()).into()
+}
+
+/// Gives `fresh` the name `name`, and returns the new name of what had it.
+fn swap(dir: &File, fresh: &OsStr, name: &OsStr) -> io::Result<Option<OsString>> {
+    match renameat_with(dir, fresh, dir, name, RenameFlags::EXCHANGE) {
+        Ok(()) => return Ok(Some(fresh.into())),
+        // Nothing is there, or the file system cannot exchange.
+        Err(Errno::NOENT | Errno::INVAL | Errno::XDEV) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let aside = aside_name();
+    let displaced = match renameat(dir, name, dir, &aside) {
+        Ok(()) => Some(aside),
+        Err(Errno::NOENT) => None,
+        Err(error) => return Err(error.into()),
+    };
+    renameat(dir, fresh, dir, name)?;
+    Ok(displaced)
+}
+
+fn remove(dir: &File, name: &OsStr) -> io::Result<()> {
+    match rustix::fs::unlinkat(dir, name, AtFlags::empty()) {
+        Err(Errno::ISDIR) => Ok(rustix::fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?),
+        result => Ok(result?),
+    }
+}
+
+/// Runs `work`; if that is refused, once more with `handle` open to its owner for the while. An
+/// offender could otherwise keep its change by making the directory read-only.
+fn with_access<T>(handle: &File, work: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    match work() {
+        Err(refusal) if refusal.kind() == ErrorKind::PermissionDenied => {
+            let mode = handle.metadata()?.mode();
+            set_mode(handle, mode | 0o700).map_err(|_| refusal)?;
+            let result = work();
+            set_mode(handle, mode)?;
+            result
+        }
+        result => result,
+    }
+}
+
+fn set_mode(handle: &File, mode: u32) -> io::Result<()> {
+    fs::set_permissions(proc_path(handle), Permissions::from_mode(mode & 0o7777))
+}

@@ -1,0 +1,252 @@
+//! Hears of changes in the guarded directories, whoever makes them.
+//!
+//! All sessions share one inotify instance, since a user gets only 128 and closing one is slow.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::fs::File;
+use std::mem::{self, MaybeUninit};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use super::files::is_aside;
+use super::node::proc_path;
+
+/// A build that writes beside a guarded file is heard in batches this far apart.
+const NOISE_PAUSE: Duration = Duration::from_millis(2);
+/// More than the kernel queues by default, so one turn hears all that was queued when it began.
+const MAX_EVENTS_PER_TURN: usize = 20_000;
+
+/// The events by which a name loses its inode.
+const LEFT: ReadFlags = ReadFlags::MOVED_FROM.union(ReadFlags::MOVE_SELF).union(ReadFlags::DELETE);
+
+/// What happened at one path.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PathActivity {
+    /// How many whole changes: a close after writing, an arrival, a removal or a new directory.
+    /// No system call makes more than one at a path.
+    pub completed_changes: u32,
+    /// The last event was a close after writing.
+    pub closed: bool,
+    /// It was made or written, and has not been closed since.
+    pub writing: bool,
+    /// The name came or went, so everything beneath it may have changed.
+    pub deep: bool,
+}
+
+/// What happened since the last look.
+#[derive(Debug, Default)]
+pub struct Changes {
+    pub paths: BTreeMap<PathBuf, PathActivity>,
+    /// The kernel dropped events.
+    pub overflowed: bool,
+}
+
+/// What a watch is to hear of.
+#[derive(Clone, Copy)]
+pub enum Interest {
+    /// A file whose changes no watched directory would tell.
+    File,
+    /// The names that come and go in a directory.
+    Names,
+    /// Those, and the changes to its files. Every write there then costs its writer an event.
+    Entries,
+}
+
+/// One session's share of the instance.
+pub struct Watcher {
+    hub: Arc<Hub>,
+    id: u64,
+}
+
+struct Hub {
+    inotify: OwnedFd,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    next_id: u64,
+    listeners: HashMap<u64, Listener>,
+    /// For each watch descriptor, who listens and by which path they know it.
+    watches: HashMap<i32, Vec<(u64, PathBuf)>>,
+}
+
+struct Listener {
+    wants: Box<dyn Fn(&Path) -> bool + Send>,
+    wake: Box<dyn Fn() + Send>,
+    watched: BTreeMap<PathBuf, i32>,
+    changes: Changes,
+}
+
+impl Watcher {
+    /// `wake` is called when a path that `wants` accepts is the first to change since `take`.
+    pub fn new(
+        wants: Box<dyn Fn(&Path) -> bool + Send>,
+        wake: Box<dyn Fn() + Send>,
+    ) -> io::Result<Self> {
+        let hub = Hub::shared()?;
+        let mut state = hub.lock();
+        state.next_id += 1;
+        let id = state.next_id;
+        let (watched, changes) = Default::default();
+        state.listeners.insert(id, Listener { wants, wake, watched, changes });
+        drop(state);
+        Ok(Self { hub, id })
+    }
+
+    /// Watches `handle`, which is at `path`. Other sessions may want more of the same file.
+    pub fn watch(&self, path: &Path, handle: &File, interest: Interest) -> io::Result<()> {
+        let contents = WatchFlags::MODIFY | WatchFlags::ATTRIB;
+        let names =
+            WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
+        let events = match interest {
+            Interest::File => contents,
+            Interest::Names => names,
+            Interest::Entries => names | contents | WatchFlags::CLOSE_WRITE,
+        };
+        let flags = events | WatchFlags::EXCL_UNLINK | WatchFlags::MASK_ADD;
+        // Under the lock, so that no event comes for a descriptor that is not yet known.
+        let mut state = self.hub.lock();
+        let wd = inotify::add_watch(&self.hub.inotify, proc_path(handle), flags)?;
+        let listener = state.listeners.get_mut(&self.id);
+        let before = listener.and_then(|listener| listener.watched.insert(path.into(), wd));
+        if before != Some(wd) {
+            state.watches.entry(wd).or_default().push((self.id, path.into()));
+            if let Some(old) = before {
+                self.hub.release(&mut state, old, self.id, path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lends everything that has happened up to now and was not taken yet.
+    pub fn with_changes<T>(&self, work: impl FnOnce(&mut Changes) -> T) -> T {
+        let mut state = self.hub.lock();
+        self.hub.dispatch(&mut state);
+        match state.listeners.get_mut(&self.id) {
+            Some(listener) => work(&mut listener.changes),
+            None => work(&mut Changes::default()),
+        }
+    }
+
+    pub fn take(&self) -> Changes {
+        self.with_changes(mem::take)
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        let mut state = self.hub.lock();
+        self.hub.unwatch_beneath(&mut state, self.id, Path::new("/"));
+        state.listeners.remove(&self.id);
+    }
+}
+
+impl Hub {
+    fn shared() -> io::Result<Arc<Self>> {
+        static SHARED: Mutex<Option<Arc<Hub>>> = Mutex::new(None);
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(hub) = &*shared {
+            return Ok(hub.clone());
+        }
+        let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        let hub = Arc::new(Self { inotify, state: Mutex::default() });
+        let reader = hub.clone();
+        thread::Builder::new().name("inotify".into()).spawn(move || reader.listen())?;
+        Ok(shared.insert(hub).clone())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn listen(&self) {
+        loop {
+            let _ = poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], None);
+            let wanted = self.dispatch(&mut self.lock());
+            if !wanted {
+                thread::sleep(NOISE_PAUSE);
+            }
+        }
+    }
+
+    /// Hands out the queued events. Returns whether anyone wanted one.
+    fn dispatch(&self, state: &mut State) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
+        let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        let mut wanted = false;
+        for count in 0.. {
+            if count >= MAX_EVENTS_PER_TURN && reader.is_buffer_empty() {
+                break;
+            }
+            let Ok(event) = reader.next() else { break };
+            let flags = event.events();
+            if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+                for listener in state.listeners.values_mut() {
+                    listener.changes.overflowed = true;
+                    (listener.wake)();
+                }
+            }
+            let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
+            if flags.contains(ReadFlags::IGNORED) || name.is_some_and(is_aside) {
+                continue;
+            }
+            for (id, mut path) in state.watches.get(&event.wd()).cloned().unwrap_or_default() {
+                path.extend(name);
+                let heard = state.listeners.get_mut(&id).is_some_and(|it| it.hear(&path, flags));
+                // A watch follows its inode, and would go on reporting under the old path.
+                if heard && flags.intersects(LEFT) {
+                    self.unwatch_beneath(state, id, &path);
+                }
+                wanted |= heard;
+            }
+        }
+        wanted
+    }
+
+    fn unwatch_beneath(&self, state: &mut State, id: u64, top: &Path) {
+        let Some(listener) = state.listeners.get_mut(&id) else { return };
+        let gone: Vec<_> =
+            listener.watched.extract_if(.., |path, _| path.starts_with(top)).collect();
+        for (path, wd) in gone {
+            self.release(state, wd, id, &path);
+        }
+    }
+
+    fn release(&self, state: &mut State, wd: i32, id: u64, path: &Path) {
+        let Some(users) = state.watches.get_mut(&wd) else { return };
+        users.retain(|(user, known_as)| (*user, &**known_as) != (id, path));
+        if users.is_empty() {
+            state.watches.remove(&wd);
+            let _ = inotify::remove_watch(&self.inotify, wd);
+        }
+    }
+}
+
+impl Listener {
+    fn hear(&mut self, path: &Path, flags: ReadFlags) -> bool {
+        if !self.watched.contains_key(path) && !(self.wants)(path) {
+            return false;
+        }
+        if self.changes.paths.is_empty() {
+            (self.wake)();
+        }
+        let arrived_or_removed = flags.intersects(ReadFlags::MOVED_TO | ReadFlags::DELETE);
+        let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
+        let touch = self.changes.paths.entry(path.into()).or_default();
+        touch.closed = flags.contains(ReadFlags::CLOSE_WRITE);
+        touch.writing |= flags.intersects(ReadFlags::MODIFY | ReadFlags::CREATE);
+        touch.writing &= !touch.closed;
+        touch.completed_changes += u32::from(touch.closed || arrived_or_removed || new_directory);
+        touch.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | LEFT);
+        true
+    }
+}

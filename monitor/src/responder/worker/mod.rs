@@ -1,0 +1,306 @@
+//! The responder's thread: decides whose each change to a guarded file was, and acts on that.
+
+mod offence;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
+use super::node::{Kind, Node};
+use super::notify::PathActivity;
+use super::quarantine::Quarantine;
+use super::saved::BaselineFile;
+use super::{Report, Setup, processes};
+use crate::clients::settings::HookEntries;
+use crate::correlator::{Action, ChangeStatus};
+use crate::records::{Body, CallId, Record, Response, ResponseKind};
+use crate::sys::{BytePath, ProcessId};
+use offence::Offence;
+
+/// The baseline goes to disk after this much quiet, which a short command never reaches.
+const SAVE_DELAY: Duration = Duration::from_millis(100);
+/// How many rounds a restore waits for its path to come to rest.
+const MAX_POSTPONEMENTS: u32 = 3;
+
+pub enum Message {
+    Act(Action),
+    /// inotify has something.
+    Changed,
+    Settle(Box<dyn FnOnce() + Send>),
+    Quit,
+}
+
+pub struct Worker {
+    setup: Setup,
+    inbox: Receiver<Message>,
+    baseline: Baseline,
+    quarantine: Quarantine,
+    saved: BaselineFile,
+    unsaved: bool,
+    clients: HashSet<ProcessId>,
+    offences: BTreeMap<PathBuf, Offence>,
+    /// The changes that are neither in the baseline nor undone yet.
+    touched: BTreeMap<PathBuf, PathActivity>,
+    /// The settings files that a client is saving, with the hooks they had before.
+    saving: BTreeMap<PathBuf, HookEntries>,
+    /// Records were lost, so a change without one may still be the session's.
+    gap: bool,
+    /// Another round is needed.
+    due: bool,
+    /// After a restart, reports would go nowhere until the session has been taken over.
+    early: bool,
+    waiting: Vec<Box<dyn FnOnce() + Send>>,
+    quit: bool,
+}
+
+impl Worker {
+    pub fn new(
+        setup: Setup,
+        sender: Sender<Message>,
+        inbox: Receiver<Message>,
+    ) -> anyhow::Result<Self> {
+        let wake = Box::new(move || drop(sender.send(Message::Changed)));
+        let mut baseline = Baseline::take(&setup, wake)?;
+        let saved = BaselineFile::new(&setup);
+        let earlier = saved.load();
+        let gap = earlier.is_some();
+        let mut touched = BTreeMap::new();
+        if let Some(earlier) = earlier {
+            let now = mem::replace(&mut baseline.entries, earlier);
+            touched.extend(now.into_keys().map(|path| (path, PathActivity::default())));
+        }
+        Ok(Self {
+            quarantine: Quarantine::new(&setup),
+            unsaved: setup.restore,
+            clients: HashSet::new(),
+            offences: BTreeMap::new(),
+            saving: BTreeMap::new(),
+            due: gap,
+            early: gap,
+            waiting: Vec::new(),
+            quit: false,
+            setup,
+            inbox,
+            baseline,
+            saved,
+            touched,
+            gap,
+        })
+    }
+
+    pub fn run(mut self) {
+        while !self.quit {
+            if !self.due || self.early {
+                self.sleep();
+            }
+            self.receive();
+            let waiting = mem::take(&mut self.waiting);
+            // Those who wait are owed the offences known now, not an end to all changes.
+            for _ in 0..=MAX_POSTPONEMENTS {
+                if !self.early && !self.quit && mem::take(&mut self.due) {
+                    self.round();
+                }
+            }
+            waiting.into_iter().for_each(|done| done());
+        }
+        if !self.saved.remove_if_ended() {
+            self.save();
+        }
+        self.waiting.into_iter().for_each(|done| done());
+    }
+
+    fn sleep(&mut self) {
+        if !self.waiting.is_empty() {
+            return;
+        }
+        let soon = self.unsaved.then(|| self.inbox.recv_timeout(SAVE_DELAY).ok()).flatten();
+        let message = soon.unwrap_or_else(|| {
+            self.save();
+            self.inbox.recv().unwrap_or(Message::Quit)
+        });
+        self.handle(message);
+    }
+
+    fn save(&mut self) {
+        if mem::take(&mut self.unsaved)
+            && let Err(error) = self.saved.store(&self.baseline.entries)
+        {
+            tracing::warn!(%error, session = &*self.setup.session, "cannot save the baseline");
+        }
+    }
+
+    fn receive(&mut self) {
+        while let Ok(message) = self.inbox.try_recv() {
+            self.handle(message);
+        }
+    }
+
+    fn handle(&mut self, message: Message) {
+        self.early &= matches!(message, Message::Changed);
+        match message {
+            Message::Changed => self.due = true,
+            Message::Settle(done) => self.waiting.push(done),
+            Message::Quit => self.quit = true,
+            Message::Act(Action::MarkClient(client)) => drop(self.clients.insert(client)),
+            Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
+            Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
+            Message::Act(Action::Guarded { time, path, op, killed, other, call, standing }) => {
+                self.due = true;
+                let path = path.to_path_buf();
+                if standing == ChangeStatus::ClientSaved && HookEntries::can_be_in(&path) {
+                    let before = self.baseline.entries.get(&path).map(|entry| &entry.node);
+                    self.saving.entry(path.clone()).or_insert_with(|| hook_entries(before));
+                }
+                if self.setup.restore
+                    && matches!(standing, ChangeStatus::Forbidden | ChangeStatus::Doubtful)
+                {
+                    let offence =
+                        self.offences.entry(path).or_insert_with(|| Offence::new(time, call));
+                    offence.add(op, killed, other);
+                    offence.doubtful |= standing == ChangeStatus::Doubtful;
+                } else if self.baseline.covers(&path) {
+                    self.touched.entry(path).or_default().deep = true;
+                }
+            }
+        }
+    }
+
+    fn stop(&mut self, call: Option<CallId>, offenders: &[ProcessId]) {
+        if !self.setup.restore {
+            return;
+        }
+        let killed = processes::stop(&self.setup.cgroup, offenders, &self.clients);
+        if killed > 0 {
+            let noun = if killed == 1 { "process" } else { "processes" };
+            let message = format!("killed {killed} {noun} of the command that made the change");
+            self.report(ResponseKind::Stopped, call, None, None, message);
+        }
+    }
+
+    /// Reads what changed, learns from the record which of it was the session's, keeps the rest
+    /// and undoes the offences.
+    fn round(&mut self) {
+        let changes = self.baseline.watcher.take();
+        for (path, touch) in changes.paths {
+            let sum = self.touched.entry(path).or_default();
+            let (completed_changes, deep) =
+                (sum.completed_changes + touch.completed_changes, sum.deep || touch.deep);
+            let writing = touch.writing || sum.writing && !touch.closed;
+            *sum = PathActivity { completed_changes, deep, writing, ..touch };
+        }
+        if changes.overflowed || self.gap {
+            for (path, entry) in &self.baseline.entries {
+                self.touched.entry(path.clone()).or_default().deep |= entry.complete;
+            }
+        }
+        let gap = mem::take(&mut self.gap);
+        let looked_at = self.touched.clone();
+        let found = self.baseline.scan(looked_at.iter().map(|(path, it)| (&**path, it.deep)));
+        let read_at = Timestamp::now();
+        let unsteady: BTreeSet<_> =
+            self.baseline.watcher.with_changes(|later| later.paths.keys().cloned().collect());
+        let differing: BTreeSet<_> = (looked_at.iter())
+            .flat_map(|(top, touch)| self.baseline.differences(top, touch.deep, &found))
+            .collect();
+
+        // A new time alone is no difference, but it may be an offender's, and a restore sets times.
+        let retimed = found.iter().any(|(path, new)| {
+            let old = self.baseline.entries.get(path).filter(|_| !new.node.is_dir());
+            old.is_some_and(|old| old.node.modified != new.node.modified)
+        });
+        if retimed || !differing.is_empty() || !self.offences.is_empty() {
+            processes::wait_for_syscalls(&self.setup.cgroup);
+            (self.setup.drain)();
+            self.receive();
+        }
+        if self.gap && !gap {
+            return;
+        }
+        let is_clear = |path: &Path| match self.offence_over(path) {
+            // A restore needs the directories above it.
+            None => found.contains_key(path) || beneath(&self.offences, path).next().is_none(),
+            // The later step may be an allowed `mkdir` in place of what the offence moved away.
+            Some(_) if !found.contains_key(path) => false,
+            Some(offence) => {
+                // It was read at rest, before the offence: either its writer had closed it, or
+                // the offence is accounted for by what inotify told afterwards. An open truncates
+                // or creates before its record is made, and its step is the close long after.
+                let writing = looked_at.get(path).is_some_and(|touch| touch.writing);
+                let later = || !writing && self.later_steps(path) >= offence.count;
+                offence.time > read_at
+                    && !unsteady.contains(path)
+                    && (looked_at.get(path).is_some_and(|touch| touch.closed) || later())
+            }
+        };
+        let paths = differing.iter().chain(found.keys()).chain(looked_at.keys());
+        let clear: BTreeSet<_> = paths.filter(|path| is_clear(path)).collect();
+        for path in clear {
+            if gap && self.setup.restore && differing.contains(path) {
+                self.conflict(path, None, "records were lost");
+            }
+            self.baseline.adopt(path, &found);
+            self.touched.remove(path);
+            self.unsaved |= self.setup.restore && differing.contains(path);
+        }
+        // A gap casts no doubt on a path that was found unchanged after it and before the offence.
+        self.answer_offences(|path, time| {
+            let was_whole = time > read_at && !differing.iter().any(|it| it.starts_with(path));
+            changes.overflowed || gap && !was_whole
+        });
+        self.check_saves();
+    }
+
+    fn offence_over(&self, path: &Path) -> Option<&Offence> {
+        path.ancestors().filter_map(|above| self.offences.get(above)).min_by_key(|it| it.time)
+    }
+
+    /// The steps at and beneath `top` that no round has taken yet.
+    fn later_steps(&self, top: &Path) -> u32 {
+        let sum = |paths: &_| {
+            beneath(paths, top).map(|(_, touch): (_, &PathActivity)| touch.completed_changes).sum()
+        };
+        self.baseline.watcher.with_changes(|later| sum(&later.paths))
+    }
+
+    /// Compares the hook entries of each settings file that the client has finished saving.
+    fn check_saves(&mut self) {
+        if self.saving.is_empty() {
+            return;
+        }
+        let open = processes::open_for_writing(&self.setup.cgroup, true);
+        for (path, before) in self.saving.extract_if(.., |path, _| !open.contains(path)) {
+            let now = self.baseline.files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
+            if hook_entries(now.as_ref()) != before {
+                (self.setup.report)(Report::HooksChanged(path.into()));
+            }
+        }
+    }
+
+    fn report(
+        &self,
+        action: ResponseKind,
+        call: Option<CallId>,
+        path: Option<&Path>,
+        quarantine: Option<BytePath>,
+        message: String,
+    ) {
+        let response =
+            Response { action, call, path: path.map(BytePath::from), quarantine, message };
+        let body = Body::Response(Box::new(response));
+        let record = Record::new(Timestamp::now(), self.setup.session.clone(), body);
+        (self.setup.report)(Report::Record(record));
+    }
+}
+
+/// A settings file that is missing has none.
+fn hook_entries(node: Option<&Node>) -> HookEntries {
+    match node.map(|node| &node.kind) {
+        Some(Kind::File(bytes)) => HookEntries::parse(bytes.as_bytes()),
+        _ => HookEntries::default(),
+    }
+}

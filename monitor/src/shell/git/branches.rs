@@ -1,0 +1,194 @@
+//! Subcommands that move to other commits or bring them in.
+
+use super::{Files, Prediction};
+use crate::shell::options::Options;
+
+/// How many commits of one rebase or cherry-pick are looked at.
+const MAX_COMMITS: &str = "--max-count=1000";
+
+impl Prediction {
+    /// Also `switch`.
+    pub(super) fn checkout(&mut self, verb: &str, arguments: &[String]) -> Files {
+        let options = Options::parse(arguments, "b B c C create force-create orphan conflict");
+        let discards = options.has("f force discard-changes");
+        if options.has("p patch pathspec-from-file") {
+            return None;
+        } else if options.has("orphan") && verb == "switch" {
+            return self.repository.files(&[], &[":/".into()]);
+        }
+        let Some((first, rest)) = options.operands.split_first() else {
+            return self.move_to(self.commit("HEAD")?, discards);
+        };
+        let target = (options.before_dashes != Some(0)).then(|| self.branch(first)).flatten();
+        match target {
+            Some(target) if rest.is_empty() => self.move_to(target, discards),
+            Some(_) => self.put_back(Some(first), options.has("no-overlay"), rest),
+            None if verb == "switch" || options.before_dashes > Some(0) => None,
+            None => {
+                // A name that is no file may be a branch that this command makes or fetches.
+                self.repository.files(&["--error-unmatch"], &options.operands)?;
+                self.put_back(None, false, &options.operands)
+            }
+        }
+    }
+
+    /// A commit, or the branch of that name in the one remote that has it.
+    fn branch(&self, name: &str) -> Option<String> {
+        self.commit(name).or_else(|| {
+            let pattern = format!("refs/remotes/*/{name}");
+            let found =
+                self.repository.lines(&["for-each-ref", "--format=%(objectname)", &pattern]);
+            <[String; 1]>::try_from(found?).ok().map(|[commit]| commit)
+        })
+    }
+
+    pub(super) fn merge(&mut self, _: &str, arguments: &[String]) -> Files {
+        let options = Options::parse(arguments, "m s X F message strategy strategy-option file");
+        if options.has("abort") {
+            return self.abandon();
+        } else if options.has("continue") || options.value("s strategy") == Some("ours") {
+            return Some(Vec::new());
+        }
+        let names = if options.operands.is_empty() {
+            &["@{upstream}".to_owned()]
+        } else {
+            &options.operands[..]
+        };
+        let mut files = Vec::new();
+        for name in names {
+            files.extend(self.merged(&self.commit(name)?, options.has("ff-only"))?);
+        }
+        Some(files)
+    }
+
+    /// The files that `theirs` has changed since the two parted, and that we do not have the same.
+    /// A trial merge would be exact, but writes objects and runs the repository's merge drivers.
+    fn merged(&mut self, theirs: &str, only_forward: bool) -> Files {
+        let head = self.commit("HEAD")?;
+        let mut files = self.repository.between(&[&head, theirs])?;
+        match self.base(&head, theirs) {
+            Some(base) if base == head && self.history.commits == 0 => {
+                self.history.head = Some(theirs.to_owned());
+            }
+            Some(_) if only_forward => files.clear(),
+            Some(base) => {
+                let mut changed = self.repository.between(&[&base, theirs])?;
+                changed.sort();
+                files.retain(|file| changed.binary_search(file).is_ok());
+                self.history.commits += usize::from(base != theirs);
+            }
+            None => return None,
+        }
+        Some(files)
+    }
+
+    fn base(&self, one: &str, other: &str) -> Option<String> {
+        self.repository.lines(&["merge-base", one, other])?.pop()
+    }
+
+    /// `--abort` of a merge or a pick puts back what it had staged.
+    fn abandon(&self) -> Files {
+        self.repository.differing(Some(&self.commit("HEAD")?), &["--cached"], &[])
+    }
+
+    pub(super) fn rebase(&mut self, _: &str, arguments: &[String]) -> Files {
+        let options = Options::parse(arguments, "s X x C onto strategy strategy-option exec");
+        if options.has("abort") {
+            return self.move_to(self.commit("ORIG_HEAD")?, true);
+        } else if options.has("continue skip root") {
+            return None;
+        }
+        let upstream =
+            self.commit(options.operands.first().map_or("@{upstream}", String::as_str))?;
+        let onto = options.value("onto").map_or(Some(upstream.clone()), |it| self.commit(it))?;
+        let mut files = match options.operands.get(1) {
+            Some(branch) => self.move_to(self.commit(branch)?, false)?,
+            None => Vec::new(),
+        };
+        files.extend(self.rebased(&upstream, &onto, options.has("f force-rebase no-ff"))?);
+        if options.has("autostash") {
+            files.extend(self.put_back(Some("HEAD"), true, &[]).unwrap_or_default());
+        }
+        // What an edited plan or a command between the picks does cannot be seen.
+        (!files.is_empty() || !options.has("i x interactive exec")).then_some(files)
+    }
+
+    /// A rebase checks out `onto` and then makes each of our commits again, so it rewrites their
+    /// files even where they end up as they were.
+    fn rebased(&mut self, upstream: &str, onto: &str, forced: bool) -> Files {
+        let head = self.commit("HEAD")?;
+        if !forced && upstream == onto && self.base(&head, onto)? == onto {
+            return Some(Vec::new());
+        }
+        let mut files = self.repository.between(&[&head, onto])?;
+        files.extend(self.touched(&["--no-merges", &format!("{upstream}..{head}")])?);
+        Some(files)
+    }
+
+    /// The files that the commits in a range change.
+    fn touched(&self, range: &[&str]) -> Files {
+        let log = ["log", "--format=", "--name-only", "--diff-merges=first-parent", MAX_COMMITS];
+        self.repository.names(&[&log, range].concat())
+    }
+
+    pub(super) fn pull(&mut self, _: &str, arguments: &[String]) -> Files {
+        let options = Options::parse(arguments, "s X strategy strategy-option depth");
+        let current =
+            self.repository.lines(&["branch", "--show-current"])?.pop().unwrap_or_default();
+        let setting =
+            |name| self.repository.setting(&format!("branch.{current}.{name}")).map(str::to_owned);
+        let remote = options.operands.first().cloned().or_else(|| setting("remote"))?;
+        let branch = options.operands.get(1).cloned().or_else(|| setting("merge"));
+        let branch = branch.as_deref().map_or("HEAD", |it| it.trim_start_matches("refs/heads/"));
+        let configured =
+            setting("rebase").or(self.repository.setting("pull.rebase").map(str::to_owned));
+        let rebases = !options.has("no-rebase")
+            && options
+                .value("rebase")
+                .or(options.has("r rebase").then_some("true"))
+                .or(configured.as_deref())
+                .is_some_and(|value| value != "false");
+        let url =
+            self.repository.setting(&format!("remote.{remote}.url")).unwrap_or(&remote).to_owned();
+        let theirs = self.repository.borrow(&url, branch);
+        let theirs = theirs.or_else(|| self.commit(&format!("refs/remotes/{remote}/{branch}")))?;
+        match rebases {
+            true => self.rebased(&theirs, &theirs, false),
+            false => self.merged(&theirs, options.has("ff-only")),
+        }
+    }
+
+    /// The files in the diff between commits that an earlier git command printed.
+    pub(super) fn printed_diff(&self) -> Files {
+        let (verb, arguments) = self.history.diff.as_ref().filter(|_| self.history.commits == 0)?;
+        let options = Options::parse(arguments, "");
+        let count = options.before_dashes.unwrap_or(options.operands.len());
+        let (revisions, paths) = options.operands.split_at(count);
+        let ends = revisions.iter().flat_map(|range| range.split(".."));
+        let mut question: Vec<_> = ends.map(|end| self.commit(end)).collect::<Option<_>>()?;
+        let is_one_commit = verb == "show" || options.has("1");
+        (question.len() == if is_one_commit { 1 } else { 2 }).then_some(())?;
+        question.extend(["--".to_owned()].into_iter().chain(paths.iter().cloned()));
+        self.repository.between(&question.iter().map(String::as_str).collect::<Vec<_>>())
+    }
+
+    /// `cherry-pick` and `revert`.
+    pub(super) fn pick(&mut self, _: &str, arguments: &[String]) -> Files {
+        let options = Options::parse(arguments, "m X mainline strategy strategy-option");
+        if options.has("abort skip") {
+            return self.abandon();
+        }
+        let mut files = Vec::new();
+        for name in (!options.operands.is_empty()).then_some(&options.operands)? {
+            let end = |name: &str| self.commit(if name.is_empty() { "HEAD" } else { name });
+            files.extend(match name.split_once("..") {
+                Some((from, to)) => self.touched(&[&format!("{}..{}", end(from)?, end(to)?)])?,
+                // It may be a commit that this command has yet to make.
+                None if name.starts_with(['H', '@']) && self.history.commits > 0 => return None,
+                None => self.touched(&["--max-count=1", &end(name)?])?,
+            });
+        }
+        self.history.commits += usize::from(!options.has("n no-commit"));
+        Some(files)
+    }
+}

@@ -1,0 +1,210 @@
+//! Simple commands: their assignments, words and redirections.
+
+use std::mem;
+
+use brush_parser::ast::{
+    self, AssignmentName, AssignmentValue, CommandPrefixOrSuffixItem as Item,
+    IoFileRedirectKind as Direction, IoFileRedirectTarget as Target, IoRedirect,
+    ProcessSubstitutionKind,
+};
+
+use super::condition::is_match;
+use super::{Input, Shell, Status};
+use crate::shell::tree::Node;
+use crate::shell::{MAX_COMMAND, UNKNOWN, is_among, tools};
+
+/// The directory in which process substitutions appear as files. The tree holds it, the disk does not.
+const PIPES: &str = "/dev/fd-of-the-command";
+
+/// Where a command's standard output goes.
+enum Output {
+    Inherited,
+    Elsewhere,
+    /// A file, and the text that stays at its start.
+    File(std::path::PathBuf, String),
+}
+
+impl Shell<'_> {
+    pub(super) fn simple(&mut self, command: &ast::SimpleCommand) -> Status {
+        let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
+        let suffix = command.suffix.iter().flat_map(|suffix| &suffix.0);
+        let redirects = prefix.clone().chain(suffix.clone()).filter_map(|item| match item {
+            Item::IoRedirect(redirect) => Some(redirect),
+            _ => None,
+        });
+        let words = self.words(command, redirects.clone().next().is_some());
+        let mut hidden = Vec::new();
+        for item in prefix {
+            if let Item::AssignmentWord(assignment, _) = item {
+                let name = assigned_name(assignment);
+                hidden.push((name, self.scope.variables.get(name).cloned()));
+                self.assign(assignment, !words.is_empty());
+            }
+        }
+        let status = self.redirected(redirects, |shell| {
+            let (name, arguments) = words.split_first()?;
+            match shell.scope.functions.get(name.as_str()).cloned() {
+                Some(body) => shell.call(name, &body, arguments),
+                None => shell.run(&words),
+            }
+        });
+        if !words.is_empty() {
+            hidden.into_iter().rev().for_each(|(name, old)| self.scope.restore(name, old));
+        }
+        status
+    }
+
+    fn words(&mut self, command: &ast::SimpleCommand, redirected: bool) -> Vec<String> {
+        let Some(name) = &command.word_or_name else { return Vec::new() };
+        let mut words = self.fields(&name.value);
+        let name = words.first().cloned().unwrap_or_default();
+        let declares = is_among(&name, "export local declare typeset readonly");
+        // Most commands only read, and need not cost a look at the disk.
+        let idle = tools::only_reads(&name)
+            && !(redirected || self.is_heard() || self.scope.functions.contains_key(&*name));
+        for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
+            match item {
+                Item::AssignmentWord(assignment, _) if declares => {
+                    let variable = assigned_name(assignment);
+                    if name != "export" {
+                        self.make_local(variable);
+                    }
+                    self.assign(assignment, name == "export");
+                }
+                Item::Word(word) if name == "[[" && words.last().is_some_and(|it| is_match(it)) => {
+                    words.push(self.pattern(&word.value));
+                }
+                Item::Word(word) | Item::AssignmentWord(_, word) if idle || name == "[[" => {
+                    words.push(self.text(&word.value));
+                }
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    words.extend(self.fields(&word.value));
+                }
+                Item::ProcessSubstitution(kind, group) => words.push(self.pipe(kind, group)),
+                Item::IoRedirect(_) => {}
+            }
+        }
+        words
+    }
+
+    /// Follows a builtin or a program, given with its arguments.
+    pub fn run(&mut self, words: &[String]) -> Status {
+        let (name, arguments) = words.split_first()?;
+        self.builtin(name, arguments).unwrap_or_else(|| self.program(name, arguments))
+    }
+
+    fn assign(&mut self, assignment: &ast::Assignment, export: bool) {
+        let name = assigned_name(assignment);
+        let old = self.values(name).filter(|_| assignment.append).unwrap_or_default();
+        let mut values = match &assignment.value {
+            AssignmentValue::Scalar(word) => vec![old.concat() + &self.text(&word.value)],
+            AssignmentValue::Array(elements) => {
+                let new = elements.iter().flat_map(|(key, word)| match key {
+                    Some(_) => vec![UNKNOWN.into()],
+                    None => self.fields(&word.value),
+                });
+                old.iter().cloned().chain(new).collect()
+            }
+        };
+        let size: usize = values.iter().map(|value| value.len() + 1).sum();
+        if size > MAX_COMMAND || matches!(assignment.name, AssignmentName::ArrayElementName(..)) {
+            values = vec![UNKNOWN.into()];
+        }
+        self.set_values(name, values, export);
+    }
+
+    /// Follows a process substitution, and gives the name under which the command sees it.
+    fn pipe(&mut self, kind: &ProcessSubstitutionKind, group: &ast::SubshellCommand) -> String {
+        let outer = mem::replace(&mut self.input, Input::Text(UNKNOWN.into()));
+        let (_, text) = self.capture(matches!(kind, ProcessSubstitutionKind::Read), |shell| {
+            shell.subshell(|shell| shell.nested(|shell| shell.list(&group.list)))
+        });
+        self.input = outer;
+        let name = format!("{PIPES}/{}", self.work);
+        self.tree.set(name.as_ref(), Node::File(text));
+        name
+    }
+
+    pub(super) fn redirected<'r>(
+        &mut self,
+        redirects: impl Iterator<Item = &'r IoRedirect>,
+        follow: impl FnOnce(&mut Self) -> Status,
+    ) -> Status {
+        let (mut input, mut output) = (None, Output::Inherited);
+        for redirect in redirects {
+            self.redirect(redirect, &mut input, &mut output);
+        }
+        let outer = input.map(|input| mem::replace(&mut self.input, input));
+        let status = match output {
+            Output::Inherited => follow(self),
+            Output::Elsewhere => self.capture(false, follow).0,
+            Output::File(path, kept) => {
+                let (status, text) = self.capture(true, follow);
+                let fits = kept.len() + text.len() <= MAX_COMMAND;
+                self.tree.set(&path, Node::File(if fits { kept + &text } else { UNKNOWN.into() }));
+                status
+            }
+        };
+        if let Some(outer) = outer {
+            self.input = outer;
+        }
+        status
+    }
+
+    fn redirect(&mut self, redirect: &IoRedirect, input: &mut Option<Input>, output: &mut Output) {
+        let (descriptor, direction, name) = match redirect {
+            IoRedirect::HereString(descriptor, word) => {
+                let text = self.text(&word.value) + "\n";
+                if descriptor.unwrap_or(0) == 0 {
+                    *input = Some(Input::Text(text));
+                }
+                return;
+            }
+            // Lifting leaves none of these.
+            IoRedirect::HereDocument(..) | IoRedirect::File(_, _, Target::Fd(_)) => return,
+            IoRedirect::OutputAndError(word, false) => (None, &Direction::Write, self.target(word)),
+            IoRedirect::OutputAndError(word, true) => (None, &Direction::Append, self.target(word)),
+            IoRedirect::File(at, direction, Target::Filename(word) | Target::Duplicate(word)) => {
+                (*at, direction, self.target(word))
+            }
+            IoRedirect::File(at, direction, Target::ProcessSubstitution(kind, group)) => {
+                (*at, direction, self.pipe(kind, group))
+            }
+        };
+        let is_descriptor = name.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let destination = match direction {
+            Direction::Read | Direction::DuplicateInput => {
+                if descriptor.unwrap_or(0) == 0 {
+                    let path = self.locate(&name, true);
+                    *input = Some(path.map_or(Input::Text(UNKNOWN.into()), Input::File));
+                }
+                return;
+            }
+            Direction::DuplicateOutput if is_descriptor => Output::Elsewhere,
+            _ => self.open(&name, matches!(direction, Direction::Append)),
+        };
+        if descriptor.unwrap_or(1) == 1 {
+            *output = destination;
+        }
+    }
+
+    /// The file that a redirection names. Bash refuses a word that becomes several.
+    fn target(&mut self, word: &ast::Word) -> String {
+        <[String; 1]>::try_from(self.fields(&word.value)).map_or(UNKNOWN.into(), |[name]| name)
+    }
+
+    fn open(&mut self, name: &str, append: bool) -> Output {
+        if name.starts_with(PIPES) {
+            return Output::Elsewhere;
+        }
+        self.blame(if append { ">>" } else { ">" });
+        let kept = if append { self.text_to_extend(name) } else { String::new() };
+        self.write(name).map_or(Output::Elsewhere, |path| Output::File(path, kept))
+    }
+}
+
+fn assigned_name(assignment: &ast::Assignment) -> &str {
+    let (AssignmentName::VariableName(name) | AssignmentName::ArrayElementName(name, _)) =
+        &assignment.name;
+    name
+}

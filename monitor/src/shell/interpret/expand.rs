@@ -1,0 +1,243 @@
+//! Word expansion: quotes, tildes, substitutions and field splitting.
+
+use std::mem;
+
+use brush_parser::word::{TildeExpr, WordPiece};
+
+use super::scope::is_name;
+use super::{BYTES_PER_WORK, Shell};
+use crate::shell::syntax::{self, Lifted, braces};
+use crate::shell::{MAX_COMMAND, UNKNOWN, is_known, pattern};
+
+/// One argument in the making.
+#[derive(Default)]
+struct Field {
+    text: String,
+    /// The same, with its quoted wildcards escaped.
+    pattern: String,
+    /// It counts even if it is empty.
+    quoted: bool,
+}
+
+/// The arguments that one word is becoming.
+#[derive(Default)]
+pub struct Fields {
+    done: Vec<Field>,
+    current: Field,
+    size: usize,
+    /// Where unquoted results are split. Empty where they are not.
+    separators: String,
+}
+
+impl Fields {
+    fn push(&mut self, text: &str, quoted: bool) {
+        self.size += text.len() + 1;
+        let text = if self.size > MAX_COMMAND { UNKNOWN } else { text };
+        self.current.text.push_str(text);
+        self.current.pattern.push_str(&if quoted { pattern::escape(text) } else { text.into() });
+        self.current.quoted |= quoted;
+    }
+
+    fn end_field(&mut self) {
+        if self.size <= MAX_COMMAND && (self.current.quoted || !self.current.text.is_empty()) {
+            self.done.push(mem::take(&mut self.current));
+        }
+    }
+
+    /// Adds the results of an expansion, each of which starts a new argument.
+    pub fn extend(&mut self, values: &[String], quoted: bool) {
+        for (at, value) in values.iter().enumerate() {
+            if at > 0 {
+                self.end_field();
+            }
+            if quoted || self.size > MAX_COMMAND {
+                self.push(value, quoted);
+                continue;
+            }
+            let separators = self.separators.clone();
+            for (at, part) in value.split(|c| c != '\0' && separators.contains(c)).enumerate() {
+                if at > 0 {
+                    self.end_field();
+                }
+                self.push(part, false);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Vec<Field> {
+        self.size = 0;
+        self.end_field();
+        self.done
+    }
+}
+
+impl Shell<'_> {
+    /// The arguments that `word` becomes.
+    pub(super) fn fields(&mut self, word: &str) -> Vec<String> {
+        let expanded = (!word.contains('{') || self.spend(0)).then(|| braces::expand(word));
+        let Some(words) = expanded.flatten() else {
+            self.text(word);
+            return vec![UNKNOWN.into()];
+        };
+        let mut arguments = Vec::new();
+        for word in words {
+            let separators = if word.contains('$') { self.variable("IFS") } else { None };
+            for field in self.expand(&word, separators.unwrap_or_else(|| " \t\n".into())) {
+                match self.glob(&field.pattern) {
+                    Some(names) if !names.is_empty() || self.scope.nullglob => {
+                        arguments.extend(names);
+                    }
+                    _ => arguments.push(field.text),
+                }
+            }
+        }
+        arguments
+    }
+
+    /// `word` as one text, with no splitting or globbing.
+    pub(super) fn text(&mut self, word: &str) -> String {
+        let fields = self.expand(word, String::new());
+        fields.into_iter().map(|field| field.text).collect::<Vec<_>>().join(" ")
+    }
+
+    /// `word` as a pattern.
+    pub(super) fn pattern(&mut self, word: &str) -> String {
+        self.expand(word, String::new()).into_iter().map(|field| field.pattern).collect()
+    }
+
+    fn expand(&mut self, word: &str, separators: String) -> Vec<Field> {
+        let mut fields = Fields { separators, ..Fields::default() };
+        self.add_word(word, false, &mut fields);
+        self.spend(1 + fields.done.len() + fields.size / BYTES_PER_WORK);
+        fields.finish()
+    }
+
+    pub(super) fn add_word(&mut self, word: &str, quoted: bool, fields: &mut Fields) {
+        self.add_pieces(syntax::pieces(word), quoted, fields);
+    }
+
+    fn add_pieces(&mut self, pieces: Option<Vec<WordPiece>>, quoted: bool, fields: &mut Fields) {
+        let Some(pieces) = pieces else {
+            self.opaque();
+            return fields.push(UNKNOWN, quoted);
+        };
+        for piece in pieces {
+            match piece {
+                WordPiece::Text(text) => fields.push(&text, quoted),
+                WordPiece::SingleQuotedText(text) => fields.push(&text, true),
+                WordPiece::AnsiCQuotedText(text) => fields.push(&unescape(&text), true),
+                WordPiece::EscapeSequence(text) => fields.push(&text[1..], true),
+                WordPiece::DoubleQuotedSequence(inner)
+                | WordPiece::GettextDoubleQuotedSequence(inner) => {
+                    fields.current.quoted |= inner.is_empty();
+                    let inner = inner.into_iter().map(|inner| inner.piece).collect();
+                    self.add_pieces(Some(inner), true, fields);
+                }
+                WordPiece::TildeExpansion(tilde) => fields.push(&self.tilde(&tilde), true),
+                WordPiece::ParameterExpansion(it) => self.add_parameter(it, quoted, fields),
+                WordPiece::CommandSubstitution(index) => {
+                    self.nested(|shell| {
+                        shell.add_lifted(&index, quoted, fields);
+                        None
+                    });
+                }
+                WordPiece::BackquotedCommandSubstitution(_)
+                | WordPiece::ArithmeticExpression(_) => self.add_pieces(None, quoted, fields),
+            }
+        }
+    }
+
+    fn tilde(&self, tilde: &TildeExpr) -> String {
+        let value = match tilde {
+            TildeExpr::Home => self.variable("HOME"),
+            TildeExpr::WorkingDir => self.variable("PWD"),
+            TildeExpr::OldWorkingDir => self.variable("OLDPWD"),
+            _ => None,
+        };
+        value.unwrap_or_else(|| UNKNOWN.into())
+    }
+
+    fn add_lifted(&mut self, index: &str, quoted: bool, fields: &mut Fields) {
+        match index.parse().ok().and_then(|index: usize| self.lifted.get(index)).cloned() {
+            Some(Lifted::Command(script)) => {
+                let text = match script.trim().strip_prefix('<') {
+                    Some(name) if !name.contains(['<', '(']) => {
+                        self.output_of(&format!("cat {name}"))
+                    }
+                    _ => self.output_of(&script),
+                };
+                fields.extend(&[text.trim_end_matches('\n').to_owned()], quoted);
+            }
+            // The parser backtracks on each bracket.
+            Some(Lifted::Parameter(text)) if text.matches(['[', '(']).count() <= 4 => {
+                self.add_word(&text, quoted, fields);
+            }
+            Some(Lifted::Arithmetic(text)) => {
+                self.forget_counters(&text);
+                for inner in text.split("$(").skip(1).filter_map(|rest| rest.split_once(')')) {
+                    self.text(&format!("$({})", inner.0));
+                }
+                fields.push(UNKNOWN, quoted);
+            }
+            Some(Lifted::Document { body, expands })
+                if expands && body.contains(['$', '`', '\\']) =>
+            {
+                let flat = syntax::lift_document(&body, &mut self.lifted);
+                self.add_pieces(flat.and_then(|flat| syntax::document_pieces(&flat)), true, fields);
+            }
+            Some(Lifted::Unknown) => fields.push(UNKNOWN, quoted),
+            Some(Lifted::Document { body, .. }) => fields.push(&body, true),
+            _ => self.add_pieces(None, quoted, fields),
+        }
+    }
+
+    fn output_of(&mut self, script: &str) -> String {
+        self.capture(true, |shell| shell.subshell(|shell| shell.script(script))).1
+    }
+
+    /// Arithmetic is not worked out, so any variable in it that it may assign becomes unknown.
+    pub(super) fn forget_counters(&mut self, arithmetic: &str) {
+        if ["=", "++", "--"].iter().any(|assigns| arithmetic.contains(assigns)) {
+            let words = arithmetic.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+            words.filter(|word| is_name(word)).for_each(|name| self.set(name, UNKNOWN));
+        }
+    }
+}
+
+/// Decodes the backslash escapes of `$'…'`, `printf` and `echo -e`. A NUL becomes a newline, so that
+/// lists of names read the same either way.
+pub fn unescape(text: &str) -> String {
+    let mut decoded = String::new();
+    let mut rest = text;
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        decoded.push_str(plain);
+        let (skip, radix, most) = match escape.bytes().next() {
+            Some(b'x') => (1, 16, 2),
+            Some(b'u') => (1, 16, 4),
+            _ => (0, 8, 3),
+        };
+        let digits = escape[skip..].chars().take(most).take_while(|c| c.is_digit(radix)).count();
+        if let Ok(code) = u32::from_str_radix(&escape[skip..skip + digits], radix) {
+            let c = char::from_u32(code).filter(|c| c.is_ascii() || most == 4);
+            decoded.push(if code == 0 { '\n' } else { c.unwrap_or('\0') });
+            rest = &escape[skip + digits..];
+        } else if let Some(at) = escape.get(..1).and_then(|c| "ntre\\'\"".find(c)) {
+            decoded.push_str(&"\n\t\r\x1b\\'\""[at..=at]);
+            rest = &escape[1..];
+        } else {
+            decoded.push('\\');
+            rest = escape;
+        }
+    }
+    decoded + rest
+}
+
+/// Whether `values` is known to be unset, or with `or_empty` to be empty.
+pub fn is_blank(values: &[String], or_empty: bool) -> Option<bool> {
+    match values {
+        [] => Some(true),
+        [value] if !is_known(value) && value.trim_matches('\0').is_empty() => None,
+        [value] => Some(or_empty && value.is_empty()),
+        _ => Some(false),
+    }
+}

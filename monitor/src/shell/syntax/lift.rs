@@ -1,0 +1,340 @@
+//! Replaces each substitution and here-document by `$(N)`, where N is its place in a table.
+
+use std::fmt::Write as _;
+use std::rc::Rc;
+
+use crate::shell::{MAX_NESTING, TooComplex};
+
+/// What a `$(N)` stands for.
+#[derive(Clone, Debug)]
+pub enum Lifted {
+    /// The script in `$(…)` or backquotes, as written.
+    Command(Rc<str>),
+    /// A whole `${…}`, with what it holds lifted in turn.
+    Parameter(Rc<str>),
+    /// The inside of `$((…))`, with what it holds lifted in turn.
+    Arithmetic(Rc<str>),
+    /// A here-document, as written.
+    Document { body: Rc<str>, expands: bool },
+    /// `$$`, or an extended glob.
+    Unknown,
+}
+
+/// The script without nesting or comments, and whether that is all of it. If a quote or bracket is
+/// never closed, only the lines before it come back.
+pub fn lift_script(text: &str, table: &mut Vec<Lifted>) -> Result<(String, bool), TooComplex> {
+    let mut lifter = Lifter::new(text, table);
+    match lifter.script(false) {
+        Ok(()) => Ok((lifter.flat, true)),
+        Err(Stop::TooDeep) => Err(TooComplex::nesting()),
+        Err(Stop::Unclosed) => Ok((lifter.flat[..lifter.whole_lines].to_owned(), false)),
+    }
+}
+
+/// The same for the body of a here-document that expands.
+pub fn lift_document(text: &str, table: &mut Vec<Lifted>) -> Option<String> {
+    let mut lifter = Lifter::new(text, table);
+    lifter.quoted(None).ok()?;
+    Some(lifter.flat)
+}
+
+enum Stop {
+    Unclosed,
+    TooDeep,
+}
+
+/// A here-document whose body starts on the next line.
+struct Pending {
+    index: usize,
+    tag: String,
+    strips_tabs: bool,
+    expands: bool,
+}
+
+struct Lifter<'a> {
+    rest: &'a str,
+    flat: String,
+    /// The length of `flat` at the end of the last outermost line.
+    whole_lines: usize,
+    depth: usize,
+    table: &'a mut Vec<Lifted>,
+}
+
+const ENDS_WORD: [char; 10] = [' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>'];
+
+impl<'a> Lifter<'a> {
+    fn new(text: &'a str, table: &'a mut Vec<Lifted>) -> Self {
+        Self { rest: text, flat: String::new(), whole_lines: 0, depth: 0, table }
+    }
+
+    fn next(&mut self) -> Option<char> {
+        let c = self.rest.chars().next()?;
+        self.rest = &self.rest[c.len_utf8()..];
+        Some(c)
+    }
+
+    fn eat(&mut self, prefix: &str) -> bool {
+        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn place(&mut self, lifted: Lifted) {
+        let _ = write!(self.flat, "$({})", self.table.len());
+        self.table.push(lifted);
+    }
+
+    /// Runs `scan` one level down, and takes back what it wrote.
+    fn nested(&mut self, scan: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<String, Stop> {
+        if self.depth == MAX_NESTING {
+            return Err(Stop::TooDeep);
+        }
+        let start = self.flat.len();
+        self.depth += 1;
+        scan(self)?;
+        self.depth -= 1;
+        Ok(self.flat.split_off(start))
+    }
+
+    /// Commands, up to the end of the text or the `)` of a substitution.
+    fn script(&mut self, substitution: bool) -> Result<(), Stop> {
+        let (mut parentheses, mut cases) = (0_usize, 0_usize);
+        let mut pending = Vec::new();
+        let mut starts_word = true;
+        loop {
+            if starts_word {
+                match self.rest.split(ENDS_WORD).next() {
+                    Some("case") if self.at_command() => cases += 1,
+                    Some("esac") => cases = cases.saturating_sub(1),
+                    _ => {}
+                }
+            }
+            let Some(c) = self.next() else {
+                return if substitution { Err(Stop::Unclosed) } else { Ok(()) };
+            };
+            match c {
+                '\\' if self.eat("\n") => continue,
+                '#' if starts_word => {
+                    self.rest = &self.rest[self.rest.find('\n').unwrap_or(self.rest.len())..];
+                }
+                '\n' => {
+                    self.flat.push(c);
+                    pending.drain(..).for_each(|document| self.body(document, substitution));
+                    if self.depth == 0 {
+                        self.whole_lines = self.flat.len();
+                    }
+                }
+                '<' if self.eat("<<") => self.flat.push_str("<<<"),
+                '<' if self.eat("<") => pending.push(self.document()?),
+                '@' | '?' | '+' | '*' | '!'
+                    if (c != '!' || !self.at_command()) && self.eat("(") =>
+                {
+                    self.nested(|lifter| lifter.bracketed(Some('('), ')'))?;
+                    self.place(Lifted::Unknown);
+                }
+                '(' if self.opens_arithmetic() => {
+                    let is_loop = self.flat.trim_end().ends_with("for");
+                    self.flat.push_str("((");
+                    self.arithmetic()?;
+                    self.flat.push_str(if is_loop { ";1;1))" } else { "))" });
+                }
+                '(' => {
+                    parentheses += 1;
+                    self.flat.push(c);
+                    // brush-parser would take `( (` for arithmetic.
+                    if self.rest.trim_start_matches([' ', '\t', '\\', '\n']).starts_with('(') {
+                        self.flat.push('\n');
+                    }
+                }
+                ')' if substitution && parentheses == 0 && cases == 0 => return Ok(()),
+                ')' => {
+                    parentheses = parentheses.saturating_sub(1);
+                    self.flat.push(c);
+                }
+                _ => self.word_part(c)?,
+            }
+            starts_word = ENDS_WORD.contains(&c);
+        }
+    }
+
+    fn at_command(&self) -> bool {
+        let before = self.flat.trim_end_matches([' ', '\t']);
+        before.is_empty()
+            || before.ends_with(['\n', ';', '&', '|', '(', ')', '{'])
+            || ["do", "then", "else"].iter().any(|keyword| before.ends_with(keyword))
+    }
+
+    /// After one `(`: whether a second follows, and the two close together.
+    fn opens_arithmetic(&self) -> bool {
+        const LONGEST: usize = 1024;
+        let bytes = self.rest.as_bytes();
+        let mut depth = 0;
+        for (at, byte) in bytes.iter().enumerate().take(LONGEST) {
+            depth += i32::from(*byte == b'(') - i32::from(*byte == b')');
+            if depth <= 0 {
+                return at > 0 && bytes.get(at + 1) == Some(&b')');
+            }
+        }
+        false
+    }
+
+    fn arithmetic(&mut self) -> Result<(), Stop> {
+        self.eat("(");
+        let inside = self.nested(|lifter| lifter.bracketed(Some('('), ')'))?;
+        self.eat(")");
+        self.place(Lifted::Arithmetic(inside.into()));
+        Ok(())
+    }
+
+    fn bracketed(&mut self, open: Option<char>, close: char) -> Result<(), Stop> {
+        let mut depth = 1;
+        loop {
+            let c = self.next().ok_or(Stop::Unclosed)?;
+            depth += i32::from(Some(c) == open) - i32::from(c == close);
+            if depth == 0 {
+                return Ok(());
+            }
+            self.word_part(c)?;
+        }
+    }
+
+    /// Whatever starts with `c` outside quotes.
+    fn word_part(&mut self, c: char) -> Result<(), Stop> {
+        match c {
+            '\'' => {
+                let (inside, rest) = self.rest.split_once('\'').ok_or(Stop::Unclosed)?;
+                self.rest = rest;
+                // brush-parser would take even an escaped `$` for the start of `$'…'`.
+                let gap = if self.flat.ends_with('$') { "\"\"" } else { "" };
+                self.flat.extend([gap, "'", inside, "'"]);
+            }
+            '$' if self.eat("'") => {
+                let inside = self.escaped_until('\'')?;
+                self.flat.extend(["$'", &inside.replace("\\'", "\\x27"), "'"]);
+            }
+            '"' => {
+                self.flat.push(c);
+                self.quoted(Some(c))?;
+                self.flat.push(c);
+            }
+            _ => self.quoted_part(c)?,
+        }
+        Ok(())
+    }
+
+    fn quoted(&mut self, close: Option<char>) -> Result<(), Stop> {
+        loop {
+            match self.next() {
+                c if c == close => return Ok(()),
+                Some(c) => self.quoted_part(c)?,
+                None => return Err(Stop::Unclosed),
+            }
+        }
+    }
+
+    /// Whatever starts with `c` and means the same inside double quotes.
+    fn quoted_part(&mut self, c: char) -> Result<(), Stop> {
+        match c {
+            '\\' if self.eat("\n") => {}
+            '\\' => {
+                let escaped = self.next().unwrap_or(c);
+                self.flat.extend([c, escaped]);
+            }
+            '`' => {
+                let inside = self.escaped_until('`')?;
+                let parts: Vec<_> = inside
+                    .split("\\\\")
+                    .map(|part| part.replace("\\`", "`").replace("\\$", "$"))
+                    .collect();
+                self.place(Lifted::Command(parts.join("\\").into()));
+            }
+            '$' => self.dollar()?,
+            _ => self.flat.push(c),
+        }
+        Ok(())
+    }
+
+    fn dollar(&mut self) -> Result<(), Stop> {
+        while self.eat("\\\n") {}
+        if self.eat("(") {
+            if self.opens_arithmetic() {
+                return self.arithmetic();
+            }
+            let (start, entries) = (self.rest, self.table.len());
+            self.nested(|lifter| {
+                lifter.flat.push('\n');
+                lifter.script(true)
+            })?;
+            self.table.truncate(entries);
+            self.place(Lifted::Command(start[..start.len() - self.rest.len() - 1].into()));
+        } else if self.eat("{") {
+            let inside = self.nested(|lifter| lifter.bracketed(None, '}'))?;
+            self.place(Lifted::Parameter(format!("${{{inside}}}").into()));
+        } else if self.eat("[") {
+            let inside = self.nested(|lifter| lifter.bracketed(Some('['), ']'))?;
+            self.place(Lifted::Arithmetic(inside.into()));
+        } else if self.eat("$") {
+            self.place(Lifted::Unknown);
+        } else {
+            self.flat.push('$');
+        }
+        Ok(())
+    }
+
+    /// The text before the first `close` that no backslash escapes.
+    fn escaped_until(&mut self, close: char) -> Result<&'a str, Stop> {
+        let start = self.rest;
+        loop {
+            match self.next().ok_or(Stop::Unclosed)? {
+                '\\' => drop(self.next()),
+                c if c == close => return Ok(&start[..start.len() - self.rest.len() - 1]),
+                _ => {}
+            }
+        }
+    }
+
+    /// After `<<`: reads the tag, and leaves a here-string in its place.
+    fn document(&mut self) -> Result<Pending, Stop> {
+        let strips_tabs = self.eat("-");
+        self.rest = self.rest.trim_start_matches([' ', '\t']);
+        let (mut tag, mut expands) = (String::new(), true);
+        while !self.rest.starts_with(ENDS_WORD)
+            && let Some(c) = self.next()
+        {
+            match c {
+                '\'' | '"' => tag.push_str(self.escaped_until(c)?),
+                '\\' => tag.extend(self.next()),
+                _ => tag.push(c),
+            }
+            expands &= !matches!(c, '\'' | '"' | '\\');
+        }
+        let index = self.table.len();
+        self.flat.push_str("<<<");
+        self.place(Lifted::Document { body: "".into(), expands });
+        Ok(Pending { index, tag, strips_tabs, expands })
+    }
+
+    fn body(&mut self, document: Pending, substitution: bool) {
+        let mut body = String::new();
+        while !self.rest.is_empty() {
+            if document.strips_tabs {
+                self.rest = self.rest.trim_start_matches('\t');
+            }
+            if substitution
+                && let Some(rest) = self.rest.strip_prefix(&document.tag)
+                && rest.starts_with(')')
+            {
+                self.rest = rest;
+                break;
+            }
+            let (line, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
+            self.rest = rest;
+            if line == document.tag {
+                break;
+            }
+            body.extend([line, "\n"]);
+        }
+        // The here-string puts the last newline back.
+        body.pop();
+        self.table[document.index] =
+            Lifted::Document { body: body.into(), expands: document.expands };
+    }
+}

@@ -1,0 +1,157 @@
+//! Records to a block.
+
+use super::{COLUMNS, Column, EVENTS, NUMBERS, OUTCOMES, PROCESS, VERDICTS, VERSION};
+use crate::records::{Process, Write};
+use crate::sys::BytePath;
+
+/// With these, a block decodes to a page of modest size.
+const MAX_RECORDS: usize = 2048;
+const MAX_TEXT_BYTES: usize = 512 << 10;
+
+/// A block in the making.
+pub struct Encoder {
+    bytes: Vec<u8>,
+    count: usize,
+    text_bytes: usize,
+    time: i64,
+    pid: u32,
+    columns: [Vec<u8>; COLUMNS],
+}
+
+impl Default for Encoder {
+    fn default() -> Self {
+        let columns = Default::default();
+        Self { bytes: vec![VERSION], count: 0, text_bytes: 0, time: 0, pid: 0, columns }
+    }
+}
+
+impl Encoder {
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.count >= MAX_RECORDS || self.text_bytes >= MAX_TEXT_BYTES
+    }
+
+    pub fn write(&mut self, time: i64, write: &Write) {
+        // No `..` here: a new field must not go unstored.
+        let Write {
+            call,
+            agent,
+            pid,
+            exe,
+            op,
+            path,
+            to,
+            target,
+            outcome,
+            errno,
+            verdict,
+            count,
+            certain,
+            doubtful_path,
+            candidates,
+            created,
+            exchange,
+            same_as,
+            private,
+            killed,
+        } = write;
+        let candidates =
+            (!candidates.is_empty()).then(|| serde_json::to_vec(candidates).unwrap_or_default());
+        let mut texts = [None; COLUMNS];
+        texts[Column::Path as usize] = Some(path.as_bytes());
+        texts[Column::Exe as usize] = Some(exe.as_bytes());
+        texts[Column::Call as usize] = call.as_deref().map(str::as_bytes);
+        texts[Column::Agent as usize] = agent.as_deref().map(str::as_bytes);
+        texts[Column::To as usize] = to.as_ref().map(BytePath::as_bytes);
+        texts[Column::Target as usize] = target.as_ref().map(BytePath::as_bytes);
+        texts[Column::SameAs as usize] = same_as.as_ref().map(BytePath::as_bytes);
+        texts[Column::Candidates as usize] = candidates.as_deref();
+        let numbers = [
+            place(&VERDICTS, verdict) << 3 | place(&OUTCOMES, outcome),
+            bits([*created, *exchange, *private, *killed, *doubtful_path, !certain]),
+            errno.map_or(0, |errno| u64::from(errno.cast_unsigned()) + 1),
+            count.wrapping_sub(1).into(),
+            0,
+        ];
+        self.record(*op as u8, time, *pid, numbers, texts);
+    }
+
+    pub fn process(&mut self, time: i64, process: &Process) {
+        let Process { event, id, ppid, subtree, exe, command, call, cut, args: _ } = process;
+        let mut texts = [None; COLUMNS];
+        texts[Column::Exe as usize] = exe.as_ref().map(BytePath::as_bytes);
+        texts[Column::Call as usize] = call.as_deref().map(str::as_bytes);
+        texts[Column::Command as usize] = command.as_deref().map(str::as_bytes);
+        let top = subtree.unwrap_or_default();
+        let flags = bits([subtree.is_some(), *cut]);
+        let numbers = [id.start, (*ppid).into(), flags, top.pid.into(), top.start];
+        self.record(PROCESS + place(&EVENTS, event) as u8, time, id.pid, numbers, texts);
+    }
+
+    fn record(
+        &mut self,
+        tag: u8,
+        time: i64,
+        pid: u32,
+        numbers: [u64; NUMBERS],
+        texts: [Option<&[u8]>; COLUMNS],
+    ) {
+        self.bytes.push(tag);
+        self.change(time.wrapping_sub(self.time));
+        self.change(i64::from(pid) - i64::from(self.pid));
+        (self.time, self.pid) = (time, pid);
+        let used = numbers.iter().rposition(|&number| number != 0).map_or(0, |last| last + 1);
+        self.number(used as u64);
+        numbers[..used].iter().for_each(|&number| self.number(number));
+        self.number(bits(texts.map(|text| text.is_some())));
+        for (column, text) in texts.into_iter().enumerate() {
+            if let Some(text) = text {
+                self.text(column, text);
+            }
+        }
+        self.count += 1;
+    }
+
+    /// 0 for the column's last text again; else 1 + the bytes kept of it, and the rest.
+    fn text(&mut self, column: usize, text: &[u8]) {
+        self.text_bytes += text.len();
+        let last = &mut self.columns[column];
+        if last == text {
+            return self.bytes.push(0);
+        }
+        let kept = last.iter().zip(text).take_while(|(a, b)| a == b).count();
+        let rest = &text[kept..];
+        last.truncate(kept);
+        last.extend_from_slice(rest);
+        self.number(kept as u64 + 1);
+        self.number(rest.len() as u64);
+        self.bytes.extend_from_slice(rest);
+    }
+
+    fn change(&mut self, change: i64) {
+        self.number((change << 1 ^ change >> 63).cast_unsigned());
+    }
+
+    fn number(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.bytes.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.bytes.push(number as u8);
+    }
+}
+
+fn place<T: PartialEq>(list: &[T], item: &T) -> u64 {
+    list.iter().take_while(|other| *other != item).count() as u64
+}
+
+fn bits<const N: usize>(flags: [bool; N]) -> u64 {
+    flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag))
+}

@@ -1,0 +1,57 @@
+//! The binary form of a run of one session's writes and process steps.
+//!
+//! A block is its version and then its records. Every record has the same shape: a tag, the change
+//! in time, the change in pid, its numbers, and its texts. Numbers are LEB128. A text is spelt
+//! against the one before it in the same column, so a repeated executable costs a byte and a path
+//! little more than its last component.
+
+mod decode;
+mod encode;
+
+pub use decode::Decoder;
+pub use encode::Encoder;
+
+use crate::records::{Outcome, ProcessEvent, Verdict};
+
+const VERSION: u8 = 1;
+
+/// The tag of a process step is this plus its place in [`EVENTS`]; that of a write is its `Op`.
+const PROCESS: u8 = 64;
+
+// The places in these lists are stored: add at the end.
+const OUTCOMES: [Outcome; 4] =
+    [Outcome::Done, Outcome::Denied, Outcome::Failed, Outcome::Permitted];
+const VERDICTS: [Verdict; 5] = [
+    Verdict::Declared,
+    Verdict::Implied,
+    Verdict::Bookkeeping,
+    Verdict::Unexplained,
+    Verdict::Unchecked,
+];
+const EVENTS: [ProcessEvent; 5] = [
+    ProcessEvent::Fork,
+    ProcessEvent::Exec,
+    ProcessEvent::Seen,
+    ProcessEvent::Exit,
+    ProcessEvent::Left,
+];
+
+/// How many numbers a record has room for. Zeros at the end are not stored.
+const NUMBERS: usize = 5;
+
+/// The columns of text. A record has a bit for each one that it fills.
+#[derive(Clone, Copy)]
+enum Column {
+    Path,
+    Exe,
+    Call,
+    Agent,
+    To,
+    Target,
+    Command,
+    SameAs,
+    /// A JSON list.
+    Candidates,
+}
+
+const COLUMNS: usize = Column::Candidates as usize + 1;

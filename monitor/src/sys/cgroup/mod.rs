@@ -1,0 +1,105 @@
+//! cgroup v2: finding the hierarchy, and making, filling and removing one cgroup.
+
+mod hierarchy;
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::BytePath;
+
+pub use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
+
+/// One cgroup, told apart from a later one with the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cgroup {
+    /// Its directory.
+    pub dir: BytePath,
+    inode: u64,
+}
+
+impl Cgroup {
+    /// The existing cgroup at `dir`.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let name = BytePath::from(dir);
+        let hint = "`systemd-cgls` lists the cgroups";
+        let dir = dir.canonicalize().with_context(|| format!("no cgroup at {name} ({hint})"))?;
+        let metadata = dir.metadata()?;
+        ensure!(
+            metadata.is_dir() && is_cgroup(&dir),
+            "{name} is not a directory of the cgroup v2 hierarchy ({hint})"
+        );
+        Ok(Self { dir: dir.into(), inode: metadata.ino() })
+    }
+
+    /// Makes a session's cgroup inside `parent`, so that the parent's limits go on applying.
+    pub fn create(parent: &Path, session: &str) -> Result<Self> {
+        let dir = parent.join(format!("agentwatch-{session}"));
+        fs::create_dir(&dir).with_context(|| {
+            let parent = BytePath::from(parent);
+            format!("cannot make a cgroup in {parent}, where the daemon must be able to write")
+        })?;
+        Self::open(&dir)
+    }
+
+    /// Whether it is still there.
+    pub fn exists(&self) -> bool {
+        self.dir.metadata().is_ok_and(|metadata| metadata.ino() == self.inode)
+    }
+
+    /// Moves process `pid` into it.
+    pub fn admit(&self, pid: u32) -> io::Result<()> {
+        move_process(pid, &self.dir)
+    }
+
+    /// The processes in it and beneath it.
+    pub fn processes(&self) -> Vec<u32> {
+        if self.exists() { processes(&self.dir) } else { Vec::new() }
+    }
+
+    /// Waits until no process is in it or beneath it, or it is gone.
+    pub async fn emptied(&self) -> io::Result<()> {
+        let events = match File::open(self.dir.join("cgroup.events")) {
+            Err(_) if !self.exists() => return Ok(()),
+            events => events?,
+        };
+        // SAFETY: the file is owned, so it stays open and the same while it is registered.
+        let events = unsafe { AsyncFd::register_with_interest(events, Interest::PRIORITY) }?;
+        let mut text = [0; 128];
+        while let Ok(length) = events.get_ref().read_at(&mut text, 0)
+            && text[..length].starts_with(b"populated 1")
+        {
+            events.ready(Interest::PRIORITY).await?.clear_ready();
+        }
+        Ok(())
+    }
+
+    /// Moves its processes up to its parent.
+    pub fn evacuate(&self) -> io::Result<()> {
+        let parent = self.dir.parent().unwrap_or(&self.dir);
+        self.processes().into_iter().try_for_each(|pid| match move_process(pid, parent) {
+            Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
+            moved => moved,
+        })
+    }
+
+    /// Removes it, with the empty cgroups beneath it.
+    pub fn remove(&self) -> io::Result<()> {
+        let dirs = if self.exists() { subtree(&self.dir) } else { Vec::new() };
+        dirs.iter().rev().try_for_each(|dir| match fs::remove_dir(dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed,
+        })
+    }
+}
+
+fn move_process(pid: u32, dir: &Path) -> io::Result<()> {
+    let list = File::options().write(true).open(dir.join("cgroup.procs"))?;
+    list.write_all_at(pid.to_string().as_bytes(), 0)
+}

@@ -1,0 +1,22 @@
+//! Directories that an environment variable can move.
+
+/// A directory that a variable can move.
+#[derive(Clone, Copy)]
+pub struct EnvDir {
+    /// Empty if nothing moves it.
+    pub variable: &'static str,
+    /// Where it is otherwise, relative to the home directory. `None` if it is nowhere.
+    pub usual: Option<&'static str>,
+}
+
+impl EnvDir {
+    pub const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
+    pub const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
+    pub const HOME: Self = Self::at("", "");
+    pub const CACHE: Self = Self::at("XDG_CACHE_HOME", ".cache");
+    pub const RUNTIME: Self = Self { variable: "XDG_RUNTIME_DIR", usual: None };
+
+    pub const fn at(variable: &'static str, usual: &'static str) -> Self {
+        Self { variable, usual: Some(usual) }
+    }
+}

@@ -1,0 +1,74 @@
+//! Finding the canonical form of a path.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
+/// The kernel's own limit on the links in one path.
+const MAX_LINKS: usize = 40;
+
+/// The canonical form of an absolute path, whose end need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    resolve_in(Path::new("/"), path, &mut Vec::new())
+}
+
+/// The same from the canonical `dir`. The links that were followed are added to `links`.
+pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+    let whole = dir.join(path);
+    if exists_with_no_link(&whole).is_some() {
+        return whole.components().collect();
+    }
+    let mut real = dir.to_owned();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(real.pop()),
+            Component::Normal(name) => {
+                real.push(name);
+                if links.len() < MAX_LINKS
+                    && let Ok(target) = fs::read_link(&real)
+                {
+                    links.push(real.clone());
+                    real.pop();
+                    real = resolve_in(&real, &target, links);
+                }
+            }
+            Component::RootDir => real = "/".into(),
+            Component::CurDir | Component::Prefix(_) => {}
+        }
+    }
+    real
+}
+
+/// Whether anything is at `path`, or `None` if a link may lie on the way. It asks the kernel once,
+/// where following the path name by name would ask many times.
+pub fn exists_with_no_link(path: &Path) -> Option<bool> {
+    if path.components().any(|component| component == Component::ParentDir) {
+        return None;
+    }
+    let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
+    match openat2(CWD, path, flags, Mode::empty(), resolve) {
+        Ok(_) => Some(true),
+        Err(error) => (error == Errno::NOENT).then_some(false),
+    }
+}
+
+/// `path` without `.` and `..`, and with no look at the file system.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(tidy.pop()),
+            other => tidy.push(other),
+        }
+    }
+    tidy
+}
+
+/// Whether anybody can leave files there, as in `/tmp`.
+pub fn is_shared(dir: &Path) -> bool {
+    const STICKY_AND_OPEN: u32 = 0o1002;
+    dir.metadata().is_ok_and(|meta| meta.mode() & STICKY_AND_OPEN == STICKY_AND_OPEN)
+}

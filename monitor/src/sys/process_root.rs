@@ -1,0 +1,85 @@
+//! Looking at files as a session does: from the root directory of one of its processes, which may
+//! be a container's, and with its owner's rights. The daemon has no other way to a session's files.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::{io, panic, thread};
+
+use anyhow::{Context as _, Result};
+use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, Stat, fstat, open, openat2, stat};
+use rustix::process::{chroot, fchdir};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
+
+use super::owner::Owner;
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// The root directory of a process. It stays usable after that process has exited.
+pub struct ProcessRoot {
+    dir: OwnedFd,
+    is_own: bool,
+}
+
+impl ProcessRoot {
+    /// That of process `pid`, or else this process's own.
+    pub fn of(pid: Option<u32>) -> Result<Self> {
+        let path = pid.map_or_else(|| "/".into(), |pid| format!("/proc/{pid}/root"));
+        let dir = open(&path, HANDLE, Mode::empty())
+            .with_context(|| format!("cannot look at the files in {path}"))?;
+        Ok(Self { dir, is_own: pid.is_none() })
+    }
+
+    /// An `O_PATH` descriptor of the file or link at the canonical `path`. No link is followed, so
+    /// a link that the session has put on the way cannot redirect the caller.
+    pub fn locate(&self, path: &Path) -> io::Result<File> {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        Ok(openat2(self, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), resolve)?.into())
+    }
+
+    /// Whether `path` leads to a directory.
+    pub fn has_dir(&self, path: &Path) -> bool {
+        self.stat(path).is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_dir())
+    }
+
+    /// Whether `path` leads `owner` to a file, and not to the one that this process sees there.
+    pub fn differs_at(&self, owner: &Owner, path: &Path) -> io::Result<bool> {
+        owner.with_rights(|| {
+            let [theirs, ours] =
+                [self.stat(path), stat(path)].map(|it| it.map(|it| (it.st_dev, it.st_ino)));
+            theirs.is_ok() && theirs != ours
+        })
+    }
+
+    /// Runs `work` as `owner`, with every absolute path starting at this root.
+    pub fn enter<T: Send>(
+        &self,
+        owner: &Owner,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        if self.is_own {
+            return owner.with_rights(work)?;
+        }
+        let confined = || {
+            // SAFETY: only the root and working directory are unshared; descriptors stay shared.
+            unsafe { unshare_unsafe(UnshareFlags::FS) }
+                .and_then(|()| fchdir(self))
+                .and_then(|()| chroot("."))
+                .context("reading a project in another mount namespace needs CAP_SYS_CHROOT")?;
+            owner.with_rights(work)?
+        };
+        // A thread cannot get its root directory back, so this runs on one that then ends.
+        thread::scope(|scope| scope.spawn(confined).join())
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))
+    }
+
+    fn stat(&self, path: &Path) -> rustix::io::Result<Stat> {
+        openat2(self, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT).and_then(fstat)
+    }
+}
+
+impl AsFd for ProcessRoot {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.dir.as_fd()
+    }
+}
