@@ -1,17 +1,21 @@
 //! What the programs put in the ring.
 
+#[doc(hidden)]
+#[expect(deprecated)]
+pub use crate::compat::{Place, place};
+
 /// The most bytes of arguments that an exec event carries.
 pub const ARGS_MAX: usize = 16 * 1024;
 
 const PID_BITS: u32 = 22;
 
-/// One number for a process that later processes with its pid do not share. `start` is in the clock
-/// ticks of `/proc/PID/stat`.
+/// Identifies a process even after its pid is reused. `start` is its start time, in the clock ticks
+/// of `/proc/PID/stat`.
 pub const fn process_key(pid: u32, start: u64) -> u64 {
     start << PID_BITS | pid as u64
 }
 
-/// The pid and start in a [`process_key`].
+/// The pid and start time in a [`process_key`].
 pub const fn split_process_key(key: u64) -> (u32, u64) {
     (key as u32 & ((1 << PID_BITS) - 1), key >> PID_BITS)
 }
@@ -22,7 +26,8 @@ pub mod kind {
     pub const WRITE: u8 = 0;
     /// A new process: only the [`super::Head`].
     pub const FORK: u8 = 1;
-    /// A new program: the [`super::Event`], then its path, its arguments and the id of its call.
+    /// A new program: the [`super::Event`], then its path, its arguments and the id of its
+    /// tool call.
     pub const EXEC: u8 = 2;
     /// The end of a process: only the head.
     pub const EXIT: u8 = 3;
@@ -46,11 +51,11 @@ pub mod flag {
     pub const CUT: u16 = 1 << 5;
 }
 
-/// The bits of [`Place::flags`].
-pub mod place {
+/// The bits of [`PathInfo::flags`].
+pub mod path_flag {
     /// The path may be wrong, or is only the first `PATH_MAX` bytes.
     pub const DOUBTFUL: u16 = 1;
-    /// The file has no name outside the session.
+    /// The file has no path outside the session.
     pub const PRIVATE: u16 = 1 << 1;
     /// Only the first `resolved` bytes are a true path; the rest is as the process gave it.
     pub const PARTIAL: u16 = 1 << 2;
@@ -69,9 +74,10 @@ crate::plain! {
         pub time: u64,
         /// The process, as a [`process_key`].
         pub process: u64,
-        /// Its ancestor that a client started, or 0.
+        /// The process's subtree, as the key of its first process: the child of a client that this
+        /// process is or descends from. 0 if there is none.
         pub branch: u64,
-        /// The innermost session around the process.
+        /// The id of the innermost session around the process.
         pub session: u32,
         /// The parent's pid.
         pub parent: u32,
@@ -81,13 +87,13 @@ crate::plain! {
         pub op: u8,
         /// Bits of [`flag`].
         pub flags: u16,
-        /// The error number of a write, or 0.
+        /// The errno of a write, or 0.
         pub errno: u16,
         /// How many programs the process has started, so that a lost exec shows.
         pub execs: u16,
     }
 
-    /// A file, whatever its names are.
+    /// Identifies a file, whatever paths lead to it.
     #[derive(Default, PartialEq, Eq, Hash)]
     pub struct FileId {
         /// The inode number, or 0 if the file was not looked at.
@@ -98,28 +104,28 @@ crate::plain! {
         pub generation: u32,
     }
 
-    /// One run of bytes after an [`Event`], and what is known of the file that they name.
+    /// Describes one path in the bytes after an [`Event`], and the file at that path.
     #[derive(Default)]
-    pub struct Place {
-        /// The file.
+    pub struct PathInfo {
+        /// Set if the file has other hard links, or is a symbolic link that was not followed.
         pub file: FileId,
-        /// The number of bytes.
+        /// The length of the path, in bytes.
         pub length: u16,
         /// How many of them are a true path.
         pub resolved: u16,
-        /// Bits of [`place`].
+        /// Bits of [`path_flag`].
         pub flags: u16,
-        /// 1 if the file has more than one name.
+        /// 1 if the file has more than one hard link.
         pub linked: u16,
     }
 
     /// A write or an exec.
     pub struct Event {
-        /// Who and when.
+        /// The process, the time and the operation.
         pub head: Head,
         /// The path of the record, or the executable.
-        pub path: Place,
-        /// The second name of a rename or link, or the arguments.
-        pub other: Place,
+        pub path: PathInfo,
+        /// The second path of a rename or link, or the arguments.
+        pub other: PathInfo,
     }
 }

@@ -1,6 +1,8 @@
 //! The types that cross the kernel boundary, and the logic that both sides run.
 #![no_std]
 
+pub mod call_id;
+mod compat;
 pub mod event;
 pub mod layout;
 pub mod maps;

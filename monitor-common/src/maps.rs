@@ -1,5 +1,8 @@
 //! The keys and values of the maps that the daemon and the programs share.
 
+#[doc(hidden)]
+pub use crate::compat::Stance;
+
 /// The most sessions at once. Slot 0 is not a session: it counts the losses of them all.
 pub const SLOTS: u32 = 4096;
 /// The most sessions that can lie one inside another.
@@ -14,7 +17,7 @@ pub const SCRATCH_PER_CPU: u32 = 2;
 /// What the programs do about a forbidden change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
-pub enum Stance {
+pub enum EnforcementMode {
     /// They only record it.
     Record,
     /// They kill the process as the call returns, unless it has a [`Role`].
@@ -27,32 +30,33 @@ pub enum Stance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u16)]
 pub enum Role {
-    /// A client: each child starts a branch, it may save its settings, and it is never killed.
+    /// A client: each child starts a subtree, it may save its settings, and it is never killed.
     Client = 1,
-    /// It is never killed.
+    /// A process that is never killed, and has no other privilege.
     Spared = 2,
 }
 
 crate::plain! {
     /// A session, keyed by the id of its cgroup. Only the daemon writes it.
     pub struct Session {
-        /// The cgroup of the session around it, or 0.
+        /// The cgroup id of the session around it, or 0.
         pub outer: u64,
         /// The Unix time of the boot, in nanoseconds: deadlines run on the boot clock from there.
         pub epoch: u64,
-        /// Its number in events, never used again.
+        /// The id that its events carry, which is never reused.
         pub id: u32,
-        /// Its [`Slot`].
+        /// The index of its [`Slot`].
         pub slot: u32,
-        /// Its matcher table.
+        /// The id of its matcher table, as the [`Key::owner`] of the pages.
         pub table: u32,
-        /// A bit for its own [`Stance`] and for that of each session around it.
+        /// The [`EnforcementMode::bit`] of its own mode, and that of each session around it.
         pub stances: u16,
-        /// Its own [`Stance`].
+        /// The discriminant of its own [`EnforcementMode`].
         pub stance: u16,
     }
 
-    /// What the programs keep for a session.
+    /// A session's loss counters and root, which the programs write. The counters must stay first:
+    /// the programs find them by position.
     #[derive(Default)]
     pub struct Slot {
         /// The writes that did not reach the ring.
@@ -61,7 +65,7 @@ crate::plain! {
         pub lost_processes: u64,
         /// The mount at which the session's paths start.
         pub root_mount: u64,
-        /// The directory at which they start.
+        /// The dentry at which they start.
         pub root_dentry: u64,
         /// The mount namespace that they belong to.
         pub namespace: u64,
@@ -74,11 +78,12 @@ crate::plain! {
     pub struct Process {
         /// Its [`crate::event::process_key`].
         pub key: u64,
-        /// Its ancestor that a client started, or 0.
+        /// The process's subtree, as the key of its first process: the child of a client that this
+        /// process is or descends from. 0 if there is none.
         pub branch: u64,
-        /// The cgroup of its innermost session.
+        /// The cgroup id of its innermost session.
         pub cgroup: u64,
-        /// The number of that session.
+        /// The [`Session::id`] of that session.
         pub session: u32,
         /// Its [`Role`], or 0.
         pub role: u16,
@@ -86,9 +91,9 @@ crate::plain! {
         pub execs: u16,
     }
 
-    /// Something that belongs to one session or table.
+    /// The key of something that belongs to one session or matcher table.
     pub struct Key {
-        /// The session or table.
+        /// The id of the session or table.
         pub owner: u32,
         /// The device, for an inode; otherwise 0.
         pub device: u32,
@@ -96,22 +101,22 @@ crate::plain! {
         pub item: u64,
     }
 
-    /// Where a mount hangs, as `struct mount` has it.
+    /// Where a mount is attached, as `struct mount` has it.
     #[derive(Default, PartialEq, Eq)]
     pub struct Attachment {
-        /// The mount above.
+        /// The address of the parent mount.
         pub parent: u64,
-        /// The directory in it that this one covers.
+        /// The dentry of the mount point, in the parent.
         pub point: u64,
-        /// The directory that this one shows.
+        /// The dentry of the mount's own root.
         pub root: u64,
     }
 
     /// A mount that the session had at its start, keyed by its address and by that of its root.
     pub struct Mount {
-        /// Its address.
+        /// The address of the `struct mount`.
         pub mount: u64,
-        /// Where it hung then, which tells it from a later mount at that address.
+        /// Where it was attached, which tells it from a later mount at that address.
         pub attachment: Attachment,
         /// The address in the key added before this one, so that all can be found and removed.
         pub previous_key: u64,
@@ -125,7 +130,7 @@ impl Key {
     }
 }
 
-impl Stance {
+impl EnforcementMode {
     /// Its bit in [`Session::stances`].
     pub const fn bit(self) -> u16 {
         1 << self as u16

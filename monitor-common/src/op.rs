@@ -82,7 +82,7 @@ impl Op {
     }
 }
 
-/// What a change does to one path: the grain at which policy decides.
+/// What a change does to one path: the unit in which policy decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Effect {

@@ -45,7 +45,7 @@ crate::plain! {
         pub other_dir: u8,
         /// A rename's new name, a hard link's existing file, or a symbolic link's text.
         pub other: u8,
-        /// The flags.
+        /// The flags, or what [`shape`] says is there instead.
         pub flags: u8,
     }
 }

@@ -7,25 +7,9 @@ use core::mem::MaybeUninit;
 
 use aya_ebpf::helpers::generated as helper;
 use monitor_common::Plain;
-use monitor_common::layout::{Field, Layout};
+use monitor_common::layout::Field;
 
-/// Filled in by the daemon before the programs load.
-#[unsafe(no_mangle)]
-// SAFETY: `Layout` is plain, so zeroes are a value.
-static LAYOUT: Layout = unsafe { core::mem::zeroed() };
-
-/// A value of the layout. The verifier knows it, and drops the branches that it rules out.
-#[inline(always)]
-pub fn setting<T: Plain>(pick: impl FnOnce(&Layout) -> &T) -> T {
-    // SAFETY: a reference is valid to read. Volatile, or the compiler would use the zeroes above.
-    unsafe { core::ptr::read_volatile(pick(&LAYOUT)) }
-}
-
-/// The offset of `field` in its struct.
-#[inline(always)]
-pub fn offset(field: Field) -> u64 {
-    setting(|layout| &layout.offsets[field as usize]).into()
-}
+use crate::globals::offset;
 
 /// Reads kernel memory at any address. A bad address gives zeroes.
 #[inline(always)]
@@ -112,7 +96,7 @@ pub fn element<T, const N: usize>(array: &[T; N], index: usize) -> &T {
     unsafe { array.get_unchecked(bounded::<N>(index)) }
 }
 
-/// The same, to write.
+/// The same as [`element`], to write.
 #[inline(always)]
 pub fn element_mut<T, const N: usize>(array: &mut [T; N], index: usize) -> &mut T {
     // SAFETY: as in `element`.

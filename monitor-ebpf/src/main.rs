@@ -1,9 +1,12 @@
 //! agentwatch's kernel programs. They need Linux 6.1 or later on x86-64.
 //!
+//! The entry points are in `programs`. They unpack their context and call one of three modules:
+//!
 //! - `sensor` reports every system call that changes a file, as it returns.
-//! - `process` follows forks, execs and exits, and hands each process its branch.
-//! - `lsm` refuses forbidden changes before they happen.
-//! - `mounts` surveys a session's mounts when the daemon asks.
+//! - `process` follows forks, execs and exits, and records each process's subtree.
+//! - `checks` refuses forbidden changes before they happen.
+//!
+//! Imports go one way, in the order that `docs/architecture.md` gives.
 //!
 //! Every loop of unknown length runs through `bpf_loop` with its state in a scratch area, which the
 //! verifier does not track. So each loop body is checked once, however deep the path.
@@ -12,33 +15,33 @@
 #![cfg_attr(target_arch = "bpf", expect(internal_features, reason = "the target's only atomics"))]
 
 #[cfg(target_arch = "bpf")]
-mod ancestry;
-#[cfg(target_arch = "bpf")]
 mod bpf;
 #[cfg(target_arch = "bpf")]
-mod dcache;
+mod checks;
 #[cfg(target_arch = "bpf")]
-mod lsm;
+mod event;
+#[cfg(target_arch = "bpf")]
+mod globals;
 #[cfg(target_arch = "bpf")]
 mod maps;
-#[cfg(target_arch = "bpf")]
-mod mounts;
 #[cfg(target_arch = "bpf")]
 mod path;
 #[cfg(target_arch = "bpf")]
 mod process;
 #[cfg(target_arch = "bpf")]
+mod programs;
+#[cfg(target_arch = "bpf")]
 mod scratch;
 #[cfg(target_arch = "bpf")]
 mod sensor;
+#[cfg(target_arch = "bpf")]
+mod syscall;
 #[cfg(target_arch = "bpf")]
 mod task;
 #[cfg(target_arch = "bpf")]
 mod verdict;
 #[cfg(target_arch = "bpf")]
 mod vfs;
-#[cfg(target_arch = "bpf")]
-mod walk;
 
 #[cfg(target_arch = "bpf")]
 #[unsafe(link_section = "license")]

@@ -1,4 +1,5 @@
-//! The maps. Their keys and values are in `monitor_common::maps`.
+//! The maps, but for the scratch areas. The keys and values that the daemon shares are in
+//! `monitor_common::maps`.
 
 use aya_ebpf::bindings::BPF_F_NO_PREALLOC as ON_DEMAND;
 use aya_ebpf::macros::map;
@@ -7,8 +8,11 @@ use monitor_common::Plain;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, SLOTS as SLOT_COUNT, Session, Slot};
 use monitor_common::syscall::{NUMBERS, Syscall};
 
-use crate::ancestry::Ancestry;
-use crate::scratch::Scratch;
+/// How many directories an [`Ancestry`] holds for each of a rename's two paths.
+pub const ANCESTRY_DEPTH: usize = 16;
+
+/// For each path, the dentry of the directory that it starts from, then those above it.
+pub type Ancestry = [u64; 2 * ANCESTRY_DEPTH];
 
 /// Events, on their way to the daemon, which sets the size.
 #[map]
@@ -50,17 +54,13 @@ pub static ALIASES: HashMap<Key, u32> = HashMap::with_max_entries(1024, ON_DEMAN
 #[map]
 pub static CHILDREN: LruHashMap<[u64; 2], u64> = LruHashMap::with_max_entries(4096, 0);
 
-/// The threads whose current system call an LSM program has refused and reported.
+/// The threads whose current system call a check has refused and reported.
 #[map]
 pub static REFUSED: LruHashMap<u32, u32> = LruHashMap::with_max_entries(1024, 0);
 
-/// What lay above the starts of each thread's latest rename.
+/// The ancestry of each thread's latest rename, by thread id.
 #[map]
 pub static ANCESTRY: LruHashMap<u32, Ancestry> = LruHashMap::with_max_entries(1024, 0);
-
-/// Working memory. The daemon sets the number from the number of CPUs.
-#[map]
-pub static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
 /// A copy of a value, which may change or go at any time.
 #[inline(always)]

@@ -1,14 +1,13 @@
-//! Who a task is, and which session it runs in.
+//! A task's pid, its process's entry, and the session that it runs in.
 
 use aya_ebpf::helpers::generated as helper;
-use monitor_common::event::{Head, process_key};
+use monitor_common::event::process_key;
 use monitor_common::layout::Field;
-use monitor_common::maps::{Process, Session};
-use monitor_common::syscall::{NUMBERS, Syscall, shape};
+use monitor_common::maps::{MAX_NESTING, Process, Session};
 
-use crate::bpf::{Typed, member, now, offset, read, setting};
-use crate::maps::{PROCESSES, SESSIONS, SYSCALLS, copy};
-use crate::scratch::Scratch;
+use crate::bpf::{Typed, member, read};
+use crate::globals::{layout, offset};
+use crate::maps::{PROCESSES, SESSIONS, copy};
 
 /// How far below its session's cgroup a task can be and still be found.
 const CGROUP_DEPTH: usize = 32;
@@ -16,12 +15,6 @@ const CGROUP_DEPTH: usize = 32;
 const PID_NAMESPACE_DEPTH: u64 = 4;
 /// The unit of start times in `/proc`.
 const NANOSECONDS_PER_TICK: u64 = 10_000_000;
-/// `thread_info.status` during a 32-bit system call.
-const TS_COMPAT: u32 = 2;
-/// Set in the number of an x32 call, which is otherwise that of the 64-bit call.
-const X32_BIT: u32 = 0x4000_0000;
-/// `pt_regs.orig_ax`.
-const NUMBER_REGISTER: u64 = 120;
 
 /// A thread.
 #[derive(Clone, Copy)]
@@ -53,10 +46,10 @@ impl Task {
         None
     }
 
-    /// The number of the task's process, as the daemon sees it.
+    /// The pid of the task's process, in the daemon's PID namespace.
     #[inline(always)]
     pub fn pid(self) -> u32 {
-        if setting(|layout| &layout.pid_namespace) == 0 {
+        if layout(|layout| &layout.pid_namespace) == 0 {
             self.0.get(Field::TaskTgid)
         } else {
             namespaced_pid(self.0.follow(Field::TaskLeader).follow(Field::TaskPid).address())
@@ -70,7 +63,8 @@ impl Task {
         process_key(self.pid(), start / NANOSECONDS_PER_TICK)
     }
 
-    /// What is kept about the task's process; only its key if nothing is.
+    /// The entry of the task's process. If there is none, or only that of an earlier process with
+    /// the same pid, all but the key is zero.
     #[inline(always)]
     pub fn process(self) -> Process {
         let key = self.key();
@@ -78,60 +72,30 @@ impl Task {
             .filter(|process| process.key == key)
             .unwrap_or(Process { key, ..Process::default() })
     }
-
-    /// The head of an event about this task.
-    #[inline(always)]
-    pub fn head(self, kind: u8, session: &Session, process: &Process) -> Head {
-        Head {
-            time: now(),
-            process: process.key,
-            branch: process.branch,
-            session: session.id,
-            parent: Self(self.0.follow(Field::TaskParent)).pid(),
-            kind,
-            op: 0,
-            flags: 0,
-            errno: 0,
-            execs: process.execs,
-        }
-    }
-
-    /// Starts an event about this task.
-    #[inline(always)]
-    pub fn begin(self, s: &mut Scratch, kind: u8) {
-        let process = self.process();
-        s.role = process.role.into();
-        s.event.head = self.head(kind, &s.session, &process);
-    }
-
-    /// Whether the task is in a 32-bit system call.
-    #[inline(always)]
-    pub fn is_compat(self) -> bool {
-        self.0.get::<u32>(Field::TaskStatus) & TS_COMPAT != 0
-    }
-
-    /// The system call that `registers` are from, if it can change a file.
-    #[inline(always)]
-    pub fn syscall(self, registers: Typed) -> Option<&'static Syscall> {
-        let number = registers.at::<u64>(NUMBER_REGISTER) as u32 & !X32_BIT;
-        if number >= NUMBERS as u32 {
-            return None;
-        }
-        let index = number + if self.is_compat() { NUMBERS as u32 } else { 0 };
-        SYSCALLS.get(index).filter(|call| call.shape != shape::NONE)
-    }
 }
 
-/// The number that a `struct pid` has in the daemon's namespace, or 0.
+/// Whether the session of cgroup `inner` is that of `outer`, or is nested in it.
+#[inline(never)]
+pub fn is_within(mut inner: u64, outer: u64) -> bool {
+    for _ in 0..MAX_NESTING {
+        if inner == outer {
+            return true;
+        }
+        inner = copy(SESSIONS.get_ptr(inner)).map_or(0, |session| session.outer);
+    }
+    false
+}
+
+/// The pid that a `struct pid` has in the daemon's PID namespace, or 0.
 #[inline(never)]
 fn namespaced_pid(pid: u64) -> u32 {
     let levels = u64::from(member::<u32>(pid, Field::PidLevel)).min(PID_NAMESPACE_DEPTH);
     for level in 1..levels + 1 {
-        // A `struct upid` is a number and a namespace.
-        let [number, namespace]: [u64; 2] = read(pid + offset(Field::PidNumbers) + 16 * level);
+        // A `struct upid` is a pid and a namespace.
+        let [local_pid, namespace]: [u64; 2] = read(pid + offset(Field::PidNumbers) + 16 * level);
         let inode: u32 = member(namespace, Field::PidNamespaceInode);
-        if inode == setting(|layout| &layout.pid_namespace) {
-            return number as u32;
+        if inode == layout(|layout| &layout.pid_namespace) {
+            return local_pid as u32;
         }
     }
     0

@@ -1,7 +1,7 @@
 //! Runs the sessions' matcher tables on the paths of an event.
 
-use monitor_common::event::{Place, place};
-use monitor_common::maps::{Key, MAX_NESTING, PAGE_CELLS, Role, Session, Stance};
+use monitor_common::event::path_flag;
+use monitor_common::maps::{EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, Role};
 use monitor_common::matcher::{self, MAX_TESTS_PER_BYTE, Step};
 use monitor_common::{Effect, Op, PATH_MAX};
 
@@ -11,21 +11,6 @@ use crate::scratch::Scratch;
 
 /// Stands for the verdict of a match that did not finish. No table has this cell.
 const NO_VERDICT: u32 = matcher::MAX_CELLS as u32;
-
-pub struct State {
-    /// The path to judge, where it starts in the event's data, and the `Effect` on it.
-    place: Place,
-    first: usize,
-    effect: u32,
-    stance: u16,
-    forbidden: u16,
-    /// The session whose table is running.
-    session: Session,
-    cursor: usize,
-    cell: u32,
-    page: u32,
-    verdict: u32,
-}
 
 /// [`Op::effect`] for the discriminants, as a table of two bits each.
 #[inline(always)]
@@ -41,23 +26,24 @@ pub fn effect_of(op: u8) -> u32 {
     TABLE >> (2 * (op % 16)) & 3
 }
 
-/// Whether a session with `stance` forbids `effect` on the event's first path, or on its `other`.
+/// Whether a session in `mode` forbids `effect` on the event's first path, or on its `other`.
+/// The process's own session is asked, and every session around it.
 #[inline(always)]
-pub fn forbids(s: &mut Scratch, stance: Stance, other: bool, effect: u32) -> bool {
+pub fn forbids(s: &mut Scratch, mode: EnforcementMode, other: bool, effect: u32) -> bool {
     let state = &mut s.verdict;
-    (state.place, state.first) =
+    (state.path_info, state.first) =
         if other { (s.event.other, s.event.path.length.into()) } else { (s.event.path, 0) };
-    (state.effect, state.stance, state.forbidden) = (effect, stance as u16, 0);
+    (state.effect, state.mode, state.forbidden) = (effect, mode as u16, 0);
     state.session = s.session;
-    if state.place.flags & place::PRIVATE == 0 {
-        s.repeat(MAX_NESTING, judge_session);
+    if state.path_info.flags & path_flag::PRIVATE == 0 {
+        s.repeat(MAX_NESTING, check_session);
     }
     s.verdict.forbidden != 0
 }
 
 /// Asks one session, then moves to the one around it.
-fn judge_session(s: &mut Scratch) -> Flow {
-    if s.verdict.session.stance == s.verdict.stance && !allows(s) {
+fn check_session(s: &mut Scratch) -> Flow {
+    if s.verdict.session.stance == s.verdict.mode && !allows(s) {
         s.verdict.forbidden = 1;
         return Flow::Stop;
     }
@@ -73,16 +59,16 @@ fn judge_session(s: &mut Scratch) -> Flow {
 fn allows(s: &mut Scratch) -> bool {
     run_table(s);
     let state = &s.verdict;
-    if !is_open(s, state.verdict) {
+    if !allows_now(s, state.verdict) {
         return false;
     }
-    // Another name for a guarded file can be removed, but not written through.
-    if state.place.linked == 0 || state.effect == Effect::Entry as u32 {
+    // Another hard link to a guarded file can be removed, but not written through.
+    if state.path_info.linked == 0 || state.effect == Effect::Entry as u32 {
         return true;
     }
-    let file = &state.place.file;
+    let file = &state.path_info.file;
     let key = Key { owner: state.session.table, device: file.device, item: file.inode };
-    copy(LINKED.get_ptr(key)).is_none_or(|verdict| is_open(s, verdict))
+    copy(LINKED.get_ptr(key)).is_none_or(|verdict| allows_now(s, verdict))
 }
 
 #[inline(always)]
@@ -105,7 +91,7 @@ fn run_table(s: &mut Scratch) {
             (cells, s.verdict.page) = (next, cell / PAGE_CELLS as u32);
         }
         let state = &mut s.verdict;
-        let more = state.cursor < state.place.length.into();
+        let more = state.cursor < state.path_info.length.into();
         let byte = if more { s.data.byte(state.first + state.cursor) } else { 0 };
         match matcher::step(*element(cells, cell as usize), byte) {
             Step::Retry(next) => state.cell = next,
@@ -121,7 +107,7 @@ fn run_table(s: &mut Scratch) {
 
 /// Whether the verdict allows the effect at the time of the event.
 #[inline(always)]
-fn is_open(s: &Scratch, verdict: u32) -> bool {
+fn allows_now(s: &Scratch, verdict: u32) -> bool {
     let is_client = s.role == Role::Client as u64;
     let cell = matcher::deadline_cell(verdict, Effect::Content, is_client) + s.verdict.effect;
     let now = s.event.head.time + s.verdict.session.epoch;

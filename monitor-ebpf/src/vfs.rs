@@ -1,18 +1,26 @@
 //! Reads the kernel's files, dentries and mounts. Nothing is locked, so any of them may be stale:
 //! a read then gives rubbish or zeroes, never a fault.
 
-use monitor_common::event::{FileId, Place};
+use monitor_common::event::{FileId, PathInfo};
 use monitor_common::layout::Field;
 use monitor_common::maps::Attachment;
 
-use crate::bpf::{member, offset, read};
+use crate::bpf::{member, read};
+use crate::globals::offset;
 
-/// The longest name, and one more.
+/// The most steps of any loop over dentries or mounts: thirty times what `PATH_MAX` allows.
+pub const MAX_STEPS: u32 = 1 << 16;
+/// The longest file name, with its NUL.
 pub const NAME_SIZE: usize = 256;
 /// The mask of a mode's file type.
 pub const S_IFMT: u16 = 0o170_000;
 /// The filesystem magic of `/proc`.
 pub const PROC_MAGIC: u32 = 0x9fa0;
+/// In a file's `f_mode`: this open created it.
+pub const FMODE_CREATED: u32 = 0x10_0000;
+pub const RENAME_EXCHANGE: u32 = 2;
+/// The namespace of the kernel's own mounts: those of pipes, memfds and the layers of an overlay.
+const MNT_NS_INTERNAL: u64 = -22i64 as u64;
 
 monitor_common::plain! {
     /// A dentry as seen through a mount.
@@ -66,6 +74,12 @@ pub fn attachment(mount: u64) -> Attachment {
     member(mount, Field::MountParent)
 }
 
+/// Whether `mount` is one of the kernel's own, which no path leads to.
+#[inline(always)]
+pub fn is_internal_mount(mount: u64) -> bool {
+    member::<u64>(mount, Field::MountNamespace) == MNT_NS_INTERNAL
+}
+
 /// The file that a task has open as `fd`, or 0.
 #[inline(always)]
 pub fn open_file(task: u64, fd: u32) -> u64 {
@@ -82,21 +96,22 @@ pub fn magic(dentry: u64) -> u32 {
     member(member(dentry, Field::DentrySuper), Field::SuperMagic)
 }
 
-/// Notes which file `inode` is.
+/// Records the identity of `inode`.
 #[inline(always)]
-pub fn identify(place: &mut Place, inode: u64) {
-    place.file = FileId {
+pub fn identify(info: &mut PathInfo, inode: u64) {
+    info.file = FileId {
         inode: member(inode, Field::InodeNumber),
         device: member(member(inode, Field::InodeSuper), Field::SuperDevice),
         generation: member(inode, Field::InodeGeneration),
     };
 }
 
-/// Notes which file `inode` is if it has other names, which is all that makes it matter.
+/// Records the identity of `inode` if it has other hard links. For any other file the path is
+/// enough.
 #[inline(always)]
-pub fn identify_if_linked(place: &mut Place, inode: u64) {
+pub fn identify_if_linked(info: &mut PathInfo, inode: u64) {
     if member::<u32>(inode, Field::InodeLinks) > 1 {
-        identify(place, inode);
-        place.linked = 1;
+        identify(info, inode);
+        info.linked = 1;
     }
 }

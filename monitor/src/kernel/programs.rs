@@ -9,6 +9,7 @@ use aya::programs::links::FdLink;
 use aya::programs::{BtfTracePoint, Lsm, Program, ProgramError, RawTracePoint};
 use aya::programs::{RawTracePointRunOptions, TestRun as _};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use monitor_common::call_id::CallIdVariables;
 use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES};
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -19,6 +20,9 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
 
 /// Holds about 50,000 events. It is mapped twice, so it counts double in the daemon's resident size.
 const RING_BYTES: u32 = 8 << 20;
+
+/// The environment variables in which clients give a command the id of its tool call.
+const CALL_ID_VARIABLES: &[&str] = &["CODEX_TOOL_CALL_ID"];
 
 /// Each program has the name of its tracepoint.
 pub const TRACEPOINTS: &[&str] = &[
@@ -77,11 +81,14 @@ impl Programs {
             "loading eBPF programs needs root: run this with sudo, or start the agentwatch service"
         );
         let (layout, hooks) = layout::describe(HOOKS)?;
+        let call_id_variables = CallIdVariables::new(CALL_ID_VARIABLES.iter().copied())
+            .context("the clients' call id variables do not fit in the kernel programs")?;
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("LAYOUT", &Raw(layout), true)
+            .override_global("CALL_ID_VARIABLES", &Raw(call_id_variables), true)
             .map_max_entries("EVENTS", RING_BYTES)
             .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU + SCRATCH_TRIES)
             .load(OBJECT)

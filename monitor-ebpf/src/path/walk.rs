@@ -4,16 +4,17 @@
 //! dentry cache, which the call has just filled: `..`, mounts, symbolic links and the links of
 //! `/proc`. What it cannot follow is left to the daemon, marked as partial.
 
-use monitor_common::event::place;
+use monitor_common::event::path_flag;
 use monitor_common::layout::Field;
 use monitor_common::syscall::last;
 use monitor_common::{Op, PATH_MAX};
 
-use crate::bpf::{Buffer, Flow, Source, member, offset, word};
+use super::{absolute, ancestry, dcache};
+use crate::bpf::{Flow, Source, member, word};
+use crate::globals::offset;
 use crate::scratch::Scratch;
 use crate::task::Task;
-use crate::vfs::{self, Location, NAME_SIZE, S_IFMT};
-use crate::{ancestry, dcache, path};
+use crate::vfs::{self, Location, MAX_STEPS, NAME_SIZE, S_IFMT};
 
 /// Where a string is put in the text. Link texts are spliced in below it.
 pub const ORIGIN: usize = PATH_MAX;
@@ -31,51 +32,31 @@ mod ending {
     pub const NAME: u32 = 2;
 }
 
-pub struct State {
-    /// Where the walk is.
-    pub at: Location,
-    /// The bounds of the current name in `text`.
-    pub start: usize,
-    pub end: usize,
-    /// A hash of that name.
-    pub hash: u64,
-    /// Where the string ends.
-    pub length: usize,
-    /// One of `last`.
-    pub last: u32,
-    ending: u32,
-    links: u32,
-    /// The task whose `/proc/self` the walk is in, or 0; and where that name starts.
-    process: u64,
-    process_start: usize,
-    pub text: Buffer<{ 2 * PATH_MAX }, PATH_MAX>,
-}
-
 /// Resolves the string at [`ORIGIN`] from `s.walk.at`, and appends the result to the event.
 #[inline(never)]
 pub fn append(s: &mut Scratch) {
     (s.walk.ending, s.walk.links, s.walk.process) = (ending::STUCK, 0, 0);
     s.repeat(PATH_MAX as u32, trim_slash);
     restart(s, ORIGIN);
-    s.repeat(path::MAX_STEPS, step);
+    s.repeat(MAX_STEPS, step);
 
-    s.path.at = s.walk.at;
-    path::append(s);
+    s.climb.at = s.walk.at;
+    absolute::append(s);
     if s.walk.ending == ending::FILE {
         let inode = member(s.walk.at.dentry, Field::DentryInode);
-        vfs::identify_if_linked(&mut s.place, inode);
+        vfs::identify_if_linked(&mut s.path_info, inode);
         return;
     }
     if s.walk.ending == ending::STUCK {
-        s.place.flags |=
-            place::PARTIAL | if s.walk.last == last::FOLLOW.into() { place::FOLLOW } else { 0 };
+        s.path_info.flags |= path_flag::PARTIAL
+            | if s.walk.last == last::FOLLOW.into() { path_flag::FOLLOW } else { 0 };
         s.walk.end = s.walk.length;
         if s.walk.process != 0 {
             s.walk.start = s.walk.process_start;
         }
     }
     let from = s.walk.text.address(s.walk.start);
-    path::extend(s, from, s.walk.end - s.walk.start);
+    absolute::extend(s, from, s.walk.end - s.walk.start);
 }
 
 /// Drops a slash from the end of the string. It makes a call that acts on a file follow a link.
@@ -101,7 +82,8 @@ fn restart(s: &mut Scratch, position: usize) {
     }
 }
 
-/// Takes the next name.
+/// Resolves the next name. Between steps, the text from `end` to `length` is left to resolve from
+/// `at`. A stop that does not go through [`finish`] leaves the walk `STUCK`.
 fn step(s: &mut Scratch) -> Flow {
     s.walk.start = s.walk.end;
     s.walk.hash = 0;
@@ -118,7 +100,11 @@ fn step(s: &mut Scratch) -> Flow {
         return Flow::Continue;
     }
     if s.walk.process != 0 {
-        return if name == const { word(b"fd") } { Flow::Continue } else { jump(s, name) };
+        return if name == const { word(b"fd") } {
+            Flow::Continue
+        } else {
+            enter_proc_target(s, name)
+        };
     }
     if name == const { word(b"..") } {
         return ascend(s);
@@ -150,7 +136,7 @@ fn finish(s: &mut Scratch, ending: u32) -> Flow {
     Flow::Stop
 }
 
-/// Takes `..`.
+/// Resolves `..`.
 #[inline(always)]
 fn ascend(s: &mut Scratch) -> Flow {
     let at = s.walk.at;
@@ -166,14 +152,14 @@ fn ascend(s: &mut Scratch) -> Flow {
         };
         dcache::enter_mounts(s);
     } else if attachment.parent != at.mount {
-        // Step off the mount, and take the same `..` again.
+        // Step off the mount, and resolve the same `..` again.
         s.walk.at = Location { mount: attachment.parent, dentry: attachment.point };
         s.walk.end = s.walk.start;
     }
     Flow::Continue
 }
 
-/// Takes an ordinary name.
+/// Resolves an ordinary name.
 #[inline(always)]
 fn descend(s: &mut Scratch, name: u64) -> Flow {
     let is_last = s.walk.end == s.walk.length;
@@ -193,7 +179,7 @@ fn descend(s: &mut Scratch, name: u64) -> Flow {
         return Flow::Continue;
     }
     if !follows {
-        vfs::identify(&mut s.place, inode);
+        vfs::identify(&mut s.path_info, inode);
         return finish(s, ending::NAME);
     }
     s.walk.links += 1;
@@ -211,7 +197,7 @@ fn descend(s: &mut Scratch, name: u64) -> Flow {
 #[inline(always)]
 fn follow_link(s: &mut Scratch, inode: u64) -> Flow {
     let text = member(inode, Field::InodeText);
-    match s.path.text.copy_string(0, Source::Kernel(text), PATH_MAX) {
+    match s.climb.text.copy_string(0, Source::Kernel(text), PATH_MAX) {
         Some(length) if length <= s.walk.end => {
             let start = s.walk.end - length;
             s.walk.text.copy(start, text, length);
@@ -219,8 +205,8 @@ fn follow_link(s: &mut Scratch, inode: u64) -> Flow {
             Flow::Continue
         }
         _ => {
-            vfs::identify(&mut s.place, inode);
-            s.place.flags |= place::AT_LINK;
+            vfs::identify(&mut s.path_info, inode);
+            s.path_info.flags |= path_flag::AT_LINK;
             Flow::Stop
         }
     }
@@ -236,19 +222,19 @@ fn follow_proc_link(s: &mut Scratch, name: u64, inode: u64) -> Flow {
     }
     let pid = member(inode - offset(Field::ProcInodeVfs), Field::ProcInodePid);
     s.walk.process = member::<u64>(pid, Field::PidTasks).wrapping_sub(offset(Field::TaskPidLinks));
-    jump(s, name)
+    enter_proc_target(s, name)
 }
 
 /// Goes to the root, working directory or open file of `s.walk.process` that `name` stands for.
 #[inline(always)]
-fn jump(s: &mut Scratch, name: u64) -> Flow {
+fn enter_proc_target(s: &mut Scratch, name: u64) -> Flow {
     let task = s.walk.process;
     let to = if name == const { word(b"root") } {
         Location::of_task(task, Field::FsRoot)
     } else if name == const { word(b"cwd") } {
         Location::of_task(task, Field::FsPwd)
     } else {
-        Location::of_file(vfs::open_file(task, number(name)))
+        Location::of_file(vfs::open_file(task, parse_fd(name)))
     };
     if to.dentry == 0 {
         return Flow::Stop;
@@ -257,10 +243,10 @@ fn jump(s: &mut Scratch, name: u64) -> Flow {
     Flow::Continue
 }
 
-/// The value of a short name that is all digits; for any other name, no descriptor's number.
+/// The value of a short name that is all digits; for any other name, a value that is no descriptor.
 /// It has no branch, because each would double the verifier's work.
 #[inline(always)]
-fn number(name: u64) -> u32 {
+fn parse_fd(name: u64) -> u32 {
     let (mut value, mut others) = (0, 0);
     for byte in name.to_le_bytes().map(u32::from) {
         let is_digit = (byte >> 4) & 1;

@@ -4,56 +4,41 @@
 //! within `a`. That is the one thing that cannot be found out when the call returns.
 
 use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_ebpf::macros::btf_tracepoint;
-use aya_ebpf::programs::BtfTracePointContext;
 use monitor_common::Op;
 use monitor_common::layout::Field;
 
 use crate::bpf::{Flow, Typed, element, element_mut, member, repeat};
-use crate::maps::ANCESTRY;
+use crate::maps::{ANCESTRY, ANCESTRY_DEPTH as DEPTH};
 use crate::scratch::Scratch;
-use crate::sensor;
+use crate::syscall::{self, CurrentSyscall};
 use crate::task::Task;
 
-/// How many directories are remembered above each of the two starts.
-const DEPTH: usize = 16;
-
-/// The start of each path, then the directories above it.
-pub type Ancestry = [u64; 2 * DEPTH];
-
-/// The numbers of the renames, 64-bit and 32-bit. Every call on the machine comes here, so the
-/// others are turned away before any map is read.
+/// Whether a system call number is that of a rename in the 64-bit or the 32-bit ABI. Every call on
+/// the machine is tested, so this must not read a map.
 #[inline(always)]
-fn may_rename(number: u32) -> bool {
+pub fn may_be_rename(number: u32) -> bool {
     matches!(number & 0xffff, 82 | 264 | 316 | 38 | 302 | 353)
 }
 
-#[btf_tracepoint(function = "sys_enter")]
-pub fn sys_enter(context: BtfTracePointContext) -> i32 {
-    if may_rename(context.arg(1)) {
-        remember(Typed::new(context.arg::<*const u8>(0)));
-    }
-    0
-}
-
+/// Stores the ancestry of the current system call, if it is a rename in a session.
 #[inline(always)]
-fn remember(registers: Typed) -> Option<()> {
+pub fn remember(registers: Typed) -> Option<()> {
     let task = Task::current();
-    let call = task.syscall(registers).filter(|call| call.op == Op::Rename as u8)?;
+    let call = syscall::lookup(task, registers).filter(|call| call.op == Op::Rename as u8)?;
     let (_, session) = task.session()?;
     Scratch::with(session, |s| {
-        s.sensor = sensor::State::new(task, call, registers);
-        s.ancestry[0] = s.sensor.base(call.dir).dentry;
-        s.ancestry[DEPTH] = s.sensor.base(call.other_dir).dentry;
+        s.syscall = CurrentSyscall::new(task, call, registers);
+        s.ancestry[0] = s.syscall.base(call.dir).dentry;
+        s.ancestry[DEPTH] = s.syscall.base(call.other_dir).dentry;
         s.span = [1, 0];
-        s.repeat(2 * DEPTH as u32 - 1, note_parent);
+        s.repeat(2 * DEPTH as u32 - 1, add_parent);
         // By reference, or it would be copied to the stack.
         let ancestry = &s.ancestry;
         let _ = ANCESTRY.insert(bpf_get_current_pid_tgid() as u32, ancestry, 0);
     })
 }
 
-fn note_parent(s: &mut Scratch) -> Flow {
+fn add_parent(s: &mut Scratch) -> Flow {
     let index = s.span[0] as usize;
     s.span[0] += 1;
     if !index.is_multiple_of(DEPTH) {

@@ -1,34 +1,24 @@
 //! Finds a name in the dentry cache, and the mount on top of it.
 //!
 //! The kernel's hash table and hash function are not stable, so this reads a directory's list of
-//! children, newest first, and remembers what it finds.
+//! children, newest first, and caches what it finds.
 
 use monitor_common::layout::Field;
 
-use crate::bpf::{Buffer, Flow, member, offset, read, setting};
+use crate::bpf::{Flow, member, read};
+use crate::globals::{layout, offset};
 use crate::maps::{CHILDREN, copy};
-use crate::path::MAX_STEPS;
 use crate::scratch::Scratch;
-use crate::vfs::{self, Location, NAME_SIZE};
+use crate::vfs::{self, Location, MAX_STEPS, NAME_SIZE};
 
-/// How many children are read for a directory on the way, which is then remembered.
-const DIRECTORY_SCAN: u32 = 1 << 15;
+/// How many children are read for a directory on the way, which is then cached.
+const DIRECTORY_SCAN_LIMIT: u32 = 1 << 15;
 /// How many for the last name, or `chmod -R` would take quadratic time.
-const FILE_SCAN: u32 = 512;
-/// Remembered for a name that a whole scan did not reach, so that it is not tried again.
+const FILE_SCAN_LIMIT: u32 = 512;
+/// Cached for a name that a whole scan did not reach, so that it is not tried again.
 const OUT_OF_REACH: u64 = 1;
 
-pub struct State {
-    /// The dentry found, or 0.
-    pub found: u64,
-    /// Its inode, or 0 if it stands for a file that does not exist.
-    pub inode: u64,
-    cursor: u64,
-    compared: usize,
-    name: Buffer<NAME_SIZE, NAME_SIZE>,
-}
-
-/// Looks for the walk's current name in its current directory.
+/// Looks for the walk's current name in its current directory, and sets `s.dcache.found`.
 #[inline(always)]
 pub fn find(s: &mut Scratch, is_last: bool) {
     let key = [s.walk.at.dentry, s.walk.hash];
@@ -36,7 +26,7 @@ pub fn find(s: &mut Scratch, is_last: bool) {
     if !is_last {
         match copy(CHILDREN.get_ptr(key)) {
             Some(OUT_OF_REACH) => return,
-            Some(known) => consider(s, known),
+            Some(known) => match_child(s, known),
             None => {}
         }
         if s.dcache.found != 0 {
@@ -44,7 +34,7 @@ pub fn find(s: &mut Scratch, is_last: bool) {
         }
     }
     s.dcache.cursor = member(s.walk.at.dentry, Field::DentryChildren);
-    s.repeat(if is_last { FILE_SCAN } else { DIRECTORY_SCAN }, next_child);
+    s.repeat(if is_last { FILE_SCAN_LIMIT } else { DIRECTORY_SCAN_LIMIT }, next_child);
     if !is_last && s.dcache.cursor != 0 {
         let _ = CHILDREN.insert(key, s.dcache.found.max(OUT_OF_REACH), 0);
     }
@@ -56,7 +46,7 @@ fn next_child(s: &mut Scratch) -> Flow {
         s.dcache.cursor = 0;
         return Flow::Stop;
     }
-    consider(s, s.dcache.cursor - offset(Field::DentrySibling));
+    match_child(s, s.dcache.cursor - offset(Field::DentrySibling));
     if s.dcache.found != 0 {
         return Flow::Stop;
     }
@@ -66,7 +56,7 @@ fn next_child(s: &mut Scratch) -> Flow {
 
 /// Takes `candidate` if it is, right now, the wanted name in the wanted directory.
 #[inline(always)]
-fn consider(s: &mut Scratch, candidate: u64) {
+fn match_child(s: &mut Scratch, candidate: u64) {
     let dentry = vfs::dentry(candidate);
     let length = s.walk.end - s.walk.start;
     if dentry.name_length as usize != length
@@ -103,7 +93,7 @@ pub fn enter_mounts(s: &mut Scratch) {
 
 #[inline(always)]
 fn is_mounted_on(dentry: u64) -> bool {
-    member::<u32>(dentry, Field::DentryFlags) & setting(|layout| &layout.mounted_flag) != 0
+    member::<u32>(dentry, Field::DentryFlags) & layout(|layout| &layout.mounted_flag) != 0
 }
 
 fn next_mount(s: &mut Scratch) -> Flow {

@@ -1,0 +1,72 @@
+//! Describes the operations that take more than [`Change::new`], for `file::check`. `None` is an
+//! operation that needs no check.
+
+use monitor_common::Op;
+use monitor_common::event::flag;
+use monitor_common::layout::Field;
+
+use crate::bpf::{Typed, member};
+use crate::scratch::Change;
+use crate::sensor;
+use crate::task::Task;
+use crate::vfs::{self, FMODE_CREATED, Location, RENAME_EXCHANGE, S_IFMT};
+
+const FMODE_WRITE: u32 = 2;
+const O_TRUNC: u32 = 0o1000;
+const S_IFREG: u16 = 0o100_000;
+/// `ATTR_TIMES_SET | ATTR_TOUCH`: only the `utime` family sets one of them.
+const ATTR_UTIME: u32 = 1 << 16 | 1 << 17;
+
+/// The open of a `struct file`, if it writes or truncates.
+#[inline(always)]
+pub fn open(file: Typed) -> Option<Change> {
+    let mode: u32 = file.get(Field::FileMode);
+    if mode & FMODE_WRITE == 0 && file.get::<u32>(Field::FileFlags) & O_TRUNC == 0 {
+        return None;
+    }
+    let at = Location::of_file(file.address());
+    let flags = if mode & FMODE_CREATED != 0 { flag::CREATED } else { 0 };
+    (!vfs::is_internal_mount(at.mount)).then_some(Change { flags, ..Change::new(Op::Open, at) })
+}
+
+/// A new file of any type. `O_CREAT` must be refused here: by `file_open` the empty file would
+/// already exist.
+#[inline(always)]
+pub fn mknod(at: Location, mode: u16) -> Change {
+    if mode & S_IFMT == S_IFREG && sensor::pending_op() != Some(Op::Mknod as u8) {
+        Change { reported: Change::BY_LATER_HOOK, ..Change::new(Op::Open, at) }
+    } else {
+        Change::new(Op::Mknod, at)
+    }
+}
+
+#[inline(always)]
+pub fn link(existing: Location, new: Location) -> Change {
+    Change { other: existing, ..Change::new(Op::Link, new) }
+}
+
+/// The LSM hook gets an exchange twice, once each way round; only the second has the flag.
+#[inline(always)]
+pub fn rename(from: Location, to: Location, flags: u32) -> Change {
+    let flags = if flags & RENAME_EXCHANGE != 0 { flag::EXCHANGE } else { 0 };
+    Change { other: to, flags, ..Change::new(Op::Rename, from) }
+}
+
+/// A `struct iattr` applied to a dentry, if it sets the times. They have no path hook; the other
+/// attributes have been checked at theirs.
+#[inline(always)]
+pub fn setattr(dentry: u64, attributes: u64) -> Option<Change> {
+    if member::<u32>(attributes, Field::AttrValid) & ATTR_UTIME == 0 {
+        return None;
+    }
+    on_dentry(Op::Utime, dentry)
+}
+
+/// A change for which the hook names no mount. overlayfs repeats such a change on the layer beneath
+/// under its mounter's credentials, and that has been checked already.
+#[inline(always)]
+pub fn on_dentry(op: Op, dentry: u64) -> Option<Change> {
+    let task = Task::current().0.address();
+    let own = member::<u64>(task, Field::TaskCred) == member::<u64>(task, Field::TaskRealCred);
+    own.then_some(Change::new(op, Location { mount: 0, dentry }))
+}

@@ -1,0 +1,98 @@
+//! Follows the processes of each session, and records the subtree that each belongs to.
+//!
+//! A subtree is a direct child of a client with all its descendants. A tool call is bound to
+//! one, so a write keeps its call after the shell has exited and the writer has a new parent.
+
+mod exec;
+
+use monitor_common::event::kind;
+use monitor_common::layout::Field;
+use monitor_common::maps::{Process, Role, Session};
+
+use crate::event::{self, count_loss, submit_head};
+use crate::maps::{PROCESSES, SESSIONS, copy};
+use crate::scratch::Scratch;
+use crate::task::{Task, is_within};
+
+/// Adds and reports a new process. A client's child starts a subtree; any other joins its parent's.
+#[inline(always)]
+pub fn on_fork(parent: Task, child: Task) {
+    let Some((cgroup, session)) = parent.session() else { return };
+    if child.pid() == parent.pid() {
+        return;
+    }
+    let (above, key) = (parent.process(), child.key());
+    let subtree = if above.role == Role::Client as u16 { key } else { above.branch };
+    let process =
+        Process { key, branch: subtree, cgroup, session: session.id, role: 0, execs: above.execs };
+    let _ = PROCESSES.insert(child.pid(), process, 0);
+    let mut head = event::head(child, kind::FORK, session, &process);
+    // With CLONE_PARENT the child's parent is not the process that made it.
+    head.parent = parent.pid();
+    submit_head(session, &head);
+    // With CLONE_INTO_CGROUP it may be born elsewhere.
+    on_cgroup_change(child);
+}
+
+/// Records which session a task is in now, and reports it if it has left the one that it was in.
+#[inline(always)]
+pub fn on_cgroup_change(task: Task) -> Option<()> {
+    let mut process = task.process();
+    let now = task.session();
+    if let Some(before) = copy(SESSIONS.get_ptr(process.cgroup))
+        && before.id == process.session
+        && !now.is_some_and(|(cgroup, _)| is_within(cgroup, process.cgroup))
+    {
+        submit_head(&before, &event::head(task, kind::LEFT, &before, &process));
+        let _ = PROCESSES.remove(task.pid());
+    }
+    let (cgroup, session) = now?;
+    if process.session != session.id {
+        (process.cgroup, process.session) = (cgroup, session.id);
+        let _ = PROCESSES.insert(task.pid(), process, 0);
+    }
+    Some(())
+}
+
+/// Removes and reports a process when its last thread exits.
+#[inline(always)]
+pub fn on_exit(task: Task) {
+    if task.0.follow(Field::TaskSignal).get::<u32>(Field::SignalLive) != 0 {
+        return;
+    }
+    let process = task.process();
+    // Of the last threads, which may exit together, the one that removes the entry reports.
+    if process.session != 0
+        && PROCESSES.remove(task.pid()).is_ok()
+        && let Some((_, session)) = task.session()
+    {
+        submit_head(session, &event::head(task, kind::EXIT, session, &process));
+    }
+}
+
+/// Counts and reports an exec of the current task.
+#[inline(always)]
+pub fn on_exec() {
+    let task = Task::current();
+    let Some((cgroup, session)) = task.session() else { return };
+    count_exec(task, cgroup, session);
+    if Scratch::with(session, exec::report).is_none() {
+        count_loss(session, kind::EXEC);
+    }
+}
+
+/// Changes the entry in place where there is one, since the daemon may be giving it a role.
+#[inline(always)]
+fn count_exec(task: Task, cgroup: u64, session: &Session) {
+    let process = task.process();
+    match PROCESSES.get_ptr_mut(task.pid()) {
+        // SAFETY: the entry is a map value, and only this process writes its count.
+        Some(entry) if process.session != 0 => unsafe {
+            (*entry).execs = process.execs.wrapping_add(1)
+        },
+        _ => {
+            let process = Process { cgroup, session: session.id, execs: 1, ..process };
+            let _ = PROCESSES.insert(task.pid(), process, 0);
+        }
+    }
+}

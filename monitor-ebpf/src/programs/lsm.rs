@@ -1,0 +1,99 @@
+//! The BPF LSM programs, each named for its hook. They know which argument is which, and leave the
+//! decision to `checks`.
+
+use aya_ebpf::EbpfContext as _;
+use aya_ebpf::macros::lsm;
+use aya_ebpf::programs::LsmContext;
+use monitor_common::Op;
+
+use crate::bpf::{Typed, read};
+use crate::checks::{change, escape, file};
+use crate::globals::layout;
+use crate::scratch::Change;
+use crate::task::Task;
+use crate::vfs::Location;
+
+/// Defines a program for each hook. It gives a [`Change`], or `None` to allow the call.
+macro_rules! file_hooks {
+    ($($(#[doc = $doc:literal])* $hook:ident($context:ident) => $change:expr;)*) => {$(
+        $(#[doc = $doc])*
+        #[lsm]
+        pub fn $hook($context: LsmContext) -> i32 {
+            file::check(|| Option::<Change>::from($change))
+        }
+    )*};
+}
+
+file_hooks! {
+    file_open(c) => change::open(pointer_at(&c, 0));
+    path_mknod(c) => change::mknod(entry_at(&c, 0, 1), c.arg(2));
+    path_mkdir(c) => Change::new(Op::Mkdir, entry_at(&c, 0, 1));
+    path_rmdir(c) => Change::new(Op::Rmdir, entry_at(&c, 0, 1));
+    path_unlink(c) => Change::new(Op::Unlink, entry_at(&c, 0, 1));
+    path_symlink(c) => Change::new(Op::Symlink, entry_at(&c, 0, 1));
+    path_link(c) => change::link(entry_at(&c, 1, 0), entry_at(&c, 1, 2));
+    path_rename(c) => change::rename(entry_at(&c, 0, 1), entry_at(&c, 2, 3), c.arg(4));
+    path_truncate(c) => Change::new(Op::Truncate, path_at(&c, 0));
+    /// From Linux 6.2. Before, `ftruncate` goes through `path_truncate`.
+    file_truncate(c) => Change::new(Op::Truncate, Location::of_file(c.arg(0)));
+    path_chmod(c) => Change::new(Op::Chmod, path_at(&c, 0));
+    path_chown(c) => Change::new(Op::Chown, path_at(&c, 0));
+    inode_setattr(c) => setattr(&c);
+    inode_setxattr(c) => change::on_dentry(Op::Xattr, c.arg(1));
+    inode_removexattr(c) => change::on_dentry(Op::Xattr, c.arg(1));
+    /// From Linux 6.2. Before, ACLs go through the xattr hooks.
+    inode_set_acl(c) => change::on_dentry(Op::Xattr, c.arg(1));
+    inode_remove_acl(c) => change::on_dentry(Op::Xattr, c.arg(1));
+}
+
+#[lsm]
+pub fn task_kill(context: LsmContext) -> i32 {
+    escape::signal(Task(pointer_at(&context, 0)))
+}
+
+#[lsm]
+pub fn ptrace_access_check(context: LsmContext) -> i32 {
+    escape::ptrace(Task(pointer_at(&context, 0)), context.arg(1))
+}
+
+#[lsm]
+pub fn task_alloc(context: LsmContext) -> i32 {
+    escape::clone(context.arg(1))
+}
+
+#[lsm]
+pub fn sb_mount(context: LsmContext) -> i32 {
+    escape::mount(context.arg(2))
+}
+
+#[lsm]
+pub fn fs_context_parse_param(context: LsmContext) -> i32 {
+    escape::configure_mount(context.arg(0))
+}
+
+#[inline(always)]
+fn pointer_at(context: &LsmContext, n: usize) -> Typed {
+    Typed::new(context.arg::<*const u8>(n))
+}
+
+/// The location in the `struct path` that is argument `n`.
+#[inline(always)]
+fn path_at(context: &LsmContext, n: usize) -> Location {
+    Location::of_path(context.arg(n))
+}
+
+/// The dentry that is argument `dentry`, in the directory whose path is argument `directory`.
+#[inline(always)]
+fn entry_at(context: &LsmContext, directory: usize, dentry: usize) -> Location {
+    Location { dentry: context.arg(dentry), ..path_at(context, directory) }
+}
+
+/// The position of this hook's arguments depends on the kernel. They are read through a helper,
+/// since a direct load from the context must be at an offset that is known at compile time.
+#[inline(always)]
+fn setattr(context: &LsmContext) -> Option<Change> {
+    let arguments = Typed::new(context.as_ptr());
+    let first = 8 * u64::from(layout(|layout| &layout.setattr_has_idmap));
+    let [dentry, attributes]: [u64; 2] = read(arguments.address() + first);
+    change::setattr(dentry, attributes)
+}

@@ -1,0 +1,9 @@
+//! The entry points, one file for each type of program.
+//!
+//! Each only unpacks its context and calls a module beneath. No other module names a context type.
+//! The daemon loads a program by its function's name, from the lists in
+//! `monitor/src/kernel/programs.rs`.
+
+mod lsm;
+mod survey;
+mod tracepoints;

@@ -1,0 +1,23 @@
+//! The one program that is attached to nothing: the daemon runs it as a session starts.
+
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::warn;
+
+use crate::maps::{SESSIONS, copy};
+use crate::path::survey::record_mounts;
+use crate::task::Task;
+use crate::vfs::{self, Location};
+
+/// Records a session's mounts. The arguments are the id of its cgroup, and the daemon's descriptor
+/// of its root directory. Returns 0 on success.
+#[raw_tracepoint]
+pub fn survey(context: RawTracePointContext) -> i32 {
+    let root = Location::of_file(vfs::open_file(Task::current().0.address(), context.arg(1)));
+    let Some(session) = copy(SESSIONS.get_ptr(context.arg::<u64>(0))) else { return 1 };
+    if !record_mounts(&session, root) {
+        warn!(&context, "no room for the mounts of session {}", session.id);
+        return 1;
+    }
+    0
+}
