@@ -16,6 +16,7 @@ mod packaging;
 mod policy;
 mod reading;
 mod reconcile;
+mod released;
 mod report;
 mod run_process;
 mod scripted_clients;
