@@ -18,6 +18,6 @@ mod reading;
 mod reconcile;
 mod released;
 mod report;
+mod respond;
 mod run_process;
-mod scripted_clients;
 mod support;
