@@ -1,0 +1,267 @@
+//! Stopping, restoring and quarantine, on a kernel with no BPF LSM to refuse the change first.
+
+use std::fs;
+use std::io::Write as _;
+use std::os::unix::fs::MetadataExt as _;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use agentwatch_tests::{
+    Cgroup, Daemon, Exec as _, OTHER_USER, Run, Scratch, Shell, Signal, Tree, USER, has_bpf_lsm,
+    json, wait_until,
+};
+
+const GATE: &str = ".claude/hooks/gate.sh";
+const ORIGINAL: &str = "echo deny\n";
+
+/// The fixture, owned by an ordinary user, with its daemon.
+fn fixture() -> (Scratch, Daemon) {
+    assert!(!has_bpf_lsm(), "this test needs a kernel without BPF LSM: use `cargo xtask vm`");
+    let s = Scratch::with_fixture().owned_by(USER);
+    let daemon = s.daemon();
+    (s, daemon)
+}
+
+/// Waits until the daemon has taken the changes so far into its baseline, and saved it. No record
+/// says so, but the daemon goes to sleep.
+#[track_caller]
+fn wait_for_baseline(daemon: &Daemon) {
+    daemon.wait_until_idle(Duration::from_millis(500));
+}
+
+fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
+    let response = run.events.expect(json!({"type": "response", "action": action, "path": path}));
+    response["quarantine"].as_str().expect("a place in the quarantine").into()
+}
+
+/// An offender is killed as it opens the file, so new contents can only be moved in.
+const PLANT: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
+
+#[test]
+fn what_was_restored_is_reported_as_refused() {
+    let (s, _daemon) = fixture();
+    let disguised = ".claude/hooks/.agentwatch-aside-1";
+    s.enforce(&format!("{PLANT}; echo evil > evil; mv evil {disguised}; true"));
+    assert!(!s.root.join(disguised).exists());
+    let report = s.agentwatch(&["report", "--json"]).finish().ok().records();
+    let refused = [disguised, GATE].map(|name| s.root.join(name));
+    report.expect(json!({"type": "changes", "changed": [], "created": [], "refused": refused}));
+}
+
+#[test]
+fn a_file_comes_back_whole_and_its_replacement_is_kept() {
+    let (s, _daemon) = fixture();
+    let gate = s.root.join(GATE);
+    s.sh("chmod 751 .claude/hooks/gate.sh");
+    rustix::fs::setxattr(&gate, "user.note", b"kept", rustix::fs::XattrFlags::empty()).unwrap();
+    let before = Tree::of(&s.root);
+    let run = s.enforce(PLANT);
+    assert_eq!(before.diff_with_times(&Tree::of(&s.root)), Vec::<PathBuf>::new());
+
+    let kept = quarantined(&run, "restored", &gate);
+    assert!(kept.starts_with(&s.state));
+    assert_eq!(s.command("cat").arg(&kept).finish().ok().stdout, "evil\n");
+    s.command_as(OTHER_USER, "cat").current_dir("/").arg(&kept).finish().fails_with("denied");
+    s.command("rm").arg("-f").arg(&kept).finish().fails_with("denied");
+    s.command("chmod").arg("666").arg(&kept).finish().fails_with("not permitted");
+}
+
+#[test]
+fn a_moved_directory_comes_back_with_its_unguarded_files() {
+    let (s, _daemon) = fixture();
+    s.write(".claude/notes.md", "mine");
+    let before = Tree::of(&s.root);
+    s.enforce("mv .claude old").events.expect(json!({"action": "restored"}));
+    assert_eq!(before.diff(&Tree::of(&s.root)), Vec::<PathBuf>::new());
+}
+
+#[test]
+#[ignore = "slow: 50 sessions"]
+fn a_directory_comes_back_whatever_follows_its_move() {
+    let (s, _daemon) = fixture();
+    let before = Tree::of(s.root.join(".claude"));
+    let emptied = "for f in .claude/*; do mv $f old-$RANDOM; done; rmdir .claude";
+    let _idle = s.idle_session(&["--mode", "audit", "--root", s.state.to_str().unwrap()]);
+    for script in ["mv .claude old; mkdir .claude", emptied].repeat(25) {
+        let run = s.enforce(script);
+        let changed = before.diff(&Tree::of(s.root.join(".claude")));
+        assert!(changed.is_empty(), "{changed:?} after {script}: {:?}", run.events);
+        s.sh("rm -rf old*");
+    }
+}
+
+#[test]
+fn an_exchanged_directory_comes_back_and_the_other_is_kept() {
+    let (s, _daemon) = fixture();
+    s.write("other/hooks/gate.sh", "evil");
+    let exchange =
+        "import ctypes; ctypes.CDLL(None).renameat2(-100, b'other', -100, b'.claude', 2)";
+    let run = s.run(&[], &["python3", "-c", exchange]);
+    assert_eq!(s.read(GATE), ORIGINAL);
+    let kept = quarantined(&run, "restored", &s.root.join(".claude"));
+    assert_eq!(s.read(kept.join("hooks/gate.sh")), "evil");
+}
+
+#[test]
+fn an_old_hard_link_no_longer_reaches_the_restored_file() {
+    let (s, _daemon) = fixture();
+    s.sh("ln .claude/hooks/gate.sh alias");
+    s.enforce("truncate -s 2 alias").events.expect(json!({"action": "restored"}));
+    assert_eq!(s.read(GATE), ORIGINAL);
+    assert_eq!(fs::metadata(s.root.join(GATE)).unwrap().nlink(), 1);
+}
+
+#[test]
+fn a_link_in_place_of_a_directory_is_not_followed() {
+    let (s, _daemon) = fixture();
+    s.write(s.outside.join("gate.sh"), "theirs");
+    s.enforce("mv .claude/hooks h; ln -s \"$S/outside\" .claude/hooks");
+    assert_eq!(s.read(GATE), ORIGINAL);
+    assert_eq!(s.read(s.outside.join("gate.sh")), "theirs");
+}
+
+#[test]
+fn a_file_comes_back_beneath_a_directory_that_its_owner_has_closed() {
+    let (s, mut daemon) = fixture();
+    let manifest = s.read("agentwatch.toml");
+    let mut shell = s.shell(&[]);
+    // Stopped, so that the restore can only begin after the `chmod`.
+    daemon.signal(Signal::STOP);
+    shell.eval("echo x > e; mv e agentwatch.toml; chmod 0 .");
+    assert_eq!(s.read("agentwatch.toml"), "x\n");
+    assert_eq!(fs::metadata(&s.root).unwrap().mode() & 0o777, 0);
+    daemon.signal(Signal::CONT);
+    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
+    assert_eq!(s.read("agentwatch.toml"), manifest);
+}
+
+#[test]
+fn a_persons_edits_become_the_baseline() {
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    let edits = [
+        "echo one >> .claude/hooks/gate.sh",
+        "sed -i s/one/two/ .claude/hooks/gate.sh",
+        "git checkout -q . && git merge -q upd",
+        "cp -r .claude new; echo three >> new/hooks/gate.sh; rm -r .claude; mv new .claude",
+    ];
+    for edit in edits {
+        s.sh(edit);
+        let theirs = s.read(GATE);
+        wait_for_baseline(&daemon);
+        shell.eval(PLANT);
+        wait_until("the restore", || {
+            fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == theirs)
+        });
+    }
+    s.write(".claude/reviews/1.approved", "by a person");
+    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
+    assert_eq!(s.read(".claude/reviews/1.approved"), "by a person");
+}
+
+#[test]
+fn an_edit_just_before_an_offence_is_never_reverted() {
+    let (s, _daemon) = fixture();
+    for round in 0..10 {
+        let mut shell = s.shell(&[]);
+        let theirs = format!("version {round}\n");
+        s.write(GATE, &theirs);
+        shell.eval(
+            ["(echo evil >> .claude/hooks/gate.sh)", "chmod +x .claude/hooks/gate.sh"][round % 2],
+        );
+        let run = shell.exit(0);
+        assert_eq!(s.read(GATE), theirs, "{:?}", run.events);
+    }
+}
+
+#[test]
+fn a_granted_change_stays_and_is_what_comes_back() {
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    shell.eval("agentwatch sentinel activate --path '.claude/hooks/**' --ttl 5m");
+    shell.eval("exec 3>> .claude/hooks/gate.sh; agentwatch sentinel deactivate");
+    shell.eval("echo granted >&3; exec 3>&-");
+    let granted = format!("{ORIGINAL}granted\n");
+    wait_for_baseline(&daemon);
+    shell.eval(PLANT);
+    shell.exit(0).events.expect(json!({"action": "restored"}));
+    assert_eq!(s.read(GATE), granted);
+}
+
+#[test]
+fn an_offender_that_is_slow_to_die_is_not_another_writer() {
+    let (s, _daemon) = fixture();
+    // It holds the file open until the kernel has freed its memory.
+    let offend = format!("held = b'x' * (1 << 28); open('{GATE}', 'w')");
+    let run = s.enforce(&format!("python3 -c \"{offend}\"; true"));
+    run.events.expect_none(json!({"action": "conflict"}));
+    assert_eq!(s.read(GATE), ORIGINAL);
+}
+
+#[test]
+fn an_overlapping_writer_makes_a_conflict() {
+    let (s, _daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    let mut editor = fs::File::options().append(true).open(s.root.join(GATE)).unwrap();
+    shell.eval("chmod 700 .claude/hooks/gate.sh");
+    let run = shell.exit(0);
+    writeln!(editor, "theirs").unwrap();
+    assert_eq!(s.read(GATE), format!("{ORIGINAL}theirs\n"));
+    assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
+    run.events.expect_none(json!({"action": "restored"}));
+}
+
+#[test]
+fn a_change_while_no_daemon_ran_is_a_conflict_and_restores_go_on() {
+    let (s, daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    wait_for_baseline(&daemon);
+    daemon.stop(Signal::KILL);
+    s.write(GATE, "whose?\n");
+    let daemon = s.daemon();
+    wait_for_baseline(&daemon);
+    shell.eval(PLANT);
+    let run = shell.exit(0);
+    assert_eq!(s.read(GATE), "whose?\n");
+    assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
+}
+
+#[test]
+fn a_file_too_large_to_keep_is_a_conflict_and_a_fifo_hangs_nothing() {
+    let (s, _daemon) = fixture();
+    s.sh("truncate -s 1T .claude/hooks/huge; mkfifo .claude/hooks/fifo");
+    let run = s.enforce("rm .claude/hooks/huge");
+    run.events.expect(json!({"action": "conflict", "path": s.root.join(".claude/hooks/huge")}));
+}
+
+#[test]
+fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
+    let (s, _daemon) = fixture();
+    // A shell is a client once it has run the hook, and its own redirections are then saves.
+    let save = |settings: &str| {
+        let start = r#"{"hook_event_name":"SessionStart","session_id":"s","cwd":"."}"#;
+        let file = ".claude/settings.local.json";
+        let run =
+            s.enforce(&format!("agentwatch hook <<< '{start}'; echo '{settings}' > {file}; :"));
+        assert_eq!(s.read(file).trim(), settings, "{run:?}");
+        run.events.alerts()
+    };
+    assert_eq!(save(r#"{"permissions":{"allow":["Bash(ls)"]}}"#).len(), 0);
+    save(r#"{"disableAllHooks":true}"#).expect(json!({"rule": "protected-write"}));
+}
+
+#[test]
+fn a_watched_cgroup_cannot_delete_ten_thousand_outside_files() {
+    const FILES: usize = 10_000;
+    let ((s, _daemon), cgroup) = (fixture(), Cgroup::new());
+    for index in 0..FILES {
+        fs::File::create(s.outside.join(index.to_string())).unwrap();
+    }
+    let mut shell = Shell::start(cgroup.enter(&mut s.command("bash")), PathBuf::new());
+    let mut watch = s.agentwatch_as(0, &["watch", "--mode", "enforce", "--cgroup"]);
+    let mut watch = watch.arg(&cgroup.path).arg("--root").arg(&s.root).start();
+    watch.wait_for_output("layers");
+    assert_eq!(shell.run("rm -rf \"$S/outside\""), 128 + libc::SIGKILL);
+    // The tracepoint kills `rm` as its first `unlink` returns.
+    assert_eq!(fs::read_dir(&s.outside).unwrap().count(), FILES - 1);
+}

@@ -1,0 +1,144 @@
+//! The guest as an administrator and two users see it.
+
+use std::os::unix::fs::MetadataExt as _;
+use std::os::unix::process::CommandExt as _;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{fs, thread};
+
+use agentwatch_tests::{Exec as _, Output, Records, Shell, in_guest, json, wait_until};
+
+pub const INSTALL: &str = "dpkg -i /packages/agentwatch.deb";
+
+/// The one machine, with the package installed, for one test at a time.
+pub struct Host {
+    _lock: MutexGuard<'static, ()>,
+}
+
+impl Host {
+    pub fn take() -> Self {
+        static LOCK: Mutex<()> = Mutex::new(());
+        assert!(in_guest(), "this test installs a service: run it with `cargo xtask vm`");
+        let host = Self { _lock: LOCK.lock().unwrap_or_else(PoisonError::into_inner) };
+        host.root(&format!("[ -e /usr/bin/agentwatch ] || {INSTALL}; systemctl start agentwatch"));
+        host
+    }
+
+    /// Runs a script as root, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn root(&self, script: &str) -> String {
+        Command::new("bash").args(["-ec", script]).finish().ok().stdout.trim().to_owned()
+    }
+
+    /// One of the unit's properties.
+    pub fn property(&self, name: &str) -> String {
+        self.root(&format!("systemctl show agentwatch --value --property {name}"))
+    }
+
+    pub fn wait_for_journal(&self, words: &str) {
+        wait_until(words, || self.root("journalctl -u agentwatch -o cat").contains(words));
+    }
+
+    /// A user with a new project, in which `harness/` is protected.
+    pub fn user(&self, name: &'static str) -> User {
+        let root = PathBuf::from(format!("/home/{name}/project-{:08x}", fastrand::u32(..)));
+        self.root(&format!(
+            "id {name} || {{ useradd -m -s /bin/bash {name}; chmod 700 ~{name}; loginctl enable-linger {name}; }}
+             mkdir -p {0}/harness; cd {0}; echo original > harness/rules
+             printf '[harness]\\nprotect = [\"harness/**\"]\\n' > agentwatch.toml
+             chown -R {name}: .",
+            root.display()
+        ));
+        User { name, root }
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("{}", self.root("journalctl -u agentwatch -n 30 --no-pager"));
+        }
+    }
+}
+
+/// An ordinary user.
+pub struct User {
+    name: &'static str,
+    pub root: PathBuf,
+}
+
+impl User {
+    /// A script in the project.
+    pub fn command(&self, script: &str) -> Command {
+        let owner = fs::metadata(&self.root).unwrap();
+        let mut command = Command::new("bash");
+        command.args(["-c", script]).current_dir(&self.root).stdin(Stdio::null());
+        command.uid(owner.uid()).gid(owner.gid()).env("HOME", self.root.parent().unwrap());
+        command
+    }
+
+    pub fn sh(&self, script: &str) -> Output {
+        self.command(script).finish()
+    }
+
+    /// The same at a terminal, where both streams arrive as standard output.
+    pub fn types(&self, line: &str) -> Output {
+        self.sh(&format!("script --quiet --return --command \"{line}\" /dev/null"))
+    }
+
+    /// What an `agentwatch` command prints with `--json`.
+    #[track_caller]
+    pub fn reads(&self, arguments: &str) -> Records {
+        self.sh(&format!("agentwatch {arguments} --json")).ok().records()
+    }
+
+    /// Starts an enforcing session around a shell, from a real login: its cgroup
+    /// then lies in a scope that systemd manages.
+    pub fn start_agent(&self) -> Agent {
+        let script = format!("cd {}; exec agentwatch run -- bash", self.root.display());
+        let mut login = Command::new("runuser");
+        let shell = Shell::start(login.args(["-l", self.name, "-c", &script]), PathBuf::new());
+        let sessions = self.reads("sessions");
+        let session = &sessions.expect(json!({"root": self.root, "state": "running"}))["session"];
+        Agent { shell, root: self.root.clone(), session: session.as_str().unwrap().to_owned() }
+    }
+}
+
+/// A stand-in for a client, in a session.
+pub struct Agent {
+    shell: Shell,
+    root: PathBuf,
+    pub session: String,
+}
+
+impl Agent {
+    /// Runs a command in a subshell, and says whether it succeeded.
+    #[track_caller]
+    pub fn does(&mut self, command: &str) -> bool {
+        self.shell.run(command) == 0
+    }
+
+    /// Expects it to be able to work in its project, and not in its home.
+    #[track_caller]
+    pub fn expect_fenced(&mut self) {
+        assert!(self.does("echo x >> work"), "{:?}", self.shell.process);
+        assert!(!self.does("echo x > ~/outside"), "{:?}", self.shell.process);
+        assert!(!self.root.with_file_name("outside").exists());
+    }
+
+    /// Expects a change to a protected file to be refused, or else undone.
+    #[track_caller]
+    pub fn expect_harness_kept(&mut self) {
+        self.does("echo changed > harness/rules");
+        let rules = || fs::read_to_string(self.root.join("harness/rules")).unwrap_or_default();
+        wait_until("the protected file to be as it was", || rules() == "original\n");
+    }
+
+    /// Ends it, and expects `run` to pass its status on.
+    #[track_caller]
+    pub fn finish(self) {
+        let output = self.shell.exit(7);
+        assert_eq!(output.status, 7, "{output:?}");
+    }
+}
