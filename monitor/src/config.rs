@@ -11,7 +11,7 @@ use crate::sys::Instance;
 
 /// The file's tables, each for the module that it configures.
 #[derive(Clone, Debug, Default)]
-pub struct HostConfig {
+pub(crate) struct HostConfig {
     pub policy: HostPolicy,
     pub retention: Retention,
     pub export: ExportSettings,
@@ -38,7 +38,7 @@ impl AsRef<ExportSettings> for HostConfig {
 
 impl HostConfig {
     /// A missing file gives the defaults; a broken one an error with the line, cause and fix.
-    pub fn load(instance: &Instance) -> Result<Self> {
+    pub(crate) fn load(instance: &Instance) -> Result<Self> {
         let Some(file) = TomlFile::open(&instance.host_policy())? else {
             return Ok(Self::default());
         };

@@ -10,6 +10,8 @@
 //! The rest is private, so that it can grow. `docs/architecture.md` gives the order of the modules.
 //! The other items that version 0.1.0 made public still work, but are deprecated and hidden.
 
+#![warn(unreachable_pub, unnameable_types, missing_docs)]
+
 mod bpf;
 pub mod cli;
 mod clients;

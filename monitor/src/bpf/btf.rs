@@ -25,7 +25,7 @@ const ENUM64: u32 = 19;
 const HEAD: usize = 3;
 
 /// The types of one kernel.
-pub struct Types<'a> {
+pub(crate) struct Types<'a> {
     words: &'a [[u8; 4]],
     strings: &'a [u8],
     /// The first word of each type, by id.
@@ -35,7 +35,7 @@ pub struct Types<'a> {
 }
 
 impl<'a> Types<'a> {
-    pub fn parse(file: &'a [u8]) -> Result<Self> {
+    pub(crate) fn parse(file: &'a [u8]) -> Result<Self> {
         let header: Vec<_> =
             file.as_chunks().0.iter().take(6).map(|w| u32::from_ne_bytes(*w)).collect();
         let &[magic, base, types, types_length, strings, strings_length] = &header[..] else {
@@ -76,7 +76,7 @@ impl<'a> Types<'a> {
     }
 
     /// The offset in bytes of `struct.member.member`.
-    pub fn offset(&self, path: &str) -> Option<u32> {
+    pub(crate) fn offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.').map(str::as_bytes);
         let outer = *self.named.get(names.next()?)?;
         let found = names.try_fold((outer, 0), |(id, bits), name| {
@@ -86,7 +86,7 @@ impl<'a> Types<'a> {
     }
 
     /// The value of a constant in a named enum.
-    pub fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
+    pub(crate) fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
         let id = *self.named.get(enumeration.as_bytes())?;
         (0..self.entries(id))
             .map(|index| HEAD + 2 * index)
@@ -95,7 +95,7 @@ impl<'a> Types<'a> {
     }
 
     /// The number of arguments of an LSM hook, if the kernel has it.
-    pub fn hook_arguments(&self, hook: &str) -> Option<usize> {
+    pub(crate) fn hook_arguments(&self, hook: &str) -> Option<usize> {
         let id = *self.named.get(format!("bpf_lsm_{hook}").as_bytes())?;
         Some(self.entries(self.word(id, 2)))
     }

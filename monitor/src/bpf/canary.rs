@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context as _, Result, bail};
-use monitor_common::maps::{Session, Stance};
+use monitor_common::maps::{EnforcementMode, Session};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
@@ -17,12 +17,12 @@ use super::programs::Programs;
 use crate::sys::cgroup;
 
 /// Has a child in a cgroup of its own, whose session allows nothing, open a file for writing.
-pub fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
+pub(crate) fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
     let name = format!("canary-{}", jiff::Timestamp::now().as_nanosecond());
     let directory = cgroup::of_process(&cgroup::mount()?, "self")?.join(name);
     fs::create_dir(&directory).context("cannot make a cgroup for the canary")?;
     let result = cgroup::id(&directory).and_then(|cgroup| {
-        let (stance, stances) = (Stance::Refuse as u16, Stance::Refuse.bit());
+        let (stance, stances) = (EnforcementMode::Refuse as u16, EnforcementMode::Refuse.bit());
         maps.sessions.insert(
             cgroup,
             Session { outer: 0, epoch: 0, id: 0, slot: 0, table: 0, stances, stance },

@@ -1,7 +1,7 @@
 //! Turns the events in the ring into records.
 
 use jiff::Timestamp;
-use monitor_common::event::{Event, Head, flag, kind, place, split_process_key};
+use monitor_common::event::{Event, Head, flag, kind, path_flag, split_process_key};
 use monitor_common::{Effect, Op};
 
 use super::maps::split;
@@ -11,7 +11,7 @@ use crate::records::{Body, Outcome, Process, ProcessEvent, Record, Write};
 use crate::sys::BytePath;
 
 /// Hands the records of one event to `sink`. Gives `None` if its session is no longer watched.
-pub fn decode(
+pub(crate) fn decode(
     bytes: &[u8],
     head: &Head,
     time: Timestamp,
@@ -96,7 +96,7 @@ fn write(
     let (first, second) = data.split_at_checked(event.path.length.into())?;
     let (path, mut doubtful) = session.resolver.path(&event.path, first, failed);
     let mut write = Write::new(split_process_key(head.process).0, exe, op, path, outcome);
-    write.private = event.path.flags & place::PRIVATE != 0;
+    write.private = event.path.flags & path_flag::PRIVATE != 0;
     match op {
         Op::Symlink => {
             let text = BytePath::from(second);
@@ -108,7 +108,7 @@ fn write(
         Op::Rename | Op::Link => {
             let (other, other_doubtful) = session.resolver.path(&event.other, second, failed);
             doubtful |= other_doubtful;
-            write.private &= event.other.flags & place::PRIVATE != 0;
+            write.private &= event.other.flags & path_flag::PRIVATE != 0;
             if op == Op::Rename {
                 write.to = Some(other);
             } else {

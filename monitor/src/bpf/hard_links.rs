@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use monitor_common::event::{FileId, Place};
+use monitor_common::event::{FileId, PathInfo};
 use rustc_hash::FxHashMap;
 use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
 
@@ -13,7 +13,7 @@ use crate::sys::BytePath;
 const MAX_MADE: usize = 1 << 16;
 
 /// A guarded file that had other hard links when the session started.
-pub struct Linked {
+pub(crate) struct Linked {
     pub device: u32,
     pub inode: u64,
     pub path: BytePath,
@@ -22,14 +22,14 @@ pub struct Linked {
 }
 
 /// The hard links that matter to one session.
-pub struct HardLinks {
+pub(crate) struct HardLinks {
     pub existing: Vec<Linked>,
     made: FxHashMap<FileId, BytePath>,
 }
 
 impl HardLinks {
     /// Call it with the owner's rights.
-    pub fn find(namespace: &Namespace, guarded: &[BytePath]) -> Self {
+    pub(crate) fn find(namespace: &Namespace, guarded: &[BytePath]) -> Self {
         // `stat` would give a btrfs subvolume's device, which is not the superblock's.
         let devices: FxHashMap<_, _> =
             namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
@@ -46,14 +46,14 @@ impl HardLinks {
     }
 
     /// Notes that the session has made a link to the forbidden file at `path`.
-    pub fn remember(&mut self, file: FileId, path: &BytePath) {
+    pub(crate) fn remember(&mut self, file: FileId, path: &BytePath) {
         if self.made.len() < MAX_MADE {
             self.made.entry(file).or_insert_with(|| path.clone());
         }
     }
 
     /// The forbidden name of the file at `path`, if that is another one.
-    pub fn same_as(&self, place: &Place, path: &BytePath) -> Option<BytePath> {
+    pub(crate) fn same_as(&self, place: &PathInfo, path: &BytePath) -> Option<BytePath> {
         if place.linked == 0 {
             return None;
         }

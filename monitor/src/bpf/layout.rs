@@ -16,7 +16,7 @@ const OLD_MOUNTED_FLAG: u32 = 0x1_0000;
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 /// The layout, and those of `hooks` that this kernel has.
-pub fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> {
+pub(crate) fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> {
     let file = fs::read(BTF).with_context(|| {
         format!(
             "this kernel has no BTF: boot one of Linux 6.1 or later built with \

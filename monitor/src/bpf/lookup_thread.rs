@@ -21,7 +21,7 @@ const MAX_DEBT: Duration = Duration::from_secs(20);
 type Job = Box<dyn FnOnce(&ProcessRoot) + Send>;
 
 /// One session's thread, which is started by the first lookup.
-pub struct LookupThread {
+pub(crate) struct LookupThread {
     pub namespace: Arc<Namespace>,
     owner: Owner,
     worker: Option<Sender<Job>>,
@@ -31,13 +31,13 @@ pub struct LookupThread {
 }
 
 impl LookupThread {
-    pub fn new(namespace: Arc<Namespace>, owner: Owner) -> Self {
+    pub(crate) fn new(namespace: Arc<Namespace>, owner: Owner) -> Self {
         Self { namespace, owner, worker: None, busy: Arc::default(), in_debt_until: Instant::now() }
     }
 
     /// Runs `job` on the root directory as the owner. Gives `None` if it takes longer than
     /// `timeout`, and at once while an earlier job still hangs or too many have been slow.
-    pub fn run<T: Send + 'static>(
+    pub(crate) fn run<T: Send + 'static>(
         &mut self,
         timeout: Duration,
         job: impl FnOnce(&ProcessRoot) -> T + Send + 'static,

@@ -11,36 +11,36 @@ use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, Session, Slot};
 /// A plain value, as aya wants it.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Raw<T>(pub T);
+pub(crate) struct Raw<T>(pub T);
 
 // SAFETY: `Plain` promises what `Pod` asks for.
 unsafe impl<T: Plain> aya::Pod for Raw<T> {}
 
 /// Splits a plain value off the front of `bytes`.
-pub fn split<T: Plain>(bytes: &[u8]) -> Option<(T, &[u8])> {
+pub(crate) fn split<T: Plain>(bytes: &[u8]) -> Option<(T, &[u8])> {
     let (value, rest) = bytes.split_at_checked(size_of::<T>())?;
     // SAFETY: `value` has the size of a `T`, and any bits are one.
     Some((unsafe { value.as_ptr().cast::<T>().read_unaligned() }, rest))
 }
 
 /// A hash map of plain keys and values.
-pub struct Map<K, V>(maps::HashMap<MapData, Raw<K>, Raw<V>>);
+pub(crate) struct Map<K, V>(maps::HashMap<MapData, Raw<K>, Raw<V>>);
 
 impl<K: Plain, V: Plain> Map<K, V> {
-    pub fn get(&self, key: K) -> Option<V> {
+    pub(crate) fn get(&self, key: K) -> Option<V> {
         self.0.get(&Raw(key), 0).ok().map(|value| value.0)
     }
 
-    pub fn insert(&mut self, key: K, value: impl Borrow<V>) -> Result<(), MapError> {
+    pub(crate) fn insert(&mut self, key: K, value: impl Borrow<V>) -> Result<(), MapError> {
         self.0.insert(Raw(key), Raw(*value.borrow()), 0)
     }
 
     /// A key that is not there is no error.
-    pub fn remove(&mut self, key: K) {
+    pub(crate) fn remove(&mut self, key: K) {
         let _ = self.0.remove(&Raw(key));
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&V) -> bool) {
+    pub(crate) fn retain(&mut self, keep: impl Fn(&V) -> bool) {
         let entries = self.0.iter().flatten().filter(|(_, value)| !keep(&value.0));
         for key in entries.map(|(key, _)| key.0).collect::<Vec<_>>() {
             self.remove(key);
@@ -49,7 +49,7 @@ impl<K: Plain, V: Plain> Map<K, V> {
 }
 
 /// The maps that change as sessions come and go.
-pub struct Maps {
+pub(crate) struct Maps {
     pub sessions: Map<u64, Session>,
     pub processes: Map<u32, Process>,
     pub tables: Map<Key, [u64; PAGE_CELLS]>,
@@ -60,7 +60,7 @@ pub struct Maps {
 }
 
 impl Maps {
-    pub fn take(ebpf: &mut Ebpf) -> Result<Self> {
+    pub(crate) fn take(ebpf: &mut Ebpf) -> Result<Self> {
         Ok(Self {
             sessions: Map(take(ebpf, "SESSIONS")?),
             processes: Map(take(ebpf, "PROCESSES")?),
@@ -72,17 +72,20 @@ impl Maps {
         })
     }
 
-    pub fn slot(&self, index: u32) -> Slot {
+    pub(crate) fn slot(&self, index: u32) -> Slot {
         self.slots.get(&index, 0).map(|slot| slot.0).unwrap_or_default()
     }
 
-    pub fn clear_slot(&mut self, index: u32) -> Result<(), MapError> {
+    pub(crate) fn clear_slot(&mut self, index: u32) -> Result<(), MapError> {
         self.slots.set(index, Raw(Slot::default()), 0)
     }
 }
 
 /// Takes one map out of the loaded object.
-pub fn take<M: TryFrom<maps::Map, Error = MapError>>(ebpf: &mut Ebpf, name: &str) -> Result<M> {
+pub(crate) fn take<M: TryFrom<maps::Map, Error = MapError>>(
+    ebpf: &mut Ebpf,
+    name: &str,
+) -> Result<M> {
     let map = ebpf.take_map(name).with_context(|| format!("the programs have no map {name}"))?;
     map.try_into().with_context(|| format!("the map {name} is of the wrong kind"))
 }

@@ -25,13 +25,13 @@ use anyhow::{Context as _, Result, ensure};
 use aya::programs::links::FdLink;
 use aya_log::EbpfLogger;
 use monitor_common::event::process_key;
+pub(crate) use monitor_common::maps::{EnforcementMode, Role};
 use monitor_common::maps::{Key, Process};
-pub use monitor_common::maps::{Role, Stance};
 
 use self::hard_links::HardLinks;
 use self::lookup_thread::LookupThread;
 use self::maps::Maps;
-pub use self::namespace::Namespace;
+pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
 use self::programs::{Programs, TRACEPOINTS};
 use self::resolve::PathResolver;
@@ -42,7 +42,7 @@ use crate::records::{Record, SessionId};
 use crate::sys::{BytePath, Instance, Owner, ProcessId, ProcessRoot, cgroup};
 
 /// A session, as the kernel programs need to know it.
-pub struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     /// Its name in records.
     pub session: SessionId,
     /// The directory of its cgroup. One inside another session's makes it nested: both then get its
@@ -51,13 +51,13 @@ pub struct Watch<'a> {
     /// Its files.
     pub files: SessionMounts,
     /// What to do about a forbidden change.
-    pub stance: Stance,
+    pub enforcement: EnforcementMode,
     /// What is forbidden.
     pub table: Arc<Table>,
 }
 
 /// A session's mounts, and the other names of its guarded files.
-pub struct SessionMounts {
+pub(crate) struct SessionMounts {
     lookups: LookupThread,
     links: HardLinks,
 }
@@ -65,7 +65,7 @@ pub struct SessionMounts {
 impl SessionMounts {
     /// Looks at the existing `guarded` files, which may hang. Paths are as the `outer` namespace has
     /// them, or else that of the process `view`, or else the daemon's own.
-    pub fn survey(
+    pub(crate) fn survey(
         outer: Option<Arc<Namespace>>,
         view: Option<u32>,
         owner: Owner,
@@ -79,7 +79,7 @@ impl SessionMounts {
 
 /// The loaded programs. They are attached with the first session. The descriptor is readable when
 /// [`Kernel::drain`] has something.
-pub struct Kernel {
+pub(crate) struct Kernel {
     programs: Programs,
     maps: Maps,
     ring: Ring,
@@ -93,7 +93,7 @@ pub struct Kernel {
 
 impl Kernel {
     /// Fails with the cause and the fix when there is no privilege or no BTF.
-    pub fn load(instance: &Instance) -> Result<Self> {
+    pub(crate) fn load(instance: &Instance) -> Result<Self> {
         let mut programs = Programs::load()?;
         let mut maps = Maps::take(&mut programs.ebpf)?;
         if programs.hooks.is_ok()
@@ -114,22 +114,25 @@ impl Kernel {
     }
 
     /// `Ok` if BPF LSM programs loaded and refused a canary write; otherwise why not.
-    pub fn lsm(&self) -> Result<(), &str> {
+    pub(crate) fn lsm(&self) -> Result<(), &str> {
         self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
     }
 
     /// The namespace that a session at `cgroup` has to take over, if one around it enforces. With
     /// mounts of its own it could show the outer one's rules any path that it liked.
-    pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+    pub(crate) fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
         Some(self.sessions.enforcing_around(cgroup)?.resolver.lookups.namespace.clone())
     }
 
     /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
     /// or `kill -9`, leaves them refusing.
-    pub fn add(&mut self, watch: Watch<'_>) -> Result<()> {
-        ensure!(watch.stance != Stance::Refuse || self.lsm().is_ok(), "BPF LSM is not available");
+    pub(crate) fn add(&mut self, watch: Watch<'_>) -> Result<()> {
+        ensure!(
+            watch.enforcement != EnforcementMode::Refuse || self.lsm().is_ok(),
+            "BPF LSM is not available"
+        );
         let number = self.next_number();
-        let entry = self.sessions.admit(watch.cgroup, number, watch.stance)?;
+        let entry = self.sessions.admit(watch.cgroup, number, watch.enforcement)?;
         let session = KernelSession {
             name: watch.session.clone(),
             directory: watch.cgroup.into(),
@@ -153,7 +156,7 @@ impl Kernel {
     }
 
     /// Swaps in the table of a session whose grants changed.
-    pub fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
+    pub(crate) fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
         let (number, session) = (self.next_number(), self.sessions.number(session)?);
         let session = self.sessions.get(session).context("the session has gone")?;
         session.table = table;
@@ -161,7 +164,7 @@ impl Kernel {
     }
 
     /// Gives a process a role in its session.
-    pub fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
+    pub(crate) fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
         let entry = Process { role: role as u16, ..self.process(process) };
         self.maps
             .processes
@@ -170,7 +173,7 @@ impl Kernel {
     }
 
     /// Stops watching. Drain first.
-    pub fn remove(&mut self, session: &str) -> Result<()> {
+    pub(crate) fn remove(&mut self, session: &str) -> Result<()> {
         let number = self.sessions.number(session)?;
         let session = self.sessions.0.remove(&number).context("the session has gone")?;
         let directory = session.directory.clone();
@@ -182,12 +185,12 @@ impl Kernel {
     }
 
     /// Whether the programs are attached though no session needs them.
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.sessions.0.is_empty() && !self.attached.is_empty()
     }
 
     /// Detaches the programs, unless a session needs them.
-    pub fn detach_if_idle(&mut self) -> Result<()> {
+    pub(crate) fn detach_if_idle(&mut self) -> Result<()> {
         if !self.is_idle() {
             return Ok(());
         }
@@ -196,13 +199,13 @@ impl Kernel {
     }
 
     /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
-    pub fn take_over(&mut self) -> Result<()> {
+    pub(crate) fn take_over(&mut self) -> Result<()> {
         self.pins.remove(false)
     }
 
     /// Hands over, in order, every write, process and loss record up to this moment. It ends even
     /// while writers go on, and returns the number of records.
-    pub fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
+    pub(crate) fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
         let mut count = 0;
         let mut sink = |record| {
             count += 1;

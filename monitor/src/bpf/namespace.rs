@@ -8,7 +8,7 @@ use crate::sys::mounts::{self, Mount};
 use crate::sys::{BytePath, ProcessRoot};
 
 /// The mounts by which a session's paths are named.
-pub struct Namespace {
+pub(crate) struct Namespace {
     pub(super) root: ProcessRoot,
     /// Keeps the mounts alive after the process that they were taken from.
     _held: File,

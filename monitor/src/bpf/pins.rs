@@ -19,7 +19,7 @@ const SYSTEM_BPFFS: &str = "/sys/fs/bpf";
 const BPF_FS_MAGIC: u32 = 0xcafe_4a11;
 
 /// One instance's pins.
-pub struct Pins {
+pub(crate) struct Pins {
     directory: PathBuf,
     /// `directory` is not on the system's bpffs, so it needs a mount of its own.
     own_mount: bool,
@@ -28,7 +28,7 @@ pub struct Pins {
 }
 
 impl Pins {
-    pub fn of(instance: &Instance) -> Self {
+    pub(crate) fn of(instance: &Instance) -> Self {
         let own_mount = !is_bpffs(SYSTEM_BPFFS.as_ref());
         let directory = match instance.home().and_then(|home| home.metadata().ok()) {
             _ if own_mount => instance.run_dir().join("bpf"),
@@ -43,11 +43,11 @@ impl Pins {
     }
 
     /// Whether pinning takes a mount, which is worth it only for programs that refuse.
-    pub fn needs_mount(&self) -> bool {
+    pub(crate) fn needs_mount(&self) -> bool {
         self.own_mount
     }
 
-    pub fn pin(&self, name: &str, link: FdLink) -> Result<FdLink> {
+    pub(crate) fn pin(&self, name: &str, link: FdLink) -> Result<FdLink> {
         let pin = || -> Result<_> {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
             if !is_bpffs(&self.directory) {
@@ -59,7 +59,7 @@ impl Pins {
     }
 
     /// Removes this daemon's pins, or else those of earlier ones.
-    pub fn remove(&self, own: bool) -> Result<()> {
+    pub(crate) fn remove(&self, own: bool) -> Result<()> {
         let remove = || -> io::Result<()> {
             let mut kept = false;
             for entry in fs::read_dir(&self.directory)? {

@@ -18,33 +18,33 @@ struct KnownProcess {
 
 /// The live processes of all sessions.
 #[derive(Default)]
-pub struct Processes(FxHashMap<u32, KnownProcess>);
+pub(crate) struct Processes(FxHashMap<u32, KnownProcess>);
 
 impl Processes {
     /// The executable of an event's process, unless the record of its fork or exec is missing.
-    pub fn exe(&self, head: &Head) -> Option<&BytePath> {
+    pub(crate) fn exe(&self, head: &Head) -> Option<&BytePath> {
         let id = id(head.process);
         let known = self.0.get(&id.pid).filter(|known| (known.id, known.execs) == (id, head.execs));
         known.map(|known| &known.exe)
     }
 
-    pub fn insert(&mut self, id: ProcessId, execs: u16, exe: BytePath, session: u32) {
+    pub(crate) fn insert(&mut self, id: ProcessId, execs: u16, exe: BytePath, session: u32) {
         self.0.insert(id.pid, KnownProcess { id, execs, exe, session });
     }
 
     /// A child runs its parent's program.
-    pub fn fork(&mut self, head: &Head) {
+    pub(crate) fn fork(&mut self, head: &Head) {
         if let Some(parent) = self.0.get(&head.parent).filter(|parent| parent.execs == head.execs) {
             self.insert(id(head.process), head.execs, parent.exe.clone(), head.session);
         }
     }
 
-    pub fn exit(&mut self, head: &Head) {
+    pub(crate) fn exit(&mut self, head: &Head) {
         self.0.remove(&id(head.process).pid);
     }
 
     /// Drops what is left of a session, whose exits may have been lost.
-    pub fn forget(&mut self, session: u32) {
+    pub(crate) fn forget(&mut self, session: u32) {
         self.0.retain(|_, known| known.session != session);
     }
 }
@@ -55,7 +55,7 @@ fn id(key: u64) -> ProcessId {
 }
 
 /// The record of a step of an event's process.
-pub fn record(event: ProcessEvent, head: &Head) -> Process {
+pub(crate) fn record(event: ProcessEvent, head: &Head) -> Process {
     let subtree = (head.branch != 0).then(|| id(head.branch));
     Process { subtree, ..bare(event, id(head.process), head.parent) }
 }
@@ -75,7 +75,7 @@ fn bare(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
 }
 
 /// The `seen` record of a running process, without its arguments.
-pub fn look_at(pid: u32) -> Option<Process> {
+pub(crate) fn look_at(pid: u32) -> Option<Process> {
     let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
     let id = ProcessId { pid, start: stat.starttime };
     let exe = fs::read_link(format!("/proc/{pid}/exe")).ok().map(BytePath::from);
@@ -83,7 +83,7 @@ pub fn look_at(pid: u32) -> Option<Process> {
 }
 
 /// The arguments of a running process. This waits for the process's memory.
-pub fn read_arguments(pid: u32) -> Vec<BytePath> {
+pub(crate) fn read_arguments(pid: u32) -> Vec<BytePath> {
     let mut bytes = Vec::new();
     let file = fs::File::open(format!("/proc/{pid}/cmdline"));
     let _ = file.and_then(|file| file.take(ARGS_MAX as u64).read_to_end(&mut bytes));
@@ -91,7 +91,7 @@ pub fn read_arguments(pid: u32) -> Vec<BytePath> {
 }
 
 /// Arguments that each end in a NUL, but for the last if they were cut.
-pub fn split_arguments(bytes: &[u8]) -> Vec<BytePath> {
+pub(crate) fn split_arguments(bytes: &[u8]) -> Vec<BytePath> {
     let arguments = bytes.split_inclusive(|&byte| byte == 0);
     arguments.map(|argument| argument.strip_suffix(b"\0").unwrap_or(argument).into()).collect()
 }

@@ -15,17 +15,15 @@ use rustix::thread::{CapabilitySet, capabilities};
 
 use super::maps::{Raw, take};
 use super::{layout, syscalls};
+use crate::clients::processes::call_id_variables;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
 
 /// Holds about 50,000 events. It is mapped twice, so it counts double in the daemon's resident size.
 const RING_BYTES: u32 = 8 << 20;
 
-/// The environment variables in which clients give a command the id of its tool call.
-const CALL_ID_VARIABLES: &[&str] = &["CODEX_TOOL_CALL_ID"];
-
 /// Each program has the name of its tracepoint.
-pub const TRACEPOINTS: &[&str] = &[
+pub(crate) const TRACEPOINTS: &[&str] = &[
     "sched_process_exit",
     "sched_process_fork",
     "sched_process_exec",
@@ -65,7 +63,7 @@ const HOOKS: &[&str] = &[
 const NEWER_HOOKS: &[&str] = &["file_truncate", "inode_set_acl", "inode_remove_acl"];
 
 /// The loaded object.
-pub struct Programs {
+pub(crate) struct Programs {
     pub ebpf: Ebpf,
     /// The LSM programs that are loaded, or why there are none.
     pub hooks: Result<Vec<&'static str>, String>,
@@ -73,7 +71,7 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn load() -> Result<Self> {
+    pub(crate) fn load() -> Result<Self> {
         let rights = capabilities(None)?.effective;
         ensure!(
             rights.contains(CapabilitySet::SYS_ADMIN)
@@ -81,7 +79,7 @@ impl Programs {
             "loading eBPF programs needs root: run this with sudo, or start the agentwatch service"
         );
         let (layout, hooks) = layout::describe(HOOKS)?;
-        let call_id_variables = CallIdVariables::new(CALL_ID_VARIABLES.iter().copied())
+        let call_id_variables = CallIdVariables::new(call_id_variables())
             .context("the clients' call id variables do not fit in the kernel programs")?;
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         let mut ebpf = EbpfLoader::new()
@@ -115,7 +113,7 @@ impl Programs {
     }
 
     /// Attaches one program until the link is dropped.
-    pub fn attach(&mut self, name: &str) -> Result<FdLink> {
+    pub(crate) fn attach(&mut self, name: &str) -> Result<FdLink> {
         let link = match self.ebpf.program_mut(name) {
             Some(Program::Lsm(hook)) => {
                 hook.attach().and_then(|id| hook.take_link(id)).map(Into::into)
@@ -129,7 +127,7 @@ impl Programs {
     }
 
     /// Has the kernel note the mounts beneath `root` for the session of `cgroup`.
-    pub fn survey(&mut self, cgroup: u64, root: BorrowedFd<'_>) -> Result<()> {
+    pub(crate) fn survey(&mut self, cgroup: u64, root: BorrowedFd<'_>) -> Result<()> {
         let mut options = RawTracePointRunOptions::default();
         options.args[..2].copy_from_slice(&[cgroup, root.as_raw_fd() as u64]);
         let result = program::<RawTracePoint>(&mut self.ebpf, "survey")?.test_run(options)?;
@@ -139,7 +137,7 @@ impl Programs {
 
     /// How often the kernel has skipped the sensor. It does so on a CPU where the sensor has been
     /// preempted, which only fully preemptible kernels from Linux 7.0 allow.
-    pub fn skipped(&self) -> u64 {
+    pub(crate) fn skipped(&self) -> u64 {
         let mut text = [0; 512];
         let length = self.sensor_info.read_at(&mut text, 0).unwrap_or(0);
         let mut lines = str::from_utf8(&text[..length]).unwrap_or_default().lines();

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use monitor_common::event::{FileId, Place, place};
+use monitor_common::event::{FileId, PathInfo, path_flag};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, fstat, readlinkat};
 
@@ -23,19 +23,19 @@ const MAX_LINKS: usize = 40;
 const REMEMBERED_LINKS: usize = 4096;
 
 /// Resolves paths for one session.
-pub struct PathResolver {
+pub(crate) struct PathResolver {
     pub lookups: LookupThread,
     /// The links that the session made, which it may remove before they can be read.
     made: FxHashMap<FileId, BytePath>,
 }
 
 impl PathResolver {
-    pub fn new(lookups: LookupThread) -> Self {
+    pub(crate) fn new(lookups: LookupThread) -> Self {
         Self { lookups, made: FxHashMap::default() }
     }
 
     /// Notes a symbolic link that the session has made.
-    pub fn remember(&mut self, link: FileId, text: &BytePath) {
+    pub(crate) fn remember(&mut self, link: FileId, text: &BytePath) {
         if self.made.len() >= REMEMBERED_LINKS {
             self.made.clear();
         }
@@ -44,9 +44,14 @@ impl PathResolver {
 
     /// The whole path, and whether it is in doubt. A failed call may well have named something that
     /// is not there.
-    pub fn path(&mut self, place: &Place, bytes: &[u8], failed: bool) -> (BytePath, bool) {
-        let doubtful = place.flags & place::DOUBTFUL != 0;
-        if place.flags & place::PARTIAL == 0 {
+    pub(crate) fn path(
+        &mut self,
+        place: &PathInfo,
+        bytes: &[u8],
+        failed: bool,
+    ) -> (BytePath, bool) {
+        let doubtful = place.flags & path_flag::DOUBTFUL != 0;
+        if place.flags & path_flag::PARTIAL == 0 {
             return (
                 if bytes.is_empty() && !doubtful { "/".into() } else { bytes.into() },
                 doubtful,
@@ -56,8 +61,8 @@ impl PathResolver {
         let mut walk = Walk {
             at: Path::new("/").join(OsStr::from_bytes(known)),
             names: Vec::new(),
-            follow: place.flags & place::FOLLOW != 0,
-            link: (place.flags & place::AT_LINK != 0).then_some(place.file.inode),
+            follow: place.flags & path_flag::FOLLOW != 0,
+            link: (place.flags & path_flag::AT_LINK != 0).then_some(place.file.inode),
             missing: false,
             changed: false,
         };

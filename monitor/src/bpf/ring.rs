@@ -17,7 +17,7 @@ use crate::records::{Body, Loss, LossCause, Process, Record};
 const CLOCK_STEP: u64 = 50_000_000;
 
 /// The daemon's end of the ring.
-pub struct Ring {
+pub(crate) struct Ring {
     events: RingBuf<MapData>,
     pub processes: Processes,
     /// Processes that were there before their session, with its number and when they were found.
@@ -28,7 +28,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    pub fn new(events: RingBuf<MapData>) -> Self {
+    pub(crate) fn new(events: RingBuf<MapData>) -> Self {
         Self {
             events,
             processes: Processes::default(),
@@ -40,7 +40,7 @@ impl Ring {
 
     /// The Unix time of the boot, in nanoseconds. It holds still unless the clock is set, so the
     /// times of records keep their order.
-    pub fn epoch(&mut self) -> u64 {
+    pub(crate) fn epoch(&mut self) -> u64 {
         let sample = || {
             let wall = nanoseconds(ClockId::Realtime);
             wall.saturating_sub(nanoseconds(ClockId::Boottime))
@@ -53,12 +53,12 @@ impl Ring {
     }
 
     /// Puts a `seen` record before whatever the process does next.
-    pub fn introduce(&mut self, session: u32, execs: u16, process: Process) {
+    pub(crate) fn introduce(&mut self, session: u32, execs: u16, process: Process) {
         self.processes.insert(process.id, execs, process.exe.clone().unwrap_or_default(), session);
         self.seen.push((session, Timestamp::now(), process));
     }
 
-    pub fn drain(&mut self, sessions: &mut KernelSessions, sink: &mut impl FnMut(Record)) {
+    pub(crate) fn drain(&mut self, sessions: &mut KernelSessions, sink: &mut impl FnMut(Record)) {
         for (number, time, process) in self.seen.drain(..) {
             if let Some(session) = sessions.get(number) {
                 sink(Record::new(time, session.name.clone(), Body::Process(process)));
@@ -79,7 +79,7 @@ impl Ring {
     }
 
     /// Gives each session a `loss` record for what it has lost since the last one.
-    pub fn report_losses(
+    pub(crate) fn report_losses(
         &mut self,
         maps: &Maps,
         skipped: u64,

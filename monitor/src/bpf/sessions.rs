@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
-use monitor_common::maps::{self, Key, MAX_NESTING, PAGE_CELLS, SLOTS, Stance};
+use monitor_common::maps::{self, EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, SLOTS};
 use monitor_common::matcher;
 use rustc_hash::FxHashMap;
 
@@ -16,7 +16,7 @@ use crate::policies::Table;
 use crate::records::{Body, ProcessEvent, Record, SessionId};
 
 /// One watched session.
-pub struct KernelSession {
+pub(crate) struct KernelSession {
     pub name: SessionId,
     pub directory: PathBuf,
     pub cgroup: u64,
@@ -36,7 +36,7 @@ pub struct KernelSession {
 
 impl KernelSession {
     /// Puts `self.table` in force as table `number`, in one step for the programs.
-    pub fn publish(&mut self, maps: &mut Maps, number: u32, epoch: u64) -> Result<()> {
+    pub(crate) fn publish(&mut self, maps: &mut Maps, number: u32, epoch: u64) -> Result<()> {
         let pages = self.table.cells().chunks(PAGE_CELLS);
         self.uploaded.push((number, pages.len()));
         let entry = maps::Session { table: number, epoch, ..self.entry };
@@ -66,7 +66,7 @@ impl KernelSession {
     }
 
     /// Takes everything of the session out of the maps.
-    pub fn withdraw(mut self, maps: &mut Maps) {
+    pub(crate) fn withdraw(mut self, maps: &mut Maps) {
         maps.sessions.remove(self.cgroup);
         while !self.uploaded.is_empty() {
             self.unload(maps, 0);
@@ -91,27 +91,32 @@ impl KernelSession {
 
 /// The watched sessions, by number.
 #[derive(Default)]
-pub struct KernelSessions(pub FxHashMap<u32, KernelSession>);
+pub(crate) struct KernelSessions(pub FxHashMap<u32, KernelSession>);
 
 impl KernelSessions {
-    pub fn get(&mut self, number: u32) -> Option<&mut KernelSession> {
+    pub(crate) fn get(&mut self, number: u32) -> Option<&mut KernelSession> {
         self.0.get_mut(&number)
     }
 
-    pub fn number(&self, name: &str) -> Result<u32> {
+    pub(crate) fn number(&self, name: &str) -> Result<u32> {
         let session = self.0.values().find(|session| *session.name == *name);
         Ok(session.with_context(|| format!("session {name} is not being watched"))?.entry.id)
     }
 
     /// A session around `directory` that does more than record.
-    pub fn enforcing_around(&self, directory: &Path) -> Option<&KernelSession> {
+    pub(crate) fn enforcing_around(&self, directory: &Path) -> Option<&KernelSession> {
         let mut enforcing =
-            self.0.values().filter(|other| other.entry.stance != Stance::Record as u16);
+            self.0.values().filter(|other| other.entry.stance != EnforcementMode::Record as u16);
         enforcing.find(|other| directory.starts_with(&other.directory))
     }
 
     /// Checks that a cgroup can be a session, and gives it a free slot.
-    pub fn admit(&self, directory: &Path, number: u32, stance: Stance) -> Result<maps::Session> {
+    pub(crate) fn admit(
+        &self,
+        directory: &Path,
+        number: u32,
+        stance: EnforcementMode,
+    ) -> Result<maps::Session> {
         let around = self.0.values().filter(|other| directory.starts_with(&other.directory));
         ensure!(
             around.clone().all(|other| other.directory != directory),
@@ -134,7 +139,7 @@ impl KernelSessions {
     }
 
     /// Ties each session at or beneath `directory` to the innermost one around it.
-    pub fn nest(&mut self, directory: &Path, maps: &mut Maps) -> Result<()> {
+    pub(crate) fn nest(&mut self, directory: &Path, maps: &mut Maps) -> Result<()> {
         let beneath = self.0.values().filter(|session| session.directory.starts_with(directory));
         let mut beneath: Vec<_> =
             beneath.map(|inner| (inner.directory.clone(), inner.entry.id)).collect();
@@ -156,7 +161,13 @@ impl KernelSessions {
     }
 
     /// Gives a record to a session, and to each one around it.
-    pub fn deliver(&self, number: u32, time: Timestamp, body: Body, sink: &mut impl FnMut(Record)) {
+    pub(crate) fn deliver(
+        &self,
+        number: u32,
+        time: Timestamp,
+        body: Body,
+        sink: &mut impl FnMut(Record),
+    ) {
         let Some(session) = self.0.get(&number) else { return };
         let left = matches!(&body, Body::Process(step) if step.event == ProcessEvent::Left);
         if let Some(outer) = session.outer.filter(|_| !left) {

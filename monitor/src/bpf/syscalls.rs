@@ -58,7 +58,7 @@ const CALLS: &[Row] = &[
 ];
 
 /// The entries of the programs' syscall table.
-pub fn table() -> impl Iterator<Item = (u32, Syscall)> {
+pub(crate) fn table() -> impl Iterator<Item = (u32, Syscall)> {
     CALLS.iter().flat_map(|&(wide, narrow, op, last, arguments)| {
         let describe = move |registers: [u8; 6]| {
             let register = |letters: &[char]| arguments.find(letters).map_or(0, |at| registers[at]);

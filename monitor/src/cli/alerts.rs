@@ -14,7 +14,7 @@ use crate::records::Body;
 use crate::storage::{Cursor, Kind, Query};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     filter: Filter,
     /// Only alerts about this file, or anything beneath this directory
@@ -37,7 +37,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let query = args.filter.query(&[Kind::Alert], args.path.as_deref())?;
     let query = Query { after: args.after, last: args.last, latest: !args.updates, ..query };
     let mut source = Source::new(query, args.follow);

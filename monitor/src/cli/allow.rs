@@ -19,7 +19,7 @@ use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance, printable};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Files, directories or globs, from the working directory
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<OsString>,
@@ -28,7 +28,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let instance = Instance::from_env();
     caller::require_user(&instance, "allow")?;
     let host = HostConfig::load(&instance)?.policy;

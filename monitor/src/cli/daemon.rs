@@ -6,7 +6,7 @@ use crate::daemon;
 use crate::sys::Instance;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Exit when no session is left; this is how `run` starts a daemon for itself
     #[arg(long)]
     until_idle: bool,
@@ -15,7 +15,7 @@ pub struct Args {
     release: bool,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
     let instance = Instance::from_env();
     if !args.release {
         daemon::serve(&instance, args.until_idle)?;

@@ -17,25 +17,25 @@ use crate::records::{GrantKind, SessionId, VERSION, parse_duration};
 use crate::sys::{BytePath, Instance};
 
 /// The grants of the project in the working directory.
-pub fn here() -> Result<Grants> {
+pub(crate) fn here() -> Result<Grants> {
     Ok(Grants::new(Instance::from_env(), env::current_dir().context("no working directory")?))
 }
 
 /// `globs`, from the working directory.
-pub fn absolute(globs: &[OsString]) -> Result<Vec<BytePath>> {
+pub(crate) fn absolute(globs: &[OsString]) -> Result<Vec<BytePath>> {
     let (cwd, places) = (env::current_dir()?, UserDirs::from_env());
     globs.iter().map(|glob| absolute_glob(glob, &cwd, &places)).collect()
 }
 
 /// Reads a time such as `90s` or `1h30m`.
-pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn lifetime(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text)
         .filter(|lifetime| !lifetime.is_zero())
         .ok_or("give a time such as 90s, 15m or 1h30m")
 }
 
 /// The whole id of the session that `--session` names by its start.
-pub fn session(id: Option<&str>) -> Result<Option<SessionId>> {
+pub(crate) fn session(id: Option<&str>) -> Result<Option<SessionId>> {
     id.map(|id| Ok(lookup::session(Some(id))?.0)).transpose()
 }
 
@@ -48,7 +48,7 @@ struct Line<'a> {
 }
 
 /// Prints grants that are open, or else that have just been closed. `none` stands in for no grants.
-pub fn print(held: &[ActiveGrant], open: bool, none: &str, json: bool) -> Result<ExitCode> {
+pub(crate) fn print(held: &[ActiveGrant], open: bool, none: &str, json: bool) -> Result<ExitCode> {
     let mut out = Output::new();
     for one @ ActiveGrant { session, grant } in held {
         if json {

@@ -17,7 +17,7 @@ use crate::policies::default_root;
 use crate::sys::{BytePath, Instance, printable};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     target: Target,
     #[arg(long, conflicts_with = "managed", help = format!(
@@ -28,7 +28,7 @@ pub struct Args {
 
 /// Where to register, or to unregister.
 #[derive(clap::Args)]
-pub struct Target {
+pub(crate) struct Target {
     /// Only this client; can be repeated
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = client_parser())]
     pub client: Vec<&'static Adapter>,
@@ -46,7 +46,7 @@ pub struct Target {
     json: bool,
 }
 
-pub fn main(Args { target, script }: Args) -> Result<ExitCode> {
+pub(crate) fn main(Args { target, script }: Args) -> Result<ExitCode> {
     let site = target.site()?;
     let clients =
         if target.client.is_empty() { site.likely_clients() } else { target.client.clone() };
@@ -67,7 +67,7 @@ pub fn main(Args { target, script }: Args) -> Result<ExitCode> {
 }
 
 impl Target {
-    pub fn site(&self) -> Result<Site> {
+    pub(crate) fn site(&self) -> Result<Site> {
         if self.managed {
             return Ok(Site::Host(path::absolute(self.prefix.as_deref().unwrap_or("/".as_ref()))?));
         }
@@ -75,7 +75,7 @@ impl Target {
     }
 
     /// Makes the plan's edits, or shows them. `idle` is what to say if it has none.
-    pub fn carry_out(&self, plan: &Plan, idle: &str) -> Result<ExitCode> {
+    pub(crate) fn carry_out(&self, plan: &Plan, idle: &str) -> Result<ExitCode> {
         let (made, failure) = match self.dry_run {
             true => (plan.edits.len(), Ok(())),
             false => plan.apply(),

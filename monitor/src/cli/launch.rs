@@ -15,7 +15,7 @@ use crate::records::{Layer, Mode, Session, SessionId, SessionState};
 use crate::sys::{BytePath, Owner};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The project directory [default: the project around the working directory]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -37,13 +37,13 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum FailOn {
+pub(crate) enum FailOn {
     /// The session raised an alert
     Alert,
 }
 
 /// The canonical name of the directory that `--root` names.
-pub fn existing_root(root: &Path) -> Result<BytePath> {
+pub(crate) fn existing_root(root: &Path) -> Result<BytePath> {
     let name = BytePath::from(root);
     let root = root.canonicalize().with_context(|| {
         format!("cannot use {name} as the root: make that directory, or name another with --root")
@@ -53,13 +53,13 @@ pub fn existing_root(root: &Path) -> Result<BytePath> {
 }
 
 /// The working directory.
-pub fn working_directory() -> Result<PathBuf> {
+pub(crate) fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the working directory: change to one that exists")
 }
 
 impl Options {
     /// What to ask the daemon for.
-    pub fn spec(&self, root: BytePath, outputs: Vec<BytePath>) -> Result<SessionSpec> {
+    pub(crate) fn spec(&self, root: BytePath, outputs: Vec<BytePath>) -> Result<SessionSpec> {
         let places = UserDirs::from_env();
         let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
@@ -67,7 +67,7 @@ impl Options {
     }
 
     /// The request that prepares the session.
-    pub fn request(
+    pub(crate) fn request(
         &self,
         spec: SessionSpec,
         owner: Option<Owner>,
@@ -77,7 +77,12 @@ impl Options {
     }
 
     /// Names the session's layers, and says what the policy has to say. Returns what is known of it.
-    pub fn announce(&self, session: &str, prepared: &Prepared, layers: Vec<Layer>) -> Session {
+    pub(crate) fn announce(
+        &self,
+        session: &str,
+        prepared: &Prepared,
+        layers: Vec<Layer>,
+    ) -> Session {
         let (root, mode) = (prepared.rules.root.clone(), prepared.mode);
         prepared.rules.notes.iter().for_each(say);
         if !self.quiet {
@@ -87,12 +92,12 @@ impl Options {
     }
 
     /// Opens the events file, if one is asked for.
-    pub fn events_file(&self) -> Result<Option<EventsFile>> {
+    pub(crate) fn events_file(&self) -> Result<Option<EventsFile>> {
         self.events.as_deref().map(EventsFile::create).transpose()
     }
 
     /// Ends a session: waits for its record, writes the events file and prints the summary.
-    pub fn conclude(
+    pub(crate) fn conclude(
         &self,
         mut daemon: DaemonClient,
         session: &SessionId,
@@ -123,7 +128,7 @@ impl Options {
 }
 
 /// How a session ended.
-pub struct Conclusion {
+pub(crate) struct Conclusion {
     /// What the options demand did not hold.
     pub failed: bool,
     /// Some of its processes may still be running.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::grants;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Only in this session
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -14,7 +14,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
     let closed = grants::here()?.lock(grants::session(args.session.as_deref())?)?;
     grants::print(&closed, false, "you had nothing unlocked", args.json)
 }

@@ -9,34 +9,34 @@ use serde::Serialize;
 
 /// A look, as its SGR parameters.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Style(&'static str);
+pub(crate) struct Style(&'static str);
 
 impl Style {
-    pub const PLAIN: Self = Self("");
-    pub const BOLD: Self = Self("1");
-    pub const DIM: Self = Self("2");
-    pub const RED: Self = Self("31");
-    pub const GREEN: Self = Self("32");
-    pub const YELLOW: Self = Self("33");
-    pub const CALL: Self = Self("1;36");
-    pub const ALARM: Self = Self("1;97;41");
+    pub(crate) const PLAIN: Self = Self("");
+    pub(crate) const BOLD: Self = Self("1");
+    pub(crate) const DIM: Self = Self("2");
+    pub(crate) const RED: Self = Self("31");
+    pub(crate) const GREEN: Self = Self("32");
+    pub(crate) const YELLOW: Self = Self("33");
+    pub(crate) const CALL: Self = Self("1;36");
+    pub(crate) const ALARM: Self = Self("1;97;41");
 }
 
 /// Standard output. Nothing is sure to be written before [`Output::flush`].
-pub struct Output {
+pub(crate) struct Output {
     stdout: BufWriter<StdoutLock<'static>>,
     colour: bool,
 }
 
 impl Output {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let colour = io::stdout().is_terminal()
             && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && env::var_os("TERM").is_none_or(|term| term != "dumb");
         Self { stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()), colour }
     }
 
-    pub fn paint(&self, Style(style): Style, text: impl Display) -> String {
+    pub(crate) fn paint(&self, Style(style): Style, text: impl Display) -> String {
         if self.colour && !style.is_empty() {
             format!("\x1b[{style}m{text}\x1b[0m")
         } else {
@@ -44,20 +44,20 @@ impl Output {
         }
     }
 
-    pub fn line(&mut self, text: impl Display) -> Result<()> {
+    pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {
         written(writeln!(self.stdout, "{text}"))
     }
 
-    pub fn json(&mut self, value: &impl Serialize) -> Result<()> {
+    pub(crate) fn json(&mut self, value: &impl Serialize) -> Result<()> {
         self.line(serde_json::to_string(value)?)
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         written(self.stdout.flush())
     }
 
     /// The columns of the terminal, if it is one.
-    pub fn width(&self) -> Option<usize> {
+    pub(crate) fn width(&self) -> Option<usize> {
         let size = rustix::termios::tcgetwinsize(io::stdout()).ok()?;
         (size.ws_col > 0).then_some(size.ws_col.into())
     }

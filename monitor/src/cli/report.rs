@@ -12,7 +12,7 @@ use super::view::summary::{Summary, html, json, text};
 use crate::sys::BytePath;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The session; the start of its id is enough [default: the newest]
     session: Option<String>,
     /// Write the report to FILE, as one self-contained page
@@ -26,7 +26,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let summary = Summary::read(args.session.as_deref())?;
     let mut out = Output::new();
     if let Some(file) = &args.html {

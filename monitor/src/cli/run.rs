@@ -26,7 +26,7 @@ use crate::sys::{BytePath, Instance, Owner};
 const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     options: Options,
     /// The command and its arguments
@@ -34,7 +34,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let instance = Instance::from_env();
     let invoker = Invoker::find()?;
     if let Some(invoker) = &invoker {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::grants;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
     /// Print JSON Lines
@@ -32,7 +32,7 @@ enum Action {
     Status,
 }
 
-pub fn main(Args { action, json }: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(Args { action, json }: Args) -> anyhow::Result<ExitCode> {
     let project = grants::here()?;
     let (held, open) = match action {
         Action::Activate { paths, ttl } => {

@@ -15,7 +15,7 @@ const COLUMNS: [&str; 9] =
 const COMMAND_WIDTH: usize = 60;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     filter: Filter,
     /// Only sessions that still have processes
@@ -26,7 +26,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let mut query = Query { latest: true, ..args.filter.query(&[Kind::Session], None)? };
     // A session that still runs is of the present, however old its last record is.
     let since = query.since.take();

@@ -21,7 +21,7 @@ use crate::storage::{Cursor, Kind, Page};
 const RECENT: usize = 500;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     filter: Filter,
     /// Only changes to this file, or beneath this directory
@@ -47,7 +47,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let mut kinds = Kind::ALL.to_vec();
     kinds.retain(|kind| args.json || !matches!(kind, Kind::Process | Kind::Hook));
     let mut query = args.filter.query(&kinds, args.path.as_deref())?;

@@ -2,12 +2,12 @@
 
 use std::process::ExitCode;
 
-pub use super::init::Target as Args;
+pub(crate) use super::init::Target as Args;
 use crate::clients;
 use crate::hook::caller;
 use crate::sys::Instance;
 
-pub fn main(target: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(target: Args) -> anyhow::Result<ExitCode> {
     if !target.dry_run {
         caller::require_user(&Instance::from_env(), "uninit")?;
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::grants;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The files to open, from the working directory
     #[arg(value_name = "GLOB", required = true)]
     paths: Vec<OsString>,
@@ -22,7 +22,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
     let paths = grants::absolute(&args.paths)?;
     let held =
         grants::here()?.unlock(&paths, args.lifetime, grants::session(args.session.as_deref())?)?;

@@ -18,7 +18,7 @@ use crate::sys::{BytePath, Instance, ProcessRoot};
 const CGROUP_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The cgroup's directory, or its name as /proc/PID/cgroup shows it
     #[arg(long, value_name = "PATH")]
     cgroup: PathBuf,
@@ -26,7 +26,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
+pub(crate) fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
     ensure!(geteuid().is_root(), "only root can watch a cgroup: use `sudo agentwatch watch`");
     let cgroup = find(&cgroup)?;
     let root = match &options.root {

@@ -21,7 +21,7 @@ use crate::sys::BytePath;
 const SHOWN: usize = 8;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A file or directory, which need not exist any more
     path: PathBuf,
     #[command(flatten)]
@@ -49,7 +49,7 @@ struct Group<'a> {
     writes: Vec<&'a Write>,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let query =
         Query { last: Some(args.last), ..args.filter.query(&[Kind::Write], Some(&args.path))? };
     let path = query.path.clone().unwrap_or_default();

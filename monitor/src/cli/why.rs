@@ -13,7 +13,7 @@ use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The alert's id [default: the newest alert]
     alert: Option<String>,
     /// Print the alert, with its session's root and the responses to it, as a line of JSON
@@ -29,7 +29,7 @@ struct Explained<'a> {
     responses: &'a [Response],
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (cursor, record) = lookup::one(Kind::Alert, args.alert.as_deref())?;
     let Body::Alert(alert) = &record.body else {
         bail!("the store answered with something other than an alert");

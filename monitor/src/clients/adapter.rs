@@ -12,7 +12,7 @@ use crate::records::{Client, ToolKind};
 use crate::sys::{BytePath, EnvDir};
 
 /// All that is known of one client.
-pub struct Adapter {
+pub(crate) struct Adapter {
     pub client: Client,
     /// The name of its program, which `init --client` takes too.
     pub program: &'static str,
@@ -27,7 +27,7 @@ pub struct Adapter {
 }
 
 /// How it talks to its hooks.
-pub struct Hooks {
+pub(crate) struct Hooks {
     /// The events to register, and what each means.
     pub events: &'static [(&'static str, Event)],
     /// The events after which no call of the main agent is waiting to run.
@@ -43,7 +43,7 @@ pub struct Hooks {
 
 /// What an event means to the gate.
 #[derive(Clone, Copy, Debug)]
-pub enum Event {
+pub(crate) enum Event {
     /// A conversation begins.
     Start,
     BeforeCall,
@@ -54,7 +54,7 @@ pub enum Event {
 }
 
 /// Its tools, and how it calls them.
-pub struct Tools {
+pub(crate) struct Tools {
     /// Its own tools. Any other is judged by its name and arguments.
     pub kinds: &'static [(ToolKind, &'static [&'static str])],
     /// The tools that start a subagent, and stay open while it works.
@@ -70,14 +70,14 @@ pub struct Tools {
 
 /// What a finished call reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
+pub(crate) struct Ending {
     pub failed: bool,
     /// Its result says that it changed a file.
     pub changed: bool,
 }
 
 /// Where and how the hook is registered.
-pub struct Registration {
+pub(crate) struct Registration {
     /// The file for the host, from its managed directory. A project's is the first of its settings.
     pub managed: &'static str,
     /// What else keeps a user from turning a managed hook off.
@@ -104,7 +104,7 @@ pub struct Registration {
 
 /// A host-wide switch that keeps hooks on.
 #[derive(Clone, Copy)]
-pub enum Pin {
+pub(crate) enum Pin {
     /// This key of this object is `true` in the managed settings.
     Setting(&'static str, &'static str),
     /// This TOML file beside them holds this table.
@@ -113,10 +113,10 @@ pub enum Pin {
 
 /// Globs, each beneath one of the user's directories. A directory ends in `**`, so that the Landlock
 /// fence knows to make it.
-pub type UserPaths = &'static [(EnvDir, &'static str)];
+pub(crate) type UserPaths = &'static [(EnvDir, &'static str)];
 
 /// Its files: the settings, which are locked, and what it writes for itself, which is allowed.
-pub struct ClientPaths {
+pub(crate) struct ClientPaths {
     /// Its directory in a project.
     pub dir: &'static str,
     /// Its directory for the user: a base, and a name in it unless that is empty.
@@ -144,10 +144,10 @@ pub struct ClientPaths {
 }
 
 /// The kernel programs copy more than this many bytes of a tool's command.
-pub const MIN_COPIED_COMMAND: usize = 1024;
+pub(crate) const MIN_COPIED_COMMAND: usize = 1024;
 
 /// How its processes look to the kernel.
-pub struct Processes {
+pub(crate) struct Processes {
     /// Whether a program, or the script that Node.js runs, is this client. It also gets all arguments.
     pub is_client: fn(&BytePath, &[BytePath]) -> bool,
     /// The tool's command, if the script of an `sh -c` is this client's wrapper around one. The
@@ -158,7 +158,7 @@ pub struct Processes {
 }
 
 /// What it needs behind a Landlock fence, which has no wildcards and forbids mounts.
-pub struct LandlockNeeds {
+pub(crate) struct LandlockNeeds {
     pub open_user_dir: OpenUserDir,
     pub home_file: Option<HomeFile>,
     /// If its own sandbox is going to start, how to start it without.
@@ -167,7 +167,7 @@ pub struct LandlockNeeds {
 
 /// When the whole of its user directory is opened, for the locks and temporary files at its top.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum OpenUserDir {
+pub(crate) enum OpenUserDir {
     Never,
     /// When the command line names the client.
     WhenNamed,
@@ -177,36 +177,36 @@ pub enum OpenUserDir {
 
 /// A JSON file that it keeps directly in the home directory, which stays closed.
 #[derive(Clone, Copy)]
-pub struct HomeFile {
+pub(crate) struct HomeFile {
     pub name: &'static str,
     /// How the user can move it to a directory that is open.
     pub how_to_move: &'static str,
 }
 
 /// A command line that names the client, and where it runs.
-pub struct Start<'a> {
+pub(crate) struct Start<'a> {
     pub command: &'a [OsString],
     pub root: &'a Path,
     pub home: Option<&'a Path>,
 }
 
 impl Adapter {
-    pub fn event(&self, payload: &Payload) -> Event {
+    pub(crate) fn event(&self, payload: &Payload) -> Event {
         let known = self.hooks.events.iter().find(|(name, _)| *name == payload.event());
         known.map_or(Event::Other, |&(_, event)| event)
     }
 
     /// The kind of one of its own tools.
-    pub fn listed_kind(&self, tool: &str) -> Option<ToolKind> {
+    pub(crate) fn listed_kind(&self, tool: &str) -> Option<ToolKind> {
         self.tools.kinds.iter().find(|(_, names)| names.contains(&tool)).map(|&(kind, _)| kind)
     }
 
-    pub fn tool_kind(&self, tool: &str) -> ToolKind {
+    pub(crate) fn tool_kind(&self, tool: &str) -> ToolKind {
         self.listed_kind(tool).unwrap_or_else(|| unlisted::kind(tool))
     }
 
     /// What the call would change.
-    pub fn read_call(&self, payload: &Payload) -> Result<Intent, IntentError> {
+    pub(crate) fn read_call(&self, payload: &Payload) -> Result<Intent, IntentError> {
         let cwd = || payload.cwd().map_err(IntentError::NoDirectory);
         match self.tool_kind(payload.tool()) {
             ToolKind::Read => Ok(Intent::default()),
@@ -218,7 +218,7 @@ impl Adapter {
     }
 
     /// How the call went. Only a file tool's report of a change can be checked against the kernel's.
-    pub fn read_ending(&self, payload: &Payload) -> Ending {
+    pub(crate) fn read_ending(&self, payload: &Payload) -> Ending {
         let Ending { failed, changed } = (self.tools.ending)(payload);
         Ending { failed, changed: changed && self.tool_kind(payload.tool()) == ToolKind::File }
     }

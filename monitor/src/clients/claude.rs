@@ -17,11 +17,11 @@ use crate::sys::{BytePath, EnvDir, printable, text};
 const USER_DIR: EnvDir = EnvDir::at("CLAUDE_CONFIG_DIR", ".claude");
 
 /// The script that a team commits and registers with every client, from the project's root.
-pub const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
+pub(crate) const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
 /// The sentinel's file, whichever client runs, unless a manifest names another.
-pub const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
+pub(crate) const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
 
-pub const ADAPTER: Adapter = Adapter {
+pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Claude,
     program: "claude",
     title: "Claude Code",
@@ -206,7 +206,7 @@ fn sandbox_off(Start { command, root, home }: &Start<'_>) -> Option<&'static str
 }
 
 /// The payload that announces a shell command, for trying the gate.
-pub fn sample_shell_call(id: &str, cwd: &Path, command: &str) -> Value {
+pub(crate) fn sample_shell_call(id: &str, cwd: &Path, command: &str) -> Value {
     json!({
         "hook_event_name": "PreToolUse",
         "session_id": id,

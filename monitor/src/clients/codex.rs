@@ -19,7 +19,7 @@ const USER_DIR: EnvDir = EnvDir::at("CODEX_HOME", ".codex");
 /// Status 2 is the only failure that stops a call.
 const REFUSE_ON_FAILURE: &str = " || exit 2";
 
-pub const ADAPTER: Adapter = Adapter {
+pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Codex,
     program: "codex",
     title: "Codex",

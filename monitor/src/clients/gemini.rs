@@ -24,7 +24,7 @@ const MAX_SEARCHED: usize = 500;
 const HOME: EnvDir = EnvDir::at("GEMINI_CLI_HOME", "");
 const IGNORE_FAILURE: &str = " || true";
 
-pub const ADAPTER: Adapter = Adapter {
+pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Gemini,
     program: "gemini",
     title: "Gemini CLI",

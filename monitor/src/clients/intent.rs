@@ -10,7 +10,7 @@ use crate::sys::path::{resolve, tidy};
 
 /// Why it cannot be told what a tool call will change.
 #[derive(Debug, thiserror::Error)]
-pub enum IntentError {
+pub(crate) enum IntentError {
     #[error(transparent)]
     TooComplex(#[from] TooComplex),
     #[error("it has no {0}")]
@@ -21,7 +21,7 @@ pub enum IntentError {
 
 /// What a tool call says that it will change.
 #[derive(Debug, Default)]
-pub struct Intent {
+pub(crate) struct Intent {
     /// What it can be seen to do.
     pub seen: Analysis,
     /// Other ways to read its paths. They count only where they are protected or locked.
@@ -30,18 +30,18 @@ pub struct Intent {
 
 impl Intent {
     /// What the shell command would change, run in `cwd` with this process's environment.
-    pub fn command(command: &str, cwd: &Path) -> Result<Self, IntentError> {
+    pub(crate) fn command(command: &str, cwd: &Path) -> Result<Self, IntentError> {
         let seen = shell::analyse(command, cwd, &|name| env::var(name).ok())?;
         Ok(Self { possible: seen.partly_known.clone(), seen })
     }
 
     /// A tool that makes `changes`.
-    pub fn changes(changes: Vec<Change>) -> Self {
+    pub(crate) fn changes(changes: Vec<Change>) -> Self {
         Self { seen: Analysis { changes, ..Analysis::default() }, possible: Vec::new() }
     }
 
     /// The tool `by` writes the file at `path`, which is absolute.
-    pub fn write(path: &Path, by: &str) -> Self {
+    pub(crate) fn write(path: &Path, by: &str) -> Self {
         let mut intent = Self::changes(vec![change(path, Effect::Content, by)]);
         // Node.js removes `link/..` before the kernel can follow the link, and a save by rename may
         // replace a link instead of its target.
@@ -54,7 +54,11 @@ impl Intent {
     }
 
     /// What a shell or file tool with the usual arguments would change.
-    pub fn usual(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Self, IntentError> {
+    pub(crate) fn usual(
+        kind: ToolKind,
+        payload: &Payload,
+        cwd: &Path,
+    ) -> Result<Self, IntentError> {
         if kind == ToolKind::Shell {
             return Self::command(command_argument(payload)?, cwd);
         }
@@ -62,13 +66,13 @@ impl Intent {
     }
 
     /// Whether the call can be seen to change nothing at all.
-    pub fn only_reads(&self) -> bool {
+    pub(crate) fn only_reads(&self) -> bool {
         self.seen.changes.is_empty() && self.possible.is_empty() && !self.seen.opaque
     }
 }
 
 /// The change that the tool `by` makes to the absolute `path`.
-pub fn change(path: &Path, effect: Effect, by: &str) -> Change {
+pub(crate) fn change(path: &Path, effect: Effect, by: &str) -> Change {
     let entry = effect == Effect::Entry;
     let path = match path.parent().zip(path.file_name()) {
         Some((dir, name)) if entry => resolve(dir).join(name),
@@ -78,19 +82,19 @@ pub fn change(path: &Path, effect: Effect, by: &str) -> Change {
 }
 
 /// The `command` argument of a shell or patch tool.
-pub fn command_argument(payload: &Payload) -> Result<&str, IntentError> {
+pub(crate) fn command_argument(payload: &Payload) -> Result<&str, IntentError> {
     payload.argument("command").ok_or(IntentError::Missing("`command` text"))
 }
 
 /// The argument that names the file which a file tool writes.
-pub fn file_argument(payload: &Payload) -> Result<&str, IntentError> {
+pub(crate) fn file_argument(payload: &Payload) -> Result<&str, IntentError> {
     let mut given = ["file_path", "notebook_path", "path"].into_iter();
     let path = given.find_map(|key| payload.argument(key).filter(|path| !path.is_empty()));
     path.ok_or(IntentError::Missing("`file_path`"))
 }
 
 /// The path that a tool's argument names, with `~` for the home directory as the clients have it.
-pub fn locate(argument: &str, cwd: &Path) -> PathBuf {
+pub(crate) fn locate(argument: &str, cwd: &Path) -> PathBuf {
     match (argument.strip_prefix("~/"), env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => cwd.join(argument),

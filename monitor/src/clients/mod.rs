@@ -8,28 +8,28 @@ mod claude;
 mod codex;
 mod gemini;
 mod intent;
-pub mod output;
+pub(crate) mod output;
 mod payload;
-pub mod processes;
-pub mod settings;
+pub(crate) mod processes;
+pub(crate) mod settings;
 #[cfg(test)]
 mod tests;
 mod unlisted;
 
-pub use adapter::{
+pub(crate) use adapter::{
     Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start, UserPaths,
 };
 use clap::ValueEnum as _;
-pub use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, sample_shell_call};
-pub use intent::{Intent, IntentError, change};
-pub use payload::{MAX_PAYLOAD_BYTES, Payload};
+pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, sample_shell_call};
+pub(crate) use intent::{Intent, IntentError, change};
+pub(crate) use payload::{MAX_PAYLOAD_BYTES, Payload};
 
 use crate::records::{Client, ToolKind};
 
 /// The client that `init` registers in a project that shows none, and whose hooks others imitate.
-pub const DEFAULT: &Adapter = &claude::ADAPTER;
+pub(crate) const DEFAULT: &Adapter = &claude::ADAPTER;
 
-pub const fn adapter(client: Client) -> &'static Adapter {
+pub(crate) const fn adapter(client: Client) -> &'static Adapter {
     match client {
         Client::Claude => &claude::ADAPTER,
         Client::Codex => &codex::ADAPTER,
@@ -39,28 +39,28 @@ pub const fn adapter(client: Client) -> &'static Adapter {
 
 /// Every adapter, the last one added first: a newer client may imitate an older one, so it has to
 /// be recognised before that.
-pub fn all() -> impl DoubleEndedIterator<Item = &'static Adapter> + Clone {
+pub(crate) fn all() -> impl DoubleEndedIterator<Item = &'static Adapter> + Clone {
     Client::value_variants().iter().rev().copied().map(adapter)
 }
 
 /// The adapter of the client that sent `payload`.
-pub fn sender_of(payload: &Payload) -> &'static Adapter {
+pub(crate) fn sender_of(payload: &Payload) -> &'static Adapter {
     all().find(|adapter| (adapter.hooks.sent)(payload)).unwrap_or(DEFAULT)
 }
 
 // Records of another team's hook name no client, so these three go by the name alone.
 
 /// The kind of the tool that some client has under this name.
-pub fn listed_kind(tool: &str) -> Option<ToolKind> {
+pub(crate) fn listed_kind(tool: &str) -> Option<ToolKind> {
     all().find_map(|adapter| adapter.listed_kind(tool))
 }
 
 /// Whether a tool of this name only starts a subagent.
-pub fn starts_subagent(tool: &str) -> bool {
+pub(crate) fn starts_subagent(tool: &str) -> bool {
     all().any(|adapter| adapter.tools.subagents.contains(&tool))
 }
 
 /// Whether no call of the main agent is waiting to run after an event of this name.
-pub fn ends_turn(event: &str) -> bool {
+pub(crate) fn ends_turn(event: &str) -> bool {
     all().any(|adapter| adapter.hooks.turn_ends.contains(&event))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::payload::Payload;
 
 /// The refusal of a call, for the clients that have a `PreToolUse` event.
-pub fn permission_denied(reason: &str) -> Value {
+pub(crate) fn permission_denied(reason: &str) -> Value {
     json!({"hookSpecificOutput": {
         "hookEventName": "PreToolUse",
         "permissionDecision": "deny",
@@ -14,7 +14,7 @@ pub fn permission_denied(reason: &str) -> Value {
 }
 
 /// A refusal that every client honours, for input that does not say whose it is.
-pub fn refusal_for_any(reason: &str) -> Value {
+pub(crate) fn refusal_for_any(reason: &str) -> Value {
     let mut output = permission_denied(reason);
     output["decision"] = "block".into();
     output["reason"] = reason.into();
@@ -22,11 +22,11 @@ pub fn refusal_for_any(reason: &str) -> Value {
 }
 
 /// Tells the agent something after a call.
-pub fn feedback(payload: &Payload, text: &str) -> Value {
+pub(crate) fn feedback(payload: &Payload, text: &str) -> Value {
     json!({"hookSpecificOutput": {"hookEventName": payload.event(), "additionalContext": text}})
 }
 
 /// Tells the user something.
-pub fn notice(text: &str) -> Value {
+pub(crate) fn notice(text: &str) -> Value {
     json!({"systemMessage": text})
 }

@@ -11,17 +11,17 @@ use crate::records::CallId;
 use crate::sys::text;
 
 /// The most input that the hook reads.
-pub const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+pub(crate) const MAX_PAYLOAD_BYTES: usize = 64 << 20;
 /// How far into broken input its event and tool are looked for.
 const SALVAGED_BYTES: usize = 64 << 10;
 
 /// One hook event. A field that is absent, or of another type than expected, reads as missing.
 #[derive(Debug, Default)]
-pub struct Payload(Map<String, Value>);
+pub(crate) struct Payload(Map<String, Value>);
 
 impl Payload {
     /// Reads the JSON object in `bytes`.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         ensure!(
             bytes.len() <= MAX_PAYLOAD_BYTES,
             "it is larger than {} MiB",
@@ -37,7 +37,7 @@ impl Payload {
 
     /// The event and tool that broken input still names. Clients send both before the tool's
     /// input, so the first mention is theirs.
-    pub fn salvage(bytes: &[u8]) -> Self {
+    pub(crate) fn salvage(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(&bytes[..bytes.len().min(SALVAGED_BYTES)]);
         let field = |key: &str| {
             let (_, rest) = text.split_once(&format!("\"{key}\""))?;
@@ -48,39 +48,39 @@ impl Payload {
     }
 
     /// A top-level field.
-    pub fn get(&self, key: &str) -> &Value {
+    pub(crate) fn get(&self, key: &str) -> &Value {
         self.0.get(key).unwrap_or(&Value::Null)
     }
 
     /// A top-level string.
-    pub fn text(&self, key: &str) -> Option<&str> {
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
         self.get(key).as_str()
     }
 
     /// The client's name for the event. A tool with no event is taken to be about to run.
-    pub fn event(&self) -> &str {
+    pub(crate) fn event(&self) -> &str {
         let assumed = self.text("tool_name").map(|_| "PreToolUse");
         self.text("hook_event_name").or(assumed).unwrap_or_default()
     }
 
     /// The client's name for the tool.
-    pub fn tool(&self) -> &str {
+    pub(crate) fn tool(&self) -> &str {
         self.text("tool_name").unwrap_or_default()
     }
 
     /// A string among the tool's arguments.
-    pub fn argument(&self, key: &str) -> Option<&str> {
+    pub(crate) fn argument(&self, key: &str) -> Option<&str> {
         self.get("tool_input")[key].as_str()
     }
 
     /// The directory in which the tool runs.
-    pub fn cwd(&self) -> io::Result<PathBuf> {
+    pub(crate) fn cwd(&self) -> io::Result<PathBuf> {
         let given = self.text("cwd").filter(|cwd| !cwd.is_empty());
         given.map_or_else(env::current_dir, path::absolute)
     }
 
     /// The client's id for the call, or else one that both of the call's events lead to.
-    pub fn call_id(&self) -> CallId {
+    pub(crate) fn call_id(&self) -> CallId {
         if let Some(id) = self.text("tool_use_id") {
             return id.into();
         }
@@ -90,22 +90,22 @@ impl Payload {
     }
 
     /// The call that this one runs inside.
-    pub fn parent_call(&self) -> Option<&str> {
+    pub(crate) fn parent_call(&self) -> Option<&str> {
         self.text("parent_tool_use_id")
     }
 
     /// The subagent that makes the call.
-    pub fn agent(&self) -> Option<&str> {
+    pub(crate) fn agent(&self) -> Option<&str> {
         self.text("agent_id")
     }
 
     /// The client's own id for the conversation.
-    pub fn conversation(&self) -> Option<&str> {
+    pub(crate) fn conversation(&self) -> Option<&str> {
         self.text("session_id")
     }
 
     /// Whether a conversation starts in a client that was running already.
-    pub fn is_restart(&self) -> bool {
+    pub(crate) fn is_restart(&self) -> bool {
         matches!(self.text("source"), Some("clear" | "compact"))
     }
 }

@@ -7,7 +7,7 @@ use super::all;
 use crate::sys::BytePath;
 
 /// The client that a process with these arguments is.
-pub fn client_of(args: &[BytePath]) -> Option<&'static Adapter> {
+pub(crate) fn client_of(args: &[BytePath]) -> Option<&'static Adapter> {
     let mut program = args.first()?;
     if matches!(program.base_name(), "node" | "nodejs" | "bun") {
         program = args[1..].iter().find(|arg| !arg.as_bytes().starts_with(b"-"))?;
@@ -16,7 +16,7 @@ pub fn client_of(args: &[BytePath]) -> Option<&'static Adapter> {
 }
 
 /// The nearest client among the ancestors of `process`.
-pub fn client_above(process: &Process) -> Option<&'static Adapter> {
+pub(crate) fn client_above(process: &Process) -> Option<&'static Adapter> {
     let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
     let mut ancestors = std::iter::successors(parent(process), parent);
     ancestors.find_map(|it| named(&it.stat().ok()?.comm, &it.cmdline().unwrap_or_default()))
@@ -29,12 +29,12 @@ fn named(name: &str, arguments: &[String]) -> Option<&'static Adapter> {
 }
 
 /// The tool's command, if `script` is a client's wrapper around one.
-pub fn unwrap_command(script: &str) -> Option<String> {
+pub(crate) fn unwrap_command(script: &str) -> Option<String> {
     all().rev().find_map(|adapter| (adapter.processes.unwrap_command)(script))
 }
 
 /// The environment variables in which clients give a command the id of its call.
-pub fn call_id_variables() -> impl Iterator<Item = &'static str> {
+pub(crate) fn call_id_variables() -> impl Iterator<Item = &'static str> {
     all().filter_map(|adapter| adapter.processes.call_id_variable)
 }
 

@@ -11,7 +11,7 @@ use super::all;
 use crate::sys::text;
 
 /// Settings in JSON, TOML, or JSON with comments.
-pub fn parse(bytes: &[u8]) -> Option<Value> {
+pub(crate) fn parse(bytes: &[u8]) -> Option<Value> {
     let text = text::decode_lossy(bytes);
     serde_json::from_str(&text)
         .or_else(|_| toml::from_str(&text))
@@ -20,14 +20,14 @@ pub fn parse(bytes: &[u8]) -> Option<Value> {
 }
 
 /// A command that settings register as a hook.
-pub struct HookCommand<'a> {
+pub(crate) struct HookCommand<'a> {
     pub command: &'a str,
     /// With these there is no shell, and `command` is only the program.
     pub args: Option<Vec<&'a str>>,
 }
 
 /// The commands that `settings` run before each tool call.
-pub fn commands_before_calls(settings: &Value) -> impl Iterator<Item = HookCommand<'_>> {
+pub(crate) fn commands_before_calls(settings: &Value) -> impl Iterator<Item = HookCommand<'_>> {
     let events = all().rev().flat_map(|adapter| adapter.hooks.events);
     let mut names: Vec<_> =
         events.filter(|(_, event)| matches!(event, Event::BeforeCall)).map(|it| it.0).collect();
@@ -47,16 +47,16 @@ fn items(list: &Value) -> &[Value] {
 /// The entries of one settings file that register hooks or switch them on and off. Layout and the
 /// order of keys do not count.
 #[derive(Debug, Default, PartialEq)]
-pub struct HookEntries(Vec<(&'static str, Value)>);
+pub(crate) struct HookEntries(Vec<(&'static str, Value)>);
 
 impl HookEntries {
     /// False for the temporary files through which settings are saved.
-    pub fn can_be_in(path: &Path) -> bool {
+    pub(crate) fn can_be_in(path: &Path) -> bool {
         path.extension().is_some_and(|extension| extension == "json" || extension == "toml")
     }
 
     /// A broken file has none.
-    pub fn parse(bytes: impl AsRef<[u8]>) -> Self {
+    pub(crate) fn parse(bytes: impl AsRef<[u8]>) -> Self {
         let settings = parse(bytes.as_ref()).unwrap_or_default();
         let mut entries = Vec::new();
         for registration in all().map(|adapter| &adapter.registration) {

@@ -50,12 +50,12 @@ const PATH_ARGUMENTS: &[&str] =
 /// Arguments that name a path which changes only if the tool moves it.
 const SOURCE_ARGUMENTS: &[&str] = &["source", "old_path"];
 
-pub fn kind(tool: &str) -> ToolKind {
+pub(crate) fn kind(tool: &str) -> ToolKind {
     if tool.starts_with("mcp_") { ToolKind::Mcp } else { ToolKind::Other }
 }
 
 /// A tool whose name does not say that it reads is taken to write the paths that it is given.
-pub fn intent(payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
+pub(crate) fn intent(payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
     let tool = payload.tool();
     let words = words(tool);
     let says = |verbs: &[&str]| words.iter().any(|word| verbs.contains(&word.as_str()));

@@ -80,7 +80,7 @@ struct Live {
     told: bool,
 }
 
-pub struct Alerts {
+pub(crate) struct Alerts {
     session: SessionId,
     /// How many have been raised. The last of `live` has this number.
     pub raised: u64,
@@ -93,13 +93,13 @@ pub struct Alerts {
 }
 
 impl Alerts {
-    pub fn new(session: SessionId, raised: u64) -> Self {
+    pub(crate) fn new(session: SessionId, raised: u64) -> Self {
         let (live, runs) = Default::default();
         Self { session, raised, live, runs, ready: Vec::new(), due: None }
     }
 
     /// Counts `write` in the alert that it repeats, if there is one.
-    pub fn repeats(
+    pub(crate) fn repeats(
         &mut self,
         time: Timestamp,
         rule: AlertRule,
@@ -133,7 +133,7 @@ impl Alerts {
     }
 
     /// Raises `alert` for `count` incidents, or adds them to the alert that they repeat.
-    pub fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
+    pub(crate) fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
         let keys =
             || keys(alert.rule, alert.call.as_ref(), alert.path.as_ref(), alert.write.as_ref());
         if self.fold(time, keys(), count) {
@@ -157,7 +157,7 @@ impl Alerts {
     }
 
     /// Records again each alert whose count has risen. It keeps the time of its first incident.
-    pub fn recount(&mut self) {
+    pub(crate) fn recount(&mut self) {
         self.due = None;
         for live in self.live.iter_mut().filter(|live| live.recorded != live.alert.count) {
             live.recorded = live.alert.count;
@@ -167,7 +167,7 @@ impl Alerts {
     }
 
     /// What the agent has not heard yet, apart from the alerts of calls that are `busy`.
-    pub fn tell(&mut self, busy: impl Fn(&str) -> bool) -> Option<String> {
+    pub(crate) fn tell(&mut self, busy: impl Fn(&str) -> bool) -> Option<String> {
         let mut news = Vec::new();
         for live in &mut self.live {
             if !live.told && !live.alert.call.as_deref().is_some_and(&busy) {

@@ -17,7 +17,7 @@ use crate::sys::{BytePath, ProcessId};
 const HOOK_SPREAD: SignedDuration = SignedDuration::from_millis(250);
 
 /// What accounts for a write.
-pub enum Attribution {
+pub(crate) enum Attribution {
     /// This call made it.
     Call(Binding),
     Bookkeeping,
@@ -32,12 +32,12 @@ pub enum Attribution {
 }
 
 impl Attribution {
-    pub fn call(&self) -> Option<&Arc<KnownCall>> {
+    pub(crate) fn call(&self) -> Option<&Arc<KnownCall>> {
         if let Self::Call(binding) = self { Some(&binding.known) } else { None }
     }
 
     /// Fills in the write's call, verdict and doubt.
-    pub fn apply(&self, write: &mut Write) {
+    pub(crate) fn apply(&self, write: &mut Write) {
         write.certain = !write.doubtful_path && !matches!(self, Self::Unknown);
         (write.call, write.agent) = (None, None);
         write.candidates.clear();

@@ -22,7 +22,7 @@ const GUESS_FOR: SignedDuration = SignedDuration::from_secs(60);
 
 /// A call as the hook reported it.
 #[derive(Debug)]
-pub struct KnownCall {
+pub(crate) struct KnownCall {
     pub call: Call,
     pub kind: ToolKind,
     /// The declared paths; for a refused call, those that it was refused for.
@@ -34,21 +34,21 @@ pub struct KnownCall {
 }
 
 impl KnownCall {
-    pub fn id(&self) -> &CallId {
+    pub(crate) fn id(&self) -> &CallId {
         &self.call.call
     }
 }
 
 /// The call behind a process or a write.
 #[derive(Clone, Debug)]
-pub struct Binding {
+pub(crate) struct Binding {
     pub known: Arc<KnownCall>,
     /// Every call that it may be; `None` when it is certain.
     pub candidates: Option<Arc<[CallId]>>,
 }
 
 /// An allowed call that has not ended.
-pub struct OpenCall {
+pub(crate) struct OpenCall {
     pub known: Arc<KnownCall>,
     /// Its shell has started, or one of its paths has changed.
     pub started: bool,
@@ -65,7 +65,7 @@ pub struct OpenCall {
 }
 
 #[derive(Default)]
-pub struct Calls {
+pub(crate) struct Calls {
     open: Vec<OpenCall>,
     ended: VecDeque<Arc<KnownCall>>,
     refused: VecDeque<Arc<KnownCall>>,
@@ -74,7 +74,7 @@ pub struct Calls {
 
 impl Calls {
     /// Notes a decision, and numbers the id of a repeated call whose client has no ids.
-    pub fn begin(&mut self, call: &mut Call, time: Timestamp, sender_unknown: bool) {
+    pub(crate) fn begin(&mut self, call: &mut Call, time: Timestamp, sender_unknown: bool) {
         self.count += 1;
         let hook_id = call.call.clone();
         let refused_before = self.refused.iter().any(|known| known.id() == &hook_id);
@@ -112,7 +112,7 @@ impl Calls {
     }
 
     /// Ends the call that the hook knows as `id`, and those lifted out of it.
-    pub fn end(&mut self, id: &str) -> Option<OpenCall> {
+    pub(crate) fn end(&mut self, id: &str) -> Option<OpenCall> {
         let named = |open: &OpenCall| *open.hook_id == *id;
         let at = (self.open.iter().position(|open| named(open) && open.started))
             .or_else(|| self.open.iter().rposition(named))?;
@@ -123,7 +123,7 @@ impl Calls {
     }
 
     /// The main agent's turn is over: what it was allowed and has not run, it never will.
-    pub fn end_turn(&mut self) {
+    pub(crate) fn end_turn(&mut self) {
         self.close_where(|open| open.known.call.agent.is_none() && !open.started);
     }
 
@@ -133,33 +133,33 @@ impl Calls {
         }
     }
 
-    pub fn is_open(&self, id: &str) -> bool {
+    pub(crate) fn is_open(&self, id: &str) -> bool {
         self.open.iter().any(|open| **open.known.id() == *id)
     }
 
-    pub fn open_count(&self) -> usize {
+    pub(crate) fn open_count(&self) -> usize {
         self.open.len()
     }
 
     /// The allowed call with this id.
-    pub fn get(&self, id: &str) -> Option<&Arc<KnownCall>> {
+    pub(crate) fn get(&self, id: &str) -> Option<&Arc<KnownCall>> {
         let open = self.open.iter().map(|open| &open.known);
         open.chain(self.ended.iter().rev()).find(|known| **known.id() == *id)
     }
 
     /// Whether an open call, or the last that ended, named the path of `write`.
-    pub fn lately_named(&self, write: &Write) -> bool {
+    pub(crate) fn lately_named(&self, write: &Write) -> bool {
         let open = self.open.iter().map(|open| &open.known);
         open.chain(self.ended.back()).any(|known| known.paths.cover(write))
     }
 
     /// The latest call that was refused for `path`.
-    pub fn refused_for(&self, path: &[u8]) -> Option<&Arc<KnownCall>> {
+    pub(crate) fn refused_for(&self, path: &[u8]) -> Option<&Arc<KnownCall>> {
         self.refused.iter().rev().find(|known| known.paths.touch(path))
     }
 
     /// The latest call that was refused for a name of `write`, unless one was allowed for it since.
-    pub fn still_refusing(&self, write: &Write) -> Option<&Arc<KnownCall>> {
+    pub(crate) fn still_refusing(&self, write: &Write) -> Option<&Arc<KnownCall>> {
         let names_it = |known: &&Arc<KnownCall>| known.paths.changed_by(write);
         let refused = self.refused.iter().rfind(names_it)?;
         let mut allowed = self.open.iter().map(|open| &open.known).chain(&self.ended);
@@ -167,7 +167,7 @@ impl Calls {
     }
 
     /// The awaited command that `script` wraps.
-    pub fn wrapped_in(&self, script: &str) -> Option<String> {
+    pub(crate) fn wrapped_in(&self, script: &str) -> Option<String> {
         let awaited = self.open.iter().filter(|open| open.awaits_shell());
         let commands = awaited.filter_map(|open| open.known.call.command.as_deref().map(str::trim));
         let wrapped = commands.filter(|command| launch::wraps(script, command));
@@ -175,7 +175,7 @@ impl Calls {
     }
 
     /// Binds a process whose environment names its call.
-    pub fn claim_by_id(&mut self, id: &str) -> Option<Binding> {
+    pub(crate) fn claim_by_id(&mut self, id: &str) -> Option<Binding> {
         if let Some(open) = self.open.iter_mut().find(|open| **open.known.id() == *id) {
             open.started |= open.known.kind == ToolKind::Shell;
         }
@@ -183,7 +183,7 @@ impl Calls {
     }
 
     /// Binds a shell to the call whose command it runs.
-    pub fn claim_by_command(&mut self, launch: &Started) -> Option<Binding> {
+    pub(crate) fn claim_by_command(&mut self, launch: &Started) -> Option<Binding> {
         let (text, digest) = match launch {
             Started::Tool(command) => (Some(command.as_str()), launch::digest(command)),
             Started::Script { digest, .. } => (None, *digest),
@@ -201,7 +201,7 @@ impl Calls {
     }
 
     /// Binds a tool shell whose command no call has, as when another hook rewrote it.
-    pub fn claim_by_time(&mut self, now: Timestamp) -> Option<Binding> {
+    pub(crate) fn claim_by_time(&mut self, now: Timestamp) -> Option<Binding> {
         self.guess(now, OpenCall::awaits_shell).map(|binding| self.claim(binding))
     }
 
@@ -219,7 +219,7 @@ impl Calls {
 
     /// The open call that named the path of `write`, if `writer` may act for it. A child of the
     /// client may not once another process has done the call's work: it is a formatter.
-    pub fn declaring(&mut self, write: &Write, writer: Writer) -> Option<Binding> {
+    pub(crate) fn declaring(&mut self, write: &Write, writer: Writer) -> Option<Binding> {
         let fits = |open: &OpenCall| {
             let may = match writer {
                 Writer::Client(_) => open.known.kind != ToolKind::Shell || !open.started,
@@ -254,7 +254,7 @@ impl Calls {
     }
 
     /// The likeliest of the open calls that fit: certain if it is the only one.
-    pub fn choose(&self, fits: impl Fn(&OpenCall) -> bool) -> Option<Binding> {
+    pub(crate) fn choose(&self, fits: impl Fn(&OpenCall) -> bool) -> Option<Binding> {
         let fitting = self.open.iter().filter(|open| fits(open));
         let newest = fitting.clone().next_back()?;
         if fitting.clone().nth(1).is_none() {
@@ -270,13 +270,17 @@ impl Calls {
     }
 
     /// The likeliest of the recent open calls that fit, and never certain.
-    pub fn guess(&self, now: Timestamp, fits: impl Fn(&OpenCall) -> bool) -> Option<Binding> {
+    pub(crate) fn guess(
+        &self,
+        now: Timestamp,
+        fits: impl Fn(&OpenCall) -> bool,
+    ) -> Option<Binding> {
         self.choose(|open| now.duration_since(open.known.time) < GUESS_FOR && fits(open))
             .map(Binding::in_doubt)
     }
 
     /// The same where no start of a shell will be seen: then the latest call is the likeliest.
-    pub fn guess_latest(
+    pub(crate) fn guess_latest(
         &self,
         now: Timestamp,
         fits: impl Fn(&OpenCall) -> bool,
@@ -288,7 +292,7 @@ impl Calls {
 
 /// Who makes a write that no shell's binding explains.
 #[derive(Clone, Copy)]
-pub enum Writer {
+pub(crate) enum Writer {
     Client(ProcessId),
     /// The head of a subtree.
     Child(ProcessId),
@@ -297,7 +301,7 @@ pub enum Writer {
 }
 
 impl OpenCall {
-    pub fn awaits_shell(&self) -> bool {
+    pub(crate) fn awaits_shell(&self) -> bool {
         self.known.kind == ToolKind::Shell && !self.started
     }
 
@@ -312,7 +316,7 @@ impl OpenCall {
 }
 
 impl Binding {
-    pub fn in_doubt(mut self) -> Self {
+    pub(crate) fn in_doubt(mut self) -> Self {
         self.candidates.get_or_insert_with(|| [self.known.id().clone()].into());
         self
     }

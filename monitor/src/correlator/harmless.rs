@@ -12,7 +12,7 @@ const STORES: [&str; 7] =
     ["/objects/", "/store/", "/.pnpm-store/", "/pkgs/", "/cache/", "/.cache/", "/node_modules/"];
 
 /// Whether `write` only shares, or freshens, the file `original` in a store or a cloned repository.
-pub fn shares_from_store(write: &Write, original: &BytePath) -> bool {
+pub(crate) fn shares_from_store(write: &Write, original: &BytePath) -> bool {
     let program = write.exe.base_name().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let by_linker = LINKERS.contains(&program) && matches!(write.op, Op::Link | Op::Chmod);
     (by_linker || write.op == Op::Utime)
@@ -20,7 +20,7 @@ pub fn shares_from_store(write: &Write, original: &BytePath) -> bool {
 }
 
 /// Whether `write` is an attempt that changed nothing, and whose failure its program expects.
-pub fn is_probe(write: &Write) -> bool {
+pub(crate) fn is_probe(write: &Write) -> bool {
     let path = write.path.as_bytes();
     // Python caches bytecode beside any library, and some runtimes look for a tracer.
     let expected = contains(path, "/__pycache__")

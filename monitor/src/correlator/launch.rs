@@ -21,7 +21,7 @@ const WRAPPERS: [&str; 15] = [
 
 /// What an `exec` started. Its text form is the `command` of a process record.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Started {
+pub(crate) enum Started {
     /// A client, or the launcher of one.
     Client(Client),
     /// A shell in a client's format for tool calls, with the masked command that it wraps.
@@ -36,7 +36,7 @@ pub enum Started {
 
 impl Started {
     /// What `args` start. `wrapped` finds the awaited command that a script of unknown format quotes.
-    pub fn of(args: &[BytePath], wrapped: impl Fn(&str) -> Option<String>) -> Option<Self> {
+    pub(crate) fn of(args: &[BytePath], wrapped: impl Fn(&str) -> Option<String>) -> Option<Self> {
         if let Some(adapter) = client_of(args) {
             return Some(Self::Client(adapter.client));
         }
@@ -55,7 +55,7 @@ impl Started {
     }
 
     /// The inverse of `to_string`.
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (kind, rest) = text.split_once(": ")?;
         match kind {
             "client" => serde_json::from_value(rest.into()).ok().map(Self::Client),
@@ -83,7 +83,7 @@ impl fmt::Display for Started {
 }
 
 /// FNV-1a of the start of a masked command. It is stored, so it must never change.
-pub fn digest(command: &str) -> u64 {
+pub(crate) fn digest(command: &str) -> u64 {
     let start = command.trim().bytes().take(DIGESTED);
     start.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
@@ -91,13 +91,13 @@ pub fn digest(command: &str) -> u64 {
 }
 
 /// Whether `script` holds `command` as one quoted word, or on lines of its own among others.
-pub fn wraps(script: &str, command: &str) -> bool {
+pub(crate) fn wraps(script: &str, command: &str) -> bool {
     let quoted = |quote| script.contains(&format!(" '{}'", command.replace('\'', quote)));
     quoted(r#"'"'"'"#) || quoted(r"'\''") || script.contains(&format!("\n{command}\n"))
 }
 
 /// Whether this executable only ever starts another.
-pub fn is_wrapper(exe: &BytePath) -> bool {
+pub(crate) fn is_wrapper(exe: &BytePath) -> bool {
     WRAPPERS.contains(&exe.base_name())
 }
 

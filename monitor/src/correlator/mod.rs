@@ -36,7 +36,7 @@ use crate::sys::{BytePath, ProcessId};
 
 /// What one step produced.
 #[derive(Debug, Default)]
-pub struct Output {
+pub(crate) struct Output {
     /// For the store, in order: the input record, completed, and any alerts.
     pub records: Vec<Record>,
     /// For the daemon.
@@ -45,7 +45,7 @@ pub struct Output {
 
 /// What the daemon must do. Offline, these are dropped.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Action {
+pub(crate) enum Action {
     /// This process is a client: tell the kernel, before the hook is answered.
     MarkClient(ProcessId),
     /// Kill an offending call's live processes. Never holds a client. Enforce mode only.
@@ -79,7 +79,7 @@ pub enum Action {
 
 /// On what footing a guarded path was changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChangeStatus {
+pub(crate) enum ChangeStatus {
     /// A grant or the bootstrap window allowed it: the new baseline.
     Granted,
     /// The client saved its own settings outside a tool call: fine unless the hook entries changed.
@@ -91,7 +91,7 @@ pub enum ChangeStatus {
 }
 
 /// The cross-check of one session.
-pub struct Correlator {
+pub(crate) struct Correlator {
     session: SessionId,
     rules: Rules,
     /// The rules and the grants, compiled.
@@ -120,7 +120,7 @@ pub struct Correlator {
 
 impl Correlator {
     /// `start` is the session's first record, with its rules; `table` is those rules compiled.
-    pub fn new(session: SessionId, start: &Session, table: Arc<Table>) -> Self {
+    pub(crate) fn new(session: SessionId, start: &Session, table: Arc<Table>) -> Self {
         let rules = start.rules.clone().unwrap_or_default();
         Self {
             alerts: Alerts::new(session.clone(), 0),
@@ -144,7 +144,7 @@ impl Correlator {
     }
 
     /// Goes on with a session after a restart: numbers alerts from `alerts + 1`, and knows `clients`.
-    pub fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
+    pub(crate) fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
         self.alerts = Alerts::new(self.session.clone(), alerts);
         for &id in clients {
             self.tree
@@ -155,14 +155,14 @@ impl Correlator {
 
     /// Prepares for records that were written out before: their times and counts are kept.
     /// `foreign_hook` says that the calls were logged by a hook that the session did not know of.
-    pub fn replay(&mut self, foreign_hook: bool) {
+    pub(crate) fn replay(&mut self, foreign_hook: bool) {
         self.stream.replay = true;
         self.foreign_hook = foreign_hook;
     }
 
     /// Takes any record of the session: write, process, loss, grant, response, call, call-end, hook.
     /// Returns false if it was a hook message that is not believed.
-    pub fn feed(&mut self, mut record: Record, out: &mut Output) -> bool {
+    pub(crate) fn feed(&mut self, mut record: Record, out: &mut Output) -> bool {
         let time = self.stream.stamp(record.time);
         record.time = time;
         match &mut record.body {
@@ -186,7 +186,7 @@ impl Correlator {
     }
 
     /// What to tell the agent after `call` ends, once: it covers alerts that it has not heard of.
-    pub fn feedback(&mut self, call: &str) -> Option<String> {
+    pub(crate) fn feedback(&mut self, call: &str) -> Option<String> {
         self.alerts.tell(|other| other != call && self.calls.is_open(other))
     }
 
@@ -197,29 +197,29 @@ impl Correlator {
     }
 
     /// How many calls were allowed and have not ended.
-    pub fn open_calls(&self) -> usize {
+    pub(crate) fn open_calls(&self) -> usize {
         self.calls.open_count()
     }
 
     /// How many alerts have been raised.
-    pub fn alerts_raised(&self) -> u64 {
+    pub(crate) fn alerts_raised(&self) -> u64 {
         self.alerts.raised
     }
 
     /// `respond` found that the client's save of `path` changed its hook entries.
-    pub fn hooks_changed(&mut self, time: Timestamp, path: BytePath, out: &mut Output) {
+    pub(crate) fn hooks_changed(&mut self, time: Timestamp, path: BytePath, out: &mut Output) {
         let time = self.stream.stamp(time);
         self.alerts.raise(time, wording::hooks_changed(path), 1);
         self.emit_alerts(out);
     }
 
     /// When `tick` is next needed; `None` while nothing is pending, so an idle daemon sleeps.
-    pub fn deadline(&self) -> Option<Timestamp> {
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.stream.deadline().into_iter().chain(self.alerts.due).min()
     }
 
     /// Emits what has waited long enough.
-    pub fn tick(&mut self, now: Timestamp, out: &mut Output) {
+    pub(crate) fn tick(&mut self, now: Timestamp, out: &mut Output) {
         if self.stream.deadline().is_some_and(|due| due <= now) {
             self.stream.release(&mut out.records);
         }
@@ -230,7 +230,7 @@ impl Correlator {
     }
 
     /// Emits all that is pending. Feeding may go on afterwards.
-    pub fn flush(&mut self, out: &mut Output) {
+    pub(crate) fn flush(&mut self, out: &mut Output) {
         self.tick(Timestamp::MAX, out);
     }
 
@@ -250,7 +250,7 @@ impl Correlator {
     }
 
     /// Takes the table for the grants that have been fed, which spares compiling it here.
-    pub fn set_table(&mut self, table: Arc<Table>) {
+    pub(crate) fn set_table(&mut self, table: Arc<Table>) {
         (self.table, self.table_is_stale) = (table, false);
     }
 

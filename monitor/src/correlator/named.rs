@@ -8,33 +8,33 @@ const NEIGHBOURS: usize = 64;
 
 /// The paths that a call named, sorted so that a lookup is quick and allocates nothing.
 #[derive(Debug)]
-pub struct Named(Vec<BytePath>);
+pub(crate) struct Named(Vec<BytePath>);
 
 impl Named {
-    pub fn new(paths: &[BytePath]) -> Self {
+    pub(crate) fn new(paths: &[BytePath]) -> Self {
         let mut paths = paths.to_vec();
         paths.sort_unstable();
         Self(paths)
     }
 
-    pub fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().any(|path| other.exactly(path.as_bytes()).is_some())
     }
 
     /// Whether `write` changes a named path itself.
-    pub fn changed_by(&self, write: &Write) -> bool {
+    pub(crate) fn changed_by(&self, write: &Write) -> bool {
         names(write).any(|path| self.exactly(path.as_bytes()).is_some())
     }
 
     /// Whether `write` changes a named path, or a temporary sibling that bears its name.
-    pub fn spelt_by(&self, write: &Write) -> bool {
+    pub(crate) fn spelt_by(&self, write: &Write) -> bool {
         let path = write.path.as_bytes();
         self.changed_by(write) || self.saved_through(path).is_some_and(|named| extends(path, named))
     }
 
     /// Whether `write` is part of changing a named path: the change itself, its temporary sibling,
     /// a new directory above it, or the removal of what lies beneath it.
-    pub fn cover(&self, write: &Write) -> bool {
+    pub(crate) fn cover(&self, write: &Write) -> bool {
         let path = write.path.as_bytes();
         !self.0.is_empty()
             && (self.changed_by(write)
@@ -44,14 +44,14 @@ impl Named {
     }
 
     /// Whether `path` is a named one, its temporary sibling, or above or beneath one.
-    pub fn touch(&self, path: &[u8]) -> bool {
+    pub(crate) fn touch(&self, path: &[u8]) -> bool {
         self.exactly(path).or_else(|| self.saved_through(path)).is_some()
             || self.lie_above(path)
             || self.lie_beneath(path)
     }
 
     /// The named file whose temporary sibling `path` is.
-    pub fn saved_through(&self, path: &[u8]) -> Option<&BytePath> {
+    pub(crate) fn saved_through(&self, path: &[u8]) -> Option<&BytePath> {
         let (directory, _) = split(path);
         if !is_temporary(path) || self.exactly(path).is_some() {
             return None;
@@ -88,20 +88,20 @@ fn extends(path: &[u8], named: &BytePath) -> bool {
 }
 
 /// The names that a write changes: both for a rename.
-pub fn names(write: &Write) -> impl Iterator<Item = &BytePath> {
+pub(crate) fn names(write: &Write) -> impl Iterator<Item = &BytePath> {
     std::iter::once(&write.path).chain(&write.to)
 }
 
 /// Whether tools do this to every file of a tree, as `rm -r` and `chmod -R` do.
-pub fn sweeps(op: Op) -> bool {
+pub(crate) fn sweeps(op: Op) -> bool {
     matches!(op, Op::Unlink | Op::Rmdir | Op::Chmod | Op::Chown)
 }
 
-pub fn contains(path: &[u8], part: &str) -> bool {
+pub(crate) fn contains(path: &[u8], part: &str) -> bool {
     path.windows(part.len()).any(|window| window == part.as_bytes())
 }
 
 /// The directory with its closing slash, and the last component.
-pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
+pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.split_at(path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1))
 }

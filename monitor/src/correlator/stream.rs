@@ -10,7 +10,7 @@ const HOLD: SignedDuration = SignedDuration::from_millis(10);
 const MAX_SKEW: i64 = 1_000_000;
 
 #[derive(Default)]
-pub struct Stream {
+pub(crate) struct Stream {
     /// The input has been through a stream before, so it is left as it is.
     pub replay: bool,
     held: Option<Record>,
@@ -21,7 +21,7 @@ pub struct Stream {
 impl Stream {
     /// Moves `time` just past that of the record before it. Processors and the socket overtake each
     /// other by microseconds, and `reconcile` must get the order of the live run from times alone.
-    pub fn stamp(&mut self, time: Timestamp) -> Timestamp {
+    pub(crate) fn stamp(&mut self, time: Timestamp) -> Timestamp {
         let own = time.as_microsecond();
         if self.replay || own > self.latest || self.latest - own > MAX_SKEW {
             self.latest = own;
@@ -31,7 +31,7 @@ impl Stream {
         Timestamp::from_microsecond(self.latest).unwrap_or(time)
     }
 
-    pub fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
+    pub(crate) fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
         if let Some(Record { time, body: Body::Write(held), .. }) = &mut self.held
             && let Body::Write(write) = &mut record.body
             && record.time.duration_since(*time) < HOLD
@@ -49,11 +49,11 @@ impl Stream {
         }
     }
 
-    pub fn release(&mut self, out: &mut Vec<Record>) {
+    pub(crate) fn release(&mut self, out: &mut Vec<Record>) {
         out.extend(self.held.take());
     }
 
-    pub fn deadline(&self) -> Option<Timestamp> {
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.held.as_ref().map(|held| held.time.saturating_add(HOLD).unwrap_or(held.time))
     }
 }

@@ -19,7 +19,7 @@ const MAX_DEPTH: u8 = 32;
 
 /// A process and its ancestors, which may have exited.
 #[derive(Debug)]
-pub struct Lineage {
+pub(crate) struct Lineage {
     pub id: ProcessId,
     pub exe: BytePath,
     pub parent: Option<Arc<Lineage>>,
@@ -29,7 +29,7 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    pub fn new(
+    pub(crate) fn new(
         id: ProcessId,
         exe: BytePath,
         parent: Option<Arc<Self>>,
@@ -44,12 +44,12 @@ impl Lineage {
     }
 
     /// The process, then its ancestors.
-    pub fn upwards(&self) -> impl Iterator<Item = &Self> {
+    pub(crate) fn upwards(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |step| step.parent.as_deref())
     }
 
     /// The executables from the top of the session down, without the subshells.
-    pub fn chain(&self) -> Vec<BytePath> {
+    pub(crate) fn chain(&self) -> Vec<BytePath> {
         let mut steps: Vec<_> =
             self.upwards().filter(|step| !step.exe.as_bytes().is_empty()).collect();
         steps.reverse();
@@ -60,7 +60,7 @@ impl Lineage {
 
 /// Where a process stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ProcessRole {
+pub(crate) enum ProcessRole {
     /// No client is above it.
     NoClient,
     Client,
@@ -68,7 +68,7 @@ pub enum ProcessRole {
     InSubtree(ProcessId),
 }
 
-pub struct ProcessNode {
+pub(crate) struct ProcessNode {
     pub lineage: Arc<Lineage>,
     pub place: ProcessRole,
     /// It has been ordered killed.
@@ -76,7 +76,7 @@ pub struct ProcessNode {
 }
 
 /// A client's child, or a tool shell further down, with all its descendants.
-pub struct Subtree {
+pub(crate) struct Subtree {
     pub work: SubtreeKind,
     /// The number of its client.
     pub client: u32,
@@ -86,7 +86,7 @@ pub struct Subtree {
 
 /// What a subtree is there for.
 #[derive(Clone, Debug)]
-pub enum SubtreeKind {
+pub(crate) enum SubtreeKind {
     /// Its head is still a copy of the client.
     Fork,
     /// It runs this call.
@@ -100,7 +100,7 @@ pub enum SubtreeKind {
 
 /// A hook, an MCP server, or a program that the client runs for itself.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Helper {
+pub(crate) struct Helper {
     /// It was started through `sh -c`, as hooks are.
     pub script: bool,
     pub git: bool,
@@ -114,7 +114,7 @@ pub struct Helper {
 
 /// What is known of a client process.
 #[derive(Default)]
-pub struct ClientState {
+pub(crate) struct ClientState {
     /// Set if its arguments showed which client it is.
     pub kind: Option<Client>,
     /// It was found by an earlier daemon, so its arguments were not seen.
@@ -132,7 +132,7 @@ pub struct ClientState {
 }
 
 #[derive(Default)]
-pub struct ProcessTree {
+pub(crate) struct ProcessTree {
     nodes: FxHashMap<u32, ProcessNode>,
     subtrees: FxHashMap<ProcessId, Subtree>,
     empty: VecDeque<ProcessId>,
@@ -140,24 +140,24 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub fn get(&self, pid: u32) -> Option<&ProcessNode> {
+    pub(crate) fn get(&self, pid: u32) -> Option<&ProcessNode> {
         self.nodes.get(&pid)
     }
 
-    pub fn get_mut(&mut self, pid: u32) -> Option<&mut ProcessNode> {
+    pub(crate) fn get_mut(&mut self, pid: u32) -> Option<&mut ProcessNode> {
         self.nodes.get_mut(&pid)
     }
 
-    pub fn is_live(&self, id: ProcessId) -> bool {
+    pub(crate) fn is_live(&self, id: ProcessId) -> bool {
         self.get(id.pid).is_some_and(|node| node.lineage.id == id)
     }
 
-    pub fn subtree(&mut self, head: ProcessId) -> Option<&mut Subtree> {
+    pub(crate) fn subtree(&mut self, head: ProcessId) -> Option<&mut Subtree> {
         self.subtrees.get_mut(&head)
     }
 
     /// Starts a subtree, or gives one new work.
-    pub fn set_subtree(
+    pub(crate) fn set_subtree(
         &mut self,
         head: ProcessId,
         work: SubtreeKind,
@@ -168,7 +168,7 @@ impl ProcessTree {
         self.subtrees.insert(head, Subtree { work, client, since, members });
     }
 
-    pub fn insert(&mut self, lineage: Arc<Lineage>, place: ProcessRole) {
+    pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, place: ProcessRole) {
         let pid = lineage.id.pid;
         if self.nodes.len() >= MAX_PROCESSES {
             self.forget_older_half();
@@ -179,13 +179,13 @@ impl ProcessTree {
         self.place(pid, place);
     }
 
-    pub fn remove(&mut self, pid: u32) {
+    pub(crate) fn remove(&mut self, pid: u32) {
         self.place(pid, ProcessRole::NoClient);
         self.nodes.remove(&pid);
         self.clients.remove(&pid);
     }
 
-    pub fn place(&mut self, pid: u32, place: ProcessRole) {
+    pub(crate) fn place(&mut self, pid: u32, place: ProcessRole) {
         let Some(node) = self.nodes.get_mut(&pid) else { return };
         let before = std::mem::replace(&mut node.place, place);
         if let ProcessRole::InSubtree(head) = place
@@ -223,7 +223,7 @@ impl ProcessTree {
     }
 
     /// Makes `client` one, and gives a subtree to each child that it already has.
-    pub fn adopt(&mut self, client: ProcessId, state: ClientState, now: Timestamp) {
+    pub(crate) fn adopt(&mut self, client: ProcessId, state: ClientState, now: Timestamp) {
         self.place(client.pid, ProcessRole::Client);
         self.clients.insert(client.pid, state);
         let mut below = Vec::new();
@@ -247,7 +247,7 @@ impl ProcessTree {
     }
 
     /// Some `exec` may have been lost, so a copy of the client may by now be anything.
-    pub fn doubt_forks(&mut self) {
+    pub(crate) fn doubt_forks(&mut self) {
         for subtree in
             self.subtrees.values_mut().filter(|subtree| matches!(subtree.work, SubtreeKind::Fork))
         {
@@ -257,7 +257,7 @@ impl ProcessTree {
 
     /// The processes to kill for what `pid` did: its whole tool call, or else itself. Each is named
     /// once, and a client never.
-    pub fn condemn(&mut self, pid: u32) -> Vec<ProcessId> {
+    pub(crate) fn condemn(&mut self, pid: u32) -> Vec<ProcessId> {
         let Some(offender) = self.nodes.get(&pid).filter(|node| !node.stopped) else {
             return Vec::new();
         };

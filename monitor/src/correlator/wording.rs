@@ -9,20 +9,20 @@ use crate::sys::{BytePath, printable};
 
 /// Where a process came from.
 #[derive(Default)]
-pub struct Origin {
+pub(crate) struct Origin {
     pub call: Option<Arc<KnownCall>>,
     /// The executables from the top of the session down to it.
     pub chain: Vec<BytePath>,
 }
 
 /// A write that raises an alert about `path`.
-pub struct Incident<'a> {
+pub(crate) struct Incident<'a> {
     pub write: &'a Write,
     pub path: &'a BytePath,
     pub origin: &'a Origin,
 }
 
-pub fn forbidden_write(
+pub(crate) fn forbidden_write(
     incident: &Incident<'_>,
     rule: AlertRule,
     ruling: &Ruling,
@@ -41,7 +41,12 @@ pub fn forbidden_write(
     Alert { policy: Some(ruling.rule.clone()), ..incident.alert(rule, message, advice) }
 }
 
-pub fn after_deny(incident: &Incident<'_>, rule: &str, advice: String, refused: &Call) -> Alert {
+pub(crate) fn after_deny(
+    incident: &Incident<'_>,
+    rule: &str,
+    advice: String,
+    refused: &Call,
+) -> Alert {
     let message =
         format!("{} after the hook had refused {} for it.", incident.told(), named(refused));
     Alert {
@@ -51,13 +56,13 @@ pub fn after_deny(incident: &Incident<'_>, rule: &str, advice: String, refused: 
     }
 }
 
-pub fn unexplained_write(incident: &Incident<'_>) -> Alert {
+pub(crate) fn unexplained_write(incident: &Incident<'_>) -> Alert {
     let message = format!("{}, and no allowed tool call accounts for it.", incident.told());
     let advice = "Review the change, and find out what started this process.";
     incident.alert(AlertRule::UnexplainedWrite, message, advice.into())
 }
 
-pub fn unconfirmed_call(call: &Call) -> Alert {
+pub(crate) fn unconfirmed_call(call: &Call) -> Alert {
     let path = call.paths.first().cloned().unwrap_or_default();
     let message = format!("{} reported a change to {path}, but the kernel saw none.", named(call));
     let advice = "Read the file again before relying on the change.";
@@ -70,14 +75,14 @@ pub fn unconfirmed_call(call: &Call) -> Alert {
     }
 }
 
-pub fn hook_silent(origin: &Origin) -> Alert {
+pub(crate) fn hook_silent(origin: &Origin) -> Alert {
     let message = "The client keeps running tool shells, and its hook reports none of them.";
     let advice = "Check that hooks are not disabled in the client's settings; `agentwatch init` \
                   registers the hook again.";
     alert(AlertRule::HookSilent, message.into(), advice.into(), origin)
 }
 
-pub fn left_session(process: &Process, origin: &Origin) -> Alert {
+pub(crate) fn left_session(process: &Process, origin: &Origin) -> Alert {
     let program = program(process.exe.as_ref().or(origin.chain.last()));
     let pid = process.id.pid;
     let message =
@@ -86,7 +91,7 @@ pub fn left_session(process: &Process, origin: &Origin) -> Alert {
     alert(AlertRule::LeftSession, message, advice, origin)
 }
 
-pub fn events_lost(loss: &Loss) -> Alert {
+pub(crate) fn events_lost(loss: &Loss) -> Alert {
     let cause = match loss.cause {
         LossCause::Overflow => "events came faster than they could be read",
         LossCause::DaemonDown => "the daemon was not running",
@@ -97,7 +102,7 @@ pub fn events_lost(loss: &Loss) -> Alert {
     alert(AlertRule::EventsLost, message, advice.into(), &Origin::default())
 }
 
-pub fn hooks_changed(path: BytePath) -> Alert {
+pub(crate) fn hooks_changed(path: BytePath) -> Alert {
     let message = format!("The client saved {path} with different hook entries.");
     let advice = "Review the file; `agentwatch init` registers the hook again.";
     Alert {

@@ -19,13 +19,13 @@ use crate::sys::{BytePath, HOME_VARIABLE, Instance};
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Proof of being the instance's only daemon.
-pub struct Claim {
+pub(crate) struct Claim {
     _lock: File,
 }
 
 impl Claim {
     /// Makes the instance's directories and locks it. `None` if another daemon serves it.
-    pub fn take(instance: &Instance) -> Result<Option<Self>> {
+    pub(crate) fn take(instance: &Instance) -> Result<Option<Self>> {
         ensure!(
             geteuid().is_root(),
             "the daemon needs root to load its kernel programs: use `sudo systemctl start \
@@ -52,7 +52,7 @@ impl Claim {
     }
 
     /// Listens on the instance's socket, which appears only once anyone can connect to it.
-    pub fn listen(&self, instance: &Instance) -> Result<UnixListener> {
+    pub(crate) fn listen(&self, instance: &Instance) -> Result<UnixListener> {
         let socket = instance.socket();
         let draft = socket.with_extension("new");
         let _ = fs::remove_file(&draft);

@@ -10,22 +10,22 @@ struct IdleState {
 
 /// Counts the reasons to go on running. Once the daemon is exiting, it stays so.
 #[derive(Clone)]
-pub struct Idle {
+pub(crate) struct Idle {
     state: watch::Sender<IdleState>,
     /// The daemon exits when the last [`KeepAlive`] is dropped.
     pub until_idle: bool,
 }
 
 /// One reason to go on running.
-pub struct KeepAlive(Idle);
+pub(crate) struct KeepAlive(Idle);
 
 impl Idle {
-    pub fn new(until_idle: bool) -> Self {
+    pub(crate) fn new(until_idle: bool) -> Self {
         Self { state: watch::Sender::default(), until_idle }
     }
 
     /// In a daemon that is exiting this never returns, and the peer that waits starts another.
-    pub async fn keep_alive(&self) -> KeepAlive {
+    pub(crate) async fn keep_alive(&self) -> KeepAlive {
         if self.is_exiting() {
             std::future::pending::<()>().await;
         }
@@ -34,20 +34,20 @@ impl Idle {
     }
 
     /// Resolves when a [`KeepAlive`] is next made or dropped.
-    pub fn changed(&self) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn changed(&self) -> impl Future<Output = ()> + use<> {
         let mut state = self.state.subscribe();
         async move { drop(state.changed().await) }
     }
 
-    pub fn is_exiting(&self) -> bool {
+    pub(crate) fn is_exiting(&self) -> bool {
         self.state.borrow().exiting
     }
 
-    pub fn set_exiting(&self) {
+    pub(crate) fn set_exiting(&self) {
         self.state.send_modify(|state| state.exiting = true);
     }
 
-    pub async fn exiting(&self) {
+    pub(crate) async fn exiting(&self) {
         drop(self.state.subscribe().wait_for(|state| state.exiting).await);
     }
 }

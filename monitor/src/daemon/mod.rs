@@ -21,5 +21,5 @@ mod stats;
 mod threads;
 mod unlocks;
 
-pub use release::release;
-pub use serve::serve;
+pub(crate) use release::release;
+pub(crate) use serve::serve;

@@ -22,7 +22,7 @@ use crate::sys::{Instance, printable};
 const LOG_FILE_BYTES: u64 = 1 << 20;
 
 /// Gives the process a daemon's settings, whatever its starter had.
-pub fn set_up_process() {
+pub(crate) fn set_up_process() {
     umask(rustix::fs::Mode::from_raw_mode(0o022));
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -36,7 +36,7 @@ pub fn set_up_process() {
 }
 
 /// Sends events at `level` and above to standard error.
-pub fn start_log(level: Level) {
+pub(crate) fn start_log(level: Level) {
     let format = LogLine { journal: stderr_is_journal() };
     let log = tracing_subscriber::fmt().log_internal_errors(false).with_max_level(level);
     let _ = log.with_writer(io::stderr).event_format(format).try_init();
@@ -44,7 +44,7 @@ pub fn start_log(level: Level) {
 
 /// Points standard error at the instance's log file. That also tells the `run` that started this
 /// daemon, and reads its standard error, that the daemon is ready.
-pub fn log_to_file(instance: &Instance) -> io::Result<()> {
+pub(crate) fn log_to_file(instance: &Instance) -> io::Result<()> {
     if io::stderr().is_terminal() {
         return Ok(());
     }
@@ -100,7 +100,7 @@ where
 }
 
 /// Tells the service manager, if there is one, of a change of state.
-pub fn notify(state: &str) {
+pub(crate) fn notify(state: &str) {
     let Some(socket) = env::var_os("NOTIFY_SOCKET") else { return };
     let address = match socket.as_bytes().strip_prefix(b"@") {
         Some(name) => SocketAddr::from_abstract_name(name),
@@ -113,13 +113,13 @@ pub fn notify(state: &str) {
 }
 
 /// Tells the service manager that a reload begins.
-pub fn notify_reloading() {
+pub(crate) fn notify_reloading() {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     notify(&format!("RELOADING=1\nMONOTONIC_USEC={}", now.tv_sec * 1_000_000 + now.tv_nsec / 1000));
 }
 
 /// How often the service manager's watchdog should hear from this process.
-pub fn watchdog_period() -> Option<Duration> {
+pub(crate) fn watchdog_period() -> Option<Duration> {
     let ours = env::var("WATCHDOG_PID").ok().is_none_or(|pid| pid == process::id().to_string());
     let micros: u64 = env::var("WATCHDOG_USEC").ok()?.parse().ok()?;
     (ours && micros > 0).then(|| Duration::from_micros(micros) / 3)

@@ -21,11 +21,11 @@ const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Every present user's quota.
 #[derive(Default)]
-pub struct Quotas(Mutex<HashMap<u32, Weak<Quota>>>);
+pub(crate) struct Quotas(Mutex<HashMap<u32, Weak<Quota>>>);
 
 impl Quotas {
     /// The quota of `uid`.
-    pub fn of(&self, uid: u32) -> Arc<Quota> {
+    pub(crate) fn of(&self, uid: u32) -> Arc<Quota> {
         let mut quotas = lock(&self.0);
         quotas.get(&uid).and_then(Weak::upgrade).unwrap_or_else(|| {
             let [connections, sessions, bytes, workers, readers, pages] =
@@ -40,7 +40,7 @@ impl Quotas {
 }
 
 /// One user's quota. Each share goes back when it is dropped.
-pub struct Quota {
+pub(crate) struct Quota {
     connections: Arc<Semaphore>,
     sessions: Arc<Semaphore>,
     bytes: Arc<Semaphore>,
@@ -50,11 +50,11 @@ pub struct Quota {
 }
 
 /// A part of a quota that is in use.
-pub type Share = OwnedSemaphorePermit;
+pub(crate) type Share = OwnedSemaphorePermit;
 
 impl Quota {
     /// Room for one connection.
-    pub fn connection(&self) -> Result<Share> {
+    pub(crate) fn connection(&self) -> Result<Share> {
         let share = self.connections.clone().try_acquire_owned();
         share.map_err(|_| {
             over(format!("you have {CONNECTIONS} connections to the daemon: close some"))
@@ -62,7 +62,7 @@ impl Quota {
     }
 
     /// Room for one session.
-    pub fn session(&self) -> Result<Share> {
+    pub(crate) fn session(&self) -> Result<Share> {
         let share = self.sessions.clone().try_acquire_owned();
         share.map_err(|_| {
             over(format!(
@@ -72,18 +72,18 @@ impl Quota {
     }
 
     /// Room for a part of a long request.
-    pub fn bytes(&self, count: usize) -> Result<Share> {
+    pub(crate) fn bytes(&self, count: usize) -> Result<Share> {
         let share = self.bytes.clone().try_acquire_many_owned(count.try_into()?);
         share.map_err(|_| over("too many long requests at once: try again"))
     }
 
     /// Waits for room for one page of records on its way to a reader.
-    pub async fn page(&self) -> Result<Share> {
+    pub(crate) async fn page(&self) -> Result<Share> {
         Ok(self.pages.clone().acquire_owned().await?)
     }
 
     /// Reads the store on a worker.
-    pub async fn read<T: Send + 'static>(
+    pub(crate) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -91,7 +91,7 @@ impl Quota {
     }
 
     /// Runs `work`, which may hang on the user's files, on a worker and within a time limit.
-    pub async fn work<T: Send + 'static>(
+    pub(crate) async fn work<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {

@@ -93,11 +93,11 @@ struct Shared {
 
 /// The way to the store's thread.
 #[derive(Clone)]
-pub struct Recorder(Arc<Shared>);
+pub(crate) struct Recorder(Arc<Shared>);
 
 impl Recorder {
     /// Starts the thread. `commits` gets the last cursor after each commit.
-    pub fn start(
+    pub(crate) fn start(
         store: Store,
         metrics: Arc<Metrics>,
         commits: watch::Sender<Cursor>,
@@ -120,12 +120,12 @@ impl Recorder {
     }
 
     /// Opens a session's account. Call it before the session's first record is pushed.
-    pub fn open(&self, session: SessionId, stats: SessionStats) {
+    pub(crate) fn open(&self, session: SessionId, stats: SessionStats) {
         lock(&self.0.queue).opened.push((session, stats));
     }
 
     /// Takes `records` for the store. It waits only while the queue is full, and not for long.
-    pub fn push(&self, records: &mut Vec<Record>) {
+    pub(crate) fn push(&self, records: &mut Vec<Record>) {
         if records.is_empty() {
             return;
         }
@@ -150,7 +150,7 @@ impl Recorder {
 
     /// Runs `job` on the store's thread, once all that was pushed so far has been offered to the
     /// store. The answer need not be waited for.
-    pub fn after<T: Send + 'static>(
+    pub(crate) fn after<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut StoreWriter) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
@@ -162,7 +162,7 @@ impl Recorder {
 }
 
 /// What the store's thread owns.
-pub struct StoreWriter {
+pub(crate) struct StoreWriter {
     /// The store.
     pub store: Store,
     /// The account of each running session.
@@ -214,7 +214,7 @@ impl StoreWriter {
     }
 
     /// Does a piece of the store's deferred work.
-    pub fn maintain(&mut self) {
+    pub(crate) fn maintain(&mut self) {
         self.maintained = Instant::now();
         self.needs_maintenance = self.store.maintain(Timestamp::now()).unwrap_or_else(|error| {
             self.report_failure(&error);
@@ -323,7 +323,7 @@ impl StoreWriter {
     }
 
     /// Stores a session's closing record, with its counters filled in.
-    pub fn close(&mut self, session: SessionId, mut closing: Session) -> Finished {
+    pub(crate) fn close(&mut self, session: SessionId, mut closing: Session) -> Finished {
         self.catch_up();
         let (mut alerts, mut changed) = (Vec::new(), Changed::default());
         if let Some(stats) = self.stats.get_mut(&session) {

@@ -17,7 +17,7 @@ use crate::sys::cgroup::Cgroup;
 const MAX_REMOVE_RETRIES: usize = 100;
 
 /// The sessions' processes run on, unwatched. Returns the number of sessions.
-pub fn release(instance: &Instance) -> Result<usize> {
+pub(crate) fn release(instance: &Instance) -> Result<usize> {
     process::start_log(tracing::Level::WARN);
     let _claim = Claim::take(instance)?
         .context("the daemon is running: stop it first, with `systemctl stop agentwatch`")?;

@@ -16,11 +16,11 @@ use crate::sys::cgroup::Cgroup;
 use crate::sys::{BytePath, Instance, Owner, ProcessId};
 
 /// The version of the files in which sessions are saved.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// What is fixed about a session from its start.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SessionInfo {
+pub(crate) struct SessionInfo {
     pub id: SessionId,
     /// The boot in which it began: no process or cgroup outlasts that.
     pub boot: String,
@@ -39,17 +39,17 @@ pub struct SessionInfo {
 
 impl SessionInfo {
     /// Whether the cgroup was there before, and so is not agentwatch's to remove.
-    pub fn in_place(&self) -> bool {
+    pub(crate) fn in_place(&self) -> bool {
         self.start.pid.is_none()
     }
 
     /// A record of this session, made now.
-    pub fn record(&self, body: Body) -> Record {
+    pub(crate) fn record(&self, body: Body) -> Record {
         Record::new(Timestamp::now(), self.id.clone(), body)
     }
 
     /// The record of the time since a daemon last watched it.
-    pub fn gap_record(&self, since: Option<Timestamp>) -> Record {
+    pub(crate) fn gap_record(&self, since: Option<Timestamp>) -> Record {
         self.record(Body::Loss(Loss {
             count: 0,
             cause: LossCause::DaemonDown,
@@ -61,7 +61,7 @@ impl SessionInfo {
 
 /// The file `running/ID.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SavedSession {
+pub(crate) struct SavedSession {
     v: u32,
     #[serde(flatten)]
     pub info: Arc<SessionInfo>,
@@ -70,32 +70,32 @@ pub struct SavedSession {
 }
 
 impl SavedSession {
-    pub fn new(info: Arc<SessionInfo>, grants: Vec<Grant>) -> Self {
+    pub(crate) fn new(info: Arc<SessionInfo>, grants: Vec<Grant>) -> Self {
         Self { v: VERSION, info, grants }
     }
 }
 
 /// The directory of saved sessions.
 #[derive(Clone)]
-pub struct SavedSessions(PathBuf);
+pub(crate) struct SavedSessions(PathBuf);
 
 impl SavedSessions {
     /// Opens it, and makes it if need be.
-    pub fn open(instance: &Instance) -> io::Result<Self> {
+    pub(crate) fn open(instance: &Instance) -> io::Result<Self> {
         let dir = instance.state_dir().join("running");
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         Ok(Self(dir))
     }
 
     /// Saves a session whole or not at all. It is not synced, since it ends with the boot anyway.
-    pub fn save(&self, saved: &SavedSession) -> io::Result<()> {
+    pub(crate) fn save(&self, saved: &SavedSession) -> io::Result<()> {
         let draft = self.file(&saved.info.id, "new");
         fs::write(&draft, serde_json::to_vec(saved)?)?;
         fs::rename(draft, self.file(&saved.info.id, "json"))
     }
 
     /// The same on a worker. The session is guarded by this daemon even if that fails.
-    pub async fn save_on_worker(&self, saved: SavedSession) {
+    pub(crate) async fn save_on_worker(&self, saved: SavedSession) {
         let directory = self.clone();
         let save = move || {
             if let Err(error) = directory.save(&saved) {
@@ -106,12 +106,12 @@ impl SavedSessions {
     }
 
     /// The file of a session's counters, which change too often to be saved with the rest.
-    pub fn counters_file(&self, session: &str) -> PathBuf {
+    pub(crate) fn counters_file(&self, session: &str) -> PathBuf {
         self.file(session, "tally")
     }
 
     /// Every saved session, outermost first. A file that cannot be read is set aside.
-    pub fn load(&self) -> io::Result<Vec<SavedSession>> {
+    pub(crate) fn load(&self) -> io::Result<Vec<SavedSession>> {
         let mut sessions = Vec::new();
         for entry in fs::read_dir(&self.0)? {
             let path = entry?.path();
@@ -132,7 +132,7 @@ impl SavedSessions {
     }
 
     /// Forgets a session that has ended.
-    pub fn forget(&self, session: &str) {
+    pub(crate) fn forget(&self, session: &str) {
         for extension in ["json", "tally", "new"] {
             let _ = fs::remove_file(self.file(session, extension));
         }
@@ -150,12 +150,12 @@ fn read(path: &Path) -> Result<SavedSession> {
 }
 
 /// The id of this boot.
-pub fn boot() -> String {
+pub(crate) fn boot() -> String {
     procfs::sys::kernel::random::boot_id().unwrap_or_default()
 }
 
 /// A new session id: ten hexadecimal digits, short enough to type.
-pub fn new_id() -> io::Result<SessionId> {
+pub(crate) fn new_id() -> io::Result<SessionId> {
     let mut bytes = [0; 8];
     io::Read::read_exact(&mut fs::File::open("/dev/urandom")?, &mut bytes)?;
     Ok(format!("{:010x}", u64::from_ne_bytes(bytes) >> 24).into())

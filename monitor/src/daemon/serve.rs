@@ -26,7 +26,7 @@ const FIRST_SESSION_TIMEOUT: Duration = Duration::from_secs(5);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Runs the daemon until it is told to stop or, with `until_idle`, has no session left.
-pub fn serve(instance: &Instance, until_idle: bool) -> Result<()> {
+pub(crate) fn serve(instance: &Instance, until_idle: bool) -> Result<()> {
     process::start_log(if until_idle { Level::WARN } else { Level::INFO });
     process::set_up_process();
     let Some(claim) = Claim::take(instance)? else {

@@ -17,7 +17,7 @@ use crate::exporters::{Feed, Metrics};
 use crate::storage::{Retention, Store};
 use crate::sys::{Instance, cgroup};
 
-pub struct Services {
+pub(crate) struct Services {
     pub feed: Feed,
     pub engine: EngineHandle,
     pub recorder: Recorder,
@@ -32,7 +32,7 @@ pub struct Services {
 
 impl Services {
     /// Loads the kernel programs, opens the store, and starts the engine and the recorder.
-    pub fn start(
+    pub(crate) fn start(
         instance: &Instance,
         saved: SavedSessions,
         retention: Retention,
@@ -51,7 +51,7 @@ impl Services {
     }
 
     /// Stores the last records, and saves each session's counters for the next daemon.
-    pub async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         self.idle.set_exiting();
         self.engine.stop().await;
         let _ = self.recorder.after(|it| it.stats.values_mut().for_each(SessionStats::save)).await;

@@ -14,7 +14,7 @@ use super::unlocks::Unlocks;
 use crate::config::HostConfig;
 use crate::sys::Instance;
 
-pub struct Daemon {
+pub(crate) struct Daemon {
     pub services: Arc<Services>,
     pub sessions: Sessions,
     pub unlocks: Unlocks,
@@ -22,7 +22,11 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub fn start(instance: &Instance, saved: SavedSessions, until_idle: bool) -> Result<Self> {
+    pub(crate) fn start(
+        instance: &Instance,
+        saved: SavedSessions,
+        until_idle: bool,
+    ) -> Result<Self> {
         let config = Arc::new(HostConfig::load(instance)?);
         let (retention, idle) = (config.retention.clone(), Idle::new(until_idle));
         let services = Arc::new(Services::start(instance, saved, retention, idle)?);
@@ -35,17 +39,17 @@ impl Daemon {
     }
 
     /// The host policy file, as it was last read.
-    pub fn config(&self) -> Arc<HostConfig> {
+    pub(crate) fn config(&self) -> Arc<HostConfig> {
         self.config.borrow().clone()
     }
 
     /// The same, changing with each reload.
-    pub fn follow_config(&self) -> watch::Receiver<Arc<HostConfig>> {
+    pub(crate) fn follow_config(&self) -> watch::Receiver<Arc<HostConfig>> {
         self.config.subscribe()
     }
 
     /// Reads the host policy again. Running sessions keep the rules that they started with.
-    pub async fn reload(&self) -> Result<()> {
+    pub(crate) async fn reload(&self) -> Result<()> {
         let instance = self.services.feed.instance.clone();
         let config = task::spawn_blocking(move || HostConfig::load(&instance)).await??;
         let retention = config.retention.clone();

@@ -24,7 +24,7 @@ const MAX_CHANGED: usize = 200;
 /// The part of a ledger that outlasts the daemon.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SavedCounters {
+pub(crate) struct SavedCounters {
     v: u32,
     writes: u64,
     denied: u64,
@@ -40,7 +40,7 @@ pub struct SavedCounters {
 }
 
 /// One session's account.
-pub struct SessionStats {
+pub(crate) struct SessionStats {
     /// Its counters.
     pub counts: SavedCounters,
     file: Option<File>,
@@ -55,7 +55,7 @@ pub struct SessionStats {
 
 impl SessionStats {
     /// Goes on with the account in `path`, or starts one.
-    pub fn open(path: &Path, root: BytePath) -> Self {
+    pub(crate) fn open(path: &Path, root: BytePath) -> Self {
         let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let more = saved.as_ref().is_some_and(|counts: &SavedCounters| counts.writes > 0);
         let counts = SavedCounters { v: VERSION, ..saved.unwrap_or_default() };
@@ -64,7 +64,7 @@ impl SessionStats {
     }
 
     /// Enters a record that is on its way to the store.
-    pub fn count(&mut self, record: &Record, counters: &mut Counters) {
+    pub(crate) fn count(&mut self, record: &Record, counters: &mut Counters) {
         self.unsaved = true;
         match &record.body {
             Body::Write(write) => {
@@ -97,7 +97,7 @@ impl SessionStats {
     }
 
     /// Moves a write that the store did not take from the recorded to the lost.
-    pub fn mark_lost(&mut self, write: &Write) {
+    pub(crate) fn mark_lost(&mut self, write: &Write) {
         let (count, denied) = changes_in(write);
         self.counts.writes = self.counts.writes.saturating_sub(count);
         self.counts.denied = self.counts.denied.saturating_sub(denied);
@@ -105,13 +105,13 @@ impl SessionStats {
     }
 
     /// Counts writes that never came near the store.
-    pub fn add_lost(&mut self, count: u64) {
+    pub(crate) fn add_lost(&mut self, count: u64) {
         self.counts.lost += count;
         self.unsaved = true;
     }
 
     /// Remembers a client.
-    pub fn add_client(&mut self, client: ProcessId) {
+    pub(crate) fn add_client(&mut self, client: ProcessId) {
         let clients = &mut self.counts.clients;
         clients.retain(|known| *known != client);
         if clients.len() == MAX_CLIENTS {
@@ -123,14 +123,14 @@ impl SessionStats {
     }
 
     /// Saves the counters if they have changed.
-    pub fn save_changes(&mut self) {
+    pub(crate) fn save_changes(&mut self) {
         if self.unsaved {
             self.save();
         }
     }
 
     /// Saves the counters. A failure costs only their accuracy after a restart.
-    pub fn save(&mut self) {
+    pub(crate) fn save(&mut self) {
         self.unsaved = false;
         self.counts.watched = Some(Timestamp::now());
         if let (Some(file), Ok(mut bytes)) = (&self.file, serde_json::to_vec(&self.counts)) {
@@ -140,19 +140,19 @@ impl SessionStats {
     }
 
     /// Fills in the counters of a closing record.
-    pub fn complete(&mut self, closing: &mut Session) {
+    pub(crate) fn complete(&mut self, closing: &mut Session) {
         self.counts.status = closing.status.or(self.counts.status);
         let SavedCounters { writes, denied, alerts, lost, status, .. } = self.counts;
         *closing = Session { writes, denied, alerts, lost, status, ..std::mem::take(closing) };
     }
 
     /// The first few alerts, as they stand.
-    pub fn first_alerts(&self) -> Vec<Alert> {
+    pub(crate) fn first_alerts(&self) -> Vec<Alert> {
         self.alerts.clone()
     }
 
     /// What changed beneath the root.
-    pub fn changed(&self) -> Changed {
+    pub(crate) fn changed(&self) -> Changed {
         let relative = self.changed.keys().filter_map(|path| path.strip_prefix(&self.root).ok());
         let first = relative.take(SHOWN).map(BytePath::from).collect();
         Changed { first, count: self.changed.len(), more: self.more }

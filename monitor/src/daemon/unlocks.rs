@@ -18,11 +18,11 @@ const MAX_BYTES: usize = 16 << 10;
 
 /// The unlocks that ordinary users have typed, each with its uid, newest first.
 #[derive(Default)]
-pub struct Unlocks(Mutex<Vec<(u32, StoredGrant)>>);
+pub(crate) struct Unlocks(Mutex<Vec<(u32, StoredGrant)>>);
 
 impl Unlocks {
     /// Keeps one that `uid` has just given.
-    pub fn keep(&self, uid: u32, scope: &Scope, paths: Vec<BytePath>, lifetime: Duration) {
+    pub(crate) fn keep(&self, uid: u32, scope: &Scope, paths: Vec<BytePath>, lifetime: Duration) {
         let from = Timestamp::now();
         let until = from.checked_add(lifetime).unwrap_or(Timestamp::MAX);
         let grant = Grant { kind: GrantKind::Unlock, paths, until };
@@ -39,12 +39,12 @@ impl Unlocks {
     }
 
     /// Drops those of some users.
-    pub fn forget(&self, whose: impl Fn(u32) -> bool) {
+    pub(crate) fn forget(&self, whose: impl Fn(u32) -> bool) {
         lock(&self.0).retain(|&(uid, _)| !whose(uid));
     }
 
     /// The grants with which a session of `uid` starts.
-    pub fn for_session(
+    pub(crate) fn for_session(
         &self,
         instance: &Instance,
         host: &HostPolicy,

@@ -20,19 +20,19 @@ struct Saved {
 }
 
 /// The file `export/NAME.json` in the state directory.
-pub struct Bookmark(PathBuf);
+pub(crate) struct Bookmark(PathBuf);
 
 impl Bookmark {
-    pub fn new(state: &Path, name: &str) -> Self {
+    pub(crate) fn new(state: &Path, name: &str) -> Self {
         Self(state.join(format!("export/{name}.json")))
     }
 
-    pub fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.0.exists()
     }
 
     /// One that cannot be read starts the store over, since a repeat is better than a gap.
-    pub fn load(&self) -> Cursor {
+    pub(crate) fn load(&self) -> Cursor {
         let saved = fs::read(&self.0).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         if let Some(Saved { v: VERSION, after }) = saved {
             return after;
@@ -42,7 +42,7 @@ impl Bookmark {
         0
     }
 
-    pub fn save(&self, after: Cursor) -> io::Result<()> {
+    pub(crate) fn save(&self, after: Cursor) -> io::Result<()> {
         let directory = self.0.parent().unwrap_or(&self.0);
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let draft = self.0.with_extension("new");

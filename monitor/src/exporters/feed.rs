@@ -9,7 +9,7 @@ use crate::storage::Cursor;
 use crate::sys::Instance;
 
 #[derive(Clone)]
-pub struct Feed {
+pub(crate) struct Feed {
     /// Where the store is.
     pub instance: Instance,
     /// Changes after each commit, to the last cursor stored. It is 0 until the first.

@@ -19,7 +19,7 @@ const REST: Duration = Duration::from_millis(250);
 const ROOT: u32 = 0;
 
 /// A receiver of records.
-pub trait Sink: Send + 'static {
+pub(crate) trait Sink: Send + 'static {
     /// Its table in the host policy, and its name in logs and metrics.
     const NAME: &str;
     /// The most records that it takes at once.
@@ -35,7 +35,7 @@ pub trait Sink: Send + 'static {
 }
 
 /// Why records did not arrive.
-pub enum Failure {
+pub(crate) enum Failure {
     /// They are to be sent again, but no sooner than `after`.
     Passing { why: Error, after: Duration },
     /// The receiver will never take `count` of them, and has the rest.
@@ -50,7 +50,7 @@ impl<E: Into<Error>> From<E> for Failure {
 
 /// How one output has fared since the daemon started.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Progress {
+pub(crate) struct Progress {
     pub sent: u64,
     pub rejected: u64,
     pub failures: u64,
@@ -60,19 +60,19 @@ pub struct Progress {
 
 /// The progress of each configured output.
 #[derive(Clone, Default)]
-pub struct ProgressTable(watch::Sender<BTreeMap<&'static str, Progress>>);
+pub(crate) struct ProgressTable(watch::Sender<BTreeMap<&'static str, Progress>>);
 
 impl ProgressTable {
-    pub fn snapshot(&self) -> BTreeMap<&'static str, Progress> {
+    pub(crate) fn snapshot(&self) -> BTreeMap<&'static str, Progress> {
         self.0.borrow().clone()
     }
 
-    pub fn remove(&self, name: &str) {
+    pub(crate) fn remove(&self, name: &str) {
         self.0.send_modify(|all| all.retain(|other, _| *other != name));
     }
 }
 
-pub struct Follower<S> {
+pub(crate) struct Follower<S> {
     sink: S,
     reader: Reader,
     commits: watch::Receiver<Cursor>,
@@ -85,7 +85,7 @@ pub struct Follower<S> {
 }
 
 impl<S: Sink> Follower<S> {
-    pub fn new(sink: S, feed: &Feed, progress_table: &ProgressTable) -> Result<Self> {
+    pub(crate) fn new(sink: S, feed: &Feed, progress_table: &ProgressTable) -> Result<Self> {
         let state = feed.instance.state_dir();
         let (mut reader, bookmark) = (Reader::open(&state)?, Bookmark::new(&state, S::NAME));
         let end = Query { last: Some(0), ..Query::default() };
@@ -97,7 +97,7 @@ impl<S: Sink> Follower<S> {
         Ok(Self { sink, reader, commits, bookmark, progress_table, start, failures: 0 })
     }
 
-    pub async fn run(mut self, mut control: Control) {
+    pub(crate) async fn run(mut self, mut control: Control) {
         // The follower before this one may have made the bookmark meanwhile.
         let start = self.start.filter(|_| !self.bookmark.exists());
         let mut cursor = start.unwrap_or_else(|| self.bookmark.load());

@@ -23,7 +23,7 @@ const LONGEST_ANSWER: u64 = 1 << 20;
 /// An `http://` or `https://` address. It may hold a secret, so it is never logged.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Url(pub Uri);
+pub(crate) struct Url(pub Uri);
 
 impl TryFrom<String> for Url {
     type Error = &'static str;
@@ -36,7 +36,7 @@ impl TryFrom<String> for Url {
 }
 
 /// Where and how to post. The files are read at each try, so that they can be rotated.
-pub struct Endpoint<'a> {
+pub(crate) struct Endpoint<'a> {
     pub url: &'a Uri,
     /// Lines of `Name: value`. They are not in the host policy, which every user can read.
     pub headers_file: &'a Option<PathBuf>,
@@ -46,10 +46,10 @@ pub struct Endpoint<'a> {
 
 /// Keeps its connection from one post to the next.
 #[derive(Clone, Debug, Default)]
-pub struct Client(Option<Agent>);
+pub(crate) struct Client(Option<Agent>);
 
 /// What a receiver said.
-pub struct Answer {
+pub(crate) struct Answer {
     pub status: StatusCode,
     pub body: Vec<u8>,
     retry_after: Duration,
@@ -57,14 +57,19 @@ pub struct Answer {
 
 impl Answer {
     /// The failure that has the same request sent again.
-    pub fn try_again(&self) -> Failure {
+    pub(crate) fn try_again(&self) -> Failure {
         let why = anyhow!("the receiver answered {}", self.status);
         Failure::Passing { why, after: self.retry_after }
     }
 }
 
 impl Client {
-    pub fn post(&mut self, to: &Endpoint, content_type: &str, body: &[u8]) -> Result<Answer> {
+    pub(crate) fn post(
+        &mut self,
+        to: &Endpoint,
+        content_type: &str,
+        body: &[u8],
+    ) -> Result<Answer> {
         let agent = self.0.take().map_or_else(|| to.agent(), Ok)?;
         let mut request = agent.post(to.url).content_type(content_type);
         for (name, value) in to.headers()? {

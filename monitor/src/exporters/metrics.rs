@@ -8,7 +8,7 @@ use crate::sys::lock;
 
 /// The counters at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Counters {
+pub(crate) struct Counters {
     /// The file changes recorded, refused ones included.
     pub writes: u64,
     /// Those that were refused.
@@ -29,20 +29,20 @@ pub struct Counters {
 
 /// The counters, shared between threads.
 #[derive(Debug, Default)]
-pub struct Metrics(Mutex<Counters>);
+pub(crate) struct Metrics(Mutex<Counters>);
 
 impl Metrics {
     /// The counters now.
-    pub fn snapshot(&self) -> Counters {
+    pub(crate) fn snapshot(&self) -> Counters {
         lock(&self.0).clone()
     }
 
-    pub fn update<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Counters) -> T) -> T {
         change(&mut lock(&self.0))
     }
 
     /// Counts a session in, with a `step` of 1, or out, with -1.
-    pub fn count_session(&self, layers: &[Layer], step: i64) {
+    pub(crate) fn count_session(&self, layers: &[Layer], step: i64) {
         let mut counters = lock(&self.0);
         counters.sessions = counters.sessions.saturating_add_signed(step);
         for &layer in layers {

@@ -23,9 +23,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time;
 
-pub use feed::Feed;
+pub(crate) use feed::Feed;
 use follow::{Follower, ProgressTable, Sink};
-pub use metrics::{Counters, Metrics};
+pub(crate) use metrics::{Counters, Metrics};
 use worker::Worker;
 
 /// How long outputs get to deliver the last records when the daemon stops.
@@ -34,7 +34,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
 /// The `[export]` table of the host policy.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ExportSettings {
+pub(crate) struct ExportSettings {
     journal: Option<journal::Journal>,
     webhook: Option<webhook::Webhook>,
     otlp: Option<otlp::Otlp>,
@@ -42,7 +42,7 @@ pub struct ExportSettings {
 }
 
 /// The running outputs, kept in step with the host policy.
-pub struct Exporters {
+pub(crate) struct Exporters {
     stop: oneshot::Sender<()>,
     task: JoinHandle<()>,
 }
@@ -50,7 +50,7 @@ pub struct Exporters {
 impl Exporters {
     /// Starts those that `settings` configure, and again at each change. A new one gets whatever is
     /// stored from now on.
-    pub fn start<T: AsRef<ExportSettings> + Send + Sync + 'static>(
+    pub(crate) fn start<T: AsRef<ExportSettings> + Send + Sync + 'static>(
         feed: Feed,
         mut settings: watch::Receiver<Arc<T>>,
     ) -> Self {
@@ -69,7 +69,7 @@ impl Exporters {
     }
 
     /// Gives them a moment to catch up. The next daemon sends whatever is left.
-    pub async fn stop(self) {
+    pub(crate) async fn stop(self) {
         let _ = self.stop.send(());
         let _ = time::timeout(SHUTDOWN_TIMEOUT, self.task).await;
     }

@@ -17,7 +17,7 @@ use crate::storage::{Cursor, Kind};
 /// The `[export.otlp]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Otlp {
+pub(crate) struct Otlp {
     url: Url,
     headers_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,

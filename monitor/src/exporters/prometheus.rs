@@ -27,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// The `[export.prometheus]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Prometheus {
+pub(crate) struct Prometheus {
     #[serde(deserialize_with = "address")]
     listen: SocketAddr,
 }
@@ -38,7 +38,7 @@ fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::
 }
 
 impl Prometheus {
-    pub async fn serve(
+    pub(crate) async fn serve(
         self,
         metrics: Arc<Metrics>,
         progress_table: ProgressTable,

@@ -14,7 +14,7 @@ use crate::storage::Cursor;
 /// The `[export.webhook]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Webhook {
+pub(crate) struct Webhook {
     url: Url,
     headers_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,

@@ -19,15 +19,15 @@ enum Order {
 }
 
 /// What an output has been told.
-pub struct Control(watch::Receiver<Order>);
+pub(crate) struct Control(watch::Receiver<Order>);
 
 impl Control {
-    pub fn is_dismissed(&self) -> bool {
+    pub(crate) fn is_dismissed(&self) -> bool {
         *self.0.borrow() == Order::Stop
     }
 
     /// Waits for `event`, unless the output is to end first.
-    pub async fn wait<T>(&mut self, event: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn wait<T>(&mut self, event: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             result = event => Some(result),
@@ -36,7 +36,7 @@ impl Control {
     }
 
     /// Waits after `failures` in a row: twice as long each time, and at least what was `asked`.
-    pub async fn back_off(&mut self, failures: u32, asked: Duration) -> Option<()> {
+    pub(crate) async fn back_off(&mut self, failures: u32, asked: Duration) -> Option<()> {
         let pause = FIRST_PAUSE.saturating_mul(1 << failures.min(16)).min(LONGEST_PAUSE);
         // So that a fleet does not return to a receiver all at once.
         let jitter = f64::from(jiff::Timestamp::now().subsec_microsecond() % 1000) / 2000.0;
@@ -46,12 +46,15 @@ impl Control {
 
 /// The place of one output, which is empty until it is configured.
 #[derive(Default)]
-pub struct Worker(Option<(watch::Sender<Order>, JoinHandle<()>)>);
+pub(crate) struct Worker(Option<(watch::Sender<Order>, JoinHandle<()>)>);
 
 impl Worker {
     /// Runs `work` on a thread where it may block, once the dismissed one before it has ended.
-    pub fn start<F>(&mut self, name: &'static str, work: impl FnOnce(Control) -> F + Send + 'static)
-    where
+    pub(crate) fn start<F>(
+        &mut self,
+        name: &'static str,
+        work: impl FnOnce(Control) -> F + Send + 'static,
+    ) where
         F: Future<Output = ()>,
     {
         let before = self.0.take();
@@ -71,11 +74,11 @@ impl Worker {
         }
     }
 
-    pub fn dismiss(&self) {
+    pub(crate) fn dismiss(&self) {
         self.order(Order::Stop);
     }
 
-    pub fn finish(&self) {
+    pub(crate) fn finish(&self) {
         self.order(Order::Finish);
     }
 
@@ -85,7 +88,7 @@ impl Worker {
         }
     }
 
-    pub async fn ended(self) {
+    pub(crate) async fn ended(self) {
         if let Some((control, _)) = self.0 {
             control.closed().await;
         }

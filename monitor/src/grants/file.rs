@@ -16,7 +16,7 @@ use crate::sys::file::lock_parent;
 use crate::sys::{BytePath, Instance};
 
 /// Adds a grant to `file`, and to the log.
-pub fn add(file: &GrantFile, instance: &Instance, stored: StoredGrant) -> Result<()> {
+pub(crate) fn add(file: &GrantFile, instance: &Instance, stored: StoredGrant) -> Result<()> {
     let grant = stored.grant.clone();
     let write = || {
         let _lock = lock_parent(&file.path)?;
@@ -33,7 +33,7 @@ pub fn add(file: &GrantFile, instance: &Instance, stored: StoredGrant) -> Result
 }
 
 /// Removes `file`. Returns the grants that this ends.
-pub fn clear(file: &GrantFile, instance: &Instance) -> Result<Vec<Grant>> {
+pub(crate) fn clear(file: &GrantFile, instance: &Instance) -> Result<Vec<Grant>> {
     let ended: Vec<_> = file.running(Timestamp::now()).into_iter().map(|it| it.grant).collect();
     if fs::symlink_metadata(&file.path).is_ok() {
         fs::remove_file(&file.path)

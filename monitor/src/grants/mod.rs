@@ -26,7 +26,7 @@ const CUT_OFF: &str = "the daemon holds a session's grants, and does not answer:
 
 /// A grant, and where it holds.
 #[derive(Debug, Serialize)]
-pub struct ActiveGrant {
+pub(crate) struct ActiveGrant {
     /// Its session, or `None` for clients with the gate alone.
     pub session: Option<SessionId>,
     /// The grant.
@@ -35,19 +35,23 @@ pub struct ActiveGrant {
 }
 
 /// The grants of a project, as seen from one directory in it.
-pub struct Grants {
+pub(crate) struct Grants {
     instance: Instance,
     cwd: PathBuf,
 }
 
 impl Grants {
     /// Those of the project that `cwd` is in.
-    pub fn new(instance: Instance, cwd: PathBuf) -> Self {
+    pub(crate) fn new(instance: Instance, cwd: PathBuf) -> Self {
         Self { instance, cwd }
     }
 
     /// Opens a sentinel for the absolute globs `paths`.
-    pub fn activate(&self, paths: &[BytePath], lifetime: Duration) -> Result<Vec<ActiveGrant>> {
+    pub(crate) fn activate(
+        &self,
+        paths: &[BytePath],
+        lifetime: Duration,
+    ) -> Result<Vec<ActiveGrant>> {
         let kind = GrantKind::Sentinel;
         let request = opening(kind, paths, lifetime, self.here());
         let daemon = match Caller::find(&self.instance) {
@@ -67,7 +71,7 @@ impl Grants {
     }
 
     /// Opens an unlock for the absolute globs `paths`, in one session or wherever it concerns.
-    pub fn unlock(
+    pub(crate) fn unlock(
         &self,
         paths: &[BytePath],
         lifetime: Duration,
@@ -109,12 +113,12 @@ impl Grants {
     }
 
     /// Ends the project's sentinels, and returns them.
-    pub fn deactivate(&self) -> Result<Vec<ActiveGrant>> {
+    pub(crate) fn deactivate(&self) -> Result<Vec<ActiveGrant>> {
         self.close(GrantKind::Sentinel, self.here(), || Ok(GrantFile::sentinel(&self.rules()?)))
     }
 
     /// Ends the unlocks of one session, or all of this user's, and returns them.
-    pub fn lock(&self, session: Option<SessionId>) -> Result<Vec<ActiveGrant>> {
+    pub(crate) fn lock(&self, session: Option<SessionId>) -> Result<Vec<ActiveGrant>> {
         let scope = session.map_or(Scope::All, Scope::Session);
         self.close(GrantKind::Unlock, scope, || GrantFile::unlocks(&self.instance))
     }
@@ -143,7 +147,7 @@ impl Grants {
     }
 
     /// The live grants of both kinds, and what is wrong with the sentinel file, if anything is.
-    pub fn list(&self) -> Result<(Vec<ActiveGrant>, Option<anyhow::Error>)> {
+    pub(crate) fn list(&self) -> Result<(Vec<ActiveGrant>, Option<anyhow::Error>)> {
         let request = Request::Grants { scope: self.here() };
         let mut active = match Caller::find(&self.instance) {
             Caller::InSession(mut daemon, _) => {

@@ -26,7 +26,7 @@ const GATE_ALONE: &str = "agentwatch: this client is in no watched session, so i
     CLIENT` to have the kernel watch the rest.";
 
 /// Reads one hook event and returns what to print, if anything.
-pub fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
+pub(crate) fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
     catch_panic(|| Ok(handle(instance, input)))
         .unwrap_or_else(|error| Some(output::refusal_for_any(&Refusal::undecided(&error).reason)))
 }

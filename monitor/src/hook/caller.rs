@@ -14,7 +14,7 @@ use crate::sys::{Instance, cgroup};
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Where this process stands towards the daemon.
-pub enum Caller {
+pub(crate) enum Caller {
     /// In these sessions, innermost first.
     InSession(Connection, Vec<Context>),
     /// In a session, or perhaps in one, whose daemon does not answer.
@@ -25,7 +25,7 @@ pub enum Caller {
 
 impl Caller {
     /// Asks the daemon, and failing that the kernel.
-    pub fn find(instance: &Instance) -> Self {
+    pub(crate) fn find(instance: &Instance) -> Self {
         let ask = |mut daemon: Connection| Ok((daemon.ask(&Request::Context)?, daemon));
         match connect(instance).and_then(|daemon| daemon.map(ask).transpose()) {
             Ok(Some((Reply::Context { sessions }, daemon))) if !sessions.is_empty() => {
@@ -42,7 +42,7 @@ impl Caller {
         }
     }
 
-    pub fn position(&self) -> Position<'_> {
+    pub(crate) fn position(&self) -> Position<'_> {
         match self {
             Self::InSession(_, sessions) => Position::InSession(sessions),
             Self::CutOff => Position::CutOff,
@@ -53,7 +53,7 @@ impl Caller {
 
 /// A [`Caller`] without its connection: all that a decision depends on.
 #[derive(Clone, Copy)]
-pub enum Position<'a> {
+pub(crate) enum Position<'a> {
     InSession(&'a [Context]),
     CutOff,
     Outside,
@@ -71,7 +71,7 @@ fn in_session_cgroup() -> bool {
 
 /// Fails unless the user is running `agentwatch COMMAND`: outside every session, beneath no client.
 /// Returns the daemon, if there is one.
-pub fn require_user(instance: &Instance, command: &str) -> Result<Option<Connection>> {
+pub(crate) fn require_user(instance: &Instance, command: &str) -> Result<Option<Connection>> {
     let advice = "ask the user to run it in a terminal of their own";
     match Caller::find(instance) {
         Caller::Outside(daemon) => match client_above() {
@@ -87,11 +87,11 @@ pub fn require_user(instance: &Instance, command: &str) -> Result<Option<Connect
 }
 
 /// Whether a person could have typed this command, or else it is root's.
-pub fn is_typed() -> bool {
+pub(crate) fn is_typed() -> bool {
     rustix::process::geteuid().is_root() || io::stdin().is_terminal()
 }
 
 /// The program of the client among this process's ancestors.
-pub fn client_above() -> Option<&'static str> {
+pub(crate) fn client_above() -> Option<&'static str> {
     Some(processes::client_above(&Process::myself().ok()?)?.program)
 }

@@ -23,7 +23,7 @@ const MAX_NAMED: usize = 5;
 
 /// Why a call may not go ahead.
 #[derive(Debug)]
-pub struct Refusal {
+pub(crate) struct Refusal {
     /// The paths that it may not change. Empty if it is refused for another cause.
     pub paths: Vec<BytePath>,
     /// The cause and the way to proceed, for the agent.
@@ -32,14 +32,14 @@ pub struct Refusal {
 
 impl Refusal {
     /// The refusal of a call that may write and cannot be judged.
-    pub fn undecided(error: &anyhow::Error) -> Self {
+    pub(crate) fn undecided(error: &anyhow::Error) -> Self {
         let reason = format!("agentwatch cannot check this call, and so refuses it: {error:#}");
         Self { paths: Vec::new(), reason }
     }
 }
 
 /// Decides on tool calls for one caller.
-pub struct Gate<'a> {
+pub(crate) struct Gate<'a> {
     instance: &'a Instance,
     caller: Position<'a>,
     cwd: &'a Path,
@@ -47,12 +47,12 @@ pub struct Gate<'a> {
 
 impl<'a> Gate<'a> {
     /// The gate for calls that `caller` makes in `cwd`.
-    pub fn new(instance: &'a Instance, caller: Position<'a>, cwd: &'a Path) -> Self {
+    pub(crate) fn new(instance: &'a Instance, caller: Position<'a>, cwd: &'a Path) -> Self {
         Self { instance, caller, cwd }
     }
 
     /// `None` if the call may go ahead. Without rules to go by, only a call that reads may.
-    pub fn decide(&self, intent: &Intent) -> Option<Refusal> {
+    pub(crate) fn decide(&self, intent: &Intent) -> Option<Refusal> {
         if intent.only_reads() && intent.seen.agentwatch.is_empty() {
             return None;
         }
@@ -75,7 +75,7 @@ impl<'a> Gate<'a> {
     }
 
     /// For `check`: the strictest ruling on the path of each change that the intent shows.
-    pub fn rulings(&self, intent: &Intent) -> Result<Vec<Ruling>> {
+    pub(crate) fn rulings(&self, intent: &Intent) -> Result<Vec<Ruling>> {
         let (judges, now) = (self.judges(intent)?, Timestamp::now());
         let strictest = intent.seen.changes.iter().map(|change| {
             let path = BytePath::from(change.path.as_path());

@@ -16,12 +16,12 @@ use crate::sys::Instance;
 const ROTATE_AT: u64 = 4 << 20;
 
 /// The allow log: a `call` record for every decision made outside a session.
-pub fn allow_log(instance: &Instance) -> Result<PathBuf> {
+pub(crate) fn allow_log(instance: &Instance) -> Result<PathBuf> {
     Ok(UserDirs::from_env().writable_state_dir(instance)?.join("allow.jsonl"))
 }
 
 /// Adds a `call` or `grant` record to its log.
-pub fn append(instance: &Instance, body: Body) -> Result<()> {
+pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
     let mut path = allow_log(instance)?;
     if matches!(body, Body::Grant(_)) {
         path.set_file_name("grants.jsonl");

@@ -5,10 +5,10 @@
 //! client's format, and the record to the daemon or the [`log`].
 
 mod answer;
-pub mod caller;
+pub(crate) mod caller;
 mod decide;
-pub mod log;
-pub mod project;
+pub(crate) mod log;
+pub(crate) mod project;
 
-pub use answer::answer;
-pub use decide::{Gate, Refusal};
+pub(crate) use answer::answer;
+pub(crate) use decide::{Gate, Refusal};

@@ -12,13 +12,13 @@ use crate::records::Rules;
 use crate::sys::Instance;
 
 /// The rules of the project that `dir` is in.
-pub fn rules(instance: &Instance, host: &HostPolicy, dir: &Path) -> Result<Rules> {
+pub(crate) fn rules(instance: &Instance, host: &HostPolicy, dir: &Path) -> Result<Rules> {
     Rules::guarding(instance, host, &UserDirs::from_env(), &default_root(dir)?)
 }
 
 /// The rules of every project that a call concerns. An agent can change directory, so beside the
 /// project of `cwd` they are the one in which its client started, and any that holds one of `paths`.
-pub fn concerned<'a>(
+pub(crate) fn concerned<'a>(
     instance: &Instance,
     host: &HostPolicy,
     cwd: &Path,

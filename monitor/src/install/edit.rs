@@ -10,7 +10,7 @@ use crate::sys::path::resolve;
 
 /// A planned change to one file.
 #[derive(Debug)]
-pub struct Edit {
+pub(crate) struct Edit {
     /// The file.
     pub path: PathBuf,
     /// Its text now, if it exists.
@@ -21,7 +21,7 @@ pub struct Edit {
 
 impl Edit {
     /// An edit that so far leaves the file at `path` as it is.
-    pub fn of(path: PathBuf) -> Result<Self> {
+    pub(crate) fn of(path: PathBuf) -> Result<Self> {
         let before = match fs::metadata(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),
@@ -35,7 +35,7 @@ impl Edit {
     }
 
     /// What it does, as a verb.
-    pub fn action(&self) -> &'static str {
+    pub(crate) fn action(&self) -> &'static str {
         match (&self.before, &self.after) {
             (None, _) => "create",
             (_, None) => "remove",
@@ -44,7 +44,7 @@ impl Edit {
     }
 
     /// The change as a unified diff.
-    pub fn diff(&self) -> String {
+    pub(crate) fn diff(&self) -> String {
         let path = self.path.to_string_lossy();
         let [(before, old), (after, new)] = [&self.before, &self.after]
             .map(|text| text.as_deref().map_or(("", "/dev/null"), |text| (text, &*path)));
@@ -52,7 +52,7 @@ impl Edit {
     }
 
     /// Makes the change.
-    pub fn apply(&self) -> Result<()> {
+    pub(crate) fn apply(&self) -> Result<()> {
         let done = match &self.after {
             Some(text) => {
                 let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };

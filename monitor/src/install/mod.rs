@@ -6,7 +6,7 @@ mod settings;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
-pub use edit::Edit;
+pub(crate) use edit::Edit;
 
 use crate::clients::{self, Adapter, Pin, SCRIPT_PATH};
 use crate::policies::MANIFEST;
@@ -23,7 +23,7 @@ const CREATED_MARK: &str = " \n";
 const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
 
 /// Where the hook is registered.
-pub enum Site {
+pub(crate) enum Site {
     /// In the project with this root.
     Project(PathBuf),
     /// For every user of the system whose root directory this is.
@@ -31,7 +31,7 @@ pub enum Site {
 }
 
 /// What the registration runs.
-pub enum Launcher {
+pub(crate) enum Launcher {
     /// The program at this path.
     Program(PathBuf),
     /// A script in the project, which finds the program on each developer's own PATH.
@@ -40,7 +40,7 @@ pub enum Launcher {
 
 /// The edits that a command would make, and what the user should know beside them.
 #[derive(Default)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// Each of them changes something.
     pub edits: Vec<Edit>,
     /// Sentences.
@@ -50,7 +50,7 @@ pub struct Plan {
 impl Site {
     /// The clients to register when the user names none: on a host all, and in a project those that
     /// have a directory there, or else the most common one.
-    pub fn likely_clients(&self) -> Vec<&'static Adapter> {
+    pub(crate) fn likely_clients(&self) -> Vec<&'static Adapter> {
         let used = |adapter: &&Adapter| match self {
             Self::Project(_) => self.settings(adapter).parent().is_some_and(Path::is_dir),
             Self::Host(_) => true,
@@ -60,7 +60,7 @@ impl Site {
     }
 
     /// Registers the hook. In a project, also writes the manifest and the skill where there is none.
-    pub fn init(&self, clients: &[&Adapter], launcher: &Launcher) -> Result<Plan> {
+    pub(crate) fn init(&self, clients: &[&Adapter], launcher: &Launcher) -> Result<Plan> {
         let mut plan = Plan::default();
         if let Self::Project(root) = self {
             plan.furnish(root, clients, launcher)?;
@@ -93,7 +93,7 @@ impl Site {
     }
 
     /// Takes out the registration, and the skill and script if they are as `init` wrote them.
-    pub fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
+    pub(crate) fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
         let mut plan = Plan::default();
         let (own_script, mut script_in_use) = (self.has_own_script()?, false);
         for adapter in clients::all() {
@@ -174,7 +174,7 @@ impl Launcher {
 
 impl Plan {
     /// Makes the edits in turn. Returns how many were made, and what stopped the next.
-    pub fn apply(&self) -> (usize, Result<()>) {
+    pub(crate) fn apply(&self) -> (usize, Result<()>) {
         let mut results = self.edits.iter().map(Edit::apply).enumerate();
         results.find(|(_, result)| result.is_err()).unwrap_or((self.edits.len(), Ok(())))
     }

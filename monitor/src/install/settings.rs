@@ -11,7 +11,12 @@ use crate::shell::split_unquoted;
 
 /// `text` with `command` registered for each of the client's events, once. `own_script` says that
 /// the project's script is not somebody's own work, so that an entry for it counts as the gate's.
-pub fn register(text: &str, adapter: &Adapter, command: &str, own_script: bool) -> Result<String> {
+pub(crate) fn register(
+    text: &str,
+    adapter: &Adapter,
+    command: &str,
+    own_script: bool,
+) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
     for &(name, event) in adapter.hooks.events {
@@ -32,7 +37,7 @@ pub fn register(text: &str, adapter: &Adapter, command: &str, own_script: bool) 
 }
 
 /// `text` without the hook, and without the lists that held nothing else.
-pub fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<String> {
+pub(crate) fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let Some(hooks) = settings.object_value("hooks") else { return Ok(text.to_owned()) };
     let mut removed = false;
@@ -54,7 +59,7 @@ pub fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<Str
 }
 
 /// `text` with `object.key` true, unless it is set already.
-pub fn pin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+pub(crate) fn pin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let switches = settings.object_value_or_create(object);
     let switches = switches.with_context(|| format!("`{object}` is not an object"))?;
@@ -65,7 +70,7 @@ pub fn pin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<Str
 }
 
 /// `text` without what [`pin`] adds, unless other hooks are left that may rely on it.
-pub fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+pub(crate) fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let is_ours = |it: &CstObjectProp| it.to_serde_value() == Some(json!({key: true}));
     if let Some(pin) = settings.get(object).filter(is_ours)
@@ -77,7 +82,7 @@ pub fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<S
 }
 
 /// Whether `text` turns every hook off.
-pub fn disables_hooks(text: &str, adapter: &Adapter) -> bool {
+pub(crate) fn disables_hooks(text: &str, adapter: &Adapter) -> bool {
     let settings = parse(text, adapter).ok().and_then(|(root, _)| root.to_serde_value());
     settings.is_some_and(|settings| (adapter.registration.turns_off)(&settings))
 }

@@ -21,7 +21,7 @@ const NOT_EXECUTABLE: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 /// The command's process.
-pub struct Child {
+pub(crate) struct Child {
     pid: Pid,
     /// A byte lets it go on; if this closes first, it exits without running anything.
     latch: PipeWriter,
@@ -30,7 +30,7 @@ pub struct Child {
 
 impl Child {
     /// Forks the process that will run `program`. The caller must have one thread.
-    pub fn hold(
+    pub(crate) fn hold(
         program: &OsString,
         arguments: &[OsString],
         fence: Option<&Fence>,
@@ -69,18 +69,18 @@ impl Child {
     }
 
     /// Its number.
-    pub fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.pid.as_raw_pid().cast_unsigned()
     }
 
     /// Lets it run the command. If it was killed meanwhile, [`Child::forward_signals`] will tell.
-    pub fn release(&mut self) {
+    pub(crate) fn release(&mut self) {
         let _ = self.latch.write_all(&[1]);
     }
 
     /// Passes on the signals that are waiting, and stops when the command has stopped. Returns the
     /// command's status once it has exited.
-    pub fn forward_signals(&mut self, signals: &Signals) -> io::Result<Option<ExitStatus>> {
+    pub(crate) fn forward_signals(&mut self, signals: &Signals) -> io::Result<Option<ExitStatus>> {
         loop {
             while let Some(signal) = signals.next() {
                 if self.has_missed(signal) {
@@ -118,7 +118,7 @@ impl Child {
 }
 
 /// `status` as a shell shows it.
-pub fn shell_status(status: ExitStatus) -> i32 {
+pub(crate) fn shell_status(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 

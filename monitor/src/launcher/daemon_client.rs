@@ -28,7 +28,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_CONNECT_ATTEMPTS: usize = 20;
 
 /// A link to the instance's daemon.
-pub struct DaemonClient {
+pub(crate) struct DaemonClient {
     instance: Instance,
     connection: Option<Connection>,
     /// No service manager looks after the daemon, so root starts a new one when it has gone.
@@ -41,7 +41,7 @@ pub struct DaemonClient {
 
 impl DaemonClient {
     /// Sends `prepare` to the daemon. `None` if there is none and this user cannot start one.
-    pub fn open(instance: &Instance, prepare: &Request) -> Result<Option<(Self, Prepared)>> {
+    pub(crate) fn open(instance: &Instance, prepare: &Request) -> Result<Option<(Self, Prepared)>> {
         let instance = instance.clone();
         let mut client =
             Self { instance, connection: None, embedded: true, started: None, missing: None };
@@ -62,7 +62,7 @@ impl DaemonClient {
     }
 
     /// Starts the prepared session, and returns its id and layers.
-    pub fn start(&mut self, launch: Option<Launch>) -> Result<(SessionId, Vec<Layer>)> {
+    pub(crate) fn start(&mut self, launch: Option<Launch>) -> Result<(SessionId, Vec<Layer>)> {
         match self.try_ask(&Request::Start { launch })? {
             Some(Reply::Started { session, layers }) => Ok((session, layers)),
             Some(_) => Err(unexpected_reply()),
@@ -71,7 +71,7 @@ impl DaemonClient {
     }
 
     /// Sleeps until a signal is waiting or `timeout` has passed, and keeps the link up meanwhile.
-    pub fn sleep(&mut self, signals: &Signals, timeout: Option<Duration>) {
+    pub(crate) fn sleep(&mut self, signals: &Signals, timeout: Option<Duration>) {
         let timeout = if self.connection.is_none() { Some(RECONNECT_INTERVAL) } else { timeout };
         let mut fds = vec![PollFd::new(signals, PollFlags::IN)];
         fds.extend(self.connection.as_ref().map(|daemon| PollFd::new(daemon, PollFlags::IN)));
@@ -87,7 +87,7 @@ impl DaemonClient {
     }
 
     /// Tells the daemon that the session's command has exited, and waits for its record.
-    pub fn finish(&mut self, session: &SessionId, status: Option<i32>) -> Result<Finished> {
+    pub(crate) fn finish(&mut self, session: &SessionId, status: Option<i32>) -> Result<Finished> {
         match self.ask(&Request::Finish { session: session.clone(), status })? {
             Reply::Finished(finished) => Ok(*finished),
             _ => Err(unexpected_reply()),
@@ -95,7 +95,7 @@ impl DaemonClient {
     }
 
     /// Sends a request, to the next daemon if this one goes before it has answered.
-    pub fn ask(&mut self, request: &Request) -> Result<Reply> {
+    pub(crate) fn ask(&mut self, request: &Request) -> Result<Reply> {
         let mut deadline = None;
         loop {
             if let Some(reply) = self.try_ask(request)? {
@@ -112,7 +112,7 @@ impl DaemonClient {
     }
 
     /// The next reply to the last request; `None` if the daemon has gone.
-    pub fn receive(&mut self) -> Result<Option<Reply>> {
+    pub(crate) fn receive(&mut self) -> Result<Option<Reply>> {
         self.exchange(Connection::receive)
     }
 
@@ -206,6 +206,6 @@ impl Drop for DaemonClient {
 }
 
 /// The error for a reply that does not answer its request.
-pub fn unexpected_reply() -> anyhow::Error {
+pub(crate) fn unexpected_reply() -> anyhow::Error {
     anyhow!("the daemon answered out of turn: restart it after an upgrade")
 }

@@ -17,14 +17,14 @@ use crate::storage::Query;
 use crate::sys::BytePath;
 
 /// An events file that is open and still empty.
-pub struct EventsFile {
+pub(crate) struct EventsFile {
     path: BytePath,
     file: File,
 }
 
 impl EventsFile {
     /// Opens `path` with the caller's rights.
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         let path = BytePath::from(path);
         let file = File::options().append(true).create(true).open(&path);
         let file = file.with_context(|| format!("cannot write the events file {path}"))?;
@@ -34,7 +34,7 @@ impl EventsFile {
     }
 
     /// Writes the session's records in order, then each alert once, then the closing record.
-    pub fn fill(mut self, daemon: &mut DaemonClient, finished: &Finished) -> Result<()> {
+    pub(crate) fn fill(mut self, daemon: &mut DaemonClient, finished: &Finished) -> Result<()> {
         let path = self.path.clone();
         let mut fill = || {
             // The command could reach the file too: it may have removed it, or written to it.
@@ -53,7 +53,7 @@ impl EventsFile {
     }
 
     /// Writes all that is known when the daemon is gone: a gap, and the closing record.
-    pub fn give_up(self, session: &SessionId, closing: Session) -> Result<()> {
+    pub(crate) fn give_up(self, session: &SessionId, closing: Session) -> Result<()> {
         let record = |body| Record::new(Timestamp::now(), session.clone(), body);
         let gap = Loss { count: 0, cause: LossCause::DaemonDown, processes: 0, since: None };
         let write = || {

@@ -24,7 +24,7 @@ const STOPPING: u8 = 254;
 const RUNNING: u8 = 255;
 
 /// The witness, as `run` holds it.
-pub struct GroupSignalProbe {
+pub(crate) struct GroupSignalProbe {
     pid: Pid,
     /// `None` once it has failed to answer.
     socket: Option<UnixStream>,
@@ -32,7 +32,7 @@ pub struct GroupSignalProbe {
 
 impl GroupSignalProbe {
     /// Starts the witness of process `command`. Every signal must be blocked.
-    pub fn start(command: u32) -> io::Result<Self> {
+    pub(crate) fn start(command: u32) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let run = std::process::id();
@@ -49,12 +49,12 @@ impl GroupSignalProbe {
     }
 
     /// Whether the whole group was sent signal `number`. Ask once for each that arrives.
-    pub fn saw(&mut self, number: c_int) -> bool {
+    pub(crate) fn saw(&mut self, number: c_int) -> bool {
         u8::try_from(number).is_ok_and(|number| self.ask(number))
     }
 
     /// Runs `stop`, which stops this process. It is continued if the command is.
-    pub fn while_stopped(&mut self, stop: impl FnOnce()) {
+    pub(crate) fn while_stopped(&mut self, stop: impl FnOnce()) {
         self.ask(STOPPING);
         stop();
         self.ask(RUNNING);

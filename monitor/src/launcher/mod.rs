@@ -1,11 +1,11 @@
 //! The side of a session that `run` and `watch` hold. It needs no privilege.
 
-pub mod child;
-pub mod daemon_client;
-pub mod events;
+pub(crate) mod child;
+pub(crate) mod daemon_client;
+pub(crate) mod events;
 mod fork;
 mod group_signals;
-pub mod landlock;
-pub mod signals;
-pub mod sudo;
-pub mod summary;
+pub(crate) mod landlock;
+pub(crate) mod signals;
+pub(crate) mod sudo;
+pub(crate) mod summary;

@@ -24,7 +24,7 @@ static NOTE_PIPE: extern "C" fn() = {
 
 /// A signal that arrived.
 #[derive(Clone, Copy)]
-pub struct Received {
+pub(crate) struct Received {
     /// Its number.
     pub number: c_int,
     /// The process that sent it; `None` if the kernel did.
@@ -32,7 +32,7 @@ pub struct Received {
 }
 
 /// Blocked signals, to be read one by one. Its descriptor is readable when one is waiting.
-pub struct Signals {
+pub(crate) struct Signals {
     fd: OwnedFd,
     inherited_mask: libc::sigset_t,
     child_ignored: bool,
@@ -40,7 +40,7 @@ pub struct Signals {
 
 impl Signals {
     /// Takes `numbers` from now on.
-    pub fn take(numbers: &[c_int]) -> io::Result<Self> {
+    pub(crate) fn take(numbers: &[c_int]) -> io::Result<Self> {
         let set = set_of(numbers);
         let inherited_mask = change_mask(libc::SIG_BLOCK, &set);
         // With SIGCHLD ignored, the kernel would discard a child's exit status.
@@ -57,12 +57,12 @@ impl Signals {
     }
 
     /// Takes every signal that can be caught.
-    pub fn take_all() -> io::Result<Self> {
+    pub(crate) fn take_all() -> io::Result<Self> {
         Self::take(&Vec::from_iter((1..32).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())))
     }
 
     /// The next signal that is waiting.
-    pub fn next(&self) -> Option<Received> {
+    pub(crate) fn next(&self) -> Option<Received> {
         let mut info = MaybeUninit::<libc::signalfd_siginfo>::uninit();
         let size = size_of_val(&info);
         // SAFETY: the buffer is `size` bytes long, and is used only if the kernel filled it.
@@ -75,7 +75,7 @@ impl Signals {
     }
 
     /// What a child calls just before `exec`, to get the signal state that this process was given.
-    pub fn restorer(&self) -> impl Fn() + Send + Sync + 'static {
+    pub(crate) fn restorer(&self) -> impl Fn() + Send + Sync + 'static {
         let (mask, child_ignored) = (self.inherited_mask, self.child_ignored);
         move || {
             set_ignored(libc::SIGPIPE, PIPE_IGNORED.load(Ordering::Relaxed));
@@ -92,7 +92,7 @@ impl AsFd for Signals {
 }
 
 /// Has the default action of signal `number` happen to this process: it stops, or dies.
-pub fn raise_on_self(number: c_int) {
+pub(crate) fn raise_on_self(number: c_int) {
     set_ignored(number, false);
     send(std::process::id(), number);
     let mask = change_mask(libc::SIG_UNBLOCK, &set_of(&[number]));
@@ -100,26 +100,26 @@ pub fn raise_on_self(number: c_int) {
 }
 
 /// Dies of signal `number`, without a core dump that could replace the command's.
-pub fn die_of(number: c_int) {
+pub(crate) fn die_of(number: c_int) {
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
     raise_on_self(number);
 }
 
 /// Sends signal `number` to process `pid`.
-pub fn send(pid: u32, number: c_int) {
+pub(crate) fn send(pid: u32, number: c_int) {
     // SAFETY: the call takes plain integers.
     unsafe { libc::kill(pid.cast_signed(), number) };
 }
 
 /// Takes signal `number` if it is blocked and waiting, and says whether it was.
-pub fn take_pending(number: c_int) -> bool {
+pub(crate) fn take_pending(number: c_int) -> bool {
     let (set, now) = (set_of(&[number]), libc::timespec { tv_sec: 0, tv_nsec: 0 });
     // SAFETY: both pointers are to initialised values, and the details need not be asked for.
     unsafe { libc::sigtimedwait(&raw const set, ptr::null_mut(), &raw const now) == number }
 }
 
 /// Lets every signal through again.
-pub fn unblock_all() {
+pub(crate) fn unblock_all() {
     change_mask(libc::SIG_SETMASK, &set_of(&[]));
 }
 

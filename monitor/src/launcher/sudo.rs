@@ -14,7 +14,7 @@ use crate::sys::Owner;
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /// The user behind a `sudo`.
-pub struct Invoker {
+pub(crate) struct Invoker {
     /// Their credentials.
     pub owner: Owner,
     account: Option<Account>,
@@ -29,7 +29,7 @@ struct Account {
 
 impl Invoker {
     /// `None` unless this is root, by way of another user's `sudo`.
-    pub fn find() -> Result<Option<Self>> {
+    pub(crate) fn find() -> Result<Option<Self>> {
         if !geteuid().is_root() {
             return Ok(None);
         }
@@ -47,7 +47,7 @@ impl Invoker {
     /// # Safety
     ///
     /// The process must have one thread.
-    pub unsafe fn restore_environment(&self) {
+    pub(crate) unsafe fn restore_environment(&self) {
         // A HOME that is not root's was kept or set on purpose.
         let roots = |root: Account| env::var_os("HOME").is_none_or(|home| home == root.home);
         let mut variables = Vec::new();
@@ -65,7 +65,7 @@ impl Invoker {
     }
 
     /// Gives up root for good.
-    pub fn become_them(&self) -> Result<()> {
+    pub(crate) fn become_them(&self) -> Result<()> {
         let Owner { uid, gid, ref groups } = self.owner;
         // SAFETY: `groups` holds as many ids as is said; the other arguments are plain integers.
         let dropped = unsafe {

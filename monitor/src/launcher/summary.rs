@@ -8,12 +8,12 @@ use crate::records::{Body, Layer, Mode, Session};
 use crate::sys::{BytePath, printable};
 
 /// Writes one line to standard error, which may be closed.
-pub fn say(line: impl Display) {
+pub(crate) fn say(line: impl Display) {
     let _ = io::stderr().write_all(format!("agentwatch: {line}\n").as_bytes());
 }
 
 /// The line that names a session's layers.
-pub fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> String {
+pub(crate) fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> String {
     let name = |layer: &Layer| match layer {
         Layer::Gate => "gate",
         Layer::Tracepoints => "tracepoints",
@@ -33,7 +33,7 @@ pub fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> 
 }
 
 /// The closing record's session.
-pub fn outcome(finished: &Finished) -> Option<&Session> {
+pub(crate) fn outcome(finished: &Finished) -> Option<&Session> {
     match &finished.closing.body {
         Body::Session(session) => Some(session),
         _ => None,
@@ -41,7 +41,7 @@ pub fn outcome(finished: &Finished) -> Option<&Session> {
 }
 
 /// What changed, the alerts, and how to see more.
-pub fn closing(finished: &Finished) -> Vec<String> {
+pub(crate) fn closing(finished: &Finished) -> Vec<String> {
     let Some(session) = outcome(finished) else { return Vec::new() };
     let id = &finished.closing.session;
     let mut facts = vec![changes(&finished.changed), counted(session.writes, "write")];

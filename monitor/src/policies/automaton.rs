@@ -15,7 +15,7 @@ const SLASH: (u8, u8) = (b'/', b'/');
 const ANY_BYTE: (u8, u8) = (1, u8::MAX);
 
 /// A state of the deterministic automaton. The first is the start.
-pub struct State {
+pub(crate) struct State {
     /// The groups that match a path which ends here, in rising order.
     pub groups: Vec<u32>,
     /// The next state for each inclusive range of bytes. Together they cover all but NUL, in order.
@@ -25,7 +25,7 @@ pub struct State {
 /// Numbered groups of patterns, as a nondeterministic automaton. The patterns of a group share
 /// their common starts, which keeps the subsets small, and their common ends, which keeps them few.
 #[derive(Default)]
-pub struct Automaton {
+pub(crate) struct Automaton {
     nodes: Vec<Node>,
     groups: Vec<Group>,
 }
@@ -81,7 +81,7 @@ fn tree(patterns: impl Iterator<Item = Pattern>) -> Vec<Fork> {
 
 impl Automaton {
     /// Adds the next group.
-    pub fn add(&mut self, patterns: impl Iterator<Item = Pattern>) {
+    pub(crate) fn add(&mut self, patterns: impl Iterator<Item = Pattern>) {
         let settled = self.node();
         self.at(settled).accepts = true;
         self.at(settled).edges.push((ANY_BYTE, settled));
@@ -139,7 +139,7 @@ impl Automaton {
     }
 
     /// The deterministic states.
-    pub fn states(&self) -> anyhow::Result<Vec<State>> {
+    pub(crate) fn states(&self) -> anyhow::Result<Vec<State>> {
         let mut subset: Vec<u32> = self.groups.iter().map(|group| group.start).collect();
         self.complete(&mut subset);
         let mut numbers = FxHashMap::from_iter([(subset.clone(), 0)]);

@@ -27,14 +27,14 @@ static WHILE_SAVING: LazyLock<String> = LazyLock::new(|| {
 });
 
 /// Adds the built-in locks of one project to its rules.
-pub struct BuiltinLocks<'a> {
+pub(crate) struct BuiltinLocks<'a> {
     pub rules: &'a mut Rules,
     pub places: &'a UserDirs,
 }
 
 impl BuiltinLocks<'_> {
     /// The manifests that were read, the one that the root could be given, and the sentinel.
-    pub fn manifests(&mut self, mut files: Files) {
+    pub(crate) fn manifests(&mut self, mut files: Files) {
         let nearest = files.manifests.first().and_then(|path| path.parent());
         let usual = nearest.unwrap_or(&self.rules.root).join(DEFAULT_SENTINEL);
         files.sentinels.push(usual);
@@ -45,7 +45,7 @@ impl BuiltinLocks<'_> {
     }
 
     /// The clients' settings, and the gate as they register it.
-    pub fn clients(&mut self, projects: &[&Path], repository: Option<&Repository>) {
+    pub(crate) fn clients(&mut self, projects: &[&Path], repository: Option<&Repository>) {
         let (root, places) = (self.rules.root.clone(), self.places);
         let mut search = Search::new(&root, places);
         let (mut locked, mut project_dirs) = (Vec::new(), Vec::new());
@@ -124,7 +124,7 @@ impl BuiltinLocks<'_> {
     }
 
     /// The repository's hooks. The samples that `git init` copies are not hooks.
-    pub fn git(&mut self, repository: Option<&Repository>) {
+    pub(crate) fn git(&mut self, repository: Option<&Repository>) {
         let root = self.rules.root.clone();
         let usual = repository.map_or_else(|| root.join(".git"), |found| found.common.clone());
         let configured = repository.and_then(|found| found.hooks_path(self.places));
@@ -148,7 +148,7 @@ impl BuiltinLocks<'_> {
     }
 
     /// agentwatch's own policy and state.
-    pub fn state(&mut self, instance: &Instance) {
+    pub(crate) fn state(&mut self, instance: &Instance) {
         let (mut policy, mut state) = (vec![instance.host_policy()], Vec::new());
         let mut dirs = vec![instance.run_dir(), instance.state_dir()];
         for places in [self.places, &self.places.unmoved()] {

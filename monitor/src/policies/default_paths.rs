@@ -9,17 +9,17 @@ const fn only(variable: &'static str) -> EnvDir {
     EnvDir { variable, usual: None }
 }
 
-pub const TEMP_DIRECTORIES: &str = "/{tmp,var/tmp,dev/shm,dev/mqueue}/**";
-pub const TEMP: UserPaths = &[(only("TMPDIR"), "**")];
+pub(crate) const TEMP_DIRECTORIES: &str = "/{tmp,var/tmp,dev/shm,dev/mqueue}/**";
+pub(crate) const TEMP: UserPaths = &[(only("TMPDIR"), "**")];
 
-pub const DEVICES: [&str; 3] = [
+pub(crate) const DEVICES: [&str; 3] = [
     "/dev/{null,zero,full,random,urandom,tty,ptmx,pts/**,stdout,stderr,fd/**,dri/**,kfd,dxg}",
     "/dev/nvidia{ctl,-uvm,-uvm-tools,-modeset,0,1,2,3,4,5,6,7}",
     "/proc/*/{comm,task/*/comm,coredump_filter,oom_score_adj,oom_adj,uid_map,gid_map,setgroups,\
      clear_refs,attr/*,fd/*}",
 ];
 
-pub const CACHES: UserPaths = &[
+pub(crate) const CACHES: UserPaths = &[
     (EnvDir::CACHE, "**"),
     (
         EnvDir::at("CARGO_HOME", ".cargo"),
@@ -59,12 +59,12 @@ pub const CACHES: UserPaths = &[
 ];
 
 /// What runs later with the user's rights, or holds their keys.
-pub const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_logout,.bash_aliases,\
+pub(crate) const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_logout,.bash_aliases,\
     .profile,.zshrc,.zshenv,.zprofile,.zlogin,.gitconfig,.cargo/bin,.local/bin,go/bin,bin,\
     .config/{fish,git/config,autostart,systemd}}";
 
 /// Every directory that the defaults depend on.
-pub fn env_dirs() -> impl Iterator<Item = EnvDir> {
+pub(crate) fn env_dirs() -> impl Iterator<Item = EnvDir> {
     let clients = clients::all().map(|adapter| adapter.paths.bookkeeping);
     [TEMP, CACHES].into_iter().chain(clients).flatten().map(|entry| entry.0)
 }

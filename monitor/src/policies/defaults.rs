@@ -13,7 +13,7 @@ use crate::sys::{BytePath, EnvDir};
 
 /// The default areas, but for the root and its git directory. Unless `follow_variables`, only the
 /// clients' own directories can be moved.
-pub fn areas(root: &Path, places: &UserDirs, follow_variables: bool) -> [Area; 4] {
+pub(crate) fn areas(root: &Path, places: &UserDirs, follow_variables: bool) -> [Area; 4] {
     let home = places.home.as_deref().map(resolve);
     // A variable or a link that leads to the home directory, or above, must not open all of it.
     let is_too_wide = |glob: &BytePath| {
@@ -52,7 +52,7 @@ pub fn areas(root: &Path, places: &UserDirs, follow_variables: bool) -> [Area; 4
 }
 
 /// The paths in the home directory that one of `areas` would open, and no default should.
-pub fn withheld(root: &Path, places: &UserDirs, areas: &[Area]) -> Vec<BytePath> {
+pub(crate) fn withheld(root: &Path, places: &UserDirs, areas: &[Area]) -> Vec<BytePath> {
     let Some(home) = places.home.as_deref().map(resolve) else { return Vec::new() };
     let globs = areas.iter().flat_map(|area| &area.globs).flat_map(glob::expand);
     let whole = |glob: BytePath| match glob::split(glob.as_bytes()) {

@@ -20,7 +20,7 @@ allow = [
 ";
 
 /// The user policy, being added to.
-pub struct UserPolicy {
+pub(crate) struct UserPolicy {
     /// Its file.
     pub path: PathBuf,
     document: DocumentMut,
@@ -32,7 +32,7 @@ pub struct UserPolicy {
 
 impl UserPolicy {
     /// Fails if the file is broken, or if the host would ignore it.
-    pub fn open(host: &HostPolicy, places: &UserDirs) -> anyhow::Result<Self> {
+    pub(crate) fn open(host: &HostPolicy, places: &UserDirs) -> anyhow::Result<Self> {
         ensure!(
             host.users.policy,
             "the host policy does not let users allow paths: ask root to add it to `allow` there"
@@ -50,7 +50,7 @@ impl UserPolicy {
     }
 
     /// Adds an absolute glob. Returns it as the file spells it, and whether it is new there.
-    pub fn allow(&mut self, glob: &BytePath) -> anyhow::Result<(String, bool)> {
+    pub(crate) fn allow(&mut self, glob: &BytePath) -> anyhow::Result<(String, bool)> {
         let in_home = self.home.as_ref().and_then(|home| glob.strip_prefix(home).ok());
         let entry = in_home.map_or_else(|| glob.to_path_buf(), |rest| Path::new("~").join(rest));
         let entry = str::from_utf8(entry.as_os_str().as_bytes()).ok().with_context(|| {
@@ -75,7 +75,7 @@ impl UserPolicy {
     }
 
     /// The text of the file.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let text = self.document.to_string().replace("\r\n", "\n");
         if self.crlf { text.replace('\n', "\r\n") } else { text }
     }

@@ -16,7 +16,7 @@ use crate::sys::{BytePath, file, printable, text};
 const VERSION: i64 = 1;
 
 /// The text of a TOML file. Its errors give a line, and never the line's text.
-pub struct TomlFile {
+pub(crate) struct TomlFile {
     pub path: BytePath,
     /// Without a byte order mark.
     pub text: String,
@@ -24,7 +24,7 @@ pub struct TomlFile {
 
 impl TomlFile {
     /// `None` if there is no such file.
-    pub fn open(path: &Path) -> anyhow::Result<Option<Self>> {
+    pub(crate) fn open(path: &Path) -> anyhow::Result<Option<Self>> {
         let path = BytePath::from(path);
         let bytes = file::read(&path).with_context(|| format!("cannot read {path}"))?;
         let Some(bytes) = bytes else { return Ok(None) };
@@ -32,7 +32,7 @@ impl TomlFile {
         Ok(Some(Self { path, text }))
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self) -> anyhow::Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
             let line = self.text.lines().nth(line_at(self.text.as_bytes(), offset) - 1);
@@ -46,13 +46,13 @@ impl TomlFile {
     }
 
     /// An error about the text at `offset`.
-    pub fn error(&self, offset: usize, message: impl Display) -> anyhow::Error {
+    pub(crate) fn error(&self, offset: usize, message: impl Display) -> anyhow::Error {
         let line = line_at(self.text.as_bytes(), offset);
         anyhow!("{}, line {line}: {}", self.path, printable(message.to_string().as_bytes()))
     }
 
     /// Makes something of each entry, and gives a failure its line.
-    pub fn each<T>(
+    pub(crate) fn each<T>(
         &self,
         entries: &StringList,
         mut convert: impl FnMut(&str) -> anyhow::Result<T>,
@@ -101,7 +101,7 @@ fn hint(line: &str) -> Option<&'static str> {
 
 /// A list of strings, each with its place in the file. One string counts as a list.
 #[derive(Clone, Debug, Default)]
-pub struct StringList(Vec<Spanned<String>>);
+pub(crate) struct StringList(Vec<Spanned<String>>);
 
 impl<'de> Deserialize<'de> for StringList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -143,7 +143,7 @@ impl<'de> Deserialize<'de> for OneOrMany {
 
 /// A length of time, such as `"90m"` or `"14d"`.
 #[derive(Clone, Copy, Debug)]
-pub struct Lifetime(pub Duration);
+pub(crate) struct Lifetime(pub Duration);
 
 impl<'de> Deserialize<'de> for Lifetime {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -156,7 +156,7 @@ impl<'de> Deserialize<'de> for Lifetime {
 
 /// The optional `version` key, which only has to be the known one.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Version;
+pub(crate) struct Version;
 
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

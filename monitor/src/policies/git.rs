@@ -9,7 +9,7 @@ use crate::sys::path::{is_shared, resolve_in};
 use crate::sys::{EnvDir, file};
 
 /// The repository that a directory lies in.
-pub struct Repository {
+pub(crate) struct Repository {
     /// The top of the worktree.
     pub top: PathBuf,
     /// The worktree's own git directory.
@@ -20,7 +20,7 @@ pub struct Repository {
 
 impl Repository {
     /// Searches upward from the canonical `start`.
-    pub fn find(start: &Path) -> Option<Self> {
+    pub(crate) fn find(start: &Path) -> Option<Self> {
         let at = |top| Self::at(top).filter(|_| top == start || !is_shared(top));
         start.ancestors().find_map(at)
     }
@@ -41,12 +41,12 @@ impl Repository {
     }
 
     /// The top of the main checkout, if this is a linked worktree of one.
-    pub fn main_checkout(&self) -> Option<&Path> {
+    pub(crate) fn main_checkout(&self) -> Option<&Path> {
         self.common.parent().filter(|_| self.dir != self.common && self.common.ends_with(".git"))
     }
 
     /// The directory that `core.hooksPath` names.
-    pub fn hooks_path(&self, places: &UserDirs) -> Option<PathBuf> {
+    pub(crate) fn hooks_path(&self, places: &UserDirs) -> Option<PathBuf> {
         let by_precedence = [
             Some(self.dir.join("config.worktree")),
             Some(self.common.join("config")),
@@ -64,7 +64,7 @@ impl Repository {
 }
 
 /// Whether `dir` is the top of a linked worktree, and its repository agrees.
-pub fn is_linked_worktree(dir: &Path) -> bool {
+pub(crate) fn is_linked_worktree(dir: &Path) -> bool {
     let back = pointer(dir, ".git", "gitdir:").and_then(|git| pointer(&git, "gitdir", ""));
     back.is_some_and(|back| back == dir.join(".git"))
 }

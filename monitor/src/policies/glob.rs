@@ -14,7 +14,7 @@ const MAX_LENGTH: usize = 2 * monitor_common::PATH_MAX;
 
 /// One element of a glob that has no braces.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Token {
+pub(crate) enum Token {
     /// This byte.
     Byte(u8),
     /// `?` or a class: one byte of a name, from these inclusive ranges.
@@ -26,18 +26,18 @@ pub enum Token {
 }
 
 /// The slash between names.
-pub const SLASH: Token = Token::Byte(b'/');
+pub(crate) const SLASH: Token = Token::Byte(b'/');
 
 /// The ranges of the bytes that a name can hold.
-pub const NAME_BYTES: [(u8, u8); 2] = [(1, b'/' - 1), (b'/' + 1, u8::MAX)];
+pub(crate) const NAME_BYTES: [(u8, u8); 2] = [(1, b'/' - 1), (b'/' + 1, u8::MAX)];
 
 /// Whether `byte` has a meaning of its own at the top level of a glob.
-pub fn is_special(byte: u8) -> bool {
+pub(crate) fn is_special(byte: u8) -> bool {
     matches!(byte, b'*' | b'?' | b'[' | b'{' | b'}' | b'\\')
 }
 
 /// The glob that names exactly `path`, whatever bytes are in it.
-pub fn escape(path: &Path) -> BytePath {
+pub(crate) fn escape(path: &Path) -> BytePath {
     let mut glob = Vec::new();
     for &byte in path.as_os_str().as_bytes() {
         if is_special(byte) {
@@ -49,7 +49,7 @@ pub fn escape(path: &Path) -> BytePath {
 }
 
 /// The literal `dir`, then the glob `rest`.
-pub fn join(dir: &Path, rest: impl AsRef<[u8]>) -> BytePath {
+pub(crate) fn join(dir: &Path, rest: impl AsRef<[u8]>) -> BytePath {
     let (dir, rest) = (escape(dir), rest.as_ref());
     if rest.is_empty() {
         return dir;
@@ -59,7 +59,7 @@ pub fn join(dir: &Path, rest: impl AsRef<[u8]>) -> BytePath {
 }
 
 /// Splits a glob without braces into the path before its first name with a wildcard, and the rest.
-pub fn split(glob: &[u8]) -> (BytePath, &[u8]) {
+pub(crate) fn split(glob: &[u8]) -> (BytePath, &[u8]) {
     let (mut path, mut at) = (Vec::new(), 0);
     let (mut path_end, mut rest_start) = (0, 0);
     while let Some(&byte) = glob.get(at) {
@@ -81,7 +81,7 @@ pub fn split(glob: &[u8]) -> (BytePath, &[u8]) {
 }
 
 /// The globs that the braces in `glob` stand for. Fails if it is malformed in any way.
-pub fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
+pub(crate) fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     ensure!(!glob.is_empty(), "it is empty");
     ensure!(glob.len() <= MAX_LENGTH, "it is longer than {MAX_LENGTH} bytes");
     ensure!(!glob.contains(&0), "it has a NUL, which no path has");
@@ -96,13 +96,13 @@ pub fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
 
 /// The globs that the braces in `glob` stand for, in order. A malformed glob, which no checked
 /// input holds, stands for none.
-pub fn expand(glob: &BytePath) -> Vec<BytePath> {
+pub(crate) fn expand(glob: &BytePath) -> Vec<BytePath> {
     let all = alternatives(glob.as_bytes()).unwrap_or_default();
     all.iter().map(|one| one.as_slice().into()).collect()
 }
 
 /// The same on bytes, failing on unbalanced or too many braces.
-pub fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
+pub(crate) fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut done, mut pending) = (Vec::new(), vec![glob.to_vec()]);
     while let Some(glob) = pending.pop() {
         let marks = first_braces(&glob)?;
@@ -147,7 +147,7 @@ fn first_braces(glob: &[u8]) -> anyhow::Result<Vec<usize>> {
 }
 
 /// The elements of a glob without braces. A trailing slash reads as `/**`.
-pub fn tokens(glob: &[u8]) -> anyhow::Result<Vec<Token>> {
+pub(crate) fn tokens(glob: &[u8]) -> anyhow::Result<Vec<Token>> {
     let (mut tokens, mut at) = (Vec::with_capacity(glob.len() + 1), 0);
     while at < glob.len() {
         let (token, next) = match glob[at..] {

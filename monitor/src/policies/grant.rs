@@ -18,7 +18,7 @@ const DEFAULT_WORKFLOW: &str = "/improve-tooling";
 
 impl Rules {
     /// Checks a requested grant against the caps and `activate = "user"`, and builds it.
-    pub fn grant(
+    pub(crate) fn grant(
         &self,
         kind: GrantKind,
         paths: &[BytePath],
@@ -74,7 +74,7 @@ impl Rules {
     }
 
     /// What to do instead, in a sentence, for a refused `path`.
-    pub fn advice(&self, path: &BytePath, ruling: &Ruling) -> String {
+    pub(crate) fn advice(&self, path: &BytePath, ruling: &Ruling) -> String {
         let word = quote(&glob::escape(path).to_string());
         let workflow = self.workflow.as_deref().unwrap_or(DEFAULT_WORKFLOW);
         let activate = format!("`agentwatch sentinel activate --path {word}`");

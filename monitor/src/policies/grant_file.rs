@@ -22,7 +22,7 @@ const MAX_BYTES: u64 = 1 << 20;
 /// Which of a user's sessions a grant or a request is for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Scope {
+pub(crate) enum Scope {
     /// The one with this id.
     Session(SessionId),
     /// Those whose root holds this directory.
@@ -33,7 +33,7 @@ pub enum Scope {
 
 impl Scope {
     /// Whether it takes in the session with this root, which has no id yet or has `id`.
-    pub fn covers(&self, id: Option<&SessionId>, root: &Path) -> bool {
+    pub(crate) fn covers(&self, id: Option<&SessionId>, root: &Path) -> bool {
         match self {
             Self::Session(named) => Some(named) == id,
             Self::Directory(dir) => dir.starts_with(root),
@@ -50,7 +50,7 @@ struct Contents {
 
 /// A grant, with what it takes to check it again at every use.
 #[derive(Serialize, Deserialize)]
-pub struct StoredGrant {
+pub(crate) struct StoredGrant {
     #[serde(flatten)]
     pub grant: Grant,
     /// When it was given.
@@ -71,7 +71,7 @@ impl StoredGrant {
     }
 
     /// The same, if it is also meant for a session that starts with `rules`.
-    pub fn for_new_session(&self, rules: &Rules, now: Timestamp) -> Option<Grant> {
+    pub(crate) fn for_new_session(&self, rules: &Rules, now: Timestamp) -> Option<Grant> {
         let covers = self.scopes.iter().any(|scope| scope.covers(None, &rules.root));
         covers.then(|| self.live(rules, now))?
     }
@@ -79,11 +79,11 @@ impl StoredGrant {
 
 /// What the grant files hold.
 #[derive(Default)]
-pub struct FileGrants(Vec<StoredGrant>);
+pub(crate) struct FileGrants(Vec<StoredGrant>);
 
 impl FileGrants {
     /// Reads the sentinels of `projects`, and the unlocks that count for this user.
-    pub fn read(instance: &Instance, host: &HostPolicy, projects: &[Rules]) -> Self {
+    pub(crate) fn read(instance: &Instance, host: &HostPolicy, projects: &[Rules]) -> Self {
         let mut files: Vec<_> = projects.iter().map(GrantFile::sentinel).collect();
         files.push(GrantFile::root_unlocks(instance));
         if !host.only_root_unlocks() && !geteuid().is_root() {
@@ -93,14 +93,14 @@ impl FileGrants {
     }
 
     /// Those that open something under `rules` now.
-    pub fn live(&self, rules: &Rules) -> Vec<Grant> {
+    pub(crate) fn live(&self, rules: &Rules) -> Vec<Grant> {
         let now = Timestamp::now();
         self.0.iter().filter_map(|entry| entry.live(rules, now)).collect()
     }
 }
 
 /// One file of grants of one kind.
-pub struct GrantFile {
+pub(crate) struct GrantFile {
     pub path: PathBuf,
     pub kind: GrantKind,
     /// It counts only if it is root's.
@@ -109,12 +109,12 @@ pub struct GrantFile {
 
 impl GrantFile {
     /// The project's sentinel.
-    pub fn sentinel(rules: &Rules) -> Self {
+    pub(crate) fn sentinel(rules: &Rules) -> Self {
         Self { path: rules.sentinel.to_path_buf(), kind: GrantKind::Sentinel, must_be_roots: false }
     }
 
     /// This user's unlocks.
-    pub fn unlocks(instance: &Instance) -> Result<Self> {
+    pub(crate) fn unlocks(instance: &Instance) -> Result<Self> {
         if geteuid().is_root() {
             return Ok(Self::root_unlocks(instance));
         }
@@ -123,13 +123,13 @@ impl GrantFile {
     }
 
     /// Root's are where every user's hook finds them, so that `sudo agentwatch unlock` works.
-    pub fn root_unlocks(instance: &Instance) -> Self {
+    pub(crate) fn root_unlocks(instance: &Instance) -> Self {
         let path = instance.run_dir().join("agentwatch.unlocks");
         Self { path, kind: GrantKind::Unlock, must_be_roots: true }
     }
 
     /// Fails, saying why, if the file is there and can open nothing.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.read().map(drop).with_context(|| format!("{} opens nothing", self.path.display()))
     }
 
@@ -147,14 +147,14 @@ impl GrantFile {
     }
 
     /// The grants that have not ended. A file that cannot be read has none.
-    pub fn running(&self, now: Timestamp) -> Vec<StoredGrant> {
+    pub(crate) fn running(&self, now: Timestamp) -> Vec<StoredGrant> {
         let mut entries = self.read().unwrap_or_default();
         entries.retain(|entry| now < entry.grant.until);
         entries
     }
 
     /// Replaces the file's grants.
-    pub fn save(&self, grants: Vec<StoredGrant>) -> io::Result<()> {
+    pub(crate) fn save(&self, grants: Vec<StoredGrant>) -> io::Result<()> {
         let text = serde_json::to_string(&Contents { v: VERSION, grants })? + "\n";
         file::save(&self.path, &text, 0o644)
     }

@@ -10,7 +10,7 @@ use crate::sys::BytePath;
 impl Rules {
     /// Whether `path` is locked or protected, or is a directory that holds such a path in place.
     /// Grants do not count, nor does agentwatch's own state.
-    pub fn is_guarded(&self, path: &Path) -> bool {
+    pub(crate) fn is_guarded(&self, path: &Path) -> bool {
         self.guards.iter().any(|guard| {
             let covered = || any(&guard.globs, Reach::Covered, path);
             let above = || any(&guard.globs, Reach::Above, path);
@@ -26,12 +26,12 @@ impl Rules {
     }
 
     /// Whether `path` is a settings file that a client may save, or its temporary sibling.
-    pub fn is_client_settings(&self, path: &Path) -> bool {
+    pub(crate) fn is_client_settings(&self, path: &Path) -> bool {
         any(&self.settings, Reach::Covered, path)
     }
 
     /// The part of each guard's globs that comes before a wildcard. It may not exist.
-    pub fn guard_starts(&self) -> impl Iterator<Item = BytePath> {
+    pub(crate) fn guard_starts(&self) -> impl Iterator<Item = BytePath> {
         let guards =
             self.guards.iter().filter(|guard| guard.ancestors == AncestorProtection::Fixed);
         let globs = guards.flat_map(|guard| &guard.globs);

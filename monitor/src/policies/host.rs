@@ -17,7 +17,7 @@ const LONGEST_GRANT: Duration = Duration::from_hours(12);
 
 /// The part of the host policy file that says what sessions may do.
 #[derive(Clone, Debug, Default)]
-pub struct HostPolicy {
+pub(crate) struct HostPolicy {
     pub(super) users: UsersTable,
     pub(super) grants: GrantsTable,
     /// As written: `~` is each session's own.
@@ -28,7 +28,7 @@ pub struct HostPolicy {
 /// The `[users]` table: the ways in which a user may loosen the host's policy.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct UsersTable {
+pub(crate) struct UsersTable {
     pub policy: bool,
     pub flags: bool,
     pub audit: bool,
@@ -43,7 +43,7 @@ impl Default for UsersTable {
 /// The `[grants]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct GrantsTable {
+pub(crate) struct GrantsTable {
     unlock: Unlocker,
     pub max_ttl: Lifetime,
     pub max_unlock: Lifetime,
@@ -66,7 +66,7 @@ enum Unlocker {
 
 impl HostPolicy {
     /// Checks the keys that were read from `source`.
-    pub fn new(
+    pub(crate) fn new(
         source: &TomlFile,
         allow: &StringList,
         mode: Mode,
@@ -79,12 +79,12 @@ impl HostPolicy {
         Ok(Self { users, grants, allow, mode })
     }
 
-    pub fn only_root_unlocks(&self) -> bool {
+    pub(crate) fn only_root_unlocks(&self) -> bool {
         self.grants.unlock == Unlocker::Root
     }
 
     /// The mode of a session that asks for none: the user policy's, or else the host's.
-    pub fn default_mode(&self, places: &UserDirs) -> anyhow::Result<Mode> {
+    pub(crate) fn default_mode(&self, places: &UserDirs) -> anyhow::Result<Mode> {
         let wanted = User::load(places)?.mode;
         let may_loosen = self.users.policy && self.users.audit;
         Ok(wanted.filter(|&mode| may_loosen || mode == Mode::Enforce).unwrap_or(self.mode))
@@ -113,12 +113,12 @@ struct UserFile {
 }
 
 impl User {
-    pub fn load(places: &UserDirs) -> anyhow::Result<Self> {
+    pub(crate) fn load(places: &UserDirs) -> anyhow::Result<Self> {
         let source = places.user_policy().map(|path| TomlFile::open(&path)).transpose()?.flatten();
         source.map_or_else(|| Ok(Self::default()), |source| Self::parse(&source, places))
     }
 
-    pub fn parse(source: &TomlFile, places: &UserDirs) -> anyhow::Result<Self> {
+    pub(crate) fn parse(source: &TomlFile, places: &UserDirs) -> anyhow::Result<Self> {
         let UserFile { allow, mode, .. } = source.parse()?;
         Ok(Self { allow: source.each(&allow, |entry| allowed_glob(entry, places))?, mode })
     }

@@ -11,7 +11,7 @@ use crate::sys::BytePath;
 
 /// The answer for one path.
 #[derive(Clone, Debug)]
-pub struct Ruling {
+pub(crate) struct Ruling {
     /// Its standing. A directory above a guarded path shares that path's, for a change that could
     /// displace it.
     pub class: Class,
@@ -65,7 +65,7 @@ pub(super) fn nanoseconds(time: Timestamp) -> u64 {
 }
 
 impl Policy<'_> {
-    pub fn globs(&self, set: Set) -> &[BytePath] {
+    pub(crate) fn globs(&self, set: Set) -> &[BytePath] {
         match set {
             Set::Guard(index) => &self.rules.guards[index].globs,
             Set::Except(index) => &self.rules.guards[index].except,
@@ -80,7 +80,7 @@ impl Policy<'_> {
     }
 
     /// Everything that [`Self::decide`] can ask about a path.
-    pub fn questions(&self) -> Vec<(Set, Reach)> {
+    pub(crate) fn questions(&self) -> Vec<(Set, Reach)> {
         use Reach::{Above, Covered, Siblings};
         let mut all = vec![
             (Set::Movable, Above),
@@ -110,7 +110,7 @@ impl Policy<'_> {
 
     /// A change must pass the boundary of the allowed set and every guard, so that nothing in a
     /// manifest can widen the former. The first of them to close is the finding.
-    pub fn decide(&self, holds: &impl Holds, effect: Effect, client: bool) -> Finding {
+    pub(crate) fn decide(&self, holds: &impl Holds, effect: Effect, client: bool) -> Finding {
         let boundary = match self.area(holds, effect) {
             cause @ Some(_) => {
                 Finding { deadline: ALWAYS, class: Class::Allowed, cause, opener: None }
@@ -133,7 +133,7 @@ impl Policy<'_> {
         found
     }
 
-    pub fn is_bookkeeping(&self, holds: &impl Holds) -> bool {
+    pub(crate) fn is_bookkeeping(&self, holds: &impl Holds) -> bool {
         self.rules.areas.iter().enumerate().any(|(index, area)| {
             area.kind == AreaKind::Bookkeeping && holds(Set::Area(index), Reach::Covered)
         })
@@ -260,7 +260,7 @@ impl Policy<'_> {
 impl Rules {
     /// Judges a change to the canonical `path`. `client` is true for the client process itself,
     /// which may save its own settings.
-    pub fn judge(
+    pub(crate) fn judge(
         &self,
         path: &[u8],
         effect: Effect,

@@ -18,7 +18,7 @@ use crate::sys::{BytePath, Instance};
 
 /// What `run` or `watch` asks for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SessionSpec {
+pub(crate) struct SessionSpec {
     /// Canonical.
     pub root: BytePath,
     /// `--allow` globs, already made absolute by [`absolute_glob`](super::absolute_glob).
@@ -34,7 +34,7 @@ pub struct SessionSpec {
 impl Rules {
     /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon calls
     /// it under `Owner::with_rights`. Fails if the host policy forbids what is asked.
-    pub fn load(
+    pub(crate) fn load(
         instance: &Instance,
         host: &HostPolicy,
         spec: &SessionSpec,
@@ -92,7 +92,7 @@ impl Rules {
     }
 
     /// Those that this process's user would get from a plain `run` in the canonical `root`.
-    pub fn of_plain_run(
+    pub(crate) fn of_plain_run(
         instance: &Instance,
         host: &HostPolicy,
         root: BytePath,
@@ -103,7 +103,7 @@ impl Rules {
 
     /// The rules of the gate alone for the project at the canonical `root`: the same guards, and
     /// everything else allowed. Cheap enough for every hook call.
-    pub fn guarding(
+    pub(crate) fn guarding(
         instance: &Instance,
         host: &HostPolicy,
         places: &UserDirs,

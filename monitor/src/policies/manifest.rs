@@ -83,7 +83,7 @@ fn instant<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::E
 
 /// The files of the manifests that were read. They are locked.
 #[derive(Default)]
-pub struct Files {
+pub(crate) struct Files {
     pub manifests: Vec<PathBuf>,
     pub sentinels: Vec<PathBuf>,
 }
@@ -98,7 +98,7 @@ struct Inherited {
 }
 
 /// Adds the manifest of the canonical `project`, and all that it includes, to `rules`.
-pub fn load(
+pub(crate) fn load(
     project: &Path,
     host: &HostPolicy,
     rules: &mut Rules,

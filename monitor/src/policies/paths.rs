@@ -11,10 +11,10 @@ use crate::sys::BytePath;
 use crate::sys::path::{is_shared, resolve};
 
 /// The name of a project's manifest.
-pub const MANIFEST: &str = "agentwatch.toml";
+pub(crate) const MANIFEST: &str = "agentwatch.toml";
 
 /// An absolute glob, and its canonical form wherever one of its alternatives leads through a link.
-pub fn real_globs(glob: &BytePath) -> Vec<BytePath> {
+pub(crate) fn real_globs(glob: &BytePath) -> Vec<BytePath> {
     let mut globs = vec![glob.clone()];
     for one in glob::expand(glob) {
         let (path, rest) = glob::split(one.as_bytes());
@@ -29,7 +29,11 @@ pub fn real_globs(glob: &BytePath) -> Vec<BytePath> {
 /// Expands `~`, resolves against `cwd`, and canonicalises the part before the first wildcard.
 ///
 /// A name that exists is taken as it stands, so `app/[id]/page.tsx` needs no escapes.
-pub fn absolute_glob(glob: &OsStr, cwd: &Path, places: &UserDirs) -> anyhow::Result<BytePath> {
+pub(crate) fn absolute_glob(
+    glob: &OsStr,
+    cwd: &Path,
+    places: &UserDirs,
+) -> anyhow::Result<BytePath> {
     let shown = BytePath::from(glob);
     let text = glob.as_bytes();
     let mut names = text.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).peekable();
@@ -63,7 +67,7 @@ pub fn absolute_glob(glob: &OsStr, cwd: &Path, places: &UserDirs) -> anyhow::Res
 
 /// The root for a command started in `cwd` with no `--root`: the nearest directory that has a
 /// manifest or is the top of a git worktree, or else `cwd`.
-pub fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
+pub(crate) fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
     let cwd = cwd.canonicalize().with_context(|| format!("cannot find {}", BytePath::from(cwd)))?;
     let home = std::env::home_dir().map(|home| resolve(&home));
     // A repository of dotfiles must not make the home directory everybody's root.
@@ -78,7 +82,7 @@ pub fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
 /// The project whose manifest is nearest above the canonical `path`.
 ///
 /// A project's own directory belongs to the project around it, which may remove it whole.
-pub fn governing_root(path: &Path) -> Option<BytePath> {
+pub(crate) fn governing_root(path: &Path) -> Option<BytePath> {
     manifest_dirs(path.parent()?).first().copied().map(BytePath::from)
 }
 
@@ -86,7 +90,7 @@ pub fn governing_root(path: &Path) -> Option<BytePath> {
 ///
 /// All of them apply, so that planting a manifest relaxes nothing. A linked worktree is a checkout
 /// of its own, wherever it lies, so the search ends at its top.
-pub fn manifest_dirs(start: &Path) -> Vec<&Path> {
+pub(crate) fn manifest_dirs(start: &Path) -> Vec<&Path> {
     let mut dirs = Vec::new();
     for dir in start.ancestors() {
         if has(dir, MANIFEST) && (dir == start || !is_shared(dir)) {

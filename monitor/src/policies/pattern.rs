@@ -13,7 +13,7 @@ const UNNAMED_SIBLINGS: [&str; 2] = ["sed??????", "4913"];
 
 /// Which paths are meant by a glob.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub(crate) enum Reach {
     /// Those that it matches, with all beneath them if its last name has no wildcard.
     Covered,
     /// Those that it matches, and no more.
@@ -26,11 +26,11 @@ pub enum Reach {
 
 /// One set of paths: a glob without braces, read with some [`Reach`].
 #[derive(Clone, Debug)]
-pub struct Pattern(pub Vec<Token>);
+pub(crate) struct Pattern(pub Vec<Token>);
 
 impl Pattern {
     /// The patterns of `glob`. A malformed glob, which no checked input holds, has none.
-    pub fn all(glob: &[u8], reach: Reach) -> Vec<Self> {
+    pub(crate) fn all(glob: &[u8], reach: Reach) -> Vec<Self> {
         let mut patterns = Vec::new();
         for one in glob::alternatives(glob).unwrap_or_default() {
             match reach {
@@ -45,7 +45,7 @@ impl Pattern {
 
     /// Whether `path` is in the set. It follows every offset that the tokens so far can end at, so
     /// no glob can make it backtrack.
-    pub fn matches(&self, path: &[u8]) -> bool {
+    pub(crate) fn matches(&self, path: &[u8]) -> bool {
         let is_boundary = |at: usize| path.get(at).is_none_or(|&byte| byte == b'/');
         let mut offsets = vec![0];
         for token in &self.0 {
@@ -76,7 +76,7 @@ impl Pattern {
     }
 
     /// The most names that a path in the set can have.
-    pub fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         if self.0.contains(&Token::Deep) {
             return usize::MAX;
         }
@@ -85,7 +85,7 @@ impl Pattern {
 }
 
 /// Whether `path` is one of those meant by `glob`.
-pub fn matches(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
+pub(crate) fn matches(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
     !parts_early(glob, reach, path)
         && Pattern::all(glob, reach).iter().any(|pattern| pattern.matches(path))
 }

@@ -16,7 +16,7 @@ const MAX_FILES: usize = 64;
 const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
 /// A search through the hook commands of one project.
-pub struct Search<'a> {
+pub(crate) struct Search<'a> {
     project: &'a Path,
     places: &'a UserDirs,
     looked_at: Vec<(PathBuf, bool)>,
@@ -25,12 +25,12 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(project: &'a Path, places: &'a UserDirs) -> Self {
+    pub(crate) fn new(project: &'a Path, places: &'a UserDirs) -> Self {
         Self { project, places, looked_at: Vec::new(), found: Vec::new() }
     }
 
     /// Whether the settings file at `path` registers the gate. Broken settings register nothing.
-    pub fn settings(&mut self, path: &Path) -> bool {
+    pub(crate) fn settings(&mut self, path: &Path) -> bool {
         let Ok(Some(bytes)) = file::read(path) else { return false };
         let Some(settings) = settings::parse(&bytes) else { return false };
         let mut registers = false;

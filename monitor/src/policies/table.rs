@@ -18,7 +18,7 @@ const STRIDE: usize = VERDICT_CELLS + 1;
 
 /// What a [`Ruling`](super::Ruling) says, but for its words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TableAnswer {
+pub(crate) struct TableAnswer {
     /// The path's standing if nothing opened it.
     pub class: Class,
     /// The change may go ahead.
@@ -31,7 +31,7 @@ pub struct TableAnswer {
 
 /// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
 #[derive(Clone, Debug, Default)]
-pub struct Table(Vec<u64>);
+pub(crate) struct Table(Vec<u64>);
 
 /// Where a byte leads, before the cells have their places.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ struct Choice {
 
 impl Table {
     /// Fails if the globs are so tangled that the automaton would be huge.
-    pub fn compile(rules: &Rules, grants: &[Grant]) -> anyhow::Result<Self> {
+    pub(crate) fn compile(rules: &Rules, grants: &[Grant]) -> anyhow::Result<Self> {
         let policy = Policy { rules, grants };
         let mut questions = policy.questions();
         questions.sort_unstable();
@@ -90,12 +90,12 @@ impl Table {
     }
 
     /// The cells, for the kernel's map.
-    pub fn cells(&self) -> &[u64] {
+    pub(crate) fn cells(&self) -> &[u64] {
         &self.0
     }
 
     /// The same answer as `Rules::judge(..).allowed`, fast.
-    pub fn allows(&self, path: &[u8], effect: Effect, client: bool, now: Timestamp) -> bool {
+    pub(crate) fn allows(&self, path: &[u8], effect: Effect, client: bool, now: Timestamp) -> bool {
         matcher::verdict(&self.0, path)
             .and_then(|verdict| {
                 self.0.get(matcher::deadline_cell(verdict, effect, client) as usize)
@@ -104,7 +104,7 @@ impl Table {
     }
 
     /// Judges a change as [`Rules::judge`] does, in one match and with no allocation.
-    pub fn answer(&self, path: &[u8], effect: Effect, now: Timestamp) -> TableAnswer {
+    pub(crate) fn answer(&self, path: &[u8], effect: Effect, now: Timestamp) -> TableAnswer {
         let cells = matcher::verdict(&self.0, path).and_then(|at| self.0.get(at as usize..));
         let verdict = cells.and_then(<[u64]>::first_chunk).unwrap_or(&[NEVER; STRIDE]);
         let now = nanoseconds(now);

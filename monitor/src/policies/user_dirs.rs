@@ -16,7 +16,7 @@ use crate::sys::{BytePath, EnvDir, Instance};
 /// What the environment of the user says about where things are: HOME, XDG_*, TMPDIR, CARGO_HOME, …
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct UserDirs {
+pub(crate) struct UserDirs {
     /// The home directory.
     pub home: Option<BytePath>,
     /// The working directory, where a client looks for the project's settings.
@@ -29,7 +29,7 @@ pub struct UserDirs {
 
 impl UserDirs {
     /// Reads this process's environment.
-    pub fn from_env() -> Self {
+    pub(crate) fn from_env() -> Self {
         let absolute = |path: PathBuf| path.is_absolute().then(|| BytePath::from(path));
         let variables =
             default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|place| place.variable);
@@ -46,12 +46,12 @@ impl UserDirs {
     }
 
     /// The user policy.
-    pub fn user_policy(&self) -> Option<PathBuf> {
+    pub(crate) fn user_policy(&self) -> Option<PathBuf> {
         Some(self.find(EnvDir::CONFIG)?.join("agentwatch/policy.toml"))
     }
 
     /// Where the gate keeps its state outside a session. It is locked.
-    pub fn state_dir(&self, instance: &Instance) -> Option<PathBuf> {
+    pub(crate) fn state_dir(&self, instance: &Instance) -> Option<PathBuf> {
         match instance.home() {
             Some(home) => Some(home.join("gate")),
             None => self.user_state_dir(),
@@ -60,7 +60,7 @@ impl UserDirs {
 
     /// Where this user's hook keeps its logs and unlocks: the first of the two state directories
     /// that the user can write.
-    pub fn writable_state_dir(&self, instance: &Instance) -> anyhow::Result<PathBuf> {
+    pub(crate) fn writable_state_dir(&self, instance: &Instance) -> anyhow::Result<PathBuf> {
         let writable = |dir: &Path| match access(dir, Access::WRITE_OK) {
             Err(Errno::NOENT) => None,
             found => Some(found.is_ok()),
@@ -71,7 +71,7 @@ impl UserDirs {
     }
 
     /// The state directory of a user who cannot write the instance's directory.
-    pub fn user_state_dir(&self) -> Option<PathBuf> {
+    pub(crate) fn user_state_dir(&self) -> Option<PathBuf> {
         Some(self.find(EnvDir::STATE)?.join("agentwatch"))
     }
 
@@ -81,7 +81,7 @@ impl UserDirs {
     }
 
     /// A client's directory for this user.
-    pub fn client_dir(&self, client: &ClientPaths) -> Option<PathBuf> {
+    pub(crate) fn client_dir(&self, client: &ClientPaths) -> Option<PathBuf> {
         let (base, name) = client.user_dir;
         Some(self.find(base)?.join(name).components().collect())
     }

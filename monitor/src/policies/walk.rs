@@ -23,7 +23,7 @@ const MAX_ADDED: usize = 1024;
 const MAX_ROUNDS: usize = 4;
 
 /// How much searching is left. Looking at a name costs one for each pattern that it is tried on.
-pub struct Budget {
+pub(crate) struct Budget {
     work: usize,
     /// Search the whole project for a glob such as `**/AGENTS.md`, not just its top.
     whole_project: bool,
@@ -31,11 +31,11 @@ pub struct Budget {
 
 impl Budget {
     /// For what happens once: under a second.
-    pub const THOROUGH: Self = Self { work: 500_000, whole_project: true };
+    pub(crate) const THOROUGH: Self = Self { work: 500_000, whole_project: true };
     /// For what every hook call does.
-    pub const QUICK: Self = Self { work: 2_000, whole_project: false };
+    pub(crate) const QUICK: Self = Self { work: 2_000, whole_project: false };
 
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.work == 0
     }
 }
@@ -109,7 +109,7 @@ impl Branch {
 }
 
 /// Widens the guards of one project to what their paths lead to.
-pub struct Resolver<'a> {
+pub(crate) struct Resolver<'a> {
     pub root: &'a Path,
     pub home: Option<PathBuf>,
     pub budget: Budget,
@@ -118,7 +118,7 @@ pub struct Resolver<'a> {
 impl Resolver<'_> {
     /// Adds the canonical form of each glob, the targets of links among its matches, and anchors
     /// for those links and for the directories above the matches of a wildcard.
-    pub fn widen(&mut self, guard: &mut Guard) {
+    pub(crate) fn widen(&mut self, guard: &mut Guard) {
         if !guard.is_searched() {
             return;
         }
@@ -165,7 +165,7 @@ impl Resolver<'_> {
 
     /// Adds the canonical form of each glob that starts through a link, and collects the links.
     /// Returns the starts at which there is nothing.
-    pub fn add_real(
+    pub(crate) fn add_real(
         &self,
         globs: &mut Vec<BytePath>,
         anchors: &mut BTreeSet<PathBuf>,
@@ -203,7 +203,7 @@ impl Rules {
     /// Every existing protected or locked file, link and directory, bounded. Does I/O.
     ///
     /// agentwatch's own state is left out, since it is meant to change.
-    pub fn guarded_files(&self) -> anyhow::Result<Vec<BytePath>> {
+    pub(crate) fn guarded_files(&self) -> anyhow::Result<Vec<BytePath>> {
         let (mut found, mut budget) = (BTreeSet::new(), Budget::THOROUGH);
         for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
             let except = patterns(&guard.except);
@@ -231,7 +231,7 @@ impl Rules {
 
     /// The first existing guarded path at or beneath the canonical `dir` that refuses `effect`: what
     /// a recursive change of `dir` would reach. Does I/O, and only where a guard could lie.
-    pub fn guarded_beneath(
+    pub(crate) fn guarded_beneath(
         &self,
         dir: &Path,
         effect: Effect,

@@ -11,7 +11,7 @@ const LOCK_FILES: [&str; 2] = [".package-cache", ".package-cache-mutate"];
 
 /// A file, or a directory with all beneath it, that a fence must leave open.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Writable {
+pub(crate) struct Writable {
     /// It may not exist.
     pub path: BytePath,
     /// A directory that tools expect to be able to make when it is missing.
@@ -20,7 +20,7 @@ pub struct Writable {
 
 impl Writable {
     /// What a fence must leave open for `grant`. When it ends, the sensor closes these paths again.
-    pub fn granted(grant: &Grant) -> impl Iterator<Item = Self> {
+    pub(crate) fn granted(grant: &Grant) -> impl Iterator<Item = Self> {
         let globs = grant.paths.iter().flat_map(glob::expand);
         globs.map(|glob| Self { path: glob::split(glob.as_bytes()).0, create: false })
     }
@@ -40,7 +40,7 @@ impl Rules {
     ///
     /// A wildcard that someone asked for opens the directory before it. One in a default is left
     /// out, since `~/.tool.json.*` would open the whole home directory.
-    pub fn writable(&self) -> Vec<Writable> {
+    pub(crate) fn writable(&self) -> Vec<Writable> {
         let open = self.shapes().filter(|(kind, _, shape)| {
             *shape != Shape::Wildcard || kind.is_asked_for() || *kind == AreaKind::Device
         });
@@ -53,7 +53,7 @@ impl Rules {
     }
 
     /// The allowed files that a fence should make, empty, if they are missing.
-    pub fn files_to_create(&self) -> impl Iterator<Item = BytePath> {
+    pub(crate) fn files_to_create(&self) -> impl Iterator<Item = BytePath> {
         self.shapes().filter_map(|(kind, path, shape)| {
             let is_lock = kind == AreaKind::Cache && LOCK_FILES.iter().any(|it| path.ends_with(it));
             (shape == Shape::File && (kind.is_asked_for() || is_lock)).then_some(path)
@@ -61,7 +61,7 @@ impl Rules {
     }
 
     /// The directories that [`Rules::writable`] opens whole, though only a part was asked for.
-    pub fn opened_whole(&self) -> impl Iterator<Item = BytePath> {
+    pub(crate) fn opened_whole(&self) -> impl Iterator<Item = BytePath> {
         self.shapes().filter_map(|(kind, path, shape)| {
             let is_wider = shape == Shape::Wildcard && !path.starts_with(&self.root);
             (kind.is_asked_for() && is_wider).then_some(path)

@@ -15,7 +15,7 @@ use crate::sys::Instance;
 
 /// Why a request got no reply but an error.
 #[derive(Debug, thiserror::Error)]
-pub enum ConnectionError {
+pub(crate) enum ConnectionError {
     /// A daemon is there, and was silent for longer than the timeout.
     #[error("{doing}")]
     TimedOut { doing: String, source: io::Error },
@@ -40,16 +40,16 @@ fn failed(doing: impl Into<String>, source: io::Error) -> ConnectionError {
 }
 
 /// A connection to the daemon.
-pub struct Connection(BufReader<UnixStream>);
+pub(crate) struct Connection(BufReader<UnixStream>);
 
 impl Connection {
     /// Connects, or returns `None` if no daemon is running.
-    pub fn open(instance: &Instance) -> Result<Option<Self>, ConnectionError> {
+    pub(crate) fn open(instance: &Instance) -> Result<Option<Self>, ConnectionError> {
         Self::open_within(instance, None)
     }
 
     /// The same with a timeout, which also ends the wait in a stopped daemon's full backlog.
-    pub fn open_within(
+    pub(crate) fn open_within(
         instance: &Instance,
         timeout: Option<Duration>,
     ) -> Result<Option<Self>, ConnectionError> {
@@ -78,13 +78,13 @@ impl Connection {
     }
 
     /// Makes later requests fail if the daemon is silent for this long.
-    pub fn set_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
+    pub(crate) fn set_timeout(&self, timeout: Option<Duration>) -> io::Result<()> {
         self.0.get_ref().set_read_timeout(timeout)?;
         self.0.get_ref().set_write_timeout(timeout)
     }
 
     /// Sends a request and returns its first reply.
-    pub fn ask(&mut self, request: &Request) -> Result<Reply, ConnectionError> {
+    pub(crate) fn ask(&mut self, request: &Request) -> Result<Reply, ConnectionError> {
         let line = encode(request).map_err(|source| ConnectionError::Json {
             doing: "cannot encode the request",
             source,
@@ -99,7 +99,7 @@ impl Connection {
     }
 
     /// Returns the next reply. The daemon's refusal comes back as an error.
-    pub fn receive(&mut self) -> Result<Reply, ConnectionError> {
+    pub(crate) fn receive(&mut self) -> Result<Reply, ConnectionError> {
         let mut line = Vec::new();
         self.0
             .read_until(b'\n', &mut line)
@@ -124,7 +124,7 @@ impl AsFd for Connection {
 }
 
 /// Calls `work` with a name for `socket` that fits in a socket address, however deep it lies.
-pub fn with_short_path<T>(
+pub(crate) fn with_short_path<T>(
     socket: &Path,
     work: impl FnOnce(&Path) -> io::Result<T>,
 ) -> io::Result<T> {

@@ -45,7 +45,7 @@ impl ErrorCode {
 /// A refusal or failure of a request.
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
-pub struct RequestError {
+pub(crate) struct RequestError {
     /// The cause and the fix.
     pub message: String,
     #[serde(default)]

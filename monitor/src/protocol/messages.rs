@@ -10,11 +10,11 @@ use crate::storage::{Cursor, Query};
 use crate::sys::{BytePath, Owner};
 
 /// The version of the protocol.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// A message with its version.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Line<T> {
+pub(crate) struct Line<T> {
     /// The protocol's version.
     pub v: u32,
     /// The request or reply.
@@ -23,7 +23,7 @@ pub struct Line<T> {
 }
 
 /// A request or reply as a line.
-pub fn encode(message: &impl Serialize) -> serde_json::Result<Bytes> {
+pub(crate) fn encode(message: &impl Serialize) -> serde_json::Result<Bytes> {
     let mut line = serde_json::to_vec(&Line { v: VERSION, message })?;
     line.push(b'\n');
     Ok(line.into())
@@ -33,7 +33,7 @@ pub fn encode(message: &impl Serialize) -> serde_json::Result<Bytes> {
 /// a session always gets its own, whatever a `scope` says.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "kebab-case")]
-pub enum Request {
+pub(crate) enum Request {
     /// The sessions that the peer runs in. Answered by [`Reply::Context`].
     Context,
     /// A `call`, `call-end` or `hook` record from the gate. Answered by [`Reply::Hook`].
@@ -103,7 +103,7 @@ pub enum Request {
 
 /// A child of the peer that waits to become a session's command.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Launch {
+pub(crate) struct Launch {
     /// Its pid, as the peer sees it.
     pub pid: u32,
     /// The command line.
@@ -117,7 +117,7 @@ pub struct Launch {
 /// What the daemon answers.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "kebab-case")]
-pub enum Reply {
+pub(crate) enum Reply {
     /// The request was refused or failed.
     Error(RequestError),
     /// The sessions that the peer runs in.
@@ -166,7 +166,7 @@ pub enum Reply {
 
 /// What `run` needs to know before it forks.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Prepared {
+pub(crate) struct Prepared {
     /// The session's policy.
     pub rules: Rules,
     /// The unlocks that it starts with.
@@ -185,7 +185,7 @@ pub struct Prepared {
 
 /// The end of a command or a watch.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Finished {
+pub(crate) struct Finished {
     /// The closing `session` record.
     pub closing: Record,
     /// The store holds the session's earlier records at or before this place.
@@ -200,7 +200,7 @@ pub struct Finished {
 
 /// The files beneath a session's root that it changed, less those that it made and removed again.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Changed {
+pub(crate) struct Changed {
     /// The first of them, relative to the root.
     pub first: Vec<BytePath>,
     /// How many there are.
@@ -211,7 +211,7 @@ pub struct Changed {
 
 /// What the gate needs to know of a session.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Context {
+pub(crate) struct Context {
     /// Its id.
     pub session: SessionId,
     /// Whether it enforces.

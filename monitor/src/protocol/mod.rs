@@ -4,8 +4,8 @@ mod connection;
 mod error_code;
 mod messages;
 
-pub use connection::{Connection, ConnectionError, with_short_path};
-pub use error_code::{ErrorCode, RequestError};
-pub use messages::{
+pub(crate) use connection::{Connection, ConnectionError, with_short_path};
+pub use error_code::ErrorCode;
+pub(crate) use messages::{
     Changed, Context, Finished, Launch, Line, Prepared, Reply, Request, VERSION, encode,
 };

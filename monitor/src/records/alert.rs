@@ -10,7 +10,7 @@ use crate::sys::BytePath;
 
 /// An alert. It is recorded again, with the same `id` and a higher `count`, as repeats fold into it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Alert {
+pub(crate) struct Alert {
     /// `SESSION-N`, where N counts the session's alerts from 1.
     #[serde(default)]
     pub id: String,
@@ -55,7 +55,7 @@ pub struct Alert {
 /// The reasons for an alert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum AlertRule {
+pub(crate) enum AlertRule {
     /// A write, done or refused, outside the allowed set.
     OutsideRoot,
     /// A write, done or refused, to a protected or locked path with no grant.
@@ -76,7 +76,7 @@ pub enum AlertRule {
 
 impl AlertRule {
     /// Every rule.
-    pub const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::OutsideRoot,
         Self::ProtectedWrite,
         Self::AfterDeny,
@@ -88,7 +88,7 @@ impl AlertRule {
     ];
 
     /// The name in records.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::OutsideRoot => "outside-root",
             Self::ProtectedWrite => "protected-write",

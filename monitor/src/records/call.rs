@@ -9,7 +9,7 @@ use crate::sys::BytePath;
 
 /// The gate's decision on a tool call. The allow log is made of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Call {
+pub(crate) struct Call {
     /// The call's id. For a client that has none, the gate derives one from the tool and its input, and
     /// a repeat of the same call has the same id until the correlator numbers it.
     pub call: CallId,
@@ -57,7 +57,7 @@ pub struct Call {
 
 /// The end of a tool call, from the post-call hook.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CallEnd {
+pub(crate) struct CallEnd {
     /// The call's id.
     pub call: CallId,
     /// The tool reported a failure.
@@ -73,7 +73,7 @@ pub struct CallEnd {
 
 /// A hook event that belongs to no tool call, such as the start of a conversation.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Hook {
+pub(crate) struct Hook {
     /// The client's name for the event.
     pub event: String,
     /// The client.
@@ -87,7 +87,7 @@ pub struct Hook {
 /// The gate's answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Decision {
+pub(crate) enum Decision {
     /// The call goes on to the client's own permission check.
     #[default]
     Allow,
@@ -98,7 +98,7 @@ pub enum Decision {
 /// How a tool changes files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ToolKind {
+pub(crate) enum ToolKind {
     /// The client itself writes the paths that the call names.
     File,
     /// The client starts a shell.
@@ -126,7 +126,7 @@ pub enum ToolKind {
     clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum Client {
+pub(crate) enum Client {
     Claude,
     Codex,
     Gemini,

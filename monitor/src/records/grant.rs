@@ -7,7 +7,7 @@ use crate::sys::BytePath;
 
 /// Leave to change some paths until a deadline.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Grant {
+pub(crate) struct Grant {
     /// What it can open.
     pub kind: GrantKind,
     /// The absolute globs that it opens.
@@ -19,7 +19,7 @@ pub struct Grant {
 /// The two kinds of grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum GrantKind {
+pub(crate) enum GrantKind {
     /// The workflow's: opens protected paths.
     Sentinel,
     /// The user's: opens protected, locked and outside paths.
@@ -28,7 +28,7 @@ pub enum GrantKind {
 
 /// A grant that was given or taken back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GrantChange {
+pub(crate) struct GrantChange {
     /// Which of the two.
     pub event: GrantEvent,
     /// The grant.
@@ -41,7 +41,7 @@ pub struct GrantChange {
 /// What happened to a grant. Expiry is not recorded: `until` says when it comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum GrantEvent {
+pub(crate) enum GrantEvent {
     /// It was given.
     Opened,
     /// It was taken back.

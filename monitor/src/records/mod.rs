@@ -12,36 +12,38 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use alert::{Alert, AlertRule};
-pub use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
-pub use grant::{Grant, GrantChange, GrantEvent, GrantKind};
+pub(crate) use alert::{Alert, AlertRule};
+pub(crate) use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
+pub(crate) use grant::{Grant, GrantChange, GrantEvent, GrantKind};
 use jiff::{Span, SpanRelativeTo, Timestamp};
-pub use monitor_common::{Effect, Op};
-pub use process::{Process, ProcessEvent};
-pub use rules::{AncestorProtection, Area, AreaKind, Bootstrap, Class, Guard, Rules};
-pub use secrets::mask;
+pub(crate) use monitor_common::{Effect, Op};
+pub(crate) use process::{Process, ProcessEvent};
+pub(crate) use rules::{AncestorProtection, Area, AreaKind, Bootstrap, Class, Guard, Rules};
+pub(crate) use secrets::mask;
 use serde::{Deserialize, Serialize, Serializer};
-pub use session::{Layer, Loss, LossCause, Mode, Response, ResponseKind, Session, SessionState};
-pub use write::{Outcome, Verdict, Write};
+pub(crate) use session::{
+    Layer, Loss, LossCause, Mode, Response, ResponseKind, Session, SessionState,
+};
+pub(crate) use write::{Outcome, Verdict, Write};
 
 /// The version of the schema, which every record carries as `v`.
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// The name of a session.
-pub type SessionId = Arc<str>;
+pub(crate) type SessionId = Arc<str>;
 
 /// The client's own id for a tool call, or one made up for a client that has none.
-pub type CallId = Arc<str>;
+pub(crate) type CallId = Arc<str>;
 
 /// Reads a length of time as people write it: `90s`, `1h30m`, `7d`.
-pub fn parse_duration(text: &str) -> Option<Duration> {
+pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let span: Span = text.trim().to_lowercase().parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }
 
 /// One line of the record.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub(crate) struct Record {
     /// The schema version.
     #[serde(default = "version")]
     pub v: u32,
@@ -58,7 +60,7 @@ pub struct Record {
 
 impl Record {
     /// A record of the current version. Its time is cut to the microseconds that are written.
-    pub fn new(time: Timestamp, session: SessionId, body: Body) -> Self {
+    pub(crate) fn new(time: Timestamp, session: SessionId, body: Body) -> Self {
         let time = Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time);
         Self { v: VERSION, time, session, body }
     }
@@ -67,7 +69,7 @@ impl Record {
 /// What a record says, by its `type`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
-pub enum Body {
+pub(crate) enum Body {
     /// A file change.
     Write(Write),
     /// The gate's decision on a tool call.

@@ -7,7 +7,7 @@ use crate::sys::{BytePath, ProcessId};
 
 /// A step in the life of a process. One comes before the first write of every process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Process {
+pub(crate) struct Process {
     /// The step.
     pub event: ProcessEvent,
     /// The process.
@@ -40,7 +40,7 @@ pub struct Process {
 /// A step in the life of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ProcessEvent {
+pub(crate) enum ProcessEvent {
     /// It was forked. Threads are not recorded.
     Fork,
     /// It started a program.

@@ -12,7 +12,7 @@ use crate::sys::BytePath;
 /// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Rules {
+pub(crate) struct Rules {
     /// The project directory.
     pub root: BytePath,
     /// What a refusal tells the agent to run.
@@ -50,7 +50,7 @@ pub struct Rules {
 /// How the policy treats a path while no grant opens it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Class {
+pub(crate) enum Class {
     /// Only the user's `unlock` opens it.
     Locked,
     /// The workflow's sentinel opens it too.
@@ -63,7 +63,7 @@ pub enum Class {
 
 impl Class {
     /// The name in records and messages.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Locked => "locked",
             Self::Protected => "protected",
@@ -75,7 +75,7 @@ impl Class {
 
 /// Some locked or protected paths, and what relaxes them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Guard {
+pub(crate) struct Guard {
     /// Locked or protected.
     pub class: Class,
     /// Where it comes from, in words.
@@ -99,7 +99,7 @@ pub struct Guard {
 /// How a guard treats the directories above its paths, and whether they are a baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum AncestorProtection {
+pub(crate) enum AncestorProtection {
     /// They cannot be removed, renamed or replaced.
     #[default]
     #[serde(rename = "place")]
@@ -114,7 +114,7 @@ pub enum AncestorProtection {
 }
 
 impl Guard {
-    pub fn new(class: Class, source: impl Into<String>, globs: Vec<BytePath>) -> Self {
+    pub(crate) fn new(class: Class, source: impl Into<String>, globs: Vec<BytePath>) -> Self {
         Self {
             class,
             source: source.into(),
@@ -129,7 +129,7 @@ impl Guard {
 
 /// A part of the allowed set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Area {
+pub(crate) struct Area {
     /// Why it is allowed.
     pub kind: AreaKind,
     /// What it holds.
@@ -139,7 +139,7 @@ pub struct Area {
 /// Why a path is in the allowed set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum AreaKind {
+pub(crate) enum AreaKind {
     /// The project.
     Root,
     /// The repository's git directory.
@@ -166,7 +166,7 @@ pub enum AreaKind {
 
 impl AreaKind {
     /// The kind in words.
-    pub const fn describe(self) -> &'static str {
+    pub(crate) const fn describe(self) -> &'static str {
         match self {
             Self::Root => "the root",
             Self::Git => "the repository's git directory",
@@ -183,14 +183,14 @@ impl AreaKind {
     }
 
     /// Someone named these paths, as opposed to their being a default.
-    pub const fn is_asked_for(self) -> bool {
+    pub(crate) const fn is_asked_for(self) -> bool {
         matches!(self, Self::Host | Self::User | Self::Flag)
     }
 }
 
 /// A manifest's `[bootstrap]` window.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bootstrap {
+pub(crate) struct Bootstrap {
     /// The manifest that declares it.
     pub manifest: BytePath,
     /// The globs that it opens.
@@ -203,7 +203,7 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     /// Whether it opens its paths at `now`.
-    pub fn is_open(&self, now: Timestamp) -> bool {
+    pub(crate) fn is_open(&self, now: Timestamp) -> bool {
         !self.too_long && now < self.until
     }
 }

@@ -35,7 +35,7 @@ const SHORT_OPTIONS: [(&str, &str); 6] = [
 ];
 
 /// `command` with its secrets masked. Masking twice changes nothing more.
-pub fn mask(command: &str) -> String {
+pub(crate) fn mask(command: &str) -> String {
     let mut text = without_patch(command);
     // A mask can join or part what stood around the secret. Each pass leaves less to mask.
     loop {

@@ -8,7 +8,7 @@ use crate::sys::BytePath;
 /// The state of a session. Its first and last records are of this type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Session {
+pub(crate) struct Session {
     /// How far it has come.
     pub state: SessionState,
     /// The owner.
@@ -52,7 +52,7 @@ pub struct Session {
 /// How far a session has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum SessionState {
+pub(crate) enum SessionState {
     /// It is being watched.
     #[default]
     Running,
@@ -65,7 +65,7 @@ pub enum SessionState {
 /// Whether forbidden changes are refused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Mode {
+pub(crate) enum Mode {
     /// Record and alert, and change nothing that the command does.
     Audit,
     /// Refuse what can be refused; stop and undo the rest.
@@ -76,7 +76,7 @@ pub enum Mode {
 /// One of the means by which a session is guarded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Layer {
+pub(crate) enum Layer {
     /// A client's settings register the hook.
     Gate,
     /// The sensor records every change.
@@ -89,10 +89,10 @@ pub enum Layer {
 
 impl Layer {
     /// Every layer.
-    pub const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
+    pub(crate) const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
 
     /// The name in records.
-    pub const fn name(self) -> &'static str {
+    pub(crate) const fn name(self) -> &'static str {
         match self {
             Self::Gate => "gate",
             Self::Tracepoints => "tracepoints",
@@ -104,7 +104,7 @@ impl Layer {
 
 /// A hole in the record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Loss {
+pub(crate) struct Loss {
     /// The file changes that were not recorded; 0 when that is not known.
     pub count: u64,
     /// Why.
@@ -121,7 +121,7 @@ pub struct Loss {
 /// Why records are missing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum LossCause {
+pub(crate) enum LossCause {
     /// The kernel could not hand them over.
     #[default]
     Overflow,
@@ -133,7 +133,7 @@ pub enum LossCause {
 
 /// What the daemon did about a change that nothing could prevent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Response {
+pub(crate) struct Response {
     /// What it did.
     pub action: ResponseKind,
     /// The call that made the change.
@@ -152,7 +152,7 @@ pub struct Response {
 /// What the daemon can do about a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum ResponseKind {
+pub(crate) enum ResponseKind {
     /// It killed the offending call's processes.
     Stopped,
     /// It put a protected file back.

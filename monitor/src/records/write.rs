@@ -9,7 +9,7 @@ use crate::sys::BytePath;
 
 /// One file change, or several identical ones.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Write {
+pub(crate) struct Write {
     /// The tool call that made it.
     #[serde(default)]
     pub call: Option<CallId>,
@@ -70,7 +70,7 @@ pub struct Write {
 
 impl Write {
     /// A plain change that is not attributed yet.
-    pub fn new(pid: u32, exe: BytePath, op: Op, path: BytePath, outcome: Outcome) -> Self {
+    pub(crate) fn new(pid: u32, exe: BytePath, op: Op, path: BytePath, outcome: Outcome) -> Self {
         Self {
             call: None,
             agent: None,
@@ -96,7 +96,7 @@ impl Write {
     }
 
     /// Whether the file changed, as far as anyone knows.
-    pub fn happened(&self) -> bool {
+    pub(crate) fn happened(&self) -> bool {
         matches!(self.outcome, Outcome::Done | Outcome::Permitted)
     }
 }
@@ -104,7 +104,7 @@ impl Write {
 /// How a change ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// It happened.
     Done,
     /// agentwatch refused it.
@@ -118,7 +118,7 @@ pub enum Outcome {
 /// How a change stands to the tool calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// An allowed call named this path.
     Declared,
     /// An allowed shell or MCP call made it without naming it.

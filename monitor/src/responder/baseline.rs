@@ -15,7 +15,7 @@ use super::notify::{Interest, Watcher};
 use crate::records::Rules;
 
 /// The largest file that is kept.
-pub const MAX_FILE_BYTES: u64 = 8 << 20;
+pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
 /// The most contents that are kept for one session.
 const MAX_TOTAL_BYTES: u64 = 32 << 20;
 /// The most paths that are kept for one session.
@@ -23,17 +23,17 @@ const MAX_PATHS: usize = 50_000;
 
 /// What is known of one path.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub node: Node,
     /// A directory that was listed and is watched: a guarded name that it lacks here does not exist.
     pub complete: bool,
 }
 
 /// Entries by path. A directory sorts just before everything beneath it.
-pub type Entries = BTreeMap<PathBuf, Entry>;
+pub(crate) type Entries = BTreeMap<PathBuf, Entry>;
 
 /// The items of `map` at `top` and beneath it.
-pub fn beneath<'a, T>(
+pub(crate) fn beneath<'a, T>(
     map: &'a BTreeMap<PathBuf, T>,
     top: &'a Path,
 ) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
@@ -41,7 +41,7 @@ pub fn beneath<'a, T>(
         .take_while(move |(path, _)| path.starts_with(top))
 }
 
-pub struct Baseline {
+pub(crate) struct Baseline {
     pub entries: Entries,
     pub rules: Arc<Rules>,
     pub files: SessionFiles,
@@ -54,7 +54,7 @@ pub struct Baseline {
 
 impl Baseline {
     /// Reads the guarded files and starts to watch them.
-    pub fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
+    pub(crate) fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
         let rules = setup.rules.clone();
         let watcher = Watcher::new(Box::new(move |path| rules.is_guarded(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
@@ -87,7 +87,7 @@ impl Baseline {
 
     /// Reads each top as it is now and, if its flag is set, all that is guarded or known beneath
     /// it. A path that cannot be read keeps the entry it has.
-    pub fn scan<'a>(&self, tops: impl IntoIterator<Item = (&'a Path, bool)>) -> Entries {
+    pub(crate) fn scan<'a>(&self, tops: impl IntoIterator<Item = (&'a Path, bool)>) -> Entries {
         let mut pending: BTreeMap<PathBuf, bool> = BTreeMap::new();
         for (top, deep) in tops {
             *pending.entry(top.into()).or_default() |= deep;
@@ -138,7 +138,7 @@ impl Baseline {
     }
 
     /// The paths that differ between the baseline and `found`, which is a scan of `top`.
-    pub fn differences(&self, top: &Path, deep: bool, found: &Entries) -> BTreeSet<PathBuf> {
+    pub(crate) fn differences(&self, top: &Path, deep: bool, found: &Entries) -> BTreeSet<PathBuf> {
         let paths = beneath(&self.entries, top).filter(|(path, _)| deep || *path == top);
         let paths = paths.chain(beneath(found, top)).map(|(path, _)| path);
         paths
@@ -151,7 +151,7 @@ impl Baseline {
     }
 
     /// Makes what `found` says of `path` the baseline.
-    pub fn adopt(&mut self, path: &Path, found: &Entries) {
+    pub(crate) fn adopt(&mut self, path: &Path, found: &Entries) {
         match found.get(path) {
             Some(entry) => self.entries.insert(path.into(), entry.clone()),
             None => self.entries.remove(path),
@@ -159,12 +159,12 @@ impl Baseline {
     }
 
     /// Whether `path` belongs in the baseline.
-    pub fn covers(&self, path: &Path) -> bool {
+    pub(crate) fn covers(&self, path: &Path) -> bool {
         self.rules.is_guarded(path) && !path.file_name().is_some_and(is_aside)
     }
 
     /// Whether `path`, which has no entry, would have one if it had existed.
-    pub fn knows_absent(&self, path: &Path) -> bool {
+    pub(crate) fn knows_absent(&self, path: &Path) -> bool {
         for step in path.ancestors() {
             if !self.covers(step) {
                 return false;

@@ -20,24 +20,28 @@ const ASIDE_PREFIX: &str = ".agentwatch-aside-";
 /// The most names that are read from one directory.
 const MAX_NAMES: usize = 100_000;
 
-pub struct SessionFiles {
+pub(crate) struct SessionFiles {
     root: ProcessRoot,
     owner: Owner,
 }
 
 impl SessionFiles {
     /// The files as process `view` sees them, or else as this process does.
-    pub fn new(view: Option<u32>, owner: Owner) -> anyhow::Result<Self> {
+    pub(crate) fn new(view: Option<u32>, owner: Owner) -> anyhow::Result<Self> {
         Ok(Self { root: ProcessRoot::of(view)?, owner })
     }
 
     /// Runs `work`, with the owner's rights, on an `O_PATH` descriptor of what is at `path`.
-    pub fn with<T>(&self, path: &Path, work: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+    pub(crate) fn with<T>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
         self.owner.with_rights(|| work(&self.root.locate(path)?))?
     }
 
     /// What is at `path`; `None` if it is certain that nothing is.
-    pub fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Node>> {
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Node>> {
         match self.with(path, |handle| Node::read(handle, limit)) {
             Err(error) if is_absent(&error) => Ok(None),
             result => result.map(Some),
@@ -45,7 +49,7 @@ impl SessionFiles {
     }
 
     /// The paths of a directory's entries.
-    pub fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+    pub(crate) fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         self.with(dir, |handle| {
             let mut paths = Vec::new();
             for entry in fs::read_dir(proc_path(handle))? {
@@ -59,7 +63,7 @@ impl SessionFiles {
     }
 
     /// Opens a regular file for reading, whatever mode its owner gave it.
-    pub fn open(&self, path: &Path) -> io::Result<File> {
+    pub(crate) fn open(&self, path: &Path) -> io::Result<File> {
         self.with(path, |handle| {
             if !handle.metadata()?.is_file() {
                 return Err(io::Error::other("it is no longer a regular file"));
@@ -69,7 +73,7 @@ impl SessionFiles {
     }
 
     /// Gives the owner back the right to enter each directory above `path`.
-    pub fn unbar(&self, path: &Path) {
+    pub(crate) fn unbar(&self, path: &Path) {
         let above: Vec<_> = path.ancestors().skip(1).collect();
         for dir in above.into_iter().rev() {
             let _ = self.with(dir, |handle| match handle.metadata()? {
@@ -82,16 +86,16 @@ impl SessionFiles {
     }
 
     /// Lets the owner read and empty a directory.
-    pub fn open_up(&self, dir: &Path) -> io::Result<()> {
+    pub(crate) fn open_up(&self, dir: &Path) -> io::Result<()> {
         self.with(dir, |handle| set_mode(handle, 0o700))
     }
 
-    pub fn set_attributes(&self, path: &Path, attributes: &Attributes) -> io::Result<()> {
+    pub(crate) fn set_attributes(&self, path: &Path, attributes: &Attributes) -> io::Result<()> {
         self.with(path, |handle| attributes.apply(handle))
     }
 
     /// Puts a new inode at `path` in one step. Returns where that left what was there.
-    pub fn replace(&self, path: &Path, node: &Node) -> io::Result<Option<PathBuf>> {
+    pub(crate) fn replace(&self, path: &Path, node: &Node) -> io::Result<Option<PathBuf>> {
         self.in_parent(path, |dir, name| {
             let fresh = aside_name();
             let placed = node.create(dir.as_fd(), &fresh).and_then(|()| swap(dir, &fresh, name));
@@ -103,14 +107,14 @@ impl SessionFiles {
     }
 
     /// Takes what is at `path` out of its place, and returns where it is now.
-    pub fn set_aside(&self, path: &Path) -> io::Result<PathBuf> {
+    pub(crate) fn set_aside(&self, path: &Path) -> io::Result<PathBuf> {
         let aside = aside_name();
         self.in_parent(path, |dir, name| Ok(renameat(dir, name, dir, &aside)?))?;
         Ok(path.with_file_name(aside))
     }
 
     /// Moves a directory to a name that is free.
-    pub fn move_dir(&self, from: &Path, to: &Path) -> io::Result<()> {
+    pub(crate) fn move_dir(&self, from: &Path, to: &Path) -> io::Result<()> {
         self.in_parent(to, |to_dir, to_name| {
             let (from_dir, from_name) = self.parent(from)?;
             Ok(renameat(from_dir, from_name, to_dir, to_name)?)
@@ -118,7 +122,7 @@ impl SessionFiles {
     }
 
     /// Removes a file or an empty directory.
-    pub fn remove(&self, path: &Path) -> io::Result<()> {
+    pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
         self.in_parent(path, remove)
     }
 
@@ -145,7 +149,7 @@ fn is_absent(error: &io::Error) -> bool {
 }
 
 /// Whether `name` is one that a restore uses.
-pub fn is_aside(name: &OsStr) -> bool {
+pub(crate) fn is_aside(name: &OsStr) -> bool {
     name.as_encoded_bytes().starts_with(ASIDE_PREFIX.as_bytes())
 }
 

@@ -25,7 +25,7 @@ use crate::sys::{BytePath, Instance, Owner};
 use worker::{Message, Worker};
 
 /// What a responder found or did.
-pub enum Report {
+pub(crate) enum Report {
     /// A `response` record, to be fed to the session's correlator.
     Record(Record),
     /// The client's save of this settings file changed its hook entries.
@@ -33,7 +33,7 @@ pub enum Report {
 }
 
 /// What a responder needs to know.
-pub struct Setup {
+pub(crate) struct Setup {
     /// Where baselines and the quarantine are kept.
     pub instance: Instance,
     /// The session.
@@ -56,11 +56,11 @@ pub struct Setup {
 }
 
 /// One session's responder. It works on its own thread, so no call here blocks but `start`.
-pub struct Responder(mpsc::Sender<Message>);
+pub(crate) struct Responder(mpsc::Sender<Message>);
 
 impl Responder {
     /// Takes the baseline. Blocks on the owner's files: call it off the engine's thread.
-    pub fn start(setup: Setup) -> anyhow::Result<Self> {
+    pub(crate) fn start(setup: Setup) -> anyhow::Result<Self> {
         let (sender, inbox) = mpsc::channel();
         let worker = Worker::new(setup, sender.clone(), inbox)?;
         thread::Builder::new()
@@ -71,12 +71,12 @@ impl Responder {
     }
 
     /// Takes every action of the session. `MarkClient` names a process that is never killed.
-    pub fn act(&self, action: Action) {
+    pub(crate) fn act(&self, action: Action) {
         let _ = self.0.send(Message::Act(action));
     }
 
     /// Calls `done`, on the responder's thread, once all that was asked so far is finished and reported.
-    pub fn settle(&self, done: Box<dyn FnOnce() + Send>) {
+    pub(crate) fn settle(&self, done: Box<dyn FnOnce() + Send>) {
         if let Err(mpsc::SendError(Message::Settle(done))) = self.0.send(Message::Settle(done)) {
             done();
         }

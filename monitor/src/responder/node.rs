@@ -18,7 +18,7 @@ const XATTR_BYTES: usize = 4096;
 
 /// A file, directory or link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Node {
+pub(crate) struct Node {
     pub kind: Kind,
     pub attributes: Attributes,
     /// The device and inode numbers.
@@ -29,7 +29,7 @@ pub struct Node {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
+pub(crate) enum Kind {
     File(BytePath),
     Link(BytePath),
     Directory,
@@ -41,7 +41,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Attributes {
+pub(crate) struct Attributes {
     pub mode: u32,
     uid: u32,
     gid: u32,
@@ -49,14 +49,14 @@ pub struct Attributes {
 }
 
 /// A path that leads to exactly the inode that `fd` holds, for calls that refuse `O_PATH`.
-pub fn proc_path(fd: impl AsFd) -> PathBuf {
+pub(crate) fn proc_path(fd: impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd()).into()
 }
 
 impl Node {
     /// Reads what the `O_PATH` descriptor `handle` holds. A file of more than `limit` bytes is
     /// left unsaved.
-    pub fn read(handle: &File, limit: u64) -> io::Result<Self> {
+    pub(crate) fn read(handle: &File, limit: u64) -> io::Result<Self> {
         let meta = handle.metadata()?;
         let kind = if meta.is_dir() {
             Kind::Directory
@@ -78,12 +78,12 @@ impl Node {
         })
     }
 
-    pub fn is_dir(&self) -> bool {
+    pub(crate) fn is_dir(&self) -> bool {
         self.kind == Kind::Directory
     }
 
     /// The bytes of contents that it holds in memory.
-    pub fn weight(&self) -> u64 {
+    pub(crate) fn weight(&self) -> u64 {
         match &self.kind {
             Kind::File(bytes) => bytes.as_bytes().len() as u64,
             _ => 0,
@@ -91,7 +91,7 @@ impl Node {
     }
 
     /// Whether the two read the same, whatever their inodes.
-    pub fn same(&self, other: &Self) -> bool {
+    pub(crate) fn same(&self, other: &Self) -> bool {
         let unsaved = matches!(self.kind, Kind::Unsaved { .. });
         self.kind == other.kind
             && self.attributes == other.attributes
@@ -99,7 +99,7 @@ impl Node {
     }
 
     /// Makes it as `name` in `dir`. A directory is left open to its owner, to be filled.
-    pub fn create(&self, dir: BorrowedFd<'_>, name: &OsStr) -> io::Result<()> {
+    pub(crate) fn create(&self, dir: BorrowedFd<'_>, name: &OsStr) -> io::Result<()> {
         match &self.kind {
             Kind::Directory => Ok(rustix::fs::mkdirat(dir, name, Mode::RWXU)?),
             Kind::Link(text) => Ok(rustix::fs::symlinkat(&**text, dir, name)?),
@@ -122,7 +122,7 @@ impl Node {
 impl Attributes {
     /// Gives them to a file or directory. Owner and extended attributes go as far as the thread's
     /// rights do.
-    pub fn apply(&self, handle: &File) -> io::Result<()> {
+    pub(crate) fn apply(&self, handle: &File) -> io::Result<()> {
         let path = proc_path(handle);
         let _ = chown(&path, Some(self.uid), Some(self.gid));
         let present = xattrs(&path);
@@ -138,7 +138,7 @@ impl Attributes {
 }
 
 /// Opens a regular file for reading, without waiting for the holder of a lease.
-pub fn reopen(handle: &File) -> io::Result<File> {
+pub(crate) fn reopen(handle: &File) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
     Ok(rustix::fs::open(proc_path(handle), flags, Mode::empty())?.into())
 }

@@ -29,7 +29,7 @@ const LEFT: ReadFlags = ReadFlags::MOVED_FROM.union(ReadFlags::MOVE_SELF).union(
 
 /// What happened at one path.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct PathActivity {
+pub(crate) struct PathActivity {
     /// How many whole changes: a close after writing, an arrival, a removal or a new directory.
     /// No system call makes more than one at a path.
     pub completed_changes: u32,
@@ -43,7 +43,7 @@ pub struct PathActivity {
 
 /// What happened since the last look.
 #[derive(Debug, Default)]
-pub struct Changes {
+pub(crate) struct Changes {
     pub paths: BTreeMap<PathBuf, PathActivity>,
     /// The kernel dropped events.
     pub overflowed: bool,
@@ -51,7 +51,7 @@ pub struct Changes {
 
 /// What a watch is to hear of.
 #[derive(Clone, Copy)]
-pub enum Interest {
+pub(crate) enum Interest {
     /// A file whose changes no watched directory would tell.
     File,
     /// The names that come and go in a directory.
@@ -61,7 +61,7 @@ pub enum Interest {
 }
 
 /// One session's share of the instance.
-pub struct Watcher {
+pub(crate) struct Watcher {
     hub: Arc<Hub>,
     id: u64,
 }
@@ -88,7 +88,7 @@ struct Listener {
 
 impl Watcher {
     /// `wake` is called when a path that `wants` accepts is the first to change since `take`.
-    pub fn new(
+    pub(crate) fn new(
         wants: Box<dyn Fn(&Path) -> bool + Send>,
         wake: Box<dyn Fn() + Send>,
     ) -> io::Result<Self> {
@@ -103,7 +103,7 @@ impl Watcher {
     }
 
     /// Watches `handle`, which is at `path`. Other sessions may want more of the same file.
-    pub fn watch(&self, path: &Path, handle: &File, interest: Interest) -> io::Result<()> {
+    pub(crate) fn watch(&self, path: &Path, handle: &File, interest: Interest) -> io::Result<()> {
         let contents = WatchFlags::MODIFY | WatchFlags::ATTRIB;
         let names =
             WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
@@ -128,7 +128,7 @@ impl Watcher {
     }
 
     /// Lends everything that has happened up to now and was not taken yet.
-    pub fn with_changes<T>(&self, work: impl FnOnce(&mut Changes) -> T) -> T {
+    pub(crate) fn with_changes<T>(&self, work: impl FnOnce(&mut Changes) -> T) -> T {
         let mut state = self.hub.lock();
         self.hub.dispatch(&mut state);
         match state.listeners.get_mut(&self.id) {
@@ -137,7 +137,7 @@ impl Watcher {
         }
     }
 
-    pub fn take(&self) -> Changes {
+    pub(crate) fn take(&self) -> Changes {
         self.with_changes(mem::take)
     }
 }

@@ -17,13 +17,13 @@ const SYSCALL_PATIENCE: Duration = Duration::from_secs(2);
 const MAX_SWEEPS: usize = 64;
 
 /// The processes in `cgroup` and beneath it.
-pub fn members(cgroup: &Path) -> HashSet<u32> {
+pub(crate) fn members(cgroup: &Path) -> HashSet<u32> {
     cgroup::processes(cgroup).into_iter().collect()
 }
 
 /// Kills `offenders` and their descendants, but neither `clients` nor what runs beneath those.
 /// Returns how many it killed.
-pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>) -> usize {
+pub(crate) fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>) -> usize {
     let mut held: HashMap<u32, Pidfd> = HashMap::new();
     for _ in 0..MAX_SWEEPS {
         let inside = members(cgroup);
@@ -56,7 +56,7 @@ pub fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>
 ///
 /// inotify tells of a change from inside the call, and the record is made as the call returns. In
 /// between a thread never sleeps interruptibly, and spends no time in user mode.
-pub fn wait_for_syscalls(cgroup: &Path) {
+pub(crate) fn wait_for_syscalls(cgroup: &Path) {
     wait_for(cgroup::threads(cgroup).into_iter());
 }
 
@@ -64,7 +64,7 @@ pub fn wait_for_syscalls(cgroup: &Path) {
 ///
 /// Each process is asked for its cgroup, since `cgroup.procs` drops one that has begun to exit and
 /// still has its files.
-pub fn open_for_writing(session: &Path, inside: bool) -> HashSet<PathBuf> {
+pub(crate) fn open_for_writing(session: &Path, inside: bool) -> HashSet<PathBuf> {
     let mount = cgroup::mount().unwrap_or_default();
     let is_chosen = |process: &Process| {
         process.pid.cast_unsigned() != std::process::id()

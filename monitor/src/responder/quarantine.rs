@@ -18,7 +18,7 @@ const MAX_BYTES: u64 = 1 << 30;
 /// What each name is taken to cost.
 const BYTES_PER_NAME: u64 = 4096;
 
-pub struct Quarantine {
+pub(crate) struct Quarantine {
     /// `quarantine/SESSION` in the state directory.
     dir: PathBuf,
     uid: u32,
@@ -27,14 +27,19 @@ pub struct Quarantine {
 }
 
 impl Quarantine {
-    pub fn new(setup: &Setup) -> Self {
+    pub(crate) fn new(setup: &Setup) -> Self {
         let dir = setup.instance.state_dir().join("quarantine").join(&*setup.session);
         Self { dir, uid: setup.owner.uid, serial: 0, room: MAX_BYTES }
     }
 
     /// Moves in what lies at `aside` and was at `path`, and returns where it is kept. The original
     /// goes only once the whole copy is on disk.
-    pub fn take(&mut self, files: &SessionFiles, path: &Path, aside: &Path) -> io::Result<PathBuf> {
+    pub(crate) fn take(
+        &mut self,
+        files: &SessionFiles,
+        path: &Path,
+        aside: &Path,
+    ) -> io::Result<PathBuf> {
         let kept = self.place_for(path)?;
         let mut pending = vec![(aside.to_owned(), kept.clone())];
         let mut copied = Vec::new();
@@ -59,7 +64,7 @@ impl Quarantine {
     }
 
     /// Keeps the baseline's version of `path`, and returns where.
-    pub fn keep(&mut self, path: &Path, node: &Node) -> io::Result<PathBuf> {
+    pub(crate) fn keep(&mut self, path: &Path, node: &Node) -> io::Result<PathBuf> {
         let kept = self.place_for(path)?;
         self.make(&kept, node)?;
         Ok(kept)

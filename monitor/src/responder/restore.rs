@@ -14,7 +14,7 @@ use super::node::{Kind, Node};
 const BIRTH_SLACK: Duration = Duration::from_millis(50);
 
 /// One restore.
-pub struct Restore<'a> {
+pub(crate) struct Restore<'a> {
     baseline: &'a Baseline,
     /// What was taken out of its place: the path it had, and where it lies now.
     pub displaced: Vec<(PathBuf, PathBuf)>,
@@ -23,12 +23,17 @@ pub struct Restore<'a> {
 }
 
 impl<'a> Restore<'a> {
-    pub fn new(baseline: &'a Baseline) -> Self {
+    pub(crate) fn new(baseline: &'a Baseline) -> Self {
         Self { baseline, displaced: Vec::new(), changed: false }
     }
 
     /// Undoes a change at `time` to `path`. `other` holds the other names of its renames.
-    pub fn undo(&mut self, path: &Path, time: Timestamp, other: &[PathBuf]) -> io::Result<()> {
+    pub(crate) fn undo(
+        &mut self,
+        path: &Path,
+        time: Timestamp,
+        other: &[PathBuf],
+    ) -> io::Result<()> {
         let Baseline { entries, files, .. } = self.baseline;
         // An offender could otherwise keep its change by closing a directory above it.
         let now = files.read(path, 0).or_else(|_| {

@@ -21,7 +21,7 @@ struct Header {
     cgroup: BytePath,
 }
 
-pub struct BaselineFile {
+pub(crate) struct BaselineFile {
     dir: PathBuf,
     file: PathBuf,
     cgroup: BytePath,
@@ -29,7 +29,7 @@ pub struct BaselineFile {
 
 impl BaselineFile {
     /// The first one in a process also removes the baselines of sessions that ended unseen.
-    pub fn new(setup: &Setup) -> Self {
+    pub(crate) fn new(setup: &Setup) -> Self {
         static SWEEP: Once = Once::new();
         let dir = setup.instance.state_dir().join("baselines");
         SWEEP.call_once(|| {
@@ -44,7 +44,7 @@ impl BaselineFile {
     }
 
     /// What an earlier daemon saved for this session, if it is whole.
-    pub fn load(&self) -> Option<Entries> {
+    pub(crate) fn load(&self) -> Option<Entries> {
         let (_, lines) = open(&self.file)?;
         lines
             .map(|line| serde_json::from_str::<(BytePath, Entry)>(&line.ok()?).ok())
@@ -52,7 +52,7 @@ impl BaselineFile {
             .collect()
     }
 
-    pub fn store(&self, entries: &Entries) -> io::Result<()> {
+    pub(crate) fn store(&self, entries: &Entries) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
         let fresh = self.file.with_extension("new");
         let mut out = BufWriter::new(File::create(&fresh)?);
@@ -66,7 +66,7 @@ impl BaselineFile {
     }
 
     /// Removes the file if the session is over, and says whether it is.
-    pub fn remove_if_ended(&self) -> bool {
+    pub(crate) fn remove_if_ended(&self) -> bool {
         let ended = processes::members(&self.cgroup).is_empty();
         if ended {
             let _ = fs::remove_file(&self.file);

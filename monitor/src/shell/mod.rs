@@ -23,17 +23,17 @@ use monitor_common::Effect;
 
 use interpret::Shell;
 
-pub use quoting::{quote, split_unquoted};
+pub(crate) use quoting::{quote, split_unquoted};
 
 /// The names of shells.
-pub const SHELLS: [&str; 9] =
+pub(crate) const SHELLS: [&str; 9] =
     ["bash", "sh", "dash", "zsh", "ash", "ksh", "mksh", "fish", "busybox"];
 
 /// The longest command that is analysed, in bytes. Linux passes at most half of it to `bash -c`.
-pub const MAX_COMMAND: usize = 256 * 1024;
+pub(crate) const MAX_COMMAND: usize = 256 * 1024;
 
 /// How deeply groups, loops, substitutions and shells may nest.
-pub const MAX_NESTING: usize = 32;
+pub(crate) const MAX_NESTING: usize = 32;
 
 /// Stands for any text that cannot be known. No argument or path can hold this character.
 const UNKNOWN: &str = "\0";
@@ -49,7 +49,7 @@ fn is_among(name: &str, names: &str) -> bool {
 
 /// One path that a command can be seen to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Change {
+pub(crate) struct Change {
     /// Absolute and canonical. The last component is followed only if the tool would follow it.
     pub path: PathBuf,
     /// The source of a new hard link counts as `Content`.
@@ -66,7 +66,7 @@ pub struct Change {
 
 /// What a command would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Analysis {
+pub(crate) struct Analysis {
     /// In the order in which they would happen, each once.
     pub changes: Vec<Change>,
     /// `DIR/*` for each name that is known only as far as its directory.
@@ -80,7 +80,7 @@ pub struct Analysis {
 /// The command is past a stated limit of size or nesting. The text names the limit and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct TooComplex(pub String);
+pub(crate) struct TooComplex(pub String);
 
 impl TooComplex {
     fn nesting() -> Self {
@@ -91,7 +91,7 @@ impl TooComplex {
 }
 
 /// Analyses `command` as bash would run it in `cwd`. `variable` reads the environment.
-pub fn analyse(
+pub(crate) fn analyse(
     command: &str,
     cwd: &Path,
     variable: &dyn Fn(&str) -> Option<String>,
@@ -108,7 +108,7 @@ pub fn analyse(
 }
 
 /// The paths that the text of an `apply_patch` call changes.
-pub fn patch_changes(patch: &str, cwd: &Path) -> Result<Vec<Change>, TooComplex> {
+pub(crate) fn patch_changes(patch: &str, cwd: &Path) -> Result<Vec<Change>, TooComplex> {
     let mut shell = Shell::new(cwd, &|_| None);
     shell.apply_patch_text(patch);
     Ok(shell.finish()?.changes)

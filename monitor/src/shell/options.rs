@@ -6,7 +6,7 @@ use super::is_among;
 
 /// A program's arguments.
 #[derive(Debug, Default)]
-pub struct Options {
+pub(crate) struct Options {
     given: Vec<(String, Option<String>)>,
     pub operands: Vec<String>,
     /// How many operands came before `--`, if that was given.
@@ -16,12 +16,12 @@ pub struct Options {
 impl Options {
     /// `valued` lists the options that take a value. A short one marked as `i?` takes only the rest
     /// of its own argument.
-    pub fn parse(arguments: &[String], valued: &str) -> Self {
+    pub(crate) fn parse(arguments: &[String], valued: &str) -> Self {
         Self::split(arguments, valued, false)
     }
 
     /// The same for a program whose options end at its first operand.
-    pub fn leading(arguments: &[String], valued: &str) -> Self {
+    pub(crate) fn leading(arguments: &[String], valued: &str) -> Self {
         Self::split(arguments, valued, true)
     }
 
@@ -66,23 +66,23 @@ impl Options {
     }
 
     /// Whether any of `names` was given.
-    pub fn has(&self, names: &str) -> bool {
+    pub(crate) fn has(&self, names: &str) -> bool {
         self.given.iter().any(|(name, _)| is_among(name, names))
     }
 
     /// Every value given to any of `names`.
-    pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(crate) fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a str> {
         let named = self.given.iter().filter(move |(name, _)| is_among(name, names));
         named.filter_map(|(_, value)| value.as_deref())
     }
 
     /// The last value given to any of `names`.
-    pub fn value<'a>(&'a self, names: &'a str) -> Option<&'a str> {
+    pub(crate) fn value<'a>(&'a self, names: &'a str) -> Option<&'a str> {
         self.values(names).last()
     }
 
     /// The operands after the first `count`.
-    pub fn after(&self, count: usize) -> &[String] {
+    pub(crate) fn after(&self, count: usize) -> &[String] {
         self.operands.get(count..).unwrap_or_default()
     }
 }

@@ -110,7 +110,7 @@ fn diff_files(diff: &str) -> Vec<Header> {
 }
 
 /// A name as git or diff prints it, without its quotes or time stamp.
-pub fn unquote(text: &str) -> String {
+pub(crate) fn unquote(text: &str) -> String {
     let name = text.split('\t').next().unwrap_or(UNKNOWN);
     match name.strip_prefix('"').and_then(|name| name.strip_suffix('"')) {
         Some(quoted) => unescape(quoted),

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 /// Whether all of `text` matches `pattern`, in which a backslash quotes the next character.
-pub fn matches(pattern: &str, text: &str) -> bool {
+pub(crate) fn matches(pattern: &str, text: &str) -> bool {
     let (Ok(pattern), Ok(text)) = (CString::new(pattern), CString::new(text)) else {
         return false;
     };
@@ -12,7 +12,7 @@ pub fn matches(pattern: &str, text: &str) -> bool {
 }
 
 /// A pattern that matches only `text`.
-pub fn escape(text: &str) -> String {
+pub(crate) fn escape(text: &str) -> String {
     let mut pattern = String::with_capacity(text.len());
     for c in text.chars() {
         if matches!(c, '*' | '?' | '[' | '\\') {
@@ -24,7 +24,7 @@ pub fn escape(text: &str) -> String {
 }
 
 /// The one text that `pattern` matches, if it has no wildcard.
-pub fn literal(pattern: &str) -> Option<String> {
+pub(crate) fn literal(pattern: &str) -> Option<String> {
     let mut text = String::with_capacity(pattern.len());
     let mut chars = pattern.chars();
     while let Some(c) = chars.next() {

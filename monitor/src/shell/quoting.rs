@@ -1,7 +1,7 @@
 //! Quoting a word for a shell, and splitting a line with its quotes heeded.
 
 /// `text` as one word of a shell command.
-pub fn quote(text: &str) -> String {
+pub(crate) fn quote(text: &str) -> String {
     if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+=:,@%".contains(c)) {
         return text.into();
     }
@@ -9,7 +9,7 @@ pub fn quote(text: &str) -> String {
 }
 
 /// Splits `line` at each separator that is not between quotes. The pieces keep their quotes.
-pub fn split_unquoted(
+pub(crate) fn split_unquoted(
     line: &str,
     is_separator: impl Fn(char) -> bool,
 ) -> impl Iterator<Item = &str> {

@@ -20,7 +20,7 @@ const MAX_LINKS: usize = 40;
 
 /// What the command has put at a path.
 #[derive(Clone, Debug)]
-pub enum Node {
+pub(crate) enum Node {
     Gone,
     /// A new directory, which holds only what is put there later.
     Directory,
@@ -32,7 +32,7 @@ pub enum Node {
 
 /// What is at a path, without following a link there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub(crate) enum Kind {
     Missing,
     Directory,
     File,
@@ -42,7 +42,7 @@ pub enum Kind {
 
 /// Paths given to it are canonical, except to [`Tree::resolve`].
 #[derive(Debug, Default)]
-pub struct Tree {
+pub(crate) struct Tree {
     nodes: BTreeMap<PathBuf, Node>,
     listed: Cell<usize>,
     read: Cell<usize>,
@@ -65,7 +65,7 @@ impl Tree {
     }
 
     /// Puts `node` in place of whatever is at and beneath `path`.
-    pub fn set(&mut self, path: &Path, node: Node) {
+    pub(crate) fn set(&mut self, path: &Path, node: Node) {
         let old: Vec<_> = self.beneath(path).map(|(path, _)| path.clone()).collect();
         for path in old {
             self.nodes.remove(&path);
@@ -74,7 +74,7 @@ impl Tree {
     }
 
     /// Makes `to` look as `from` does.
-    pub fn duplicate(&mut self, from: &Path, to: &Path) {
+    pub(crate) fn duplicate(&mut self, from: &Path, to: &Path) {
         let copies = self.beneath(from).map(|(path, node)| (rebase(path, from, to), node.clone()));
         let copies: Vec<_> = copies.take_while(|_| self.spend_entry()).collect();
         self.set(to, self.node(from));
@@ -85,7 +85,7 @@ impl Tree {
         self.listed.replace(self.listed.get() + 1) < MAX_ENTRIES
     }
 
-    pub fn kind(&self, path: &Path) -> Kind {
+    pub(crate) fn kind(&self, path: &Path) -> Kind {
         match self.node(path) {
             Node::Gone => Kind::Missing,
             Node::Directory => Kind::Directory,
@@ -111,7 +111,7 @@ impl Tree {
 
     /// The canonical form of the absolute `path`, which need not exist. `None` for a loop of links,
     /// and for a path through `/proc/self`, which would be this process and not the command.
-    pub fn resolve(&self, path: &Path, follow_last: bool) -> Option<PathBuf> {
+    pub(crate) fn resolve(&self, path: &Path, follow_last: bool) -> Option<PathBuf> {
         let parts = |path: &Path| -> Vec<OsString> {
             let parts = path.components().filter(|part| *part != Component::CurDir);
             parts.rev().map(|part| part.as_os_str().to_owned()).collect()
@@ -144,7 +144,7 @@ impl Tree {
 
     /// The sorted names in a directory, or `None` once too many have been listed. A name that is not
     /// UTF-8 holds [`UNKNOWN`].
-    pub fn list(&self, directory: &Path) -> Option<Vec<String>> {
+    pub(crate) fn list(&self, directory: &Path) -> Option<Vec<String>> {
         let mut names = Vec::new();
         if let Node::Disk(path) = self.node(directory) {
             for entry in fs::read_dir(path).into_iter().flatten().flatten() {
@@ -165,7 +165,7 @@ impl Tree {
     }
 
     /// What the command itself wrote to a file.
-    pub fn written(&self, path: &Path) -> Option<&str> {
+    pub(crate) fn written(&self, path: &Path) -> Option<&str> {
         match self.nodes.get(path)? {
             Node::File(text) => Some(text),
             _ => None,
@@ -173,7 +173,7 @@ impl Tree {
     }
 
     /// The text of a regular file.
-    pub fn read(&self, path: &Path) -> Option<String> {
+    pub(crate) fn read(&self, path: &Path) -> Option<String> {
         let left = MAX_READ.checked_sub(self.read.get())?;
         let text = match self.node(path) {
             Node::File(text) => text,

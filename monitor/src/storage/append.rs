@@ -12,11 +12,11 @@ use super::schema::{self, BLOCK};
 use crate::records::{Body, Outcome, Record, SessionState};
 
 /// About what a row takes beside its data, with its indexes.
-pub const ROW_BYTES: i64 = 64;
+pub(crate) const ROW_BYTES: i64 = 64;
 
 /// The kinds of row that retention counts apart.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Class {
+pub(crate) enum Class {
     Routine,
     Alert,
     Session,
@@ -24,7 +24,7 @@ pub enum Class {
 
 impl Class {
     /// The class of a row with this `kind`.
-    pub fn of(kind: i64) -> Self {
+    pub(crate) fn of(kind: i64) -> Self {
         match kind.abs() {
             kind if kind == Kind::Alert as i64 => Self::Alert,
             kind if kind == Kind::Session as i64 => Self::Session,
@@ -34,7 +34,7 @@ impl Class {
 }
 
 /// Adds `records`, session by session so that blocks are long, and returns the last cursor.
-pub fn append(db: &Connection, records: &[Record]) -> Result<i64> {
+pub(crate) fn append(db: &Connection, records: &[Record]) -> Result<i64> {
     let mut places = FxHashMap::default();
     let mut sessions: Vec<Vec<&[Record]>> = Vec::new();
     for run in records.chunk_by(|a, b| a.session == b.session) {

@@ -21,7 +21,7 @@ const CHECKED_BYTES: u64 = 4 << 20;
 
 /// Stored bytes that no version of agentwatch wrote.
 #[derive(Debug)]
-pub struct Damaged;
+pub(crate) struct Damaged;
 
 impl fmt::Display for Damaged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -32,7 +32,7 @@ impl fmt::Display for Damaged {
 impl std::error::Error for Damaged {}
 
 /// Whether `error` says that the store is corrupt.
-pub fn is_damage(error: &Error) -> bool {
+pub(crate) fn is_damage(error: &Error) -> bool {
     use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType};
     error.is::<Damaged>()
         || matches!(code(error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
@@ -44,19 +44,19 @@ fn code(error: &Error) -> Option<ErrorCode> {
 }
 
 /// The place of a store.
-pub struct Files {
+pub(crate) struct Files {
     dir: PathBuf,
     path: PathBuf,
 }
 
 /// An open store.
-pub struct Database {
+pub(crate) struct Database {
     pub db: Connection,
     inode: Option<u64>,
 }
 
 impl Files {
-    pub fn new(dir: &Path) -> Self {
+    pub(crate) fn new(dir: &Path) -> Self {
         Self { dir: dir.into(), path: dir.join(NAME) }
     }
 
@@ -65,7 +65,7 @@ impl Files {
     }
 
     /// Whether `open` is still the file at the store's path.
-    pub fn holds(&self, open: &Database) -> bool {
+    pub(crate) fn holds(&self, open: &Database) -> bool {
         self.inode() == open.inode
     }
 
@@ -78,7 +78,7 @@ impl Files {
     }
 
     /// Opens the store for reading, or returns `None` if nothing has been stored yet.
-    pub fn open_to_read(&self) -> Result<Option<Database>> {
+    pub(crate) fn open_to_read(&self) -> Result<Option<Database>> {
         match rustix::fs::access(&self.path, rustix::fs::Access::READ_OK) {
             Err(rustix::io::Errno::NOENT) => return Ok(None),
             result => result.map_err(io::Error::from)?,
@@ -97,7 +97,7 @@ impl Files {
     }
 
     /// Opens the store for writing, and makes or upgrades it as needed.
-    pub fn open_to_write(&self) -> Result<Database> {
+    pub(crate) fn open_to_write(&self) -> Result<Database> {
         // Never opens a file that exists: closing it would drop this process's SQLite locks.
         match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.path) {
             Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error.into()),
@@ -124,19 +124,19 @@ impl Files {
     }
 
     /// Asks the writer to set the store aside.
-    pub fn note_damage(&self) {
+    pub(crate) fn note_damage(&self) {
         let mut options = OpenOptions::new();
         options.write(true).create_new(true).mode(0o600);
         // If this fails, the next read meets the same damage and tries again.
         let _ = options.open(self.dir.join(DAMAGE_NOTE));
     }
 
-    pub fn damage_noted(&self) -> bool {
+    pub(crate) fn damage_noted(&self) -> bool {
         self.dir.join(DAMAGE_NOTE).exists()
     }
 
     /// Renames the store's files as they are, and returns the new name.
-    pub fn set_aside(&self, open: Option<Database>) -> Result<PathBuf> {
+    pub(crate) fn set_aside(&self, open: Option<Database>) -> Result<PathBuf> {
         if let Some(open) = open {
             keep_log(&open.db, true)?;
         }
@@ -151,12 +151,12 @@ impl Files {
     }
 
     /// Whether the store's disk is full.
-    pub fn has_no_room(&self) -> bool {
+    pub(crate) fn has_no_room(&self) -> bool {
         rustix::fs::statvfs(&self.dir).is_ok_and(|disk| disk.f_bavail == 0)
     }
 
     /// Puts the store's name, and the fix where there is one, on an error met while `doing` it.
-    pub fn explain(&self, doing: &str, error: Error) -> Error {
+    pub(crate) fn explain(&self, doing: &str, error: Error) -> Error {
         let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
         let fix = match code(&error) {
             _ if is_damage(&error) => "; it is corrupt, and the daemon will set it aside",

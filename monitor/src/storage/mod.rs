@@ -19,7 +19,7 @@ mod tests;
 mod trim;
 mod writer;
 
-pub use query::{Cursor, Kind, Page, Query};
-pub use reader::Reader;
-pub use retention::Retention;
-pub use writer::Store;
+pub(crate) use query::{Cursor, Kind, Page, Query};
+pub(crate) use reader::Reader;
+pub(crate) use retention::Retention;
+pub(crate) use writer::Store;

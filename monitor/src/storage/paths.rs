@@ -21,19 +21,19 @@ const BUCKETS: u64 = 128;
 const ENTRY_BYTES: usize = 6;
 
 /// The first cursor whose block is not in the index yet.
-pub fn unindexed(db: &Connection) -> Result<i64> {
+pub(crate) fn unindexed(db: &Connection) -> Result<i64> {
     Ok(schema::number(db, "SELECT indexed FROM progress", [])?.unwrap_or(0) << SEGMENT_BITS)
 }
 
 /// Notes that the block at `cursor` is gone, so that its entries go too.
-pub fn forget(db: &Connection, cursor: i64) -> Result<()> {
+pub(crate) fn forget(db: &Connection, cursor: i64) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO stale_segments SELECT ?1 FROM progress WHERE ?1 < indexed";
     db.prepare_cached(sql)?.execute([cursor >> SEGMENT_BITS])?;
     Ok(())
 }
 
 /// Indexes a segment that has lost blocks again, or returns false if there is none.
-pub fn refresh(db: &Connection) -> Result<bool> {
+pub(crate) fn refresh(db: &Connection) -> Result<bool> {
     let stale = schema::number(db, "SELECT min(segment) FROM stale_segments", [])?;
     let Some(segment) = stale else { return Ok(false) };
     let mut delete = db.prepare_cached("DELETE FROM paths WHERE key = ?")?;
@@ -44,7 +44,7 @@ pub fn refresh(db: &Connection) -> Result<bool> {
 }
 
 /// Indexes the next finished segment, or returns false if there is none.
-pub fn extend(db: &Connection) -> Result<bool> {
+pub(crate) fn extend(db: &Connection) -> Result<bool> {
     let sql = "SELECT min(cursor) FROM rows WHERE cursor >= ?";
     let Some(first) = schema::number(db, sql, [unindexed(db)?])? else { return Ok(false) };
     let segment = first >> SEGMENT_BITS;
@@ -104,7 +104,7 @@ fn terms(block: &[u8]) -> Result<Vec<Term>> {
 }
 
 /// The indexed blocks in `range` that may touch `path`: at least the `limit` first, or last.
-pub fn find(
+pub(crate) fn find(
     db: &Connection,
     path: &[u8],
     range: &RangeInclusive<i64>,

@@ -9,17 +9,17 @@ use super::append::Class;
 use super::{Kind, Query, paths, schema};
 
 /// How many rows are picked at a time.
-pub const BATCH: usize = 512;
+pub(crate) const BATCH: usize = 512;
 
 /// Which end of a range to start from.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
+pub(crate) enum Direction {
     Forward,
     Backward,
 }
 
 /// A query with its session and viewer looked up.
-pub struct Plan<'a> {
+pub(crate) struct Plan<'a> {
     pub db: &'a Connection,
     pub query: &'a Query,
     pub session: Option<i64>,
@@ -29,7 +29,11 @@ pub struct Plan<'a> {
 
 impl Plan<'_> {
     /// The cursors of the next [`BATCH`] rows in `range` that may match; fewer only at its end.
-    pub fn rows(&self, range: RangeInclusive<i64>, direction: Direction) -> Result<Vec<i64>> {
+    pub(crate) fn rows(
+        &self,
+        range: RangeInclusive<i64>,
+        direction: Direction,
+    ) -> Result<Vec<i64>> {
         let order = if direction == Direction::Forward { "ASC" } else { "DESC" };
         let routine = self.query.wants(Kind::Write) || self.query.wants(Kind::Process);
         let mut rows = if let Some(id) = &self.query.id {
@@ -101,7 +105,7 @@ impl Plan<'_> {
     }
 
     /// A cursor up to which every record is older than `since`.
-    pub fn before_since(&self, head: i64) -> Result<i64> {
+    pub(crate) fn before_since(&self, head: i64) -> Result<i64> {
         // The latest state of an alert or session can be far newer than its first row.
         let Some(since) = self.query.since.filter(|_| !self.query.latest) else { return Ok(0) };
         let sql = "SELECT cursor FROM (SELECT cursor, clock FROM rows WHERE cursor >= ?

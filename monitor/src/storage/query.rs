@@ -7,12 +7,12 @@ use crate::records::{Body, Op, Record, SessionId};
 use crate::sys::BytePath;
 
 /// A place in the store. Every record has its own, and they only rise.
-pub type Cursor = u64;
+pub(crate) type Cursor = u64;
 
 /// Which records to read. Sent over the socket as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Query {
+pub(crate) struct Query {
     /// Only the session with exactly this id.
     pub session: Option<SessionId>,
     /// Only records about this absolute path, anything beneath it, or a rename above it.
@@ -34,7 +34,7 @@ pub struct Query {
 
 /// Some of the answer to a query, of bounded size and bounded work.
 #[derive(Debug, Default)]
-pub struct Page {
+pub(crate) struct Page {
     /// The records, in cursor order.
     pub records: Vec<(Cursor, Record)>,
     /// The `after` for the next page.
@@ -46,7 +46,7 @@ pub struct Page {
 /// The `type` of a record. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub(crate) enum Kind {
     /// [`Body::Write`].
     Write = 1,
     /// [`Body::Process`].
@@ -71,7 +71,7 @@ pub enum Kind {
 
 impl Kind {
     /// Every type.
-    pub const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Write,
         Self::Process,
         Self::Call,
@@ -85,7 +85,7 @@ impl Kind {
     ];
 
     /// The type of `body`.
-    pub const fn of(body: &Body) -> Self {
+    pub(crate) const fn of(body: &Body) -> Self {
         match body {
             Body::Write(_) => Self::Write,
             Body::Process(_) => Self::Process,
@@ -108,7 +108,7 @@ impl Kind {
 
 impl Query {
     /// Every record of these types.
-    pub fn of(kinds: &[Kind]) -> Self {
+    pub(crate) fn of(kinds: &[Kind]) -> Self {
         Self { kinds: kinds.to_vec(), ..Self::default() }
     }
 

@@ -18,21 +18,21 @@ const PAGE_RECORDS: usize = 1024;
 const PAGE_BYTES: usize = 1 << 20;
 
 /// A read-only connection. It finds the store when that appears, or is replaced.
-pub struct Reader {
+pub(crate) struct Reader {
     files: Files,
     open: Option<Database>,
 }
 
 impl Reader {
     /// A store that does not exist yet reads as empty.
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
         let mut reader = Self { files: Files::new(dir), open: None };
         reader.connect().map_err(|error| reader.fail(error))?;
         Ok(reader)
     }
 
     /// Only the sessions of `viewer`, unless that is root.
-    pub fn read(&mut self, viewer: u32, query: &Query) -> Result<Page> {
+    pub(crate) fn read(&mut self, viewer: u32, query: &Query) -> Result<Page> {
         let page = self.connect().and_then(|()| match &mut self.open {
             Some(open) => read(&*open.db.transaction()?, viewer, query),
             None => Ok(Page { done: true, ..Page::default() }),
@@ -197,6 +197,6 @@ fn blob<'a>(row: &'a Row, column: usize) -> Result<&'a [u8]> {
 }
 
 /// A row of JSON as a record.
-pub fn parse(data: &[u8]) -> Result<Record, Damaged> {
+pub(crate) fn parse(data: &[u8]) -> Result<Record, Damaged> {
     serde_json::from_slice(data).map_err(|_| Damaged)
 }

@@ -12,7 +12,7 @@ const MIN_SIZE: u64 = 1_000_000;
 /// The `[retention]` table of the host policy.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Retention {
+pub(crate) struct Retention {
     /// How long writes, calls and other routine records stay.
     #[serde(deserialize_with = "age")]
     pub max_age: SignedDuration,

@@ -5,10 +5,10 @@ use rusqlite::{Connection, TransactionBehavior};
 
 /// The `kind` of a row that holds a block. Any other row has the number of its [`super::Kind`],
 /// negated if it is a later state of an alert or session.
-pub const BLOCK: i64 = 0;
+pub(crate) const BLOCK: i64 = 0;
 
 /// Step N takes a store from version N to N + 1. Add steps; never change one.
-pub const MIGRATIONS: &[&str] = &["
+pub(crate) const MIGRATIONS: &[&str] = &["
     CREATE TABLE progress (
         floor INTEGER NOT NULL,   -- no cursor up to this one is given out again
         indexed INTEGER NOT NULL, -- the segments before this one are in `paths`
@@ -54,7 +54,7 @@ pub const MIGRATIONS: &[&str] = &["
 "];
 
 /// The version of the store, which is 0 while it is empty. Refuses one newer than `known`.
-pub fn version(db: &Connection, known: usize) -> Result<usize> {
+pub(crate) fn version(db: &Connection, known: usize) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))?;
     let version = version.cast_unsigned() as usize;
     ensure!(
@@ -66,7 +66,7 @@ pub fn version(db: &Connection, known: usize) -> Result<usize> {
 }
 
 /// Takes the steps that the store has not taken yet: all of them, or none.
-pub fn migrate(db: &mut Connection, steps: &[&str]) -> Result<()> {
+pub(crate) fn migrate(db: &mut Connection, steps: &[&str]) -> Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version = version(&transaction, steps.len())?;
     if version < steps.len() {
@@ -77,18 +77,26 @@ pub fn migrate(db: &mut Connection, steps: &[&str]) -> Result<()> {
 }
 
 /// The last cursor that was given out.
-pub fn head(db: &Connection) -> Result<i64> {
+pub(crate) fn head(db: &Connection) -> Result<i64> {
     let sql = "SELECT max(floor, coalesce((SELECT max(cursor) FROM rows), 0)) FROM progress";
     number(db, sql, [])?.ok_or_else(|| super::file::Damaged.into())
 }
 
 /// The number that `sql` selects, if it selects one.
-pub fn number(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<Option<i64>> {
+pub(crate) fn number(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+) -> Result<Option<i64>> {
     let mut statement = db.prepare_cached(sql)?;
     Ok(statement.query(params)?.next()?.map(|row| row.get(0)).transpose()?.flatten())
 }
 
 /// The numbers that `sql` selects.
-pub fn numbers(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<Vec<i64>> {
+pub(crate) fn numbers(
+    db: &Connection,
+    sql: &str,
+    params: impl rusqlite::Params,
+) -> Result<Vec<i64>> {
     Ok(db.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect::<Result<_, _>>()?)
 }

@@ -18,7 +18,7 @@ const STEP_PAGES: i64 = 512;
 const ALERT: i64 = Kind::Alert as i64;
 const SESSION: i64 = Kind::Session as i64;
 
-pub fn by_age(db: &Connection, retention: &Retention, now: Timestamp) -> Result<bool> {
+pub(crate) fn by_age(db: &Connection, retention: &Retention, now: Timestamp) -> Result<bool> {
     let now = now.as_microsecond();
     let ago =
         |age: SignedDuration| now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
@@ -61,7 +61,7 @@ fn old_routine(db: &Connection, cutoff: i64, now: i64) -> Result<bool> {
 
 /// Takes from the user who holds the most, and from that user's largest session. Alerts go only when
 /// they fill half of the store or nothing else is left, and sessions likewise at a quarter.
-pub fn by_size(db: &Connection, max_size: u64) -> Result<bool> {
+pub(crate) fn by_size(db: &Connection, max_size: u64) -> Result<bool> {
     let (size, free) = (pragma(db, "page_count")?, pragma(db, "freelist_count")?);
     let max_size = i64::try_from(max_size).unwrap_or(i64::MAX);
     if (size - free) * pragma(db, "page_size")? <= max_size {
@@ -167,7 +167,7 @@ fn remove(db: &Connection, cursor: i64) -> Result<i64> {
 }
 
 /// Gives free pages back to the file system, unless new records will soon fill them.
-pub fn shrink(db: &Connection, max_size: u64) -> Result<bool> {
+pub(crate) fn shrink(db: &Connection, max_size: u64) -> Result<bool> {
     let (size, free) = (pragma(db, "page_count")?, pragma(db, "freelist_count")?);
     let too_large = (size * pragma(db, "page_size")?) as u64 > max_size;
     if free == 0 || !too_large && free < STEP_PAGES.max(size / 4) {

@@ -13,7 +13,7 @@ use super::{Cursor, Kind, Retention, paths, reader, trim};
 use crate::records::{Body, Record, SessionId, SessionState};
 
 /// The one writer. It lives on a thread of its own.
-pub struct Store {
+pub(crate) struct Store {
     files: Files,
     /// `None` between the loss of a store and the making of the next.
     open: Option<Database>,
@@ -26,7 +26,7 @@ pub struct Store {
 
 impl Store {
     /// Sets a corrupt store aside, logs that, and starts a new one.
-    pub fn open(dir: &Path, retention: Retention) -> Result<Self> {
+    pub(crate) fn open(dir: &Path, retention: Retention) -> Result<Self> {
         let (files, running) = (Files::new(dir), FxHashMap::default());
         std::fs::create_dir_all(dir).map_err(|error| files.explain("open", error.into()))?;
         let mut store = Self { files, open: None, replacing: false, retention, running };
@@ -43,7 +43,7 @@ impl Store {
     /// session's first record names its owner. On an error (a full disk) nothing was stored.
     ///
     /// Each session's records keep their order; those of different sessions may not.
-    pub fn append(&mut self, records: &[Record]) -> Result<Cursor> {
+    pub(crate) fn append(&mut self, records: &[Record]) -> Result<Cursor> {
         let last = self.transact("write to", |db| append(db, records))?;
         self.track(records);
         Ok(last as Cursor)
@@ -51,7 +51,7 @@ impl Store {
 
     /// Does a bounded piece of deferred work (indexing, retention). Returns true while there is more.
     /// Call it when no records are waiting.
-    pub fn maintain(&mut self, now: Timestamp) -> Result<bool> {
+    pub(crate) fn maintain(&mut self, now: Timestamp) -> Result<bool> {
         let retention = self.retention.clone();
         self.transact("tidy", |db| {
             // Size is judged only once the index has let go of what was trimmed before.
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// Takes effect at the next [`Store::maintain`].
-    pub fn set_retention(&mut self, retention: Retention) {
+    pub(crate) fn set_retention(&mut self, retention: Retention) {
         self.retention = retention;
     }
 

@@ -18,10 +18,10 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 /// U+FFFD is written as its three bytes, so every name comes back as it was. `Display` is safe to
 /// send to a terminal.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct BytePath(Arc<[u8]>);
+pub(crate) struct BytePath(Arc<[u8]>);
 
 impl BytePath {
-    pub fn as_bytes(&self) -> &[u8] {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -31,7 +31,7 @@ impl BytePath {
     }
 
     /// The path as records spell it.
-    pub fn encode(&self) -> Cow<'_, str> {
+    pub(crate) fn encode(&self) -> Cow<'_, str> {
         if let Ok(text) = str::from_utf8(&self.0)
             && !text.contains(ESCAPE)
         {
@@ -48,7 +48,7 @@ impl BytePath {
     }
 
     /// The inverse of [`BytePath::encode`].
-    pub fn decode(text: &str) -> Self {
+    pub(crate) fn decode(text: &str) -> Self {
         let mut parts = text.split(ESCAPE);
         let mut bytes = Vec::from(parts.next().unwrap_or_default());
         for part in parts {
@@ -63,7 +63,7 @@ impl BytePath {
 }
 
 /// `bytes` as one line that cannot move the cursor, change colours or reorder what follows.
-pub fn printable(bytes: &[u8]) -> String {
+pub(crate) fn printable(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {
@@ -82,7 +82,7 @@ pub fn printable(bytes: &[u8]) -> String {
 }
 
 /// Whether `path` ends in the kind of name that tools give a file that they will rename or remove.
-pub fn is_temporary(path: &[u8]) -> bool {
+pub(crate) fn is_temporary(path: &[u8]) -> bool {
     let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     let random = |prefix: &[u8], length| {
         name.len() == prefix.len() + length && name.starts_with(prefix) && !name.contains(&b'.')
@@ -164,7 +164,7 @@ impl<'de> Deserialize<'de> for BytePath {
 }
 
 /// Whether `path` lies strictly beneath `directory`.
-pub fn is_beneath(path: &[u8], directory: &[u8]) -> bool {
+pub(crate) fn is_beneath(path: &[u8], directory: &[u8]) -> bool {
     let directory = directory.strip_suffix(b"/").unwrap_or(directory);
     path.strip_prefix(directory).is_some_and(|rest| rest.starts_with(b"/"))
 }

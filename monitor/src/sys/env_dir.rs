@@ -2,7 +2,7 @@
 
 /// A directory that a variable can move.
 #[derive(Clone, Copy)]
-pub struct EnvDir {
+pub(crate) struct EnvDir {
     /// Empty if nothing moves it.
     pub variable: &'static str,
     /// Where it is otherwise, relative to the home directory. `None` if it is nowhere.
@@ -10,13 +10,13 @@ pub struct EnvDir {
 }
 
 impl EnvDir {
-    pub const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
-    pub const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
-    pub const HOME: Self = Self::at("", "");
-    pub const CACHE: Self = Self::at("XDG_CACHE_HOME", ".cache");
-    pub const RUNTIME: Self = Self { variable: "XDG_RUNTIME_DIR", usual: None };
+    pub(crate) const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
+    pub(crate) const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
+    pub(crate) const HOME: Self = Self::at("", "");
+    pub(crate) const CACHE: Self = Self::at("XDG_CACHE_HOME", ".cache");
+    pub(crate) const RUNTIME: Self = Self { variable: "XDG_RUNTIME_DIR", usual: None };
 
-    pub const fn at(variable: &'static str, usual: &'static str) -> Self {
+    pub(crate) const fn at(variable: &'static str, usual: &'static str) -> Self {
         Self { variable, usual: Some(usual) }
     }
 }

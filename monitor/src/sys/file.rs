@@ -9,7 +9,7 @@ use std::path::Path;
 const MAX_BYTES: u64 = 1 << 20;
 
 /// A regular file with its size, or `None` if nothing is there. It never waits, as for a FIFO.
-pub fn open(path: &Path) -> io::Result<Option<(File, u64)>> {
+pub(crate) fn open(path: &Path) -> io::Result<Option<(File, u64)>> {
     let size = |meta: fs::Metadata| match meta.is_file() {
         true => Ok(meta.len()),
         false => Err(io::Error::other("it is not a regular file")),
@@ -29,7 +29,7 @@ pub fn open(path: &Path) -> io::Result<Option<(File, u64)>> {
 }
 
 /// The content of a regular file of bounded size, or `None` if nothing is there.
-pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let Some((file, size)) = open(path)? else { return Ok(None) };
     if size > MAX_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB"));
@@ -42,7 +42,7 @@ pub fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
 
 /// Makes the directory of `file`, and locks it until the result is dropped: of two commands that
 /// read the file and save it again, neither then loses what the other added.
-pub fn lock_parent(file: &Path) -> io::Result<File> {
+pub(crate) fn lock_parent(file: &Path) -> io::Result<File> {
     let dir = file.parent().unwrap_or(file);
     fs::create_dir_all(dir)?;
     let dir = File::open(dir)?;
@@ -52,7 +52,7 @@ pub fn lock_parent(file: &Path) -> io::Result<File> {
 
 /// Replaces the file in one step, since a running client may read it at any moment. It keeps its
 /// owner and mode; a new one gets `mode`.
-pub fn save(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+pub(crate) fn save(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
     let temporary = path.with_added_extension(format!("tmp.{}", std::process::id()));
     let mut file = File::create_new(&temporary)?;

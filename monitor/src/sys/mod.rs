@@ -1,22 +1,22 @@
 //! What Linux offers, in the forms that the other modules need. It knows nothing of sessions.
 
 mod byte_path;
-pub mod cgroup;
+pub(crate) mod cgroup;
 mod env_dir;
-pub mod file;
+pub(crate) mod file;
 mod instance;
-pub mod mounts;
+pub(crate) mod mounts;
 mod mutex;
 mod owner;
-pub mod path;
-pub mod pidfd;
+pub(crate) mod path;
+pub(crate) mod pidfd;
 mod process_root;
-pub mod text;
+pub(crate) mod text;
 
-pub use byte_path::{BytePath, is_beneath, is_temporary, printable};
-pub use env_dir::EnvDir;
-pub use instance::{HOME_VARIABLE, Instance};
-pub use mutex::lock;
-pub use owner::Owner;
-pub use pidfd::ProcessId;
-pub use process_root::ProcessRoot;
+pub(crate) use byte_path::{BytePath, is_beneath, is_temporary, printable};
+pub(crate) use env_dir::EnvDir;
+pub(crate) use instance::{HOME_VARIABLE, Instance};
+pub(crate) use mutex::lock;
+pub(crate) use owner::Owner;
+pub(crate) use pidfd::ProcessId;
+pub(crate) use process_root::ProcessRoot;

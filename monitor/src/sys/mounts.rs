@@ -8,7 +8,7 @@ use std::{fs, io};
 use super::BytePath;
 
 /// One mount.
-pub struct Mount {
+pub(crate) struct Mount {
     pub id: u64,
     /// The superblock's device, as the kernel packs it.
     pub device: u32,
@@ -19,7 +19,7 @@ pub struct Mount {
 }
 
 /// The mounts of a process, or of `"self"`. procfs's reader would stop at a name that is not UTF-8.
-pub fn of(process: &str) -> io::Result<Vec<Mount>> {
+pub(crate) fn of(process: &str) -> io::Result<Vec<Mount>> {
     let text = fs::read(format!("/proc/{process}/mountinfo"))?;
     Ok(text.split(|&byte| byte == b'\n').filter_map(parse).collect())
 }
@@ -51,7 +51,7 @@ fn unescape(field: &[u8]) -> PathBuf {
 /// The ids of the mounts that show guarded files under a second, unguarded name.
 ///
 /// The survey leaves them out, so a change made through one is named by its first name.
-pub fn aliases(mounts: &[Mount], guarded: &[BytePath]) -> Vec<u64> {
+pub(crate) fn aliases(mounts: &[Mount], guarded: &[BytePath]) -> Vec<u64> {
     let holds_guarded = |directory: &Path| guarded.iter().any(|file| file.starts_with(directory));
     let is_alias = |mount: &Mount| {
         let others =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// The credentials of a session's owner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owner {
+pub(crate) struct Owner {
     /// The user.
     pub uid: u32,
     /// The primary group.
@@ -19,7 +19,7 @@ pub struct Owner {
 
 impl Owner {
     /// The effective credentials of this thread.
-    pub fn current() -> io::Result<Self> {
+    pub(crate) fn current() -> io::Result<Self> {
         Ok(Self {
             uid: geteuid().as_raw(),
             gid: getegid().as_raw(),
@@ -31,7 +31,7 @@ impl Owner {
     ///
     /// The kernel drops the capabilities that override file permissions while the filesystem user
     /// is not root. A process that `work` starts is still root: give it the owner's ids as well.
-    pub fn with_rights<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+    pub(crate) fn with_rights<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         if self.uid == geteuid().as_raw() {
             return Ok(work());
         }

@@ -11,12 +11,12 @@ use rustix::io::Errno;
 const MAX_LINKS: usize = 40;
 
 /// The canonical form of an absolute path, whose end need not exist.
-pub fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     resolve_in(Path::new("/"), path, &mut Vec::new())
 }
 
 /// The same from the canonical `dir`. The links that were followed are added to `links`.
-pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
+pub(crate) fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf {
     let whole = dir.join(path);
     if exists_with_no_link(&whole).is_some() {
         return whole.components().collect();
@@ -44,7 +44,7 @@ pub fn resolve_in(dir: &Path, path: &Path, links: &mut Vec<PathBuf>) -> PathBuf 
 
 /// Whether anything is at `path`, or `None` if a link may lie on the way. It asks the kernel once,
 /// where following the path name by name would ask many times.
-pub fn exists_with_no_link(path: &Path) -> Option<bool> {
+pub(crate) fn exists_with_no_link(path: &Path) -> Option<bool> {
     if path.components().any(|component| component == Component::ParentDir) {
         return None;
     }
@@ -56,7 +56,7 @@ pub fn exists_with_no_link(path: &Path) -> Option<bool> {
 }
 
 /// `path` without `.` and `..`, and with no look at the file system.
-pub fn tidy(path: &Path) -> PathBuf {
+pub(crate) fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
     for component in path.components() {
         match component {
@@ -68,7 +68,7 @@ pub fn tidy(path: &Path) -> PathBuf {
 }
 
 /// Whether anybody can leave files there, as in `/tmp`.
-pub fn is_shared(dir: &Path) -> bool {
+pub(crate) fn is_shared(dir: &Path) -> bool {
     const STICKY_AND_OPEN: u32 = 0o1002;
     dir.metadata().is_ok_and(|meta| meta.mode() & STICKY_AND_OPEN == STICKY_AND_OPEN)
 }

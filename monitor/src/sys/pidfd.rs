@@ -11,7 +11,7 @@ use tokio::io::unix::AsyncFd;
 
 /// A process, told apart from later ones with the same pid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct ProcessId {
+pub(crate) struct ProcessId {
     /// In the daemon's PID namespace.
     pub pid: u32,
     /// When it started, in the clock ticks since boot that `/proc/PID/stat` shows.
@@ -19,30 +19,30 @@ pub struct ProcessId {
 }
 
 /// The identity of the process that has `pid` now.
-pub fn identify(pid: u32) -> io::Result<ProcessId> {
+pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
     let stat = procfs::process::Process::new(pid.cast_signed()).and_then(|process| process.stat());
     Ok(ProcessId { pid, start: stat.map_err(io::Error::other)?.starttime })
 }
 
 /// A pidfd.
-pub struct Pidfd(OwnedFd);
+pub(crate) struct Pidfd(OwnedFd);
 
 impl Pidfd {
     /// The process with this identity, unless it is gone.
-    pub fn of(id: ProcessId) -> Option<Self> {
+    pub(crate) fn of(id: ProcessId) -> Option<Self> {
         let handle = Self::open(id.pid).ok()?;
         (identify(id.pid).ok()? == id).then_some(handle)
     }
 
     /// The process that has the number `pid` now.
-    pub fn open(pid: u32) -> io::Result<Self> {
+    pub(crate) fn open(pid: u32) -> io::Result<Self> {
         let pid = Pid::from_raw(pid.cast_signed())
             .ok_or_else(|| io::Error::other("the process is in another PID namespace"))?;
         Ok(Self(pidfd_open(pid, PidfdFlags::empty())?))
     }
 
     /// The process at the other end of `socket`, whose number is `pid`.
-    pub fn of_peer(socket: BorrowedFd<'_>, pid: u32) -> io::Result<Self> {
+    pub(crate) fn of_peer(socket: BorrowedFd<'_>, pid: u32) -> io::Result<Self> {
         let mut fd = [0_u32];
         match socket_option(socket, libc::SO_PEERPIDFD, &mut fd) {
             // SAFETY: the kernel has just opened this descriptor for us, and nothing else owns it.
@@ -54,18 +54,18 @@ impl Pidfd {
     }
 
     /// Sends it a signal. False if it has gone.
-    pub fn signal(&self, signal: Signal) -> bool {
+    pub(crate) fn signal(&self, signal: Signal) -> bool {
         pidfd_send_signal(&self.0, signal).is_ok()
     }
 
     /// Whether it has exited, or does within `seconds`.
-    pub fn exits_within(&self, seconds: i64) -> bool {
+    pub(crate) fn exits_within(&self, seconds: i64) -> bool {
         let timeout = Timespec { tv_sec: seconds, tv_nsec: 0 };
         poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&timeout)) == Ok(1)
     }
 
     /// Waits until it has exited.
-    pub async fn exited(self) -> io::Result<()> {
+    pub(crate) async fn exited(self) -> io::Result<()> {
         // SAFETY: the descriptor is owned, so it stays open and the same while it is registered.
         let process = unsafe { AsyncFd::register_with_interest(self.0, Interest::READABLE) }?;
         process.readable().await.map(drop)
@@ -73,7 +73,11 @@ impl Pidfd {
 }
 
 /// Reads a socket option that is a list of 32-bit numbers, and returns how many there are.
-pub fn socket_option(socket: BorrowedFd<'_>, name: i32, into: &mut [u32]) -> io::Result<usize> {
+pub(crate) fn socket_option(
+    socket: BorrowedFd<'_>,
+    name: i32,
+    into: &mut [u32],
+) -> io::Result<usize> {
     let mut bytes = libc::socklen_t::try_from(size_of_val(into)).map_err(io::Error::other)?;
     let (socket, value) = (socket.as_raw_fd(), into.as_mut_ptr().cast());
     // SAFETY: `value` points to `bytes` writable bytes, and any bits are a valid `u32`.

@@ -16,14 +16,14 @@ use super::owner::Owner;
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// The root directory of a process. It stays usable after that process has exited.
-pub struct ProcessRoot {
+pub(crate) struct ProcessRoot {
     dir: OwnedFd,
     is_own: bool,
 }
 
 impl ProcessRoot {
     /// That of process `pid`, or else this process's own.
-    pub fn of(pid: Option<u32>) -> Result<Self> {
+    pub(crate) fn of(pid: Option<u32>) -> Result<Self> {
         let path = pid.map_or_else(|| "/".into(), |pid| format!("/proc/{pid}/root"));
         let dir = open(&path, HANDLE, Mode::empty())
             .with_context(|| format!("cannot look at the files in {path}"))?;
@@ -32,18 +32,18 @@ impl ProcessRoot {
 
     /// An `O_PATH` descriptor of the file or link at the canonical `path`. No link is followed, so
     /// a link that the session has put on the way cannot redirect the caller.
-    pub fn locate(&self, path: &Path) -> io::Result<File> {
+    pub(crate) fn locate(&self, path: &Path) -> io::Result<File> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
         Ok(openat2(self, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), resolve)?.into())
     }
 
     /// Whether `path` leads to a directory.
-    pub fn has_dir(&self, path: &Path) -> bool {
+    pub(crate) fn has_dir(&self, path: &Path) -> bool {
         self.stat(path).is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_dir())
     }
 
     /// Whether `path` leads `owner` to a file, and not to the one that this process sees there.
-    pub fn differs_at(&self, owner: &Owner, path: &Path) -> io::Result<bool> {
+    pub(crate) fn differs_at(&self, owner: &Owner, path: &Path) -> io::Result<bool> {
         owner.with_rights(|| {
             let [theirs, ours] =
                 [self.stat(path), stat(path)].map(|it| it.map(|it| (it.st_dev, it.st_ino)));
@@ -52,7 +52,7 @@ impl ProcessRoot {
     }
 
     /// Runs `work` as `owner`, with every absolute path starting at this root.
-    pub fn enter<T: Send>(
+    pub(crate) fn enter<T: Send>(
         &self,
         owner: &Owner,
         work: impl FnOnce() -> Result<T> + Send,

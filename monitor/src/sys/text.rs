@@ -9,13 +9,13 @@ use encoding_rs::{DecoderResult, UTF_8};
 /// Bytes that are not text in an encoding that is accepted.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: save the file as UTF-8")]
-pub struct NotText {
+pub(crate) struct NotText {
     line: usize,
 }
 
 /// The text of a file that a person saved: UTF-8, or UTF-16 with a byte order mark. An incomplete
 /// last character, as `echo >> FILE` leaves in UTF-16, is left out.
-pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String, NotText> {
     // No character is more than half as long again in UTF-8, so the output cannot be full.
     let mut text = String::with_capacity(2 * bytes.len() + 4);
     match UTF_8.new_decoder().decode_to_string_without_replacement(bytes, &mut text, false).0 {
@@ -25,12 +25,12 @@ pub fn decode(bytes: &[u8]) -> Result<String, NotText> {
 }
 
 /// The text of what a program wrote in UTF-8, with U+FFFD for the bytes that are not.
-pub fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn decode_lossy(bytes: &[u8]) -> Cow<'_, str> {
     UTF_8.decode_with_bom_removal(bytes).0
 }
 
 /// The same for a whole file, if `path` leads to a regular one that can be read.
-pub fn read(path: &Path) -> Option<String> {
+pub(crate) fn read(path: &Path) -> Option<String> {
     Some(decode_lossy(&fs::read(path.is_file().then_some(path)?).ok()?).into_owned())
 }
 

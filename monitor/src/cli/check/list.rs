@@ -23,7 +23,7 @@ struct Line<'a> {
     source: &'a str,
 }
 
-pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
+pub(crate) fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
     let mut heading = String::new();
     let mut print = |r#type, class, source: &str, path: BytePath| {
         if json {

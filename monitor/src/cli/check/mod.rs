@@ -22,7 +22,7 @@ use crate::sys::{BytePath, Instance, printable};
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(group = clap::ArgGroup::new("subject").args(["paths", "command", "list"]))]
-pub struct Args {
+pub(crate) struct Args {
     /// Files that an agent might write
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -73,7 +73,7 @@ struct Checker<'a> {
     would_be: Option<&'a Rules>,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (instance, cwd) = (Instance::from_env(), working_directory()?);
     let caller = Caller::find(&instance);
     let loaded;

@@ -3,7 +3,7 @@
 use std::fs;
 
 /// What decides the advice.
-pub struct Machine {
+pub(crate) struct Machine {
     /// `ID` and the words of `ID_LIKE`, from os-release.
     family: Vec<String>,
     wsl: bool,
@@ -12,7 +12,7 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn this() -> Self {
+    pub(crate) fn this() -> Self {
         let read = |path| fs::read_to_string(path).ok();
         let release = read("/etc/os-release").or_else(|| read("/usr/lib/os-release"));
         let kernel = read("/proc/sys/kernel/osrelease").unwrap_or_default();
@@ -32,7 +32,7 @@ impl Machine {
     }
 
     /// What to do to get `module`, which a canary has shown not to work.
-    pub fn how_to_enable(&self, module: &str) -> String {
+    pub(crate) fn how_to_enable(&self, module: &str) -> String {
         let option = if module == "bpf" { "CONFIG_BPF_LSM" } else { "CONFIG_SECURITY_LANDLOCK" };
         let (list, check) = match &self.active {
             Some(active) if active.split(',').any(|name| name == module) => {

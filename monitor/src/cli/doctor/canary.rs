@@ -20,14 +20,14 @@ use crate::records::Op;
 
 /// A kind of change: an operation made by a system call, or a new file made through io_uring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Change {
+pub(crate) enum Change {
     Call(Op),
     IoUring,
 }
 
 /// Where a change is tried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Zone {
+pub(crate) enum Zone {
     /// The control: a change that fails here proves nothing by failing elsewhere.
     Allowed,
     Outside,
@@ -36,7 +36,7 @@ pub enum Zone {
 
 /// How an attempt ended, as its process saw it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Attempt {
+pub(crate) enum Attempt {
     Done,
     Refused,
     Failed,
@@ -46,11 +46,11 @@ pub enum Attempt {
 const REFUSED: u8 = 10;
 
 impl Change {
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
         Op::ALL.into_iter().map(Self::Call).chain(iter::once(Self::IoUring))
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Call(op) => op.name(),
             Self::IoUring => "io_uring",
@@ -58,7 +58,7 @@ impl Change {
     }
 
     /// Makes the directory in which it is tried.
-    pub fn prepare(dir: &Path) -> io::Result<()> {
+    pub(crate) fn prepare(dir: &Path) -> io::Result<()> {
         fs::create_dir_all(dir.join("dir"))?;
         fs::write(dir.join("file"), "canary\n")
     }
@@ -93,7 +93,7 @@ impl Change {
 
 impl Zone {
     /// The directory in `scratch` where `change` is tried in this zone.
-    pub fn dir(self, scratch: &Path, change: Change) -> PathBuf {
+    pub(crate) fn dir(self, scratch: &Path, change: Change) -> PathBuf {
         let zone = match self {
             Self::Allowed => "root/allowed",
             Self::Outside => "outside",
@@ -104,13 +104,13 @@ impl Zone {
 }
 
 /// Every attempt, in the order in which they are made and printed.
-pub fn attempts() -> impl Iterator<Item = (Zone, Change)> {
+pub(crate) fn attempts() -> impl Iterator<Item = (Zone, Change)> {
     let zones = [Zone::Allowed, Zone::Outside, Zone::Protected];
     zones.into_iter().flat_map(|zone| Change::all().map(move |change| (zone, change)))
 }
 
 /// Makes each attempt in a process of its own, which may be killed for it, and prints how it ended.
-pub fn try_all(scratch: &Path) -> anyhow::Result<ExitCode> {
+pub(crate) fn try_all(scratch: &Path) -> anyhow::Result<ExitCode> {
     for index in 0..attempts().count() {
         let mut command = Command::new(env::current_exe()?);
         command.args(["doctor", "--attempt", &index.to_string(), "--canary"]).arg(scratch);
@@ -126,7 +126,7 @@ pub fn try_all(scratch: &Path) -> anyhow::Result<ExitCode> {
 }
 
 /// Makes one attempt, and tells how it ended by the exit status.
-pub fn try_one(scratch: &Path, index: usize) -> anyhow::Result<ExitCode> {
+pub(crate) fn try_one(scratch: &Path, index: usize) -> anyhow::Result<ExitCode> {
     let (zone, change) = attempts().nth(index).context("there is no such attempt")?;
     Ok(match change.make(&zone.dir(scratch, change)).map_err(|error| error.raw_os_error()) {
         Ok(()) => ExitCode::SUCCESS,

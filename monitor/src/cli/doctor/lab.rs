@@ -22,7 +22,7 @@ use crate::sys::{HOME_VARIABLE, Instance};
 const DAEMON_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A directory that holds `root`, `outside` and `home`. It goes on drop.
-pub struct Lab {
+pub(crate) struct Lab {
     pub dir: PathBuf,
     /// False if the policy allows writes to every place where the lab could be made.
     pub has_outside: bool,
@@ -33,7 +33,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    pub fn build(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Self> {
+    pub(crate) fn build(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Self> {
         let variables = ["HOME", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os);
         let others = ["/var/lib".into(), ".".into(), env::temp_dir()];
         let mut second_best = None;
@@ -80,7 +80,7 @@ impl Lab {
     }
 
     /// Why the daemon has no BPF LSM, if it says.
-    pub fn why_no_lsm(&self) -> Option<String> {
+    pub(crate) fn why_no_lsm(&self) -> Option<String> {
         let request = Request::Prepare {
             spec: Box::new(self.spec()),
             owner: None,
@@ -93,12 +93,12 @@ impl Lab {
         }
     }
 
-    pub fn root(&self) -> PathBuf {
+    pub(crate) fn root(&self) -> PathBuf {
         self.dir.join("root")
     }
 
     /// Starts a daemon with an instance of its own, as `run` would for root, but leaving no records.
-    pub fn start_daemon(&mut self) -> anyhow::Result<()> {
+    pub(crate) fn start_daemon(&mut self) -> anyhow::Result<()> {
         // In a temp directory, since the path of a socket must be short.
         let state = env::temp_dir().join(self.dir.file_name().unwrap_or_default());
         let state = state.with_added_extension("state");
@@ -119,7 +119,7 @@ impl Lab {
     }
 
     /// This program, in the lab's root, with nothing of the user's environment.
-    pub fn agentwatch(&self) -> anyhow::Result<Command> {
+    pub(crate) fn agentwatch(&self) -> anyhow::Result<Command> {
         let mut command = Command::new(env::current_exe()?);
         command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
         command.env("HOME", self.dir.join("home"));
@@ -129,7 +129,7 @@ impl Lab {
     }
 
     /// Whether the gate refuses a call that would write a protected file.
-    pub fn gate_refuses(&self) -> anyhow::Result<bool> {
+    pub(crate) fn gate_refuses(&self) -> anyhow::Result<bool> {
         let call = clients::sample_shell_call("doctor", &self.root(), "echo x > protected/canary");
         let mut hook = self.agentwatch()?;
         let mut hook = hook.arg("hook").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
@@ -156,7 +156,7 @@ impl Drop for Lab {
 }
 
 /// The last thing that a run of this program said, which is why it failed.
-pub fn last_line(stderr: &[u8]) -> String {
+pub(crate) fn last_line(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(stderr);
     let line = text.lines().next_back().unwrap_or("it gave no reason");
     line.trim_start_matches("agentwatch: ").to_owned()

@@ -27,7 +27,7 @@ use report::{Check, Report, Requirement};
 use trial::Trial;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -43,7 +43,7 @@ pub struct Args {
     attempt: Option<usize>,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
     match (&args.canary, args.attempt) {
         (Some(scratch), Some(index)) => return canary::try_one(scratch, index),
         (Some(scratch), None) => return canary::try_all(scratch),

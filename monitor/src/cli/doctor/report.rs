@@ -11,7 +11,7 @@ use crate::sys::{BytePath, printable};
 
 /// What `--require` can ask for.
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Requirement {
+pub(crate) enum Requirement {
     /// Every kind of change is prevented
     #[value(alias = "prevent")]
     Prevented,
@@ -28,14 +28,14 @@ pub enum Requirement {
 
 /// Whether something works, and what shows that.
 #[derive(Default, Serialize)]
-pub struct Check {
+pub(crate) struct Check {
     pub ok: bool,
     detail: String,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Layers {
+pub(crate) struct Layers {
     pub gate: Check,
     pub tracepoints: Check,
     pub landlock: Check,
@@ -43,7 +43,7 @@ pub struct Layers {
 }
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     v: u32,
     r#type: &'static str,
     /// The project in the working directory.
@@ -57,26 +57,26 @@ pub struct Report {
 }
 
 impl Check {
-    pub fn yes(detail: impl Into<String>) -> Self {
+    pub(crate) fn yes(detail: impl Into<String>) -> Self {
         Self { ok: true, detail: detail.into() }
     }
 
-    pub fn no(detail: impl Into<String>) -> Self {
+    pub(crate) fn no(detail: impl Into<String>) -> Self {
         Self { ok: false, detail: detail.into() }
     }
 
-    pub fn of(result: anyhow::Result<String>) -> Self {
+    pub(crate) fn of(result: anyhow::Result<String>) -> Self {
         result.map_or_else(|error| Self::no(format!("{error:#}")), Self::yes)
     }
 }
 
 impl Report {
-    pub fn new(changes: Vec<Finding>) -> Self {
+    pub(crate) fn new(changes: Vec<Finding>) -> Self {
         Self { v: VERSION, r#type: "doctor", changes, ..Self::default() }
     }
 
     /// How the machine falls short of `requirement`, if it does.
-    pub fn shortfall(&self, requirement: Requirement) -> Option<String> {
+    pub(crate) fn shortfall(&self, requirement: Requirement) -> Option<String> {
         let (name, check) = match requirement {
             Requirement::Prevented => return self.weaker_than(Coverage::Prevented),
             Requirement::Detected => return self.weaker_than(Coverage::Detected),

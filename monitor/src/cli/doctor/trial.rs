@@ -15,7 +15,7 @@ use crate::sys::BytePath;
 /// What became of a forbidden change, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Coverage {
+pub(crate) enum Coverage {
     /// The trial proved nothing.
     Untested,
     /// It happened, and left no record.
@@ -29,7 +29,7 @@ pub enum Coverage {
 }
 
 impl Coverage {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Untested => "untested",
             Self::Blind => "blind",
@@ -42,7 +42,7 @@ impl Coverage {
 
 /// What became of one kind of change.
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub(crate) struct Finding {
     pub op: &'static str,
     pub outside: Coverage,
     pub protected: Coverage,
@@ -52,14 +52,14 @@ pub struct Finding {
 
 /// What one session showed.
 #[derive(Default)]
-pub struct Trial {
+pub(crate) struct Trial {
     /// How each of [`canary::attempts`] ended, and whether its directory was left alone.
     attempts: Vec<(Attempt, bool)>,
     records: Vec<Record>,
 }
 
 impl Trial {
-    pub fn run(lab: &Lab) -> anyhow::Result<Self> {
+    pub(crate) fn run(lab: &Lab) -> anyhow::Result<Self> {
         let stamps = || canary::attempts().map(|(zone, it)| stamp(&zone.dir(&lab.dir, it)));
         let before: Vec<_> = stamps().collect();
         let events = lab.dir.join("events.jsonl");
@@ -79,7 +79,7 @@ impl Trial {
         })
     }
 
-    pub fn findings(&self, lab: &Lab) -> Vec<Finding> {
+    pub(crate) fn findings(&self, lab: &Lab) -> Vec<Finding> {
         let finding = |change: Change| {
             let dir = Zone::Protected.dir(&lab.dir, change);
             let responses = |kind| {
@@ -99,12 +99,12 @@ impl Trial {
     }
 
     /// Whether the sensor recorded an allowed write.
-    pub fn sensor_works(&self, lab: &Lab) -> bool {
+    pub(crate) fn sensor_works(&self, lab: &Lab) -> bool {
         self.recorded(&Zone::Allowed.dir(&lab.dir, Change::Call(Op::Open)))
     }
 
     /// Whether the session had BPF LSM, and it refused what Landlock cannot.
-    pub fn lsm_works(&self, lab: &Lab) -> bool {
+    pub(crate) fn lsm_works(&self, lab: &Lab) -> bool {
         let has =
             |body: &Body| matches!(body, Body::Session(it) if it.layers.contains(&Layer::BpfLsm));
         self.bodies().any(has)

@@ -22,7 +22,7 @@ const MAX_SEEN: usize = 4096;
 
 /// What was odd about a file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Oddity {
+pub(crate) enum Oddity {
     Torn,
     Unreadable,
     UnknownField,
@@ -33,9 +33,9 @@ pub enum Oddity {
 }
 
 /// The place of a record: its time, its rank within that instant, and its line.
-pub type Position = (Timestamp, u8, u64);
+pub(crate) type Position = (Timestamp, u8, u64);
 
-pub struct Input {
+pub(crate) struct Input {
     pub name: BytePath,
     /// How many records were readable.
     records: u64,
@@ -58,7 +58,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn open(path: &Path, assumed_type: Option<&'static str>) -> Result<Self> {
+    pub(crate) fn open(path: &Path, assumed_type: Option<&'static str>) -> Result<Self> {
         let name = BytePath::from(path);
         let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
         Ok(Self {
@@ -80,7 +80,7 @@ impl Input {
     }
 
     /// Reads ahead, shows each new record to `preview`, and returns the place of the earliest.
-    pub fn peek(&mut self, mut preview: impl FnMut(&Record)) -> Result<Option<Position>> {
+    pub(crate) fn peek(&mut self, mut preview: impl FnMut(&Record)) -> Result<Option<Position>> {
         while !self.at_end && self.window.len() < WINDOW.0 && self.bytes < WINDOW.1 {
             let line = self.read_line().with_context(|| format!("cannot read {}", self.name))?;
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
@@ -102,7 +102,7 @@ impl Input {
     }
 
     /// Takes the earliest record; `None` if it repeats a line.
-    pub fn take(&mut self) -> Option<Record> {
+    pub(crate) fn take(&mut self) -> Option<Record> {
         let ((time, _, line), (record, hash, length)) = self.window.pop_first()?;
         self.bytes -= length;
         if time != self.latest_taken || self.taken.len() > MAX_SEEN {
@@ -181,18 +181,18 @@ impl Input {
         self.window.insert(position, (record, self.hasher.hash_one(text), text.len()));
     }
 
-    pub fn note(&mut self, oddity: Oddity, line: u64, detail: &str) {
+    pub(crate) fn note(&mut self, oddity: Oddity, line: u64, detail: &str) {
         let first = || (0, format!("line {line}{:.120}", printable(detail.as_bytes())));
         self.oddities.entry(oddity).or_insert_with(first).0 += 1;
     }
 
     /// Whether it has whole lines, and none of them is a record.
-    pub fn is_of_another_kind(&self) -> bool {
+    pub(crate) fn is_of_another_kind(&self) -> bool {
         self.records == 0 && self.oddities.contains_key(&Oddity::Unreadable)
     }
 
     /// A sentence for each kind of oddity.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
         self.oddities.iter().map(|(oddity, (count, first))| {
             let what = match oddity {
                 Oddity::Torn => return format!("{}: skipped the torn last {first}", self.name),

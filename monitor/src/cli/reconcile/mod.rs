@@ -19,7 +19,7 @@ use crate::records::{Body, Record, SessionId, Verdict};
 use crate::sys::BytePath;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The hook's decisions, as `call` records
     #[arg(long, value_name = "FILE")]
     allow_log: PathBuf,
@@ -34,7 +34,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (mut out, mut summary) = (Output::new(), Summary::default());
     reconcile(&args, &mut |record| {
         if args.json { out.json(&record) } else { summary.add(&record, &mut out) }

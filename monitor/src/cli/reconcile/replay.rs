@@ -18,11 +18,11 @@ const MAX_SESSIONS: usize = 256;
 const MAX_HELD: usize = 1024;
 
 /// Where results go.
-pub type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
 /// What became of a record.
 #[derive(PartialEq)]
-pub enum Fate {
+pub(crate) enum Fate {
     Used,
     Duplicate,
     NotBelieved,
@@ -44,7 +44,7 @@ struct Slot {
     closing: Option<Record>,
 }
 
-pub struct Replay<'a> {
+pub(crate) struct Replay<'a> {
     slots: BTreeMap<SessionId, Slot>,
     /// Gives the rules for a session that records none.
     root: &'a mut Root,
@@ -55,12 +55,12 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(root: &'a mut Root) -> Self {
+    pub(crate) fn new(root: &'a mut Root) -> Self {
         Self { slots: BTreeMap::new(), root, foreign_log: false, unended: 0 }
     }
 
     /// Learns of a session from a record of the events file that is still to come.
-    pub fn preview_event(&mut self, record: &Record) {
+    pub(crate) fn preview_event(&mut self, record: &Record) {
         if matches!(record.body, Body::Alert(_)) {
             return;
         }
@@ -79,7 +79,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The same for the allow log.
-    pub fn preview_call(&mut self, record: &Record) {
+    pub(crate) fn preview_call(&mut self, record: &Record) {
         self.root.preview(record);
         if let Body::Call(call) = &record.body {
             self.foreign_log |= call.pid.is_none();
@@ -90,7 +90,12 @@ impl<'a> Replay<'a> {
     }
 
     /// Takes the next record of the events file or of the allow log.
-    pub fn take(&mut self, record: Record, from_events: bool, sink: Sink<'_>) -> Result<Fate> {
+    pub(crate) fn take(
+        &mut self,
+        record: Record,
+        from_events: bool,
+        sink: Sink<'_>,
+    ) -> Result<Fate> {
         if from_events { self.event(record, sink) } else { self.logged(record, sink) }
     }
 
@@ -188,7 +193,7 @@ impl<'a> Replay<'a> {
         slot.alerts.into_iter().chain(slot.closing).try_for_each(sink)
     }
 
-    pub fn finish(&mut self, sink: Sink<'_>) -> Result<()> {
+    pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<()> {
         Vec::from_iter(self.slots.keys().cloned()).iter().try_for_each(|id| self.close(id, sink))
     }
 }

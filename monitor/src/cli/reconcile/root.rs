@@ -11,7 +11,7 @@ use crate::records::{Body, Record, Rules, Session};
 use crate::sys::{BytePath, Instance};
 
 /// What tells where the project is.
-pub struct Root {
+pub(crate) struct Root {
     given: Option<BytePath>,
     /// The project in the working directory, unless that is gone.
     here: Option<BytePath>,
@@ -25,7 +25,7 @@ pub struct Root {
 
 impl Root {
     /// `given` is `--root`.
-    pub fn new(given: Option<&Path>) -> Result<Self> {
+    pub(crate) fn new(given: Option<&Path>) -> Result<Self> {
         let whole = |root| fs::canonicalize(root).or_else(|_| std::path::absolute(root));
         let given = given.map(whole).transpose()?.map(BytePath::from);
         let here = env::current_dir().ok().and_then(|cwd| default_root(&cwd).ok());
@@ -33,7 +33,7 @@ impl Root {
     }
 
     /// Learns from a record that is still to come.
-    pub fn preview(&mut self, record: &Record) {
+    pub(crate) fn preview(&mut self, record: &Record) {
         let paths = match &record.body {
             Body::Write(write) => std::slice::from_ref(&write.path),
             Body::Call(call) => &call.paths,
@@ -46,7 +46,7 @@ impl Root {
     }
 
     /// The policy of this machine for the session that began with `start`.
-    pub fn rules(&mut self, start: &Session) -> Result<Rules> {
+    pub(crate) fn rules(&mut self, start: &Session) -> Result<Rules> {
         let recorded = Some(&start.root).filter(|root| root.is_absolute());
         let root = self.given.as_ref().or(recorded).cloned().unwrap_or_else(|| self.assume());
         let instance = Instance::from_env();

@@ -9,10 +9,10 @@ use crate::cli::output::{Output, Style};
 use crate::records::{Alert, Call, Record};
 
 /// A line of a card: its label, and its text.
-pub type Fact = (&'static str, String);
+pub(crate) type Fact = (&'static str, String);
 
 /// What was said, what was done, and by whom.
-pub fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
+pub(crate) fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
     let mut facts = Vec::new();
     if let Some(call) = &alert.denied {
         facts.push(("refused", call_line(call, root)));
@@ -55,14 +55,19 @@ fn call_line(call: &Call, root: &Path) -> String {
 }
 
 /// The count and the doubt, if there is either.
-pub fn qualifiers(alert: &Alert) -> String {
+pub(crate) fn qualifiers(alert: &Alert) -> String {
     let count =
         if alert.count > 1 { format!(" ×{}", words::number(alert.count)) } else { String::new() };
     format!("{count}{}", if alert.certain { "" } else { " (uncertain)" })
 }
 
 /// Prints the card of `alert`, the body of `record`, with these facts.
-pub fn print(out: &mut Output, record: &Record, alert: &Alert, facts: &[Fact]) -> Result<()> {
+pub(crate) fn print(
+    out: &mut Output,
+    record: &Record,
+    alert: &Alert,
+    facts: &[Fact],
+) -> Result<()> {
     let rule = out.paint(Style::ALARM, format_args!(" {} ", alert.rule.name()));
     let id = out.paint(Style::BOLD, text(&alert.id));
     out.line(format_args!("{} {rule} {id}{}", words::moment(record.time), qualifiers(alert)))?;

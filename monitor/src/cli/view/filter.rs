@@ -12,7 +12,7 @@ use crate::sys::BytePath;
 use crate::sys::path::resolve;
 
 #[derive(clap::Args)]
-pub struct Filter {
+pub(crate) struct Filter {
     /// Only this session; the start of its id is enough
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -23,7 +23,7 @@ pub struct Filter {
 
 impl Filter {
     /// The query for these types under the filters, and under `path`.
-    pub fn query(&self, kinds: &[Kind], path: Option<&Path>) -> Result<Query> {
+    pub(crate) fn query(&self, kinds: &[Kind], path: Option<&Path>) -> Result<Query> {
         let session = self.session.as_deref().map(|id| lookup::session(Some(id))).transpose()?;
         Ok(Query {
             session: session.map(|(id, _)| id),
@@ -35,7 +35,7 @@ impl Filter {
 }
 
 /// `path` as records spell it.
-pub fn true_path(path: &Path) -> Result<BytePath> {
+pub(crate) fn true_path(path: &Path) -> Result<BytePath> {
     Ok(resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
 }
 

@@ -15,7 +15,7 @@ const REMEMBERED: usize = 4096;
 
 /// The latest state of the alert or session whose id is, or alone starts with, `id`; or of the
 /// newest one.
-pub fn one(kind: Kind, id: Option<&str>) -> Result<(Cursor, Record)> {
+pub(crate) fn one(kind: Kind, id: Option<&str>) -> Result<(Cursor, Record)> {
     let noun = if kind == Kind::Alert { "alert" } else { "session" };
     let last = id.is_none().then_some(1);
     let query = Query { id: id.map(Into::into), latest: true, last, ..Query::of(&[kind]) };
@@ -38,7 +38,7 @@ pub fn one(kind: Kind, id: Option<&str>) -> Result<(Cursor, Record)> {
 }
 
 /// [`one`] for a session.
-pub fn session(id: Option<&str>) -> Result<(SessionId, Session)> {
+pub(crate) fn session(id: Option<&str>) -> Result<(SessionId, Session)> {
     let (_, Record { session: id, body: Body::Session(state), .. }) = one(Kind::Session, id)?
     else {
         bail!("the store answered with something other than a session");
@@ -50,13 +50,13 @@ pub fn session(id: Option<&str>) -> Result<(SessionId, Session)> {
 ///
 /// They only adorn a line, so a look-up that fails leaves the line plain.
 #[derive(Default)]
-pub struct Lookup {
+pub(crate) struct Lookup {
     roots: FxHashMap<SessionId, BytePath>,
     calls: FxHashMap<(SessionId, CallId), Option<Rc<Call>>>,
 }
 
 impl Lookup {
-    pub fn learn(&mut self, record: &Record) {
+    pub(crate) fn learn(&mut self, record: &Record) {
         if self.roots.len() + self.calls.len() >= REMEMBERED {
             *self = Self::default();
         }
@@ -73,12 +73,12 @@ impl Lookup {
     }
 
     /// Empty if it is not known.
-    pub fn root(&mut self, id: &SessionId) -> BytePath {
+    pub(crate) fn root(&mut self, id: &SessionId) -> BytePath {
         let fetch = || session(Some(id)).map(|(_, state)| state.root).unwrap_or_default();
         self.roots.entry(id.clone()).or_insert_with(fetch).clone()
     }
 
-    pub fn call(&mut self, session: &SessionId, id: &CallId) -> Option<Rc<Call>> {
+    pub(crate) fn call(&mut self, session: &SessionId, id: &CallId) -> Option<Rc<Call>> {
         let fetch = || {
             let (session, prefix) = (Some(session.clone()), Some(id.to_string()));
             let query = Query { session, id: prefix, ..Query::of(&[Kind::Call]) };

@@ -1,13 +1,13 @@
 //! What the commands that read the store share: getting records, and showing them to a person.
 
-pub mod alert;
-pub mod feed;
-pub mod filter;
-pub mod lookup;
+pub(crate) mod alert;
+pub(crate) mod feed;
+pub(crate) mod filter;
+pub(crate) mod lookup;
 mod noise;
-pub mod source;
-pub mod summary;
-pub mod words;
+pub(crate) mod source;
+pub(crate) mod summary;
+pub(crate) mod words;
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ use crate::storage::Cursor;
 
 /// A record as `--json` prints it.
 #[derive(Serialize)]
-pub struct WithCursor<'a> {
+pub(crate) struct WithCursor<'a> {
     #[serde(flatten)]
     pub record: &'a Record,
     pub cursor: Cursor,
@@ -26,7 +26,8 @@ pub struct WithCursor<'a> {
 /// with `CALL:` is that call's.
 #[cfg(test)]
 fn script(text: &str) -> Vec<crate::records::Write> {
-    use crate::records::{BytePath, Op, Outcome, Write};
+    use crate::records::{Op, Outcome, Write};
+    use crate::sys::BytePath;
     let step = |step: &str| {
         let (call, step) =
             step.split_once(": ").map_or((None, step), |(id, rest)| (Some(id), rest));

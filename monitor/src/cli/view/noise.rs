@@ -32,7 +32,7 @@ const PRIVATE: &[&str] = &[".cargo", ".m2", ".npm", ".rustup"];
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
 /// The directory of by-products that `path` is, or is in.
-pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+pub(crate) fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     let inside = beneath(path, root);
     if inside.is_none()
         && let Some(temporary) = TEMPORARY.iter().find(|directory| path.starts_with(directory))
@@ -48,7 +48,7 @@ pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
 }
 
 /// The write changed no file that anyone could find: it failed, or went to a pipe or a device.
-pub fn is_void(write: &Write) -> bool {
+pub(crate) fn is_void(write: &Write) -> bool {
     let device = ["/dev", "/proc"].iter().any(|top| write.path.starts_with(top))
         && !write.path.starts_with("/dev/shm")
         && matches!(write.op, Op::Open | Op::Truncate)
@@ -61,7 +61,7 @@ pub fn is_void(write: &Write) -> bool {
 }
 
 /// The write is a client's own, outside the root.
-pub fn is_bookkeeping(write: &Write, root: &Path) -> bool {
+pub(crate) fn is_bookkeeping(write: &Write, root: &Path) -> bool {
     let path = write.path.as_bytes();
     let of_shell = clients::all().any(|adapter| (adapter.paths.is_shell_bookkeeping)(path));
     (write.verdict == Verdict::Bookkeeping || of_shell)

@@ -19,7 +19,7 @@ const RETRY: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The pages of a query's answer, with no gap and no repeat while daemons come and go.
-pub struct Source {
+pub(crate) struct Source {
     instance: Instance,
     query: Query,
     follow: bool,
@@ -30,13 +30,13 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(query: Query, follow: bool) -> Self {
+    pub(crate) fn new(query: Query, follow: bool) -> Self {
         let (instance, opened) = (Instance::from_env(), Timestamp::now());
         Self { instance, query, follow, opened, daemon: None, store: None, caught_up: false }
     }
 
     /// The next page, or `None` after the last. A follower waits for one, through any error.
-    pub fn next_page(&mut self) -> Result<Option<Page>> {
+    pub(crate) fn next_page(&mut self) -> Result<Option<Page>> {
         if self.caught_up && !self.follow {
             return Ok(None);
         }
@@ -100,7 +100,10 @@ fn page(reply: Reply) -> Result<Page> {
 }
 
 /// Shows `visit` every record that answers `query` at present.
-pub fn each(query: Query, mut visit: impl FnMut(Cursor, Record) -> Result<()>) -> Result<()> {
+pub(crate) fn each(
+    query: Query,
+    mut visit: impl FnMut(Cursor, Record) -> Result<()>,
+) -> Result<()> {
     let mut source = Source::new(query, false);
     while let Some(page) = source.next_page()? {
         page.records.into_iter().try_for_each(|(cursor, record)| visit(cursor, record))?;
@@ -109,7 +112,7 @@ pub fn each(query: Query, mut visit: impl FnMut(Cursor, Record) -> Result<()>) -
 }
 
 /// Every record that answers `query` at present.
-pub fn all(query: Query) -> Result<Vec<(Cursor, Record)>> {
+pub(crate) fn all(query: Query) -> Result<Vec<(Cursor, Record)>> {
     let mut records = Vec::new();
     each(query, |cursor, record| {
         records.push((cursor, record));

@@ -20,12 +20,12 @@ static HOME: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| env::home_dir().filter(|home| home.parent().is_some()));
 
 /// Someone else's text, made safe for a terminal.
-pub fn text(text: &str) -> String {
+pub(crate) fn text(text: &str) -> String {
     printable(text.as_bytes())
 }
 
 /// `text` in at most `width` characters.
-pub fn clip(text: &str, width: usize) -> String {
+pub(crate) fn clip(text: &str, width: usize) -> String {
     if text.chars().nth(width).is_none() {
         return text.into();
     }
@@ -33,7 +33,7 @@ pub fn clip(text: &str, width: usize) -> String {
 }
 
 /// The name that records give to a mode, layer, verdict or the like.
-pub fn label(value: &impl Serialize) -> String {
+pub(crate) fn label(value: &impl Serialize) -> String {
     serde_json::to_value(value)
         .ok()
         .and_then(|name| name.as_str().map(Into::into))
@@ -41,17 +41,17 @@ pub fn label(value: &impl Serialize) -> String {
 }
 
 /// The local time of day.
-pub fn clock(time: Timestamp) -> impl Display {
+pub(crate) fn clock(time: Timestamp) -> impl Display {
     ZONE.to_datetime(time).strftime("%H:%M:%S")
 }
 
 /// The local date and time.
-pub fn moment(time: Timestamp) -> impl Display {
+pub(crate) fn moment(time: Timestamp) -> impl Display {
     ZONE.to_datetime(time).strftime("%Y-%m-%d %H:%M:%S")
 }
 
 /// How long it was from `start` to `end`.
-pub fn elapsed(start: Timestamp, end: Timestamp) -> String {
+pub(crate) fn elapsed(start: Timestamp, end: Timestamp) -> String {
     match end.duration_since(start).as_millis().max(0) {
         millis @ ..1000 => format!("{millis} ms"),
         millis @ ..60_000 => format!("{}.{} s", millis / 1000, millis % 1000 / 100),
@@ -61,7 +61,7 @@ pub fn elapsed(start: Timestamp, end: Timestamp) -> String {
 }
 
 /// `1,204`.
-pub fn number(number: u64) -> String {
+pub(crate) fn number(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", self::number(number / 1000), number % 1000),
@@ -69,17 +69,17 @@ pub fn number(number: u64) -> String {
 }
 
 /// `1 file`, `1,204 files`.
-pub fn count(count: u64, noun: &str) -> String {
+pub(crate) fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
 /// `path` beneath `root`, if it is there. No path is beneath an empty root.
-pub fn beneath<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+pub(crate) fn beneath<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     path.strip_prefix(root).ok().filter(|_| root.is_absolute())
 }
 
 /// A path from the root if it is there, else from `~`, else whole.
-pub fn path(path: &Path, root: &Path) -> String {
+pub(crate) fn path(path: &Path, root: &Path) -> String {
     let shown = |path: &Path| BytePath::from(path).to_string();
     match (beneath(path, root), HOME.as_ref().and_then(|home| beneath(path, home))) {
         (Some(rest), _) if rest == "" => ".".into(),
@@ -93,17 +93,17 @@ pub fn path(path: &Path, root: &Path) -> String {
 }
 
 /// A path from `~`, or whole.
-pub fn place(whole: &Path) -> String {
+pub(crate) fn place(whole: &Path) -> String {
     path(whole, Path::new(""))
 }
 
 /// The last part of an executable's path.
-pub fn program(exe: &BytePath) -> String {
+pub(crate) fn program(exe: &BytePath) -> String {
     exe.file_name().map(BytePath::from).unwrap_or_default().to_string()
 }
 
 /// What a write did, in a word.
-pub fn verb(write: &Write) -> &'static str {
+pub(crate) fn verb(write: &Write) -> &'static str {
     match write.op {
         Op::Open if write.created => "create",
         Op::Open => "write",
@@ -114,7 +114,7 @@ pub fn verb(write: &Write) -> &'static str {
 }
 
 /// What a write did it to.
-pub fn object(write: &Write, root: &Path) -> String {
+pub(crate) fn object(write: &Write, root: &Path) -> String {
     let second = match (&write.to, &write.target) {
         (Some(to), _) => path(to, root),
         (None, Some(target)) => path(target, root),
@@ -124,7 +124,7 @@ pub fn object(write: &Write, root: &Path) -> String {
 }
 
 /// What is unusual about a write, other than being refused.
-pub fn remarks(write: &Write) -> Vec<String> {
+pub(crate) fn remarks(write: &Write) -> Vec<String> {
     let error = write.errno.filter(|_| write.outcome == Outcome::Failed);
     let candidates = || text(&write.candidates.join(" or "));
     [
@@ -144,7 +144,7 @@ pub fn remarks(write: &Write) -> Vec<String> {
 }
 
 /// A write in full.
-pub fn incident(write: &Write, root: &Path) -> String {
+pub(crate) fn incident(write: &Write, root: &Path) -> String {
     let refused = (write.outcome == Outcome::Denied).then(|| "refused".into());
     let remarks: Vec<_> = refused.into_iter().chain(remarks(write)).collect();
     let incident = format!("{} {}", verb(write), object(write, root));
@@ -152,22 +152,22 @@ pub fn incident(write: &Write, root: &Path) -> String {
 }
 
 /// Some paths.
-pub fn paths(paths: &[BytePath], root: &Path) -> String {
+pub(crate) fn paths(paths: &[BytePath], root: &Path) -> String {
     paths.iter().map(|one| path(one, root)).collect::<Vec<_>>().join(", ")
 }
 
 /// What a call said: its command, or else its paths.
-pub fn said(call: &Call, root: &Path) -> String {
+pub(crate) fn said(call: &Call, root: &Path) -> String {
     call.command.as_deref().map_or_else(|| paths(&call.paths, root), text)
 }
 
 /// A call's id, with its subagent.
-pub fn call_id(id: &str, agent: Option<&str>) -> String {
+pub(crate) fn call_id(id: &str, agent: Option<&str>) -> String {
     text(&agent.map_or_else(|| id.into(), |agent| format!("{id}, subagent {agent}")))
 }
 
 /// Why writes with this verdict have no call.
-pub fn no_call(verdict: Verdict) -> &'static str {
+pub(crate) fn no_call(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::Bookkeeping => "the client's bookkeeping",
         Verdict::Unchecked => "no hook, so no tool calls",
@@ -177,7 +177,7 @@ pub fn no_call(verdict: Verdict) -> &'static str {
 }
 
 /// What a session runs, or watches.
-pub fn subject(session: &Session) -> String {
+pub(crate) fn subject(session: &Session) -> String {
     let Some(command) = &session.command else { return format!("watch {}", session.cgroup) };
     // The program's directory would crowd its arguments out of the line.
     let program =
@@ -186,13 +186,13 @@ pub fn subject(session: &Session) -> String {
 }
 
 /// A session's mode and layers.
-pub fn guard(session: &Session) -> String {
+pub(crate) fn guard(session: &Session) -> String {
     let layers: Vec<_> = session.layers.iter().map(label).collect();
     format!("{}: {}", label(&session.mode), layers.join(", "))
 }
 
 /// How far a session has come.
-pub fn state(session: &Session) -> String {
+pub(crate) fn state(session: &Session) -> String {
     match session.status {
         Some(status) if session.state == SessionState::Ended => format!("exit {status}"),
         _ => label(&session.state),
@@ -200,7 +200,7 @@ pub fn state(session: &Session) -> String {
 }
 
 /// A session's counts.
-pub fn totals(session: &Session) -> String {
+pub(crate) fn totals(session: &Session) -> String {
     let mut totals = vec![count(session.writes, "write"), count(session.alerts, "alert")];
     for (amount, word) in [(session.denied, "refused"), (session.lost, "lost")] {
         totals.extend((amount > 0).then(|| format!("{} {word}", number(amount))));
@@ -209,7 +209,7 @@ pub fn totals(session: &Session) -> String {
 }
 
 /// A grant that was given or taken back.
-pub fn grant(GrantChange { event, grant, .. }: &GrantChange, root: &Path) -> String {
+pub(crate) fn grant(GrantChange { event, grant, .. }: &GrantChange, root: &Path) -> String {
     let (kind, paths) = (label(&grant.kind), paths(&grant.paths, root));
     match event {
         GrantEvent::Opened => format!("{kind} opens {paths} until {}", clock(grant.until)),
@@ -218,7 +218,7 @@ pub fn grant(GrantChange { event, grant, .. }: &GrantChange, root: &Path) -> Str
 }
 
 /// A hole in the record.
-pub fn loss(loss: &Loss) -> String {
+pub(crate) fn loss(loss: &Loss) -> String {
     let what = match (loss.count, loss.processes) {
         (0, 0) => "changes may be missing".into(),
         (0, processes) => format!("{} not recorded", count(processes, "process event")),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use crate::bpf::{SessionMounts, Stance};
+use crate::bpf::{EnforcementMode, SessionMounts};
 use crate::correlator::{Action, Correlator, Output};
 use crate::daemon::recorder::Recorder;
 use crate::daemon::saved::SessionInfo;
@@ -20,12 +20,12 @@ use crate::sys::ProcessId;
 const BATCH_RECORDS: usize = 1024;
 
 /// What a session hands to the engine's thread as it begins.
-pub struct NewSession {
+pub(crate) struct NewSession {
     pub info: Arc<SessionInfo>,
     pub grants: Vec<Grant>,
     /// Its rules and grants, compiled.
     pub table: Arc<Table>,
-    pub stance: Stance,
+    pub enforcement: EnforcementMode,
     /// `None` if its cgroup went while there was no daemon.
     pub mounts: Option<SessionMounts>,
     /// `None` if it could not be started again after a restart.
@@ -46,7 +46,7 @@ struct Entry {
 }
 
 /// Every session's correlator, and what they have produced that is not handed on yet.
-pub struct Correlators {
+pub(crate) struct Correlators {
     sessions: FxHashMap<SessionId, Entry>,
     recorder: Recorder,
     out: Output,
@@ -54,7 +54,7 @@ pub struct Correlators {
 }
 
 impl Correlators {
-    pub fn new(recorder: Recorder) -> Self {
+    pub(crate) fn new(recorder: Recorder) -> Self {
         Self {
             sessions: FxHashMap::default(),
             recorder,
@@ -64,7 +64,7 @@ impl Correlators {
     }
 
     /// Starts a session's correlator, and records the session's start or its time without a daemon.
-    pub fn add(&mut self, session: NewSession, in_kernel: bool) {
+    pub(crate) fn add(&mut self, session: NewSession, in_kernel: bool) {
         let NewSession { info, grants, table, responder, stats, marks_clients, .. } = session;
         let start = Session { rules: Some(info.rules.clone()), ..info.start.clone() };
         let mut correlator = Correlator::new(info.id.clone(), &start, table.clone());
@@ -88,20 +88,20 @@ impl Correlators {
     }
 
     /// Forgets a session, and says whether the kernel has it.
-    pub fn remove(&mut self, id: &SessionId) -> bool {
+    pub(crate) fn remove(&mut self, id: &SessionId) -> bool {
         self.sessions.remove(id).is_some_and(|session| session.in_kernel)
     }
 
-    pub fn ids(&self) -> Vec<SessionId> {
+    pub(crate) fn ids(&self) -> Vec<SessionId> {
         self.sessions.keys().cloned().collect()
     }
 
-    pub fn responder(&self, id: &SessionId) -> Option<&Responder> {
+    pub(crate) fn responder(&self, id: &SessionId) -> Option<&Responder> {
         self.sessions.get(id)?.responder.as_ref()
     }
 
     /// Runs one step of a session's correlator, and passes on what comes of it.
-    pub fn step<T>(
+    pub(crate) fn step<T>(
         &mut self,
         id: &SessionId,
         step: impl FnOnce(&mut Correlator, &mut Output) -> T,
@@ -123,13 +123,13 @@ impl Correlators {
     }
 
     /// Feeds a record to its session. False if it is a hook message that is not believed.
-    pub fn feed(&mut self, record: Record) -> bool {
+    pub(crate) fn feed(&mut self, record: Record) -> bool {
         let id = record.session.clone();
         self.step(&id, |correlator, out| correlator.feed(record, out)) == Some(true)
     }
 
     /// Ticks the correlators that are due, and returns how long until the next one is.
-    pub fn tick(&mut self) -> Option<SignedDuration> {
+    pub(crate) fn tick(&mut self) -> Option<SignedDuration> {
         let now = Timestamp::now();
         let is_due = |session: &Entry| session.correlator.deadline().is_some_and(|at| at <= now);
         let due = self.sessions.iter().filter(|(_, session)| is_due(session));
@@ -141,12 +141,12 @@ impl Correlators {
     }
 
     /// The clients to mark in the kernel.
-    pub fn take_new_clients(&mut self) -> Vec<(SessionId, ProcessId)> {
+    pub(crate) fn take_new_clients(&mut self) -> Vec<(SessionId, ProcessId)> {
         mem::take(&mut self.new_clients)
     }
 
     /// Gives the store all that is ready.
-    pub fn push_records(&mut self) {
+    pub(crate) fn push_records(&mut self) {
         self.recorder.push(&mut self.out.records);
     }
 }

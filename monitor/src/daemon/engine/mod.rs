@@ -23,7 +23,7 @@ use crate::records::{Body, GrantChange, Record, Session, SessionId, SessionState
 use crate::responder::Report;
 use crate::sys::pidfd::Pidfd;
 
-pub use correlators::NewSession;
+pub(crate) use correlators::NewSession;
 
 /// Under load the ring is drained this often. Waking for each event would cost the writer.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
@@ -34,7 +34,7 @@ type Job = Box<dyn FnOnce(&mut Engine) + Send>;
 
 /// The way to the engine's thread.
 #[derive(Clone)]
-pub struct EngineHandle {
+pub(crate) struct EngineHandle {
     jobs: mpsc::Sender<Job>,
     /// An eventfd, which wakes the thread for a job.
     wakeup: Arc<OwnedFd>,
@@ -42,7 +42,7 @@ pub struct EngineHandle {
 
 impl EngineHandle {
     /// Runs `job` on the engine's thread. The answer need not be waited for.
-    pub fn call<T: Send + 'static>(
+    pub(crate) fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
@@ -54,7 +54,7 @@ impl EngineHandle {
 
     /// Stops the engine, and waits until it has let go of the kernel programs. Sessions stay in
     /// the kernel, for the next daemon.
-    pub async fn stop(&self) {
+    pub(crate) async fn stop(&self) {
         let _ = self.call(Engine::stop).await;
         // A job that is never run is dropped with the inbox, which outlives the engine.
         while self.call(|_| ()).await.is_ok() {}
@@ -62,7 +62,7 @@ impl EngineHandle {
 }
 
 /// What the engine's thread owns.
-pub struct Engine {
+pub(crate) struct Engine {
     kernel: Kernel,
     correlators: Correlators,
     recorder: Recorder,
@@ -73,7 +73,7 @@ pub struct Engine {
 
 impl Engine {
     /// Starts the thread.
-    pub fn start(kernel: Kernel, recorder: Recorder) -> Result<EngineHandle> {
+    pub(crate) fn start(kernel: Kernel, recorder: Recorder) -> Result<EngineHandle> {
         let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (jobs, inbox) = mpsc::channel();
         let handle = EngineHandle { jobs, wakeup: wakeup.clone() };
@@ -128,7 +128,7 @@ impl Engine {
     }
 
     /// Passes every kernel event up to now through its correlator, and returns their number.
-    pub fn drain(&mut self) -> usize {
+    pub(crate) fn drain(&mut self) -> usize {
         self.kernel.drain(&mut |record| _ = self.correlators.feed(record))
     }
 
@@ -150,17 +150,17 @@ impl Engine {
     }
 
     /// See [`Kernel::namespace_around`].
-    pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+    pub(crate) fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
         self.kernel.namespace_around(cgroup)
     }
 
     /// Detaches an earlier daemon's programs. Call it once its sessions are added.
-    pub fn take_over(&mut self) -> Result<()> {
+    pub(crate) fn take_over(&mut self) -> Result<()> {
         self.kernel.take_over()
     }
 
     /// Puts a session in force. If that fails, nothing of it is left here.
-    pub fn add(&mut self, mut session: NewSession) -> Result<()> {
+    pub(crate) fn add(&mut self, mut session: NewSession) -> Result<()> {
         let in_kernel = session.mounts.is_some();
         if let Some(files) = session.mounts.take() {
             self.add_to_kernel(&session, files)?;
@@ -170,13 +170,13 @@ impl Engine {
     }
 
     fn add_to_kernel(&mut self, session: &NewSession, files: SessionMounts) -> Result<()> {
-        let NewSession { info, table, stance, responder, stats, .. } = session;
+        let NewSession { info, table, enforcement, responder, stats, .. } = session;
         let (cgroup, table) = (&info.cgroup.dir, table.clone());
         self.kernel.add(Watch {
             session: info.id.clone(),
             cgroup,
             files,
-            stance: *stance,
+            enforcement: *enforcement,
             table,
         })?;
         let clients = stats.counts.clients.iter().map(|&id| (id, Role::Client));
@@ -196,7 +196,7 @@ impl Engine {
     }
 
     /// Puts the `table` that results from `changes` in force, and records them.
-    pub fn set_grants(
+    pub(crate) fn set_grants(
         &mut self,
         id: &SessionId,
         table: Arc<Table>,
@@ -214,7 +214,7 @@ impl Engine {
     }
 
     /// Takes a hook's message for each of `sessions`, and returns what to tell the agent.
-    pub fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Option<String> {
+    pub(crate) fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Option<String> {
         // The socket can overtake the ring.
         self.drain();
         let now = Timestamp::now();
@@ -232,7 +232,7 @@ impl Engine {
     }
 
     /// Takes a responder's report.
-    pub fn report(&mut self, id: &SessionId, report: Report) {
+    pub(crate) fn report(&mut self, id: &SessionId, report: Report) {
         self.correlators.step(id, |correlator, out| match report {
             Report::Record(record) => drop(correlator.feed(record, out)),
             Report::HooksChanged(path) => correlator.hooks_changed(Timestamp::now(), path, out),
@@ -240,7 +240,7 @@ impl Engine {
     }
 
     /// Calls or drops `done` once the restores for all that a session has done so far are finished.
-    pub fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
+    pub(crate) fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
         self.flush(id);
         if let Some(responder) = self.correlators.responder(id) {
             responder.settle(done);
@@ -248,7 +248,7 @@ impl Engine {
     }
 
     /// Stores a session's records up to `closing`. If that says that it has ended, stops watching.
-    pub fn close(&mut self, id: SessionId, closing: Session) -> oneshot::Receiver<Finished> {
+    pub(crate) fn close(&mut self, id: SessionId, closing: Session) -> oneshot::Receiver<Finished> {
         self.flush(&id);
         if closing.state == SessionState::Ended {
             let in_kernel = self.correlators.remove(&id);

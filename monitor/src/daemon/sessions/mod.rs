@@ -5,9 +5,9 @@
 
 mod parts;
 mod registry;
-pub mod restart;
+pub(crate) mod restart;
 mod running;
 
-pub use parts::{Compiling, Parts, compile};
-pub use registry::Sessions;
-pub use running::{Begin, RunningSession, context_line};
+pub(crate) use parts::{Compiling, Parts, compile};
+pub(crate) use registry::Sessions;
+pub(crate) use running::{Begin, RunningSession, context_line};

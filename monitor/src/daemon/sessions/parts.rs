@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
-use crate::bpf::{SessionMounts, Stance};
+use crate::bpf::{EnforcementMode, SessionMounts};
 use crate::daemon::engine::Engine;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
@@ -16,7 +16,7 @@ use crate::responder::{Responder, Setup};
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{BytePath, ProcessRoot};
 
-pub struct Parts {
+pub(crate) struct Parts {
     /// Its rules and grants, compiled.
     pub table: Arc<Table>,
     pub responder: Option<Responder>,
@@ -27,16 +27,16 @@ pub struct Parts {
 }
 
 /// A table that is being compiled.
-pub type Compiling = JoinHandle<Result<Table>>;
+pub(crate) type Compiling = JoinHandle<Result<Table>>;
 
 /// Starts to compile a session's table, on one of its owner's workers.
-pub fn compile(services: &Services, uid: u32, rules: &Rules, grants: &[Grant]) -> Compiling {
+pub(crate) fn compile(services: &Services, uid: u32, rules: &Rules, grants: &[Grant]) -> Compiling {
     let (quota, rules, grants) = (services.quotas.of(uid), rules.clone(), grants.to_vec());
     tokio::spawn(async move { quota.work(move || Table::compile(&rules, &grants)).await })
 }
 
 impl Parts {
-    pub async fn gather(
+    pub(crate) async fn gather(
         services: &Services,
         info: &Arc<SessionInfo>,
         table: Compiling,
@@ -55,13 +55,13 @@ impl Parts {
     }
 
     /// For a session whose files cannot be read: enough to record and refuse, and not to restore.
-    pub fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
+    pub(crate) fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
         let table = Arc::new(Table::compile(&info.rules, grants)?);
         Ok(Self { table, guarded: Vec::new(), responder: None, view: viewpoint(info) })
     }
 
     /// Looks at the session's mounts, and for other names of its guarded files.
-    pub async fn survey(
+    pub(crate) async fn survey(
         &mut self,
         services: &Services,
         info: &SessionInfo,
@@ -75,11 +75,11 @@ impl Parts {
 }
 
 /// What the kernel programs do about the session's forbidden changes.
-pub fn stance(services: &Services, info: &SessionInfo) -> Stance {
+pub(crate) fn enforcement(services: &Services, info: &SessionInfo) -> EnforcementMode {
     match info.start.mode {
-        Mode::Audit => Stance::Record,
-        Mode::Enforce if services.lsm.is_ok() => Stance::Refuse,
-        Mode::Enforce => Stance::Kill,
+        Mode::Audit => EnforcementMode::Record,
+        Mode::Enforce if services.lsm.is_ok() => EnforcementMode::Refuse,
+        Mode::Enforce => EnforcementMode::Kill,
     }
 }
 
@@ -98,7 +98,7 @@ fn responder_setup(services: &Services, info: &SessionInfo, view: Option<u32>) -
         rules: Arc::new(info.rules.clone()),
         cgroup: info.cgroup.dir.clone(),
         view: view.filter(|_| info.foreign),
-        restore: stance(services, info) == Stance::Kill,
+        restore: enforcement(services, info) == EnforcementMode::Kill,
         report: Box::new(move |report| {
             let id = id.clone();
             reports.call(move |engine| engine.report(&id, report));

@@ -12,22 +12,22 @@ use crate::daemon::saved::SavedSession;
 use crate::daemon::services::Services;
 
 #[derive(Clone)]
-pub struct Sessions {
+pub(crate) struct Sessions {
     services: Arc<Services>,
     running: watch::Sender<Vec<Arc<RunningSession>>>,
 }
 
 impl Sessions {
-    pub fn new(services: Arc<Services>) -> Self {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
         Self { services, running: watch::Sender::default() }
     }
 
-    pub fn all(&self) -> Vec<Arc<RunningSession>> {
+    pub(crate) fn all(&self) -> Vec<Arc<RunningSession>> {
         self.running.borrow().clone()
     }
 
     /// Those whose cgroups hold `cgroup`, innermost first.
-    pub fn holding(&self, cgroup: &Path) -> Vec<Arc<RunningSession>> {
+    pub(crate) fn holding(&self, cgroup: &Path) -> Vec<Arc<RunningSession>> {
         let all = self.running.borrow();
         let mut holding: Vec<_> =
             all.iter().filter(|it| cgroup.starts_with(&it.info.cgroup.dir)).cloned().collect();
@@ -36,7 +36,12 @@ impl Sessions {
     }
 
     /// Puts a session in force, and lists it until it ends.
-    pub async fn begin(&self, saved: SavedSession, parts: Parts, begin: Begin) -> Result<()> {
+    pub(crate) async fn begin(
+        &self,
+        saved: SavedSession,
+        parts: Parts,
+        begin: Begin,
+    ) -> Result<()> {
         let keep_alive = self.services.idle.keep_alive().await;
         let info = saved.info.clone();
         let is_outermost = || !self.holding(&info.cgroup.dir).iter().any(|outer| outer.enforces());

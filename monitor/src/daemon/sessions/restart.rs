@@ -16,7 +16,7 @@ use crate::records::{Body, Record, Session, SessionState};
 use crate::sys::cgroup;
 
 /// The sessions that an earlier daemon left, unless this process is in one of them.
-pub fn left_behind(saved_sessions: &SavedSessions) -> Result<Vec<SavedSession>> {
+pub(crate) fn left_behind(saved_sessions: &SavedSessions) -> Result<Vec<SavedSession>> {
     let sessions = saved_sessions.load().context("cannot read the saved sessions")?;
     let own = cgroup::mount().ok().and_then(|mount| cgroup::of_process(&mount, process::id()).ok());
     let holds_us = |info: &&SessionInfo| {
@@ -30,7 +30,7 @@ pub fn left_behind(saved_sessions: &SavedSessions) -> Result<Vec<SavedSession>> 
 }
 
 /// Puts the saved sessions back in force, and only then detaches the earlier daemon's programs.
-pub async fn take_over(
+pub(crate) async fn take_over(
     services: &Arc<Services>,
     sessions: &Sessions,
     left: Vec<SavedSession>,
@@ -66,7 +66,7 @@ async fn gather(services: &Services, saved: &SavedSession) -> Result<Parts> {
 }
 
 /// The last records of a session that no daemon will watch again.
-pub fn last_records(saved_sessions: &SavedSessions, info: &SessionInfo) -> [Record; 2] {
+pub(crate) fn last_records(saved_sessions: &SavedSessions, info: &SessionInfo) -> [Record; 2] {
     let counters = saved_sessions.counters_file(&info.id);
     let mut stats = SessionStats::open(&counters, info.start.root.clone());
     let mut closing = Session { state: SessionState::Ended, ..info.start.clone() };

@@ -32,7 +32,7 @@ const NESTED_TIMEOUT: Duration = Duration::from_secs(60);
 const CGROUP_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How a session comes to this daemon.
-pub enum Begin {
+pub(crate) enum Begin {
     /// It starts now, on this share of its owner's quota.
     New(Share),
     /// An earlier daemon left it.
@@ -40,12 +40,12 @@ pub enum Begin {
 }
 
 /// The launcher's message that its command has exited.
-pub struct Finish {
+pub(crate) struct Finish {
     status: Option<i32>,
     reply: oneshot::Sender<Finished>,
 }
 
-pub struct RunningSession {
+pub(crate) struct RunningSession {
     pub info: Arc<SessionInfo>,
     /// Its owner's.
     pub quota: Arc<Quota>,
@@ -102,7 +102,7 @@ impl RunningSession {
             _share: share,
         };
         let new = NewSession {
-            stance: parts::stance(services, &info),
+            enforcement: parts::enforcement(services, &info),
             info,
             grants,
             table: parts.table,
@@ -116,12 +116,12 @@ impl RunningSession {
         Ok((session, finished))
     }
 
-    pub fn enforces(&self) -> bool {
+    pub(crate) fn enforces(&self) -> bool {
         self.info.start.mode == Mode::Enforce
     }
 
     /// Its grants that have not expired.
-    pub fn grants(&self) -> Vec<Grant> {
+    pub(crate) fn grants(&self) -> Vec<Grant> {
         let now = Timestamp::now();
         lock(&self.grants).list.iter().filter(|grant| grant.until > now).cloned().collect()
     }
@@ -130,7 +130,7 @@ impl RunningSession {
     ///
     /// The kernel gets the new table first. Only then do the hook and the saved state see the
     /// change, so neither ever shows a grant that the kernel lacks.
-    pub async fn change_grants(
+    pub(crate) async fn change_grants(
         &self,
         uid: u32,
         closes: impl Fn(&Grant) -> bool,
@@ -161,7 +161,7 @@ impl RunningSession {
     }
 
     /// Says that the command has exited, and waits for the record to be complete.
-    pub async fn finish(&self, status: Option<i32>) -> Result<Finished> {
+    pub(crate) async fn finish(&self, status: Option<i32>) -> Result<Finished> {
         let finish = lock(&self.finish).take();
         let finish = finish.ok_or(ErrorCode::BadRequest.with("the session was finished before"))?;
         let (reply, finished) = oneshot::channel();
@@ -226,7 +226,7 @@ impl RunningSession {
 }
 
 /// The line that a `context` reply would be encoded as, from the parts that are encoded already.
-pub fn context_line(sessions: &[Arc<RunningSession>]) -> Bytes {
+pub(crate) fn context_line(sessions: &[Arc<RunningSession>]) -> Bytes {
     let mut line = BytesMut::from(&*format!(r#"{{"v":{VERSION},"reply":"context","sessions":["#));
     for (index, session) in sessions.iter().enumerate() {
         line.extend((index > 0).then_some(b','));

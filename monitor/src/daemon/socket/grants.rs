@@ -62,7 +62,7 @@ async fn require_user(daemon: &Daemon, peer: &Peer) -> Result<()> {
 }
 
 /// Opens a grant in each covered session whose rules permit it.
-pub async fn open(
+pub(crate) async fn open(
     daemon: &Daemon,
     peer: &Peer,
     scope: &Scope,
@@ -115,7 +115,7 @@ pub async fn open(
 }
 
 /// Closes the grants of `kind`, or all. That only tightens, so the session itself may ask.
-pub async fn close(
+pub(crate) async fn close(
     daemon: &Daemon,
     peer: &Peer,
     scope: &Scope,
@@ -135,7 +135,7 @@ pub async fn close(
 }
 
 /// Lists the live grants.
-pub fn list(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<Reply> {
+pub(crate) fn list(daemon: &Daemon, peer: &Peer, scope: &Scope) -> Result<Reply> {
     let (sessions, _) = covered(daemon, peer, scope)?;
     let of = |session: &Arc<RunningSession>| {
         let id = session.info.id.clone();

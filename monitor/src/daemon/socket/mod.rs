@@ -24,7 +24,7 @@ use crate::sys::lock;
 /// The least time between two log lines about one user's connections.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Server {
+pub(crate) struct Server {
     daemon: Arc<Daemon>,
     readers: Arc<Readers>,
     /// When each user last caused a line in the log.
@@ -32,13 +32,13 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(daemon: Arc<Daemon>) -> Self {
+    pub(crate) fn new(daemon: Arc<Daemon>) -> Self {
         let readers = Arc::new(Readers::new(daemon.services.clone()));
         Self { daemon, readers, logged: Mutex::default() }
     }
 
     /// Serves each connection in a task of its own, for ever.
-    pub async fn accept(self: Arc<Self>, listener: UnixListener) {
+    pub(crate) async fn accept(self: Arc<Self>, listener: UnixListener) {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => drop(tokio::spawn(self.clone().serve(stream))),
@@ -51,7 +51,7 @@ impl Server {
     }
 
     /// Closes the idle connections to the store.
-    pub fn close_readers(&self) {
+    pub(crate) fn close_readers(&self) {
         self.readers.close_idle();
     }
 

@@ -16,7 +16,7 @@ use crate::sys::pidfd::{Pidfd, identify, socket_option};
 use crate::sys::{Owner, ProcessId, cgroup};
 
 /// The process that connected.
-pub struct Peer {
+pub(crate) struct Peer {
     /// Its credentials when it connected.
     pub owner: Owner,
     pub pid: u32,
@@ -25,7 +25,7 @@ pub struct Peer {
 
 impl Peer {
     /// The peer of `stream`.
-    pub fn of(stream: &UnixStream) -> io::Result<Self> {
+    pub(crate) fn of(stream: &UnixStream) -> io::Result<Self> {
         let credentials = stream.peer_cred()?;
         let pid = credentials.pid().unwrap_or(0).cast_unsigned();
         let mut groups = vec![0; 64];
@@ -39,17 +39,17 @@ impl Peer {
         Ok(Self { owner, pid, process: Pidfd::of_peer(stream.as_fd(), pid).ok() })
     }
 
-    pub fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.owner.uid == 0
     }
 
     /// Whether it may see and change the sessions of `uid`.
-    pub fn acts_for(&self, uid: u32) -> bool {
+    pub(crate) fn acts_for(&self, uid: u32) -> bool {
         self.is_root() || self.owner.uid == uid
     }
 
     /// Looks something up by the peer's pid, and makes sure that the pid was still the peer's.
-    pub fn look_up<T>(&self, look_up: impl FnOnce(u32) -> io::Result<T>) -> Result<T> {
+    pub(crate) fn look_up<T>(&self, look_up: impl FnOnce(u32) -> io::Result<T>) -> Result<T> {
         let found = look_up(self.pid);
         ensure!(
             self.pid != 0 && self.process.as_ref().is_some_and(|peer| !peer.exits_within(0)),
@@ -58,22 +58,22 @@ impl Peer {
         found.context("cannot examine the process that connected")
     }
 
-    pub fn identity(&self) -> Result<ProcessId> {
+    pub(crate) fn identity(&self) -> Result<ProcessId> {
         self.look_up(identify)
     }
 
     /// The directory of its cgroup.
-    pub fn cgroup(&self, mount: &Path) -> Result<PathBuf> {
+    pub(crate) fn cgroup(&self, mount: &Path) -> Result<PathBuf> {
         self.look_up(|pid| cgroup::of_process(mount, pid))
     }
 
     /// The sessions that it runs in, innermost first.
-    pub fn sessions(&self, daemon: &Daemon) -> Result<Vec<Arc<RunningSession>>> {
+    pub(crate) fn sessions(&self, daemon: &Daemon) -> Result<Vec<Arc<RunningSession>>> {
         Ok(daemon.sessions.holding(&self.cgroup(&daemon.services.cgroups)?))
     }
 
     /// The child that the peer knows as `pid`, which must be wholly `uid`'s.
-    pub fn child(&self, pid: u32, uid: u32) -> Result<ProcessId> {
+    pub(crate) fn child(&self, pid: u32, uid: u32) -> Result<ProcessId> {
         let find = |parent: u32| {
             let matches = |status: &Status| {
                 let innermost = status.nspid.as_ref().and_then(|numbers| numbers.last().copied());

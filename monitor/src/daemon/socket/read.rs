@@ -29,23 +29,23 @@ struct EncodedPage {
 }
 
 /// The connections through which peers' queries reach the store.
-pub struct Readers {
+pub(crate) struct Readers {
     services: Arc<Services>,
     idle: Mutex<Vec<Reader>>,
 }
 
 impl Readers {
-    pub fn new(services: Arc<Services>) -> Self {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
         Self { services, idle: Mutex::default() }
     }
 
-    pub fn close_idle(&self) {
+    pub(crate) fn close_idle(&self) {
         lock(&self.idle).clear();
     }
 
     /// Sends the user `viewer` the answer to `query`. The outer error is the connection's, the inner
     /// the store's.
-    pub async fn serve(
+    pub(crate) async fn serve(
         self: &Arc<Self>,
         wire: &mut Wire,
         viewer: u32,

@@ -20,7 +20,7 @@ use crate::protocol::{Reply, Request, encode};
 use crate::records::{Body, SessionId};
 
 /// One connection's state.
-pub struct Conversation {
+pub(crate) struct Conversation {
     daemon: Arc<Daemon>,
     readers: Arc<Readers>,
     peer: Peer,
@@ -44,13 +44,13 @@ async fn or_dismiss<T>(wire: &mut Wire, outcome: Result<T>) -> Result<T> {
 }
 
 impl Conversation {
-    pub fn new(daemon: Arc<Daemon>, readers: Arc<Readers>, peer: Peer) -> Self {
+    pub(crate) fn new(daemon: Arc<Daemon>, readers: Arc<Readers>, peer: Peer) -> Self {
         let quota = daemon.services.quotas.of(peer.owner.uid);
         Self { daemon, readers, peer, quota, prepared: None, keep_alive: None }
     }
 
     /// Answers requests until the connection closes.
-    pub async fn run(mut self, stream: UnixStream) -> Result<()> {
+    pub(crate) async fn run(mut self, stream: UnixStream) -> Result<()> {
         let mut wire = Wire::new(stream);
         let _share = or_dismiss(&mut wire, self.quota.connection()).await?;
         loop {

@@ -23,7 +23,7 @@ use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
 const COMMAND_BYTES: usize = 16 << 10;
 
 /// A session whose policy is loaded, and that has not started.
-pub struct PreparedSession {
+pub(crate) struct PreparedSession {
     owner: Owner,
     mode: Mode,
     rules: Rules,
@@ -38,7 +38,7 @@ pub struct PreparedSession {
 
 impl PreparedSession {
     /// Checks that the peer may have what it asks for, and loads the policy.
-    pub async fn new(
+    pub(crate) async fn new(
         daemon: &Daemon,
         peer: &Peer,
         mut spec: SessionSpec,
@@ -87,7 +87,7 @@ impl PreparedSession {
     }
 
     /// What the peer needs to know of it.
-    pub fn describe(&self, daemon: &Daemon) -> Prepared {
+    pub(crate) fn describe(&self, daemon: &Daemon) -> Prepared {
         Prepared {
             rules: self.rules.clone(),
             grants: self.grants.clone(),
@@ -99,7 +99,7 @@ impl PreparedSession {
     }
 
     /// Starts the session.
-    pub async fn start(
+    pub(crate) async fn start(
         mut self,
         daemon: &Daemon,
         peer: &Peer,

@@ -20,9 +20,9 @@ const READ_BYTES: usize = 4 << 10;
 /// A line is charged to its user's quota in pieces of this size. The first is free.
 const CHARGE_BYTES: usize = 8 << 10;
 /// How long a peer may leave an answer unread.
-pub const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Wire {
+pub(crate) struct Wire {
     stream: UnixStream,
     codec: AnyDelimiterCodec,
     /// What is read and not decoded yet. Between requests it holds at most `READ_BYTES`.
@@ -30,14 +30,14 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub fn new(stream: UnixStream) -> Self {
+    pub(crate) fn new(stream: UnixStream) -> Self {
         let codec =
             AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES - 1);
         Self { stream, codec, buffer: BytesMut::new() }
     }
 
     /// The next request, or `None` once the peer has hung up.
-    pub async fn request(&mut self, quota: &Quota) -> Result<Option<Request>> {
+    pub(crate) async fn request(&mut self, quota: &Quota) -> Result<Option<Request>> {
         let too_long = |_| {
             ErrorCode::TooLarge
                 .with(format!("a request may be {} MiB at most", MAX_LINE_BYTES >> 20))
@@ -63,7 +63,7 @@ impl Wire {
     }
 
     /// Waits until the peer hangs up, or sends something before it is its turn.
-    pub async fn interrupted(&mut self) {
+    pub(crate) async fn interrupted(&mut self) {
         if self.buffer.is_empty() {
             self.read().await;
         }
@@ -76,12 +76,12 @@ impl Wire {
     }
 
     /// Sends a line that [`encode`] made.
-    pub async fn send(&mut self, line: &[u8]) -> Result<()> {
+    pub(crate) async fn send(&mut self, line: &[u8]) -> Result<()> {
         self.send_within(line, STALL_TIMEOUT).await
     }
 
     /// The same, to a peer that may pause for `stall`. After that it is told, if there is a way.
-    pub async fn send_within(&mut self, mut line: &[u8], stall: Duration) -> Result<()> {
+    pub(crate) async fn send_within(&mut self, mut line: &[u8], stall: Duration) -> Result<()> {
         while !line.is_empty() {
             let Ok(written) = time::timeout(stall, self.stream.write(line)).await else {
                 let seconds = stall.as_secs();

@@ -23,7 +23,7 @@ use crate::launcher::summary::say;
 const WATCH_AFTER: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 /// Keeps the file on its inode from `start` until it is dropped.
-pub struct HomeFileSync {
+pub(crate) struct HomeFileSync {
     file: AnchoredFile,
     running: Option<(PipeWriter, JoinHandle<()>)>,
 }
@@ -38,7 +38,11 @@ struct AnchoredFile {
 
 impl HomeFileSync {
     /// Makes sure that `path` exists, with the inode that other sessions use.
-    pub fn new(path: &Path, warning: String, placeholders: &mut Placeholders) -> io::Result<Self> {
+    pub(crate) fn new(
+        path: &Path,
+        warning: String,
+        placeholders: &mut Placeholders,
+    ) -> io::Result<Self> {
         let file = AnchoredFile {
             warning,
             path: path.into(),
@@ -53,7 +57,7 @@ impl HomeFileSync {
         Ok(Self { file, running: None })
     }
 
-    pub fn start(&mut self) -> io::Result<()> {
+    pub(crate) fn start(&mut self) -> io::Result<()> {
         let ((stopped, stop), file) = (io::pipe()?, self.file.clone());
         let thread = thread::Builder::new().spawn(move || {
             if let Err(error) = file.watch(&stopped) {

@@ -27,7 +27,7 @@ use placeholders::{Placeholders, locate};
 const WRITES: ABI = ABI::V3;
 
 /// A ruleset that is built and not yet in force. Dropping it tidies up the empty directories it made.
-pub struct Fence {
+pub(crate) struct Fence {
     ruleset: OwnedFd,
     notes: Vec<String>,
     // Dropped in this order: the syncing uses what the placeholders remove.
@@ -38,7 +38,7 @@ pub struct Fence {
 impl Fence {
     /// Called by `run` as the owner, before it forks or while the child waits. `command` tells which
     /// client is about to start. Fails with the cause where there is no Landlock.
-    pub fn prepare(
+    pub(crate) fn prepare(
         rules: &Rules,
         grants: &[Grant],
         places: &UserDirs,
@@ -88,18 +88,18 @@ impl Fence {
     }
 
     /// The ruleset. The child sets `no_new_privs` and passes it to `landlock_restrict_self`.
-    pub fn ruleset(&self) -> BorrowedFd<'_> {
+    pub(crate) fn ruleset(&self) -> BorrowedFd<'_> {
         self.ruleset.as_fd()
     }
 
     /// Starts the threads that keep clients' files in the home directory writable. Call it after the last fork, with
     /// signals blocked.
-    pub fn start_home_file_sync(&mut self) -> io::Result<()> {
+    pub(crate) fn start_home_file_sync(&mut self) -> io::Result<()> {
         self.home_files.iter_mut().try_for_each(HomeFileSync::start)
     }
 
     /// What the user must be told before the command starts, a line each.
-    pub fn notes(&self) -> &[String] {
+    pub(crate) fn notes(&self) -> &[String] {
         &self.notes
     }
 }

@@ -28,7 +28,7 @@ const LOCK_TIMEOUT_MS: usize = 1000;
 const SLOW_RELEASE: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
-pub struct Placeholders {
+pub(crate) struct Placeholders {
     /// The home directory, locked.
     home: Option<File>,
     /// Its time of last change before the placeholders were made, and after.
@@ -41,7 +41,7 @@ pub struct Placeholders {
 }
 
 impl Placeholders {
-    pub fn hold(home: Option<&Path>) -> Self {
+    pub(crate) fn hold(home: Option<&Path>) -> Self {
         let mut placeholders = Self::default();
         placeholders.home = home.filter(|home| home.is_dir()).and_then(|it| File::open(it).ok());
         if let Some(home) = &placeholders.home {
@@ -57,7 +57,7 @@ impl Placeholders {
     }
 
     /// Makes `dir`, and the directories above it, if they are missing and can be made.
-    pub fn directory(&mut self, dir: &Path) {
+    pub(crate) fn directory(&mut self, dir: &Path) {
         if !self.wanted.insert(dir.into()) {
             return;
         }
@@ -70,7 +70,7 @@ impl Placeholders {
     }
 
     /// Makes a file with `contents` if nothing is at `path`.
-    pub fn file(&mut self, path: &Path, contents: &[u8]) -> io::Result<()> {
+    pub(crate) fn file(&mut self, path: &Path, contents: &[u8]) -> io::Result<()> {
         self.wanted.insert(path.into());
         match File::options().write(true).create_new(true).mode(0o600).open(path) {
             Ok(mut file) => file.write_all(contents).map(|()| mark(path)),
@@ -80,12 +80,12 @@ impl Placeholders {
     }
 
     /// Has the hard link at `path` removed when the last session ends.
-    pub fn link(&mut self, path: &Path) {
+    pub(crate) fn link(&mut self, path: &Path) {
         self.links.push(path.into());
     }
 
     /// Marks the directories, now that nothing more is made in them.
-    pub fn seal(&mut self) {
+    pub(crate) fn seal(&mut self) {
         self.made.iter().for_each(|dir| mark(dir));
         self.home_times.1 = self.home_time();
     }
@@ -155,7 +155,7 @@ fn release(mut handles: Vec<OwnedFd>) {
 }
 
 /// Policy's paths are canonical. A link in one was put there since, and would open its target.
-pub fn locate(path: &Path) -> io::Result<OwnedFd> {
+pub(crate) fn locate(path: &Path) -> io::Result<OwnedFd> {
     let (flags, resolve) = (OFlags::PATH | OFlags::CLOEXEC, ResolveFlags::NO_SYMLINKS);
     Ok(rustix::fs::openat2(CWD, path, flags, Mode::empty(), resolve)?)
 }

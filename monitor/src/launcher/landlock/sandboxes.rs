@@ -10,7 +10,7 @@ const OR_ELSE: &str =
     "or use `agentwatch run --mode audit`, or turn on BPF LSM (see `agentwatch doctor`)";
 
 /// What to do about each sandbox that `command` is going to need.
-pub fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<String> {
+pub(crate) fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<String> {
     let mut notes = Vec::new();
     if starts(command, "bwrap") {
         notes.push(format!("bubblewrap {CAUSE}: run the command without it, {OR_ELSE}"));
@@ -28,7 +28,7 @@ pub fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<Stri
 }
 
 /// Whether `command` names `program`, also behind wrappers such as `env`, `npx` and `sh -c`.
-pub fn starts(command: &[OsString], program: &str) -> bool {
+pub(crate) fn starts(command: &[OsString], program: &str) -> bool {
     let mut words = command.iter().filter_map(|it| it.to_str()).flat_map(str::split_whitespace);
     words.any(|word| {
         let name = word.rsplit('/').next().unwrap_or(word);

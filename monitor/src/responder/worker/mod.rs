@@ -27,7 +27,7 @@ const SAVE_DELAY: Duration = Duration::from_millis(100);
 /// How many rounds a restore waits for its path to come to rest.
 const MAX_POSTPONEMENTS: u32 = 3;
 
-pub enum Message {
+pub(crate) enum Message {
     Act(Action),
     /// inotify has something.
     Changed,
@@ -35,7 +35,7 @@ pub enum Message {
     Quit,
 }
 
-pub struct Worker {
+pub(crate) struct Worker {
     setup: Setup,
     inbox: Receiver<Message>,
     baseline: Baseline,
@@ -59,7 +59,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(
+    pub(crate) fn new(
         setup: Setup,
         sender: Sender<Message>,
         inbox: Receiver<Message>,
@@ -93,7 +93,7 @@ impl Worker {
         })
     }
 
-    pub fn run(mut self) {
+    pub(crate) fn run(mut self) {
         while !self.quit {
             if !self.due || self.early {
                 self.sleep();

@@ -16,7 +16,7 @@ use crate::responder::restore::Restore;
 use crate::sys::BytePath;
 
 /// The forbidden changes to one path that are not dealt with yet.
-pub struct Offence {
+pub(crate) struct Offence {
     /// When the first was made.
     pub time: Timestamp,
     pub count: u32,
@@ -32,7 +32,7 @@ pub struct Offence {
 }
 
 impl Offence {
-    pub fn new(time: Timestamp, call: Option<CallId>) -> Self {
+    pub(crate) fn new(time: Timestamp, call: Option<CallId>) -> Self {
         let (count, doubtful, completed_changes, other, postponed) = Default::default();
         Self {
             time,
@@ -46,7 +46,7 @@ impl Offence {
         }
     }
 
-    pub fn add(&mut self, op: Op, killed: bool, other: Option<BytePath>) {
+    pub(crate) fn add(&mut self, op: Op, killed: bool, other: Option<BytePath>) {
         self.count += 1;
         self.completed_changes +=
             u32::from(matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir));

@@ -31,7 +31,7 @@ const DIFF: &str = "\0\0\0\0\0\0\0";
 
 /// What earlier git commands in the same shell command have done, which the repository does not show.
 #[derive(Debug, Default)]
-pub struct History {
+pub(crate) struct History {
     deadline: Option<Instant>,
     /// The commit that was checked out.
     head: Option<String>,

@@ -23,7 +23,7 @@ const PLAIN_DIFF: [&str; 5] =
     ["-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
 
 /// Every question gives `None` if git fails or takes too long.
-pub struct Repository {
+pub(crate) struct Repository {
     cwd: PathBuf,
     /// The top of the work tree.
     pub top: PathBuf,
@@ -37,7 +37,7 @@ pub struct Repository {
 
 impl Repository {
     /// `environment` holds the `GIT_DIR` and its kind that the command would have.
-    pub fn open(
+    pub(crate) fn open(
         cwd: &Path,
         environment: Vec<(String, OsString)>,
         deadline: Instant,
@@ -64,13 +64,13 @@ impl Repository {
         Some(this)
     }
 
-    pub fn setting(&self, name: &str) -> Option<&str> {
+    pub(crate) fn setting(&self, name: &str) -> Option<&str> {
         self.settings.iter().rfind(|setting| setting.0 == name).map(|setting| setting.1.as_str())
     }
 
     /// The commit that `branch` is at in the repository at `url`, if that is on this disk. Its
     /// objects can then be compared with ours.
-    pub fn borrow(&mut self, url: &str, branch: &str) -> Option<String> {
+    pub(crate) fn borrow(&mut self, url: &str, branch: &str) -> Option<String> {
         let place = self.top.join(url.strip_prefix("file://").unwrap_or(url));
         let other = Self::open(place.is_dir().then_some(&place)?, Vec::new(), self.deadline)?;
         let objects = other.common.join("objects").into();
@@ -102,30 +102,30 @@ impl Repository {
     }
 
     /// The lines of an answer.
-    pub fn lines(&self, arguments: &[&str]) -> Option<Vec<String>> {
+    pub(crate) fn lines(&self, arguments: &[&str]) -> Option<Vec<String>> {
         Some(String::from_utf8_lossy(&self.ask(arguments)?).lines().map(str::to_owned).collect())
     }
 
     /// The id of the commit that `revision` names. Only ids go into further questions, so that no
     /// word of the command can become an option.
-    pub fn commit(&self, revision: &str) -> Option<String> {
+    pub(crate) fn commit(&self, revision: &str) -> Option<String> {
         let revision = format!("{revision}^{{commit}}");
         self.lines(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision])?.pop()
     }
 
     /// The files that differ between two commits, or with one that it changed.
-    pub fn between(&self, commits: &[&str]) -> Option<Vec<PathBuf>> {
+    pub(crate) fn between(&self, commits: &[&str]) -> Option<Vec<PathBuf>> {
         let command = ["diff-tree", "-r", "--root", "--no-commit-id", "--name-only"];
         self.names(&[&command, commits].concat())
     }
 
     /// The names that a command that takes diff options lists.
-    pub fn names(&self, command: &[&str]) -> Option<Vec<PathBuf>> {
+    pub(crate) fn names(&self, command: &[&str]) -> Option<Vec<PathBuf>> {
         Some(split(&self.ask(&[&command[..1], &PLAIN_DIFF, &command[1..]].concat())?, 0).collect())
     }
 
     /// The path of a name that git gave from the working directory.
-    pub fn place(&self, name: &str) -> PathBuf {
+    pub(crate) fn place(&self, name: &str) -> PathBuf {
         let (ups, rest) = (
             name.split('/').take_while(|part| *part == "..").count(),
             name.trim_start_matches("../"),
@@ -134,7 +134,7 @@ impl Repository {
     }
 
     /// The files among `paths` that differ in the work tree from a commit, or else from the index.
-    pub fn differing(
+    pub(crate) fn differing(
         &self,
         from: Option<&str>,
         more: &[&str],
@@ -152,7 +152,7 @@ impl Repository {
     }
 
     /// What `git ls-files` lists among `paths`.
-    pub fn files(&self, options: &[&str], paths: &[String]) -> Option<Vec<PathBuf>> {
+    pub(crate) fn files(&self, options: &[&str], paths: &[String]) -> Option<Vec<PathBuf>> {
         let mut command = [&["ls-files", "-z", "--full-name"], options, &["--"]].concat();
         command.extend(paths.iter().map(String::as_str));
         Some(split(&self.ask(&command)?, 0).collect())

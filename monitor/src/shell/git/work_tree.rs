@@ -6,7 +6,7 @@ use crate::shell::patch::unquote;
 use crate::shell::{is_among, is_known};
 
 /// Whether this form of a subcommand leaves the work tree alone, so that git need not be asked.
-pub fn is_idle(verb: &str, arguments: &[String]) -> bool {
+pub(crate) fn is_idle(verb: &str, arguments: &[String]) -> bool {
     let options = Options::parse(arguments, "b B c C s e m source exclude message");
     match verb {
         "checkout" | "switch" => {

@@ -11,12 +11,12 @@ const PATH_MAX: usize = libc::PATH_MAX as usize;
 
 impl Shell<'_> {
     /// Puts the changes that follow down to `tool`.
-    pub fn blame(&mut self, tool: &str) {
+    pub(crate) fn blame(&mut self, tool: &str) {
         tool.clone_into(&mut self.by);
     }
 
     /// The canonical path of `name`, if it is known. A trailing `/` or `/.` always follows a link.
-    pub fn locate(&self, name: &str, follow: bool) -> Option<PathBuf> {
+    pub(crate) fn locate(&self, name: &str, follow: bool) -> Option<PathBuf> {
         if name.is_empty() || name.len() >= PATH_MAX || !is_known(name) {
             return None;
         }
@@ -30,7 +30,7 @@ impl Shell<'_> {
     }
 
     /// The same for a name that is about to be changed: not knowing it makes the analysis opaque.
-    pub fn aim(&mut self, name: &str, follow: bool) -> Option<PathBuf> {
+    pub(crate) fn aim(&mut self, name: &str, follow: bool) -> Option<PathBuf> {
         self.spend(1);
         let path = self.locate(name, follow);
         if path.is_none() && !name.is_empty() {
@@ -59,21 +59,21 @@ impl Shell<'_> {
     }
 
     /// What `name` leads to, if that is known.
-    pub fn kind(&self, name: &str) -> Option<Kind> {
+    pub(crate) fn kind(&self, name: &str) -> Option<Kind> {
         self.locate(name, true).map(|path| self.tree.kind(&path))
     }
 
     /// Whether the tree still shows all that the command has done.
-    pub fn is_sure(&self) -> bool {
+    pub(crate) fn is_sure(&self) -> bool {
         !self.unsure
     }
 
     /// Whether nothing can be at `path`.
-    pub fn is_absent(&self, path: &Path) -> bool {
+    pub(crate) fn is_absent(&self, path: &Path) -> bool {
         self.is_sure() && self.tree.kind(path) == Kind::Missing
     }
 
-    pub fn record(&mut self, path: &Path, effect: Effect, recursive: bool) {
+    pub(crate) fn record(&mut self, path: &Path, effect: Effect, recursive: bool) {
         let git = self.by.starts_with("git ");
         if self.seen.insert((path.to_owned(), effect, recursive, git)) {
             let by = self.by.clone();
@@ -92,7 +92,7 @@ impl Shell<'_> {
     }
 
     /// Opens `name` for writing, and gives its path if that is a file.
-    pub fn write(&mut self, name: &str) -> Option<PathBuf> {
+    pub(crate) fn write(&mut self, name: &str) -> Option<PathBuf> {
         let streams = "/dev/null /dev/stdout /dev/stderr /dev/stdin /dev/tty /dev/zero /dev/full";
         let prefixes = ["/dev/fd", "/proc/self/fd/", "/dev/tcp/", "/dev/udp/"];
         if is_among(name, streams) || prefixes.iter().any(|prefix| name.starts_with(prefix)) {
@@ -103,7 +103,7 @@ impl Shell<'_> {
     }
 
     /// Writes unknown text at `path` itself. A directory cannot be written.
-    pub fn write_at(&mut self, path: &Path) -> bool {
+    pub(crate) fn write_at(&mut self, path: &Path) -> bool {
         let is_file = self.tree.kind(path) != Kind::Directory;
         if is_file {
             self.record(path, Effect::Content, false);
@@ -113,7 +113,7 @@ impl Shell<'_> {
     }
 
     /// What appending to `name` would keep.
-    pub fn text_to_extend(&self, name: &str) -> String {
+    pub(crate) fn text_to_extend(&self, name: &str) -> String {
         match self.locate(name, true) {
             Some(path) if self.is_absent(&path) => String::new(),
             Some(path) => self.tree.written(&path).unwrap_or(UNKNOWN).to_owned(),
@@ -122,14 +122,14 @@ impl Shell<'_> {
     }
 
     /// Removes `path`, and with `recursive` all beneath it.
-    pub fn remove_at(&mut self, path: &Path, recursive: bool) {
+    pub(crate) fn remove_at(&mut self, path: &Path, recursive: bool) {
         let is_tree = recursive && matches!(self.tree.kind(path), Kind::Directory | Kind::Missing);
         self.record(path, Effect::Entry, is_tree);
         self.tree.set(path, Node::Gone);
     }
 
     /// Makes the directory `path` and those above it, where they are missing.
-    pub fn make_directories(&mut self, path: &Path) {
+    pub(crate) fn make_directories(&mut self, path: &Path) {
         let missing = path.ancestors().take_while(|path| self.tree.kind(path) == Kind::Missing);
         for path in missing.collect::<Vec<_>>().into_iter().rev() {
             self.record(path, Effect::EmptyDirectory, false);

@@ -88,7 +88,7 @@ impl Shell<'_> {
     }
 
     /// Follows a builtin or a program, given with its arguments.
-    pub fn run(&mut self, words: &[String]) -> Status {
+    pub(crate) fn run(&mut self, words: &[String]) -> Status {
         let (name, arguments) = words.split_first()?;
         self.builtin(name, arguments).unwrap_or_else(|| self.program(name, arguments))
     }

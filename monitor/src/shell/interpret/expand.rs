@@ -21,7 +21,7 @@ struct Field {
 
 /// The arguments that one word is becoming.
 #[derive(Default)]
-pub struct Fields {
+pub(crate) struct Fields {
     done: Vec<Field>,
     current: Field,
     size: usize,
@@ -45,7 +45,7 @@ impl Fields {
     }
 
     /// Adds the results of an expansion, each of which starts a new argument.
-    pub fn extend(&mut self, values: &[String], quoted: bool) {
+    pub(crate) fn extend(&mut self, values: &[String], quoted: bool) {
         for (at, value) in values.iter().enumerate() {
             if at > 0 {
                 self.end_field();
@@ -206,7 +206,7 @@ impl Shell<'_> {
 
 /// Decodes the backslash escapes of `$'…'`, `printf` and `echo -e`. A NUL becomes a newline, so that
 /// lists of names read the same either way.
-pub fn unescape(text: &str) -> String {
+pub(crate) fn unescape(text: &str) -> String {
     let mut decoded = String::new();
     let mut rest = text;
     while let Some((plain, escape)) = rest.split_once('\\') {
@@ -233,7 +233,7 @@ pub fn unescape(text: &str) -> String {
 }
 
 /// Whether `values` is known to be unset, or with `or_empty` to be empty.
-pub fn is_blank(values: &[String], or_empty: bool) -> Option<bool> {
+pub(crate) fn is_blank(values: &[String], or_empty: bool) -> Option<bool> {
     match values {
         [] => Some(true),
         [value] if !is_known(value) && value.trim_matches('\0').is_empty() => None,

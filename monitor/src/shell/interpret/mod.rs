@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-pub use expand::unescape;
+pub(crate) use expand::unescape;
 use scope::Scope;
 
 use super::git::History;
@@ -27,7 +27,7 @@ use super::tree::Tree;
 use super::{Analysis, Effect, MAX_COMMAND, MAX_NESTING, TooComplex, UNKNOWN};
 
 /// Whether a command succeeds, if that is known.
-pub type Status = Option<bool>;
+pub(crate) type Status = Option<bool>;
 
 /// After this much work, loops stop repeating and calls are not followed. The rest is still read.
 const MAX_WORK: usize = 100_000;
@@ -36,14 +36,14 @@ const BYTES_PER_WORK: usize = 32;
 
 /// A command's standard input.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Input {
+pub(crate) enum Input {
     Text(String),
     /// Read only if the command needs it.
     File(PathBuf),
 }
 
 /// One analysis in progress.
-pub struct Shell<'a> {
+pub(crate) struct Shell<'a> {
     environment: &'a dyn Fn(&str) -> Option<String>,
     scope: Scope,
     lifted: Vec<Lifted>,
@@ -64,7 +64,7 @@ pub struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(cwd: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn new(cwd: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Self {
         Self {
             environment,
             scope: Scope::new(cwd),
@@ -83,12 +83,12 @@ impl<'a> Shell<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<Analysis, TooComplex> {
+    pub(crate) fn finish(self) -> Result<Analysis, TooComplex> {
         self.too_complex.map_or(Ok(self.found), Err)
     }
 
     /// Follows `text` in the current shell.
-    pub fn script(&mut self, text: &str) -> Status {
+    pub(crate) fn script(&mut self, text: &str) -> Status {
         if self.depth > 0 && (text.len() > MAX_COMMAND || !self.spend(text.len() / BYTES_PER_WORK))
         {
             return self.opaque();
@@ -112,7 +112,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Notes that something here cannot be seen into, and may change or print anything.
-    pub fn opaque(&mut self) -> Status {
+    pub(crate) fn opaque(&mut self) -> Status {
         self.found.opaque = true;
         self.unsure = true;
         self.print(UNKNOWN);
@@ -120,13 +120,13 @@ impl<'a> Shell<'a> {
     }
 
     /// Counts work, and says whether any more may be done.
-    pub fn spend(&mut self, work: usize) -> bool {
+    pub(crate) fn spend(&mut self, work: usize) -> bool {
         self.work += work;
         self.work < MAX_WORK && self.too_complex.is_none()
     }
 
     /// Runs `follow` one level deeper, unless that is too deep.
-    pub fn nested(&mut self, follow: impl FnOnce(&mut Self) -> Status) -> Status {
+    pub(crate) fn nested(&mut self, follow: impl FnOnce(&mut Self) -> Status) -> Status {
         if self.depth >= MAX_NESTING {
             self.too_complex = Some(TooComplex::nesting());
             return None;
@@ -138,7 +138,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Runs `follow`, then forgets what it did to variables and the working directory.
-    pub fn subshell(&mut self, follow: impl FnOnce(&mut Self) -> Status) -> Status {
+    pub(crate) fn subshell(&mut self, follow: impl FnOnce(&mut Self) -> Status) -> Status {
         let outer = self.scope.clone();
         let status = follow(self);
         self.scope = outer;
@@ -157,11 +157,11 @@ impl<'a> Shell<'a> {
     }
 
     /// Whether anything will use what the current command prints.
-    pub fn is_heard(&self) -> bool {
+    pub(crate) fn is_heard(&self) -> bool {
         self.output.is_some()
     }
 
-    pub fn print(&mut self, text: &str) {
+    pub(crate) fn print(&mut self, text: &str) {
         match &mut self.output {
             Some(output) if output.len() + text.len() <= MAX_COMMAND => output.push_str(text),
             Some(output) if !output.ends_with(UNKNOWN) => output.push_str(UNKNOWN),
@@ -170,7 +170,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Consumes the standard input.
-    pub fn take_input(&mut self) -> String {
+    pub(crate) fn take_input(&mut self) -> String {
         let text = match mem::replace(&mut self.input, Input::Text(UNKNOWN.into())) {
             Input::Text(text) => text,
             Input::File(path) => self.tree.read(&path).unwrap_or_else(|| UNKNOWN.into()),
@@ -180,7 +180,7 @@ impl<'a> Shell<'a> {
     }
 
     /// The text of the file `name`, or of the standard input for `-`.
-    pub fn read(&mut self, name: &str) -> String {
+    pub(crate) fn read(&mut self, name: &str) -> String {
         if matches!(name, "-" | "/dev/stdin") {
             return self.take_input();
         }

@@ -14,7 +14,7 @@ const MAX_VARIABLES: usize = 256;
 
 /// Why the commands that follow are skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Jump {
+pub(crate) enum Jump {
     Break,
     Continue,
     Return,
@@ -22,7 +22,7 @@ pub enum Jump {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Variable {
+pub(crate) struct Variable {
     /// None if it is unset, one for a scalar, more for an array.
     pub values: Rc<[String]>,
     pub exported: bool,
@@ -32,7 +32,7 @@ pub struct Variable {
 type Hidden = Vec<(String, Option<Variable>)>;
 
 #[derive(Clone, Default)]
-pub struct Scope {
+pub(crate) struct Scope {
     /// As `$PWD` shows it, links and all. `None` if it is not known.
     pub cwd: Option<Rc<Path>>,
     /// What `pushd` has saved.
@@ -52,13 +52,13 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn new(cwd: &Path) -> Self {
+    pub(crate) fn new(cwd: &Path) -> Self {
         let cwd = cwd.is_absolute().then(|| cwd.into());
         Self { cwd, arguments: ["bash".into()].into(), ..Self::default() }
     }
 
     /// Puts a variable back as it was.
-    pub fn restore(&mut self, name: &str, old: Option<Variable>) {
+    pub(crate) fn restore(&mut self, name: &str, old: Option<Variable>) {
         let variables = Rc::make_mut(&mut self.variables);
         match old {
             Some(old) => variables.insert(name.into(), old),
@@ -67,7 +67,7 @@ impl Scope {
     }
 
     /// What holds after either this way through the script or the `other`.
-    pub fn merge(mut self, other: Self) -> Self {
+    pub(crate) fn merge(mut self, other: Self) -> Self {
         match (self.jump, other.jump) {
             (Some(_), None) | (Some(Jump::Exit), _) => return other,
             (None, Some(_)) | (_, Some(Jump::Exit)) => return self,
@@ -93,7 +93,7 @@ impl Scope {
 }
 
 /// Whether `text` can name a variable.
-pub fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
@@ -101,7 +101,7 @@ pub fn is_name(text: &str) -> bool {
 impl Shell<'_> {
     /// A variable's values. `None` if neither the command nor the hook's environment says anything
     /// of it, though the agent's shell may still have it.
-    pub fn values(&self, name: &str) -> Option<Rc<[String]>> {
+    pub(crate) fn values(&self, name: &str) -> Option<Rc<[String]>> {
         if let Some(variable) = self.scope.variables.get(name) {
             return Some(variable.values.clone());
         }
@@ -115,11 +115,11 @@ impl Shell<'_> {
     }
 
     /// A variable's value, if it is set.
-    pub fn variable(&self, name: &str) -> Option<String> {
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
         self.values(name)?.first().cloned()
     }
 
-    pub fn set_values(&mut self, name: &str, values: Vec<String>, export: bool) {
+    pub(crate) fn set_values(&mut self, name: &str, values: Vec<String>, export: bool) {
         let old = self.scope.variables.get(name);
         if old.is_none() && self.scope.variables.len() >= MAX_VARIABLES {
             self.found.opaque = true;
@@ -130,21 +130,21 @@ impl Shell<'_> {
         self.scope.restore(name, Some(Variable { values: values.into(), exported }));
     }
 
-    pub fn set(&mut self, name: &str, value: &str) {
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
         self.set_values(name, vec![value.to_owned()], false);
     }
 
-    pub fn cwd_text(&self) -> String {
+    pub(crate) fn cwd_text(&self) -> String {
         self.scope.cwd.as_deref().and_then(Path::to_str).unwrap_or(UNKNOWN).to_owned()
     }
 
     /// Makes `directory` the working directory of the current scope, as a tool's `-C` does.
-    pub fn enter(&mut self, directory: &str) {
+    pub(crate) fn enter(&mut self, directory: &str) {
         self.scope.cwd = self.locate(directory, true).map(PathBuf::into);
     }
 
     /// Follows `text` in a new shell, whose `$0` and further arguments are `arguments`.
-    pub fn child_shell(&mut self, text: &str, arguments: &[String]) -> Status {
+    pub(crate) fn child_shell(&mut self, text: &str, arguments: &[String]) -> Status {
         self.subshell(|shell| {
             let mut variables = (*shell.scope.variables).clone();
             variables.values_mut().filter(|it| !it.exported).for_each(|it| it.values = [].into());

@@ -10,7 +10,7 @@ const BACKTRACKING: usize = 5;
 
 /// Where each outermost line ends. Also turns `[[ … ]]`, whose grammar recurses without limit, into
 /// a plain command with the same words.
-pub fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> {
+pub(crate) fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> {
     let mut ends = Vec::new();
     let mut open: Vec<(&str, usize)> = Vec::new();
     let mut may_close = false;

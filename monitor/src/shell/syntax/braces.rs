@@ -6,7 +6,7 @@ const MAX_WORDS: usize = 1024;
 const MAX_LENGTH: usize = 4096;
 
 /// The words that a lifted `word` stands for, or `None` if they are too many.
-pub fn expand(word: &str) -> Option<Vec<String>> {
+pub(crate) fn expand(word: &str) -> Option<Vec<String>> {
     let mut done = Vec::new();
     let mut waiting = vec![word.to_owned()];
     while let Some(word) = waiting.pop() {

@@ -7,7 +7,7 @@ use crate::shell::{MAX_NESTING, TooComplex};
 
 /// What a `$(N)` stands for.
 #[derive(Clone, Debug)]
-pub enum Lifted {
+pub(crate) enum Lifted {
     /// The script in `$(…)` or backquotes, as written.
     Command(Rc<str>),
     /// A whole `${…}`, with what it holds lifted in turn.
@@ -22,7 +22,10 @@ pub enum Lifted {
 
 /// The script without nesting or comments, and whether that is all of it. If a quote or bracket is
 /// never closed, only the lines before it come back.
-pub fn lift_script(text: &str, table: &mut Vec<Lifted>) -> Result<(String, bool), TooComplex> {
+pub(crate) fn lift_script(
+    text: &str,
+    table: &mut Vec<Lifted>,
+) -> Result<(String, bool), TooComplex> {
     let mut lifter = Lifter::new(text, table);
     match lifter.script(false) {
         Ok(()) => Ok((lifter.flat, true)),
@@ -32,7 +35,7 @@ pub fn lift_script(text: &str, table: &mut Vec<Lifted>) -> Result<(String, bool)
 }
 
 /// The same for the body of a here-document that expands.
-pub fn lift_document(text: &str, table: &mut Vec<Lifted>) -> Option<String> {
+pub(crate) fn lift_document(text: &str, table: &mut Vec<Lifted>) -> Option<String> {
     let mut lifter = Lifter::new(text, table);
     lifter.quoted(None).ok()?;
     Some(lifter.flat)

@@ -4,7 +4,7 @@
 //! substitutions and here-documents out first, and [`blocks`] measures what remains.
 
 mod blocks;
-pub mod braces;
+pub(crate) mod braces;
 mod lift;
 
 use std::panic::catch_unwind;
@@ -12,12 +12,15 @@ use std::panic::catch_unwind;
 use brush_parser::word::{self, WordPiece};
 use brush_parser::{ParserOptions, ast, parse_tokens, uncached_tokenize_str};
 
-pub use lift::{Lifted, lift_document};
+pub(crate) use lift::{Lifted, lift_document};
 
 use super::TooComplex;
 
 /// The commands of a script, with `None` in place of each line that does not parse.
-pub fn parse(text: &str, table: &mut Vec<Lifted>) -> Result<Vec<Option<ast::Program>>, TooComplex> {
+pub(crate) fn parse(
+    text: &str,
+    table: &mut Vec<Lifted>,
+) -> Result<Vec<Option<ast::Program>>, TooComplex> {
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
     let (flat, whole) = lift::lift_script(text, table)?;
     let Some(mut tokens) = attempt(|| uncached_tokenize_str(&flat, &options.tokenizer_options()))
@@ -38,7 +41,7 @@ pub fn parse(text: &str, table: &mut Vec<Lifted>) -> Result<Vec<Option<ast::Prog
 }
 
 /// The pieces of a word whose substitutions have been lifted.
-pub fn pieces(text: &str) -> Option<Vec<WordPiece>> {
+pub(crate) fn pieces(text: &str) -> Option<Vec<WordPiece>> {
     if !text.contains(['\'', '"', '\\', '$', '~']) {
         return Some(vec![WordPiece::Text(text.to_owned())]);
     }
@@ -47,7 +50,7 @@ pub fn pieces(text: &str) -> Option<Vec<WordPiece>> {
 }
 
 /// The pieces of a here-document from [`lift_document`].
-pub fn document_pieces(text: &str) -> Option<Vec<WordPiece>> {
+pub(crate) fn document_pieces(text: &str) -> Option<Vec<WordPiece>> {
     let pieces = attempt(|| word::parse_heredoc(text, &ParserOptions::default()))?;
     Some(pieces.into_iter().map(|piece| piece.piece).collect())
 }

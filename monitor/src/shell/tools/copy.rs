@@ -137,7 +137,7 @@ impl Shell<'_> {
         }
     }
 
-    pub fn mv(&mut self, arguments: &[String]) {
+    pub(crate) fn mv(&mut self, arguments: &[String]) {
         let options = Options::parse(arguments, VALUED);
         for (source, name) in self.destinations(&options, true) {
             let from = self.aim(source.trim_end_matches('/'), false);
@@ -255,6 +255,6 @@ impl Shell<'_> {
 }
 
 /// The last name in `path`, even if that is `.`.
-pub fn base_name(path: &str) -> &str {
+pub(crate) fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
 }

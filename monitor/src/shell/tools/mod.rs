@@ -21,7 +21,7 @@ const READERS: &str = "cat echo printf ls grep egrep fgrep rg head tail wc diff 
     getfacl getfattr shellcheck wait jobs kill disown umask ulimit hash dirs times help unalias sync";
 
 /// Whether the program `name` changes no file, whatever its arguments.
-pub fn only_reads(name: &str) -> bool {
+pub(crate) fn only_reads(name: &str) -> bool {
     is_among(name, READERS)
 }
 

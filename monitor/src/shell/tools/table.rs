@@ -6,7 +6,7 @@ use crate::shell::tree::Kind;
 use crate::shell::{Effect, UNKNOWN, is_among};
 
 /// Every field of names is a blank-separated list.
-pub struct Tool {
+pub(crate) struct Tool {
     names: &'static str,
     /// The options that take a value, beside `outputs`.
     valued: &'static str,
@@ -71,7 +71,7 @@ const TOOLS: &[Tool] = &[
     Tool { names: "black isort rustfmt", valued: "c l config config-path edition emit", not_with: "c check check-only diff emit", ..FORMATTER },
 ];
 
-pub fn find(name: &str) -> Option<&'static Tool> {
+pub(crate) fn find(name: &str) -> Option<&'static Tool> {
     TOOLS.iter().find(|tool| is_among(name, tool.names))
 }
 

@@ -12,7 +12,7 @@ use crate::sys::{BytePath, ProcessId};
 
 /// Steps through a block. Looking at a record allocates nothing, so filters are cheap.
 #[derive(Default)]
-pub struct Decoder<'a> {
+pub(crate) struct Decoder<'a> {
     rest: &'a [u8],
     tag: u8,
     time: i64,
@@ -31,12 +31,12 @@ struct Text {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(block: &'a [u8]) -> Result<Self, Damaged> {
+    pub(crate) fn new(block: &'a [u8]) -> Result<Self, Damaged> {
         Ok(Self { rest: block.strip_prefix(&[VERSION]).ok_or(Damaged)?, ..Self::default() })
     }
 
     /// Moves to the next record, or returns false at the end.
-    pub fn advance(&mut self) -> Result<bool, Damaged> {
+    pub(crate) fn advance(&mut self) -> Result<bool, Damaged> {
         let Some(&tag) = self.rest.split_off_first() else { return Ok(false) };
         self.tag = tag;
         self.time = self.time.wrapping_add(self.change()?);
@@ -54,25 +54,25 @@ impl<'a> Decoder<'a> {
         Ok(true)
     }
 
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         if self.tag < PROCESS { Kind::Write } else { Kind::Process }
     }
 
     /// In microseconds.
-    pub fn time(&self) -> i64 {
+    pub(crate) fn time(&self) -> i64 {
         self.time
     }
 
-    pub fn is_rename(&self) -> bool {
+    pub(crate) fn is_rename(&self) -> bool {
         self.tag == Op::Rename as u8
     }
 
     /// The paths that the record changes.
-    pub fn paths(&self) -> impl Iterator<Item = &[u8]> {
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &[u8]> {
         [Column::Path, Column::To, Column::SameAs].into_iter().filter_map(|at| self.bytes(at))
     }
 
-    pub fn record(&mut self, session: &SessionId) -> Result<Record, Damaged> {
+    pub(crate) fn record(&mut self, session: &SessionId) -> Result<Record, Damaged> {
         let time = Timestamp::from_microsecond(self.time).map_err(|_| Damaged)?;
         let body = match self.kind() {
             Kind::Write => self.write().map(Body::Write),

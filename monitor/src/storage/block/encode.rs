@@ -9,7 +9,7 @@ const MAX_RECORDS: usize = 2048;
 const MAX_TEXT_BYTES: usize = 512 << 10;
 
 /// A block in the making.
-pub struct Encoder {
+pub(crate) struct Encoder {
     bytes: Vec<u8>,
     count: usize,
     text_bytes: usize,
@@ -26,19 +26,19 @@ impl Default for Encoder {
 }
 
 impl Encoder {
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.count
     }
 
-    pub fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.count >= MAX_RECORDS || self.text_bytes >= MAX_TEXT_BYTES
     }
 
-    pub fn write(&mut self, time: i64, write: &Write) {
+    pub(crate) fn write(&mut self, time: i64, write: &Write) {
         // No `..` here: a new field must not go unstored.
         let Write {
             call,
@@ -83,7 +83,7 @@ impl Encoder {
         self.record(*op as u8, time, *pid, numbers, texts);
     }
 
-    pub fn process(&mut self, time: i64, process: &Process) {
+    pub(crate) fn process(&mut self, time: i64, process: &Process) {
         let Process { event, id, ppid, subtree, exe, command, call, cut, args: _ } = process;
         let mut texts = [None; COLUMNS];
         texts[Column::Exe as usize] = exe.as_ref().map(BytePath::as_bytes);

@@ -8,8 +8,8 @@
 mod decode;
 mod encode;
 
-pub use decode::Decoder;
-pub use encode::Encoder;
+pub(crate) use decode::Decoder;
+pub(crate) use encode::Encoder;
 
 use crate::records::{Outcome, ProcessEvent, Verdict};
 

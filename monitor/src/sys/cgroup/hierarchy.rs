@@ -14,7 +14,7 @@ use crate::sys::mounts;
 const CGROUP2_MAGIC: u32 = 0x6367_7270;
 
 /// Where the cgroup v2 hierarchy is mounted. On a hybrid system that is not `/sys/fs/cgroup`.
-pub fn mount() -> Result<PathBuf> {
+pub(crate) fn mount() -> Result<PathBuf> {
     let mounts = mounts::of("self").context("cannot list the mounts")?;
     let candidates = mounts.into_iter().filter(|mount| mount.filesystem == "cgroup2");
     candidates.map(|mount| mount.point).find(|point| is_cgroup(point)).context(
@@ -24,18 +24,18 @@ pub fn mount() -> Result<PathBuf> {
 }
 
 /// Whether `path` lies in the cgroup v2 hierarchy.
-pub fn is_cgroup(path: &Path) -> bool {
+pub(crate) fn is_cgroup(path: &Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|filesystem| filesystem.f_type as u32 == CGROUP2_MAGIC)
 }
 
 /// The kernel's id for a cgroup.
-pub fn id(directory: &Path) -> Result<u64> {
+pub(crate) fn id(directory: &Path) -> Result<u64> {
     ensure!(is_cgroup(directory), "{} is not a cgroup v2 directory", directory.display());
     Ok(directory.metadata()?.ino())
 }
 
 /// The directory, beneath `mount`, of the cgroup that `/proc/PROCESS` is in.
-pub fn of_process(mount: &Path, process: impl Display) -> io::Result<PathBuf> {
+pub(crate) fn of_process(mount: &Path, process: impl Display) -> io::Result<PathBuf> {
     let lines = fs::read(format!("/proc/{process}/cgroup"))?;
     let path = lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::/"));
     let path = path.ok_or_else(|| io::Error::other("the process is in no v2 cgroup"))?;
@@ -43,7 +43,7 @@ pub fn of_process(mount: &Path, process: impl Display) -> io::Result<PathBuf> {
 }
 
 /// A cgroup's directory and those beneath it, parents first.
-pub fn subtree(directory: &Path) -> Vec<PathBuf> {
+pub(crate) fn subtree(directory: &Path) -> Vec<PathBuf> {
     let mut directories = vec![directory.to_owned()];
     let mut next = 0;
     while let Some(directory) = directories.get(next) {
@@ -56,12 +56,12 @@ pub fn subtree(directory: &Path) -> Vec<PathBuf> {
 }
 
 /// The processes in a cgroup and in those beneath it.
-pub fn processes(directory: &Path) -> Vec<u32> {
+pub(crate) fn processes(directory: &Path) -> Vec<u32> {
     members(directory, "cgroup.procs")
 }
 
 /// Their threads.
-pub fn threads(directory: &Path) -> Vec<u32> {
+pub(crate) fn threads(directory: &Path) -> Vec<u32> {
     members(directory, "cgroup.threads")
 }
 

@@ -14,11 +14,11 @@ use tokio::io::unix::AsyncFd;
 
 use super::BytePath;
 
-pub use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
+pub(crate) use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
 
 /// One cgroup, told apart from a later one with the same name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cgroup {
+pub(crate) struct Cgroup {
     /// Its directory.
     pub dir: BytePath,
     inode: u64,
@@ -26,7 +26,7 @@ pub struct Cgroup {
 
 impl Cgroup {
     /// The existing cgroup at `dir`.
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
         let name = BytePath::from(dir);
         let hint = "`systemd-cgls` lists the cgroups";
         let dir = dir.canonicalize().with_context(|| format!("no cgroup at {name} ({hint})"))?;
@@ -39,7 +39,7 @@ impl Cgroup {
     }
 
     /// Makes a session's cgroup inside `parent`, so that the parent's limits go on applying.
-    pub fn create(parent: &Path, session: &str) -> Result<Self> {
+    pub(crate) fn create(parent: &Path, session: &str) -> Result<Self> {
         let dir = parent.join(format!("agentwatch-{session}"));
         fs::create_dir(&dir).with_context(|| {
             let parent = BytePath::from(parent);
@@ -49,22 +49,22 @@ impl Cgroup {
     }
 
     /// Whether it is still there.
-    pub fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.dir.metadata().is_ok_and(|metadata| metadata.ino() == self.inode)
     }
 
     /// Moves process `pid` into it.
-    pub fn admit(&self, pid: u32) -> io::Result<()> {
+    pub(crate) fn admit(&self, pid: u32) -> io::Result<()> {
         move_process(pid, &self.dir)
     }
 
     /// The processes in it and beneath it.
-    pub fn processes(&self) -> Vec<u32> {
+    pub(crate) fn processes(&self) -> Vec<u32> {
         if self.exists() { processes(&self.dir) } else { Vec::new() }
     }
 
     /// Waits until no process is in it or beneath it, or it is gone.
-    pub async fn emptied(&self) -> io::Result<()> {
+    pub(crate) async fn emptied(&self) -> io::Result<()> {
         let events = match File::open(self.dir.join("cgroup.events")) {
             Err(_) if !self.exists() => return Ok(()),
             events => events?,
@@ -81,7 +81,7 @@ impl Cgroup {
     }
 
     /// Moves its processes up to its parent.
-    pub fn evacuate(&self) -> io::Result<()> {
+    pub(crate) fn evacuate(&self) -> io::Result<()> {
         let parent = self.dir.parent().unwrap_or(&self.dir);
         self.processes().into_iter().try_for_each(|pid| match move_process(pid, parent) {
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => Ok(()),
@@ -90,7 +90,7 @@ impl Cgroup {
     }
 
     /// Removes it, with the empty cgroups beneath it.
-    pub fn remove(&self) -> io::Result<()> {
+    pub(crate) fn remove(&self) -> io::Result<()> {
         let dirs = if self.exists() { subtree(&self.dir) } else { Vec::new() };
         dirs.iter().rev().try_for_each(|dir| match fs::remove_dir(dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -23,7 +23,7 @@ const HELD: usize = 24;
 const PROGRAMS: usize = 3;
 
 /// One line of the view.
-pub struct Line {
+pub(crate) struct Line {
     pub time: Timestamp,
     /// The write, or the first of those that it stands for.
     pub write: Write,
@@ -31,7 +31,7 @@ pub struct Line {
     due: Timestamp,
 }
 
-pub enum Form {
+pub(crate) enum Form {
     Plain,
     /// The file was replaced through a temporary one.
     Save,
@@ -47,7 +47,7 @@ pub enum Form {
 }
 
 impl Line {
-    pub fn plain(time: Timestamp, write: Write) -> Self {
+    pub(crate) fn plain(time: Timestamp, write: Write) -> Self {
         Self::held(time, write, Form::Plain, HOLD)
     }
 
@@ -72,7 +72,7 @@ impl Line {
 }
 
 #[derive(Default)]
-pub struct Fold {
+pub(crate) struct Fold {
     root: BytePath,
     ordinary: VecDeque<Line>,
     temporary: Vec<Line>,
@@ -83,11 +83,11 @@ pub struct Fold {
 }
 
 impl Fold {
-    pub fn new(root: BytePath) -> Self {
+    pub(crate) fn new(root: BytePath) -> Self {
         Self { root, ..Self::default() }
     }
 
-    pub fn push(&mut self, time: Timestamp, write: Write) {
+    pub(crate) fn push(&mut self, time: Timestamp, write: Write) {
         if write.killed || write.outcome == Outcome::Denied {
             return self.show(Line::plain(time, write));
         }
@@ -221,13 +221,13 @@ impl Fold {
     }
 
     /// When [`Fold::release`] next has something.
-    pub fn deadline(&self) -> Option<Timestamp> {
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
         let firsts = [self.ordinary.front(), self.temporary.first(), self.tallies.first()];
         firsts.into_iter().flatten().map(|line| line.due).min()
     }
 
     /// The lines that have waited long enough at `now`, oldest first.
-    pub fn release(&mut self, now: Timestamp) -> Vec<Line> {
+    pub(crate) fn release(&mut self, now: Timestamp) -> Vec<Line> {
         let mut lines = Vec::new();
         while let Some(line) = self.ordinary.pop_front_if(|line| line.due <= now) {
             lines.push(line);

@@ -25,7 +25,7 @@ const PATH_WIDTH: usize = 36;
 const COMMAND_WIDTH: usize = 400;
 
 /// Prints records as they come.
-pub struct Feed {
+pub(crate) struct Feed {
     out: Output,
     lookup: Lookup,
     /// Whether lines name their session.
@@ -39,12 +39,12 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(mixed: bool, unfolded: bool) -> Self {
+    pub(crate) fn new(mixed: bool, unfolded: bool) -> Self {
         let (lookup, folds, headings) = Default::default();
         Self { out: Output::new(), lookup, mixed, unfolded, folds, headings }
     }
 
-    pub fn push(&mut self, record: Record) -> Result<()> {
+    pub(crate) fn push(&mut self, record: Record) -> Result<()> {
         self.lookup.learn(&record);
         let Record { time, session, body, .. } = record;
         self.release(time)?;
@@ -65,19 +65,19 @@ impl Feed {
     }
 
     /// When a line that is held back is due.
-    pub fn deadline(&self) -> Option<Timestamp> {
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
         self.folds.values().filter_map(Fold::deadline).min()
     }
 
     /// Prints the lines that are due at `now`.
-    pub fn release(&mut self, now: Timestamp) -> Result<()> {
+    pub(crate) fn release(&mut self, now: Timestamp) -> Result<()> {
         let due = |(_, fold): &(_, &Fold)| fold.deadline().is_some_and(|due| due <= now);
         let sessions: Vec<SessionId> =
             self.folds.iter().filter(due).map(|(id, _)| id).cloned().collect();
         sessions.iter().try_for_each(|session| self.release_one(session, now))
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         self.out.flush()
     }
 

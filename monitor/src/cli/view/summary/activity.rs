@@ -5,7 +5,7 @@ use jiff::Timestamp;
 const BINS: usize = 160;
 
 /// A histogram whose bins widen as time goes on.
-pub struct Activity {
+pub(crate) struct Activity {
     start: Timestamp,
     bin_micros: u64,
     /// The writes in each bin.
@@ -13,16 +13,16 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn new(start: Timestamp) -> Self {
+    pub(crate) fn new(start: Timestamp) -> Self {
         Self { start, bin_micros: 100, bins: Vec::new() }
     }
 
     /// The bin of `time`, which lies beyond the last unless [`Activity::add`] has reached it.
-    pub fn bin(&self, time: Timestamp) -> usize {
+    pub(crate) fn bin(&self, time: Timestamp) -> usize {
         (time.duration_since(self.start).as_micros().max(0) as u64 / self.bin_micros) as usize
     }
 
-    pub fn add(&mut self, time: Timestamp, writes: u64) {
+    pub(crate) fn add(&mut self, time: Timestamp, writes: u64) {
         while self.bin(time) >= BINS {
             self.bins = self.bins.chunks(2).map(|pair| pair.iter().sum()).collect();
             self.bin_micros *= 2;

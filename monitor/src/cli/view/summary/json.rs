@@ -8,7 +8,7 @@ use crate::cli::output::Output;
 use crate::records::{Body, Record, VERSION};
 
 /// Prints the session, a `changes` line for each step, and then the alerts and other events.
-pub fn print(summary: &Summary, out: &mut Output) -> Result<()> {
+pub(crate) fn print(summary: &Summary, out: &mut Output) -> Result<()> {
     let session = Body::Session(summary.session.clone().into());
     out.json(&Record::new(summary.end, summary.id.clone(), session))?;
     for step in summary.steps.iter().filter(|step| step.matters()) {

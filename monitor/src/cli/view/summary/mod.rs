@@ -1,10 +1,10 @@
 //! What a session came to: its net changes by tool call, and its alerts.
 
 mod activity;
-pub mod html;
-pub mod json;
+pub(crate) mod html;
+pub(crate) mod json;
 mod net;
-pub mod text;
+pub(crate) mod text;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -24,7 +24,7 @@ use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
 
 /// A session, summed up.
-pub struct Summary {
+pub(crate) struct Summary {
     id: SessionId,
     session: Session,
     start: Timestamp,
@@ -62,7 +62,7 @@ struct Reading {
 
 impl Summary {
     /// Reads the session whose id starts with `id`, or else the newest.
-    pub fn read(id: Option<&str>) -> Result<Self> {
+    pub(crate) fn read(id: Option<&str>) -> Result<Self> {
         let (id, session) = lookup::session(id)?;
         let start = session.started.unwrap_or_default();
         let (mut end, mut activity) = (start, Activity::new(start));

@@ -11,11 +11,11 @@ use crate::sys::BytePath;
 const REMEMBERED: usize = 100_000;
 
 /// Who made a change: a number that the caller gives to each call.
-pub type Author = u32;
+pub(crate) type Author = u32;
 
 /// What became of a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub(crate) enum Fate {
     Created,
     Changed,
     Deleted,
@@ -23,16 +23,16 @@ pub enum Fate {
 }
 
 impl Fate {
-    pub const ALL: [Self; 4] = [Self::Created, Self::Changed, Self::Deleted, Self::Refused];
+    pub(crate) const ALL: [Self; 4] = [Self::Created, Self::Changed, Self::Deleted, Self::Refused];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["created", "changed", "deleted", "refused"][self as usize]
     }
 }
 
 /// One author's part in the net change of one path.
 #[derive(Debug)]
-pub struct Change {
+pub(crate) struct Change {
     pub path: BytePath,
     pub fate: Fate,
     pub author: Author,
@@ -42,7 +42,7 @@ pub struct Change {
 }
 
 #[derive(Default)]
-pub struct Net {
+pub(crate) struct Net {
     paths: BTreeMap<BytePath, State>,
 }
 
@@ -74,7 +74,7 @@ impl State {
 
 impl Net {
     /// Takes in a write that happened.
-    pub fn apply(&mut self, write: &Write, author: Author) {
+    pub(crate) fn apply(&mut self, write: &Write, author: Author) {
         let path = &write.path;
         match (write.op, &write.to) {
             (Op::Rename, Some(to)) if to == path => {}
@@ -99,7 +99,7 @@ impl Net {
 
     /// Takes in that the last change to `path`, and to what is beneath it, was put back. Returns the
     /// author of that change.
-    pub fn undo(&mut self, path: &BytePath) -> Option<Author> {
+    pub(crate) fn undo(&mut self, path: &BytePath) -> Option<Author> {
         let author = *self.paths.get(path)?.authors.last()?;
         let beneath = self.paths.range(path..).map(|(name, _)| name);
         let beneath = beneath.take_while(|name| name.as_bytes().starts_with(path.as_bytes()));
@@ -116,7 +116,7 @@ impl Net {
     }
 
     /// Takes in that `path` is not there now.
-    pub fn note_absent(&mut self, path: &BytePath) {
+    pub(crate) fn note_absent(&mut self, path: &BytePath) {
         self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);
     }
 
@@ -197,7 +197,7 @@ impl Net {
     }
 
     /// What is different now, in the order of the paths.
-    pub fn changes(self) -> Vec<Change> {
+    pub(crate) fn changes(self) -> Vec<Change> {
         let mut changes = Vec::new();
         for (path, State { existed, now, directory, authors }) in self.paths {
             let first = match (existed == Some(true), &now) {

@@ -13,7 +13,7 @@ const LINES: usize = 200;
 const COMMAND_WIDTH: usize = 400;
 
 /// With `all`, by-products are listed and not counted.
-pub fn print(summary: &Summary, all: bool, out: &mut Output) -> Result<()> {
+pub(crate) fn print(summary: &Summary, all: bool, out: &mut Output) -> Result<()> {
     let Summary { id, session, start, end, .. } = summary;
     let title = out.paint(Style::BOLD, format_args!("Session {}", text(id)));
     out.line(format_args!("{title}  {}", words::subject(session)))?;

@@ -18,7 +18,7 @@ const OPEN_ALERTS: usize = 3;
 const SIGNS: [char; Fate::ALL.len()] = ['+', '~', '−', '✕'];
 
 /// The page of a summary.
-pub struct Page<'a>(pub &'a Summary);
+pub(crate) struct Page<'a>(pub &'a Summary);
 
 /// Text for an element or a quoted attribute. Everything from a record goes through it.
 struct Escaped<T>(T);

@@ -22,7 +22,7 @@ const MAX_DEPTH: usize = 64;
 type Item<'a> = (&'a Path, &'a Change);
 
 /// `files` is in the order of a tree.
-pub fn write(f: &mut Formatter<'_>, summary: &Summary, files: &[&Change]) -> fmt::Result {
+pub(crate) fn write(f: &mut Formatter<'_>, summary: &Summary, files: &[&Change]) -> fmt::Result {
     if files.is_empty() {
         return f.write_str("<p class=quiet>None.</p>");
     }
