@@ -11,6 +11,7 @@ mod gate_clients;
 mod gate_grants;
 mod gate_session;
 mod init;
+mod layout;
 mod ordinary_work;
 mod packaging;
 mod policy;
