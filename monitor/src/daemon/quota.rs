@@ -24,7 +24,6 @@ const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct Quotas(Mutex<HashMap<u32, Weak<Quota>>>);
 
 impl Quotas {
-    /// The quota of `uid`.
     pub(crate) fn of(&self, uid: u32) -> Arc<Quota> {
         let mut quotas = lock(&self.0);
         quotas.get(&uid).and_then(Weak::upgrade).unwrap_or_else(|| {

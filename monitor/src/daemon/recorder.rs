@@ -24,7 +24,7 @@ const HELD_RECORDS: usize = 4096;
 const FULL_QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often a failing store is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
-/// Retention gets a turn this often, however busy the store is.
+/// Retention runs this often, however busy the store is.
 const RETENTION_INTERVAL: Duration = Duration::from_millis(250);
 /// A store that fails again this soon has not recovered, and is not reported anew.
 const FAILURE_LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -91,7 +91,7 @@ struct Shared {
     emptied: Condvar,
 }
 
-/// The way to the store's thread.
+/// Sends records and jobs to the store's thread.
 #[derive(Clone)]
 pub(crate) struct Recorder(Arc<Shared>);
 
@@ -119,7 +119,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// Opens a session's account. Call it before the session's first record is pushed.
+    /// Takes a session's counters. Call it before the session's first record is pushed.
     pub(crate) fn open(&self, session: SessionId, stats: SessionStats) {
         lock(&self.0.queue).opened.push((session, stats));
     }
@@ -163,9 +163,8 @@ impl Recorder {
 
 /// What the store's thread owns.
 pub(crate) struct StoreWriter {
-    /// The store.
     pub store: Store,
-    /// The account of each running session.
+    /// Of each running session.
     pub stats: FxHashMap<SessionId, SessionStats>,
     metrics: Arc<Metrics>,
     commits: watch::Sender<Cursor>,
@@ -273,7 +272,7 @@ impl StoreWriter {
         }
     }
 
-    /// Offers the store what it refused before, with an account of the rest.
+    /// Offers the store what it refused before, with `loss` records for the rest.
     fn catch_up(&mut self) -> bool {
         if !self.is_behind() {
             return true;
@@ -334,7 +333,7 @@ impl StoreWriter {
         if closing.state == SessionState::Ended {
             self.stats.remove(&session);
         }
-        // The closing record must come after the account of what is missing.
+        // The closing record must come after the `loss` record of what is missing.
         if let Some(loss) = self.losses.0.remove(&session) {
             self.held.push(Record::new(Timestamp::now(), session.clone(), Body::Loss(loss)));
         }

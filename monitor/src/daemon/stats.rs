@@ -1,4 +1,4 @@
-//! The running account of one session: its counters, and what `run` says of it at the end.
+//! A session's counters, and what `run` says of it at the end.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -21,7 +21,7 @@ const MAX_CLIENTS: usize = 64;
 const SHOWN: usize = 3;
 const MAX_CHANGED: usize = 200;
 
-/// The part of a ledger that outlasts the daemon.
+/// The counters that outlast the daemon, in the file `running/ID.tally`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct SavedCounters {
@@ -31,7 +31,6 @@ pub(crate) struct SavedCounters {
     lost: u64,
     /// The number of the last alert.
     pub alerts: u64,
-    /// The session's clients.
     pub clients: Vec<ProcessId>,
     /// The last moment at which a daemon is known to have been watching.
     pub watched: Option<Timestamp>,
@@ -39,9 +38,7 @@ pub(crate) struct SavedCounters {
     pub status: Option<i32>,
 }
 
-/// One session's account.
 pub(crate) struct SessionStats {
-    /// Its counters.
     pub counts: SavedCounters,
     file: Option<File>,
     unsaved: bool,
@@ -54,7 +51,7 @@ pub(crate) struct SessionStats {
 }
 
 impl SessionStats {
-    /// Goes on with the account in `path`, or starts one.
+    /// Goes on with the counters in `path`, or starts at zero.
     pub(crate) fn open(path: &Path, root: BytePath) -> Self {
         let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let more = saved.as_ref().is_some_and(|counts: &SavedCounters| counts.writes > 0);
@@ -63,7 +60,7 @@ impl SessionStats {
         Self { counts, file, unsaved: true, root, alerts: vec![], changed: BTreeMap::new(), more }
     }
 
-    /// Enters a record that is on its way to the store.
+    /// Counts a record that is on its way to the store.
     pub(crate) fn count(&mut self, record: &Record, counters: &mut Counters) {
         self.unsaved = true;
         match &record.body {
@@ -110,7 +107,6 @@ impl SessionStats {
         self.unsaved = true;
     }
 
-    /// Remembers a client.
     pub(crate) fn add_client(&mut self, client: ProcessId) {
         let clients = &mut self.counts.clients;
         clients.retain(|known| *known != client);

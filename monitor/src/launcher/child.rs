@@ -1,4 +1,5 @@
-//! The command that `run` starts: held before its first instruction, then stood in for.
+//! The command that `run` starts: held before its first instruction, then sent the signals that
+//! `run` gets.
 
 use std::ffi::OsString;
 use std::io::{self, PipeWriter, Read as _, Write as _};
@@ -68,7 +69,6 @@ impl Child {
         exit_now(NOT_EXECUTABLE)
     }
 
-    /// Its number.
     pub(crate) fn pid(&self) -> u32 {
         self.pid.as_raw_pid().cast_unsigned()
     }

@@ -1,4 +1,4 @@
-//! The launcher's link to the daemon, which it starts if it must and finds again after a restart.
+//! The launcher's connection to the daemon, which it starts if it must and finds again after a restart.
 
 use std::io::Read as _;
 use std::os::fd::AsFd as _;
@@ -27,7 +27,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How many daemons may exit just as they are reached, before that is no longer chance.
 const MAX_CONNECT_ATTEMPTS: usize = 20;
 
-/// A link to the instance's daemon.
+/// A connection to whichever daemon serves the instance.
 pub(crate) struct DaemonClient {
     instance: Instance,
     connection: Option<Connection>,
@@ -70,7 +70,7 @@ impl DaemonClient {
         }
     }
 
-    /// Sleeps until a signal is waiting or `timeout` has passed, and keeps the link up meanwhile.
+    /// Sleeps until a signal is waiting or `timeout` has passed, and keeps connected meanwhile.
     pub(crate) fn sleep(&mut self, signals: &Signals, timeout: Option<Duration>) {
         let timeout = if self.connection.is_none() { Some(RECONNECT_INTERVAL) } else { timeout };
         let mut fds = vec![PollFd::new(signals, PollFlags::IN)];

@@ -44,7 +44,7 @@ impl EventsFile {
                 self.file = file;
             }
             self.empty()?;
-            let mut lines = Lines::new(&self.file);
+            let mut lines = EventsWriter::new(&self.file);
             read_stored(daemon, finished, &mut lines)?;
             finished.unstored.iter().try_for_each(|record| lines.add(record.clone()))?;
             anyhow::Ok(lines.close(&finished.closing)?)
@@ -58,7 +58,7 @@ impl EventsFile {
         let gap = Loss { count: 0, cause: LossCause::DaemonDown, processes: 0, since: None };
         let write = || {
             self.empty()?;
-            let mut lines = Lines::new(&self.file);
+            let mut lines = EventsWriter::new(&self.file);
             lines.add(record(Body::Loss(gap)))?;
             lines.close(&record(Body::Session(closing.into())))
         };
@@ -77,7 +77,7 @@ impl EventsFile {
 fn read_stored(
     daemon: &mut DaemonClient,
     finished: &Finished,
-    lines: &mut Lines<'_>,
+    lines: &mut EventsWriter<'_>,
 ) -> Result<()> {
     let mut query = Query { session: Some(finished.closing.session.clone()), ..Query::default() };
     let mut pending = None;
@@ -97,25 +97,25 @@ fn read_stored(
 }
 
 /// Writes records, and keeps the alerts for the end.
-struct Lines<'a> {
+struct EventsWriter<'a> {
     out: BufWriter<&'a File>,
     alerts: Vec<Record>,
     /// The place of each alert in `alerts`, by its id.
-    places: HashMap<String, usize>,
+    indexes: HashMap<String, usize>,
     writes: u64,
 }
 
-impl<'a> Lines<'a> {
+impl<'a> EventsWriter<'a> {
     fn new(file: &'a File) -> Self {
         let out = BufWriter::with_capacity(1 << 16, file);
-        Self { out, alerts: Vec::new(), places: HashMap::new(), writes: 0 }
+        Self { out, alerts: Vec::new(), indexes: HashMap::new(), writes: 0 }
     }
 
     fn add(&mut self, record: Record) -> io::Result<()> {
         match &record.body {
             Body::Alert(alert) => {
-                let place = *self.places.entry(alert.id.clone()).or_insert(self.alerts.len());
-                match self.alerts.get_mut(place) {
+                let index = *self.indexes.entry(alert.id.clone()).or_insert(self.alerts.len());
+                match self.alerts.get_mut(index) {
                     Some(earlier) => earlier.body = record.body,
                     None => self.alerts.push(record),
                 }

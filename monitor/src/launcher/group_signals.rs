@@ -1,7 +1,7 @@
-//! A second process in `run`'s process group, which sees what `run` cannot.
+//! The probe: a second process in `run`'s process group, which sees what `run` cannot.
 //!
 //! A signal does not say whether it was sent to one process or to its whole group. In the second
-//! case the command has it already, and so has the witness. And while `run` is stopped along with
+//! case the command has it already, and so has the probe. And while `run` is stopped along with
 //! its command, only another process can notice that the command alone was continued.
 
 use std::io::{self, Read as _, Write as _};
@@ -15,15 +15,15 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use super::fork::{exit_now, fork};
 use super::signals;
 
-/// How often the witness looks at a stopped command.
+/// How often the probe looks at a stopped command.
 const STOPPED_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// How long `run` waits for a witness that may have been stopped itself.
+/// How long `run` waits for a probe that may have been stopped itself.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 /// In place of a signal's number: `run` is about to stop, or is running again.
 const STOPPING: u8 = 254;
 const RUNNING: u8 = 255;
 
-/// The witness, as `run` holds it.
+/// The probe, as `run` holds it.
 pub(crate) struct GroupSignalProbe {
     pid: Pid,
     /// `None` once it has failed to answer.
@@ -31,7 +31,7 @@ pub(crate) struct GroupSignalProbe {
 }
 
 impl GroupSignalProbe {
-    /// Starts the witness of process `command`. Every signal must be blocked.
+    /// Starts the probe of process `command`. Every signal must be blocked.
     pub(crate) fn start(command: u32) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(REPLY_TIMEOUT))?;
@@ -104,10 +104,10 @@ fn is_stopped(pid: u32) -> bool {
     stat.is_ok_and(|stat| matches!(stat.state, 'T' | 't'))
 }
 
-/// The witness must keep no pipe, and no connection to the daemon, open behind `run`'s back.
+/// The probe must keep no pipe, and no connection to the daemon, open behind `run`'s back.
 fn close_all_but(socket: &UnixStream) {
     let kept = socket.as_raw_fd().cast_unsigned();
-    // SAFETY: the witness uses no other descriptor, and exits without running their destructors.
+    // SAFETY: the probe uses no other descriptor, and exits without running their destructors.
     unsafe {
         libc::syscall(libc::SYS_close_range, 0, kept - 1, 0);
         libc::syscall(libc::SYS_close_range, kept + 1, u32::MAX, 0);

@@ -25,9 +25,8 @@ static NOTE_PIPE: extern "C" fn() = {
 /// A signal that arrived.
 #[derive(Clone, Copy)]
 pub(crate) struct Received {
-    /// Its number.
     pub number: c_int,
-    /// The process that sent it; `None` if the kernel did.
+    /// The pid of its sender; `None` if the kernel did.
     pub sender: Option<u32>,
 }
 

@@ -15,12 +15,11 @@ const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /// The user behind a `sudo`.
 pub(crate) struct Invoker {
-    /// Their credentials.
     pub owner: Owner,
-    account: Option<Account>,
+    account: Option<PasswdEntry>,
 }
 
-struct Account {
+struct PasswdEntry {
     name: OsString,
     gid: u32,
     home: OsString,
@@ -49,9 +48,9 @@ impl Invoker {
     /// The process must have one thread.
     pub(crate) unsafe fn restore_environment(&self) {
         // A HOME that is not root's was kept or set on purpose.
-        let roots = |root: Account| env::var_os("HOME").is_none_or(|home| home == root.home);
+        let roots = |root: PasswdEntry| env::var_os("HOME").is_none_or(|home| home == root.home);
         let mut variables = Vec::new();
-        if let Some(Account { name, home, shell, .. }) = &self.account {
+        if let Some(PasswdEntry { name, home, shell, .. }) = &self.account {
             variables.extend([("USER", name), ("LOGNAME", name), ("SHELL", shell)]);
             variables.extend(account(0).is_none_or(roots).then_some(("HOME", home)));
         }
@@ -84,12 +83,12 @@ fn id_variable(name: &str) -> Result<Option<u32>> {
     env::var_os(name).map(parse).transpose()
 }
 
-fn account(uid: u32) -> Option<Account> {
+fn account(uid: u32) -> Option<PasswdEntry> {
     let entry = ask("getent", &["passwd".as_ref(), uid.to_string().as_ref()])?;
     let fields = entry.as_bytes().split(|&byte| byte == b':').map(OsStr::from_bytes);
     let [name, _, _, gid, .., home, shell] = fields.collect::<Vec<_>>()[..] else { return None };
     let gid = gid.to_str()?.parse().ok()?;
-    Some(Account { name: name.into(), gid, home: home.into(), shell: shell.into() })
+    Some(PasswdEntry { name: name.into(), gid, home: home.into(), shell: shell.into() })
 }
 
 fn groups(user: &OsStr) -> Option<Vec<u32>> {

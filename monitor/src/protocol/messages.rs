@@ -15,9 +15,7 @@ pub(crate) const VERSION: u32 = 1;
 /// A message with its version.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Line<T> {
-    /// The protocol's version.
     pub v: u32,
-    /// The request or reply.
     #[serde(flatten)]
     pub message: T,
 }
@@ -43,11 +41,10 @@ pub(crate) enum Request {
     },
     /// Opens a grant. Answered by [`Reply::Grants`] with the new ones.
     Grant {
-        /// Sentinel or unlock.
         kind: GrantKind,
         /// Absolute globs.
         paths: Vec<BytePath>,
-        /// Its lifetime.
+        /// Its lifetime in milliseconds.
         millis: u64,
         /// Which sessions it is for.
         scope: Scope,
@@ -66,7 +63,6 @@ pub(crate) enum Request {
     },
     /// Reads the store. Answered by [`Reply::Records`] until one is `done`; with `follow`, for ever.
     Read {
-        /// Which records.
         query: Query,
         /// Go on as new records are stored.
         follow: bool,
@@ -74,7 +70,6 @@ pub(crate) enum Request {
     /// Loads the policy for a session that this connection is about to start. Answered by
     /// [`Reply::Prepared`].
     Prepare {
-        /// What is asked for.
         spec: Box<SessionSpec>,
         /// No mode was asked for, so the policy files choose it.
         #[serde(default)]
@@ -92,7 +87,6 @@ pub(crate) enum Request {
     /// The command has exited, or the watch is over. Only the process that started the session may
     /// say so. Answered by [`Reply::Finished`] once restores are done and all is stored.
     Finish {
-        /// The session.
         session: SessionId,
         /// The command's exit status, as a shell shows it.
         status: Option<i32>,
@@ -106,7 +100,6 @@ pub(crate) enum Request {
 pub(crate) struct Launch {
     /// Its pid, as the peer sees it.
     pub pid: u32,
-    /// The command line.
     pub command: String,
     /// It is a shell, and so may be stopped like any other offender.
     pub shell: bool,
@@ -150,7 +143,6 @@ pub(crate) enum Reply {
     Prepared(Box<Prepared>),
     /// The session is being watched.
     Started {
-        /// Its id.
         session: SessionId,
         /// The layers in force.
         layers: Vec<Layer>,
@@ -167,12 +159,10 @@ pub(crate) enum Reply {
 /// What `run` needs to know before it forks.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Prepared {
-    /// The session's policy.
     pub rules: Rules,
     /// The unlocks that it starts with.
     #[serde(default)]
     pub grants: Vec<Grant>,
-    /// Its mode.
     pub mode: Mode,
     /// BPF LSM is at hand, so there is no need for Landlock.
     pub lsm: bool,
@@ -212,11 +202,9 @@ pub(crate) struct Changed {
 /// What the gate needs to know of a session.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Context {
-    /// Its id.
     pub session: SessionId,
     /// Whether it enforces.
     pub mode: Mode,
-    /// Its policy.
     pub rules: Rules,
     /// Its live grants.
     pub grants: Vec<Grant>,

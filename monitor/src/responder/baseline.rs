@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::Context as _;
 
 use super::Setup;
+use super::file_state::{FileKind, FileState};
 use super::files::{SessionFiles, is_aside};
-use super::node::{Kind, Node};
 use super::notify::{Interest, Watcher};
 use crate::records::Rules;
 
@@ -23,14 +23,14 @@ const MAX_PATHS: usize = 50_000;
 
 /// What is known of one path.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub(crate) struct Entry {
-    pub node: Node,
+pub(crate) struct BaselineEntry {
+    pub node: FileState,
     /// A directory that was listed and is watched: a guarded name that it lacks here does not exist.
     pub complete: bool,
 }
 
 /// Entries by path. A directory sorts just before everything beneath it.
-pub(crate) type Entries = BTreeMap<PathBuf, Entry>;
+pub(crate) type BaselineEntries = BTreeMap<PathBuf, BaselineEntry>;
 
 /// The items of `map` at `top` and beneath it.
 pub(crate) fn beneath<'a, T>(
@@ -42,7 +42,7 @@ pub(crate) fn beneath<'a, T>(
 }
 
 pub(crate) struct Baseline {
-    pub entries: Entries,
+    pub entries: BaselineEntries,
     pub rules: Arc<Rules>,
     pub files: SessionFiles,
     pub watcher: Watcher,
@@ -61,7 +61,7 @@ impl Baseline {
         let files = SessionFiles::new(setup.view, setup.owner.clone())
             .context("cannot open the session's root directory")?;
         let mut baseline = Self {
-            entries: Entries::new(),
+            entries: BaselineEntries::new(),
             rules: setup.rules.clone(),
             files,
             watcher,
@@ -87,7 +87,10 @@ impl Baseline {
 
     /// Reads each top as it is now and, if its flag is set, all that is guarded or known beneath
     /// it. A path that cannot be read keeps the entry it has.
-    pub(crate) fn scan<'a>(&self, tops: impl IntoIterator<Item = (&'a Path, bool)>) -> Entries {
+    pub(crate) fn scan<'a>(
+        &self,
+        tops: impl IntoIterator<Item = (&'a Path, bool)>,
+    ) -> BaselineEntries {
         let mut pending: BTreeMap<PathBuf, bool> = BTreeMap::new();
         for (top, deep) in tops {
             *pending.entry(top.into()).or_default() |= deep;
@@ -98,12 +101,12 @@ impl Baseline {
                 }
             }
         }
-        let weight = |entry: &Entry| entry.node.weight();
+        let content_bytes = |entry: &BaselineEntry| entry.node.content_bytes();
         let kept = self.entries.iter().filter(|(path, _)| !pending.contains_key(*path));
-        let (mut paths, mut bytes) =
-            kept.fold((0, 0), |(paths, bytes), (_, entry)| (paths + 1, bytes + weight(entry)));
+        let (mut paths, mut bytes) = kept
+            .fold((0, 0), |(paths, bytes), (_, entry)| (paths + 1, bytes + content_bytes(entry)));
 
-        let mut found = Entries::new();
+        let mut found = BaselineEntries::new();
         while let Some((path, deep)) = pending.pop_first() {
             let known = self.entries.get(&path);
             let limit = self.limit(&path).min(MAX_TOTAL_BYTES.saturating_sub(bytes));
@@ -115,30 +118,38 @@ impl Baseline {
                     let children = children.filter(|children| children.len() <= room);
                     let complete = children.is_some();
                     pending.extend(children.into_iter().flatten().map(|child| (child, true)));
-                    Entry { node, complete }
+                    BaselineEntry { node, complete }
                 }
                 Ok(Some(node)) => {
                     let parent =
                         path.parent().and_then(|dir| found.get(dir).or(self.entries.get(dir)));
                     let heard = node.links == 1 && parent.is_some_and(|dir| dir.complete);
-                    if !heard && matches!(node.kind, Kind::File(_)) {
+                    if !heard && matches!(node.kind, FileKind::File(_)) {
                         let _ = self.watch(&path, Interest::File);
                     }
-                    Entry { complete: node.is_dir() && known.is_some_and(|it| it.complete), node }
+                    BaselineEntry {
+                        complete: node.is_dir() && known.is_some_and(|it| it.complete),
+                        node,
+                    }
                 }
                 Err(_) => match known {
                     Some(entry) => entry.clone(),
                     None => continue,
                 },
             };
-            (paths, bytes) = (paths + 1, bytes + weight(&entry));
+            (paths, bytes) = (paths + 1, bytes + content_bytes(&entry));
             found.insert(path, entry);
         }
         found
     }
 
     /// The paths that differ between the baseline and `found`, which is a scan of `top`.
-    pub(crate) fn differences(&self, top: &Path, deep: bool, found: &Entries) -> BTreeSet<PathBuf> {
+    pub(crate) fn differences(
+        &self,
+        top: &Path,
+        deep: bool,
+        found: &BaselineEntries,
+    ) -> BTreeSet<PathBuf> {
         let paths = beneath(&self.entries, top).filter(|(path, _)| deep || *path == top);
         let paths = paths.chain(beneath(found, top)).map(|(path, _)| path);
         paths
@@ -151,7 +162,7 @@ impl Baseline {
     }
 
     /// Makes what `found` says of `path` the baseline.
-    pub(crate) fn adopt(&mut self, path: &Path, found: &Entries) {
+    pub(crate) fn adopt(&mut self, path: &Path, found: &BaselineEntries) {
         match found.get(path) {
             Some(entry) => self.entries.insert(path.into(), entry.clone()),
             None => self.entries.remove(path),

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{AtFlags, RenameFlags, renameat, renameat_with};
 use rustix::io::Errno;
 
-use super::node::{self, Attributes, Node, proc_path};
+use super::file_state::{self, Attributes, FileState, proc_path};
 use crate::sys::{Owner, ProcessRoot};
 
 /// How the names begin that a file has for a moment, on its way into or out of its place.
@@ -41,8 +41,8 @@ impl SessionFiles {
     }
 
     /// What is at `path`; `None` if it is certain that nothing is.
-    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Node>> {
-        match self.with(path, |handle| Node::read(handle, limit)) {
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Option<FileState>> {
+        match self.with(path, |handle| FileState::read(handle, limit)) {
             Err(error) if is_absent(&error) => Ok(None),
             result => result.map(Some),
         }
@@ -68,12 +68,12 @@ impl SessionFiles {
             if !handle.metadata()?.is_file() {
                 return Err(io::Error::other("it is no longer a regular file"));
             }
-            with_access(handle, || node::reopen(handle))
+            with_access(handle, || file_state::reopen(handle))
         })
     }
 
     /// Gives the owner back the right to enter each directory above `path`.
-    pub(crate) fn unbar(&self, path: &Path) {
+    pub(crate) fn make_reachable(&self, path: &Path) {
         let above: Vec<_> = path.ancestors().skip(1).collect();
         for dir in above.into_iter().rev() {
             let _ = self.with(dir, |handle| match handle.metadata()? {
@@ -86,7 +86,7 @@ impl SessionFiles {
     }
 
     /// Lets the owner read and empty a directory.
-    pub(crate) fn open_up(&self, dir: &Path) -> io::Result<()> {
+    pub(crate) fn make_writable(&self, dir: &Path) -> io::Result<()> {
         self.with(dir, |handle| set_mode(handle, 0o700))
     }
 
@@ -95,7 +95,7 @@ impl SessionFiles {
     }
 
     /// Puts a new inode at `path` in one step. Returns where that left what was there.
-    pub(crate) fn replace(&self, path: &Path, node: &Node) -> io::Result<Option<PathBuf>> {
+    pub(crate) fn replace(&self, path: &Path, node: &FileState) -> io::Result<Option<PathBuf>> {
         self.in_parent(path, |dir, name| {
             let fresh = aside_name();
             let placed = node.create(dir.as_fd(), &fresh).and_then(|()| swap(dir, &fresh, name));

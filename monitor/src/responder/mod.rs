@@ -1,59 +1,28 @@
-//! Stops offenders and puts protected files back, where nothing could prevent a change.
+//! Stops offenders and restores protected files, where nothing could prevent a change.
 //!
 //! A responder keeps a `baseline` of the guarded files. `notify` tells it that one has changed, and
-//! the correlator tells it which changes were the session's. The `worker` weighs the two: what the
+//! the correlator tells it which changes were the session's. The `worker` compares the two: what the
 //! session was forbidden is undone by `restore`, and everything else becomes the new baseline.
 
 mod baseline;
+mod file_state;
 mod files;
-mod node;
 mod notify;
 mod processes;
 mod quarantine;
 mod restore;
 mod saved;
+mod setup;
 mod worker;
 
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 
 use anyhow::Context as _;
 
 use crate::correlator::Action;
-use crate::records::{Record, Rules, SessionId};
-use crate::sys::{BytePath, Instance, Owner};
+pub(crate) use setup::{Report, Setup};
 use worker::{Message, Worker};
-
-/// What a responder found or did.
-pub(crate) enum Report {
-    /// A `response` record, to be fed to the session's correlator.
-    Record(Record),
-    /// The client's save of this settings file changed its hook entries.
-    HooksChanged(BytePath),
-}
-
-/// What a responder needs to know.
-pub(crate) struct Setup {
-    /// Where baselines and the quarantine are kept.
-    pub instance: Instance,
-    /// The session.
-    pub session: SessionId,
-    /// Whose rights files are read and restored with.
-    pub owner: Owner,
-    /// The session's policy.
-    pub rules: Arc<Rules>,
-    /// The session's cgroup directory: only processes inside it are ever signalled.
-    pub cgroup: BytePath,
-    /// A process whose root directory gives the session's paths, for `watch`.
-    pub view: Option<u32>,
-    /// Stop and restore. False in audit mode and under BPF LSM, where only hook entries are checked.
-    pub restore: bool,
-    /// Called on the responder's thread.
-    pub report: Box<dyn Fn(Report) + Send>,
-    /// Blocks until every kernel event up to now has been through `correlate`, and its actions have
-    /// been handed to [`Responder::act`]. Called on the responder's thread.
-    pub drain: Box<dyn Fn() + Send>,
-}
 
 /// One session's responder. It works on its own thread, so no call here blocks but `start`.
 pub(crate) struct Responder(mpsc::Sender<Message>);

@@ -9,36 +9,48 @@ use std::mem::{self, MaybeUninit};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
+use super::file_state::proc_path;
 use super::files::is_aside;
-use super::node::proc_path;
+use crate::sys::lock;
 
 /// A build that writes beside a guarded file is heard in batches this far apart.
-const NOISE_PAUSE: Duration = Duration::from_millis(2);
-/// More than the kernel queues by default, so one turn hears all that was queued when it began.
-const MAX_EVENTS_PER_TURN: usize = 20_000;
+const UNWANTED_BATCH_DELAY: Duration = Duration::from_millis(2);
+/// More than the kernel queues by default, so one read takes all that was queued when it began.
+const MAX_EVENTS_PER_READ: usize = 20_000;
 
-/// The events by which a name loses its inode.
-const LEFT: ReadFlags = ReadFlags::MOVED_FROM.union(ReadFlags::MOVE_SELF).union(ReadFlags::DELETE);
+/// The events by which a path loses its inode.
+const INODE_LEFT: ReadFlags =
+    ReadFlags::MOVED_FROM.union(ReadFlags::MOVE_SELF).union(ReadFlags::DELETE);
 
 /// What happened at one path.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PathActivity {
-    /// How many whole changes: a close after writing, an arrival, a removal or a new directory.
+    /// Each is one of: a close after writing, an arrival, a removal or a new directory.
     /// No system call makes more than one at a path.
     pub completed_changes: u32,
     /// The last event was a close after writing.
     pub closed: bool,
     /// It was made or written, and has not been closed since.
     pub writing: bool,
-    /// The name came or went, so everything beneath it may have changed.
+    /// The path came or went, so everything beneath it may have changed.
     pub deep: bool,
+}
+
+impl PathActivity {
+    /// Adds what happened afterwards.
+    pub(crate) fn add(&mut self, later: Self) {
+        self.completed_changes += later.completed_changes;
+        self.deep |= later.deep;
+        self.writing = later.writing || self.writing && !later.closed;
+        self.closed = later.closed;
+    }
 }
 
 /// What happened since the last look.
@@ -68,11 +80,11 @@ pub(crate) struct Watcher {
 
 struct Hub {
     inotify: OwnedFd,
-    state: Mutex<State>,
+    state: Mutex<HubState>,
 }
 
 #[derive(Default)]
-struct State {
+struct HubState {
     next_id: u64,
     listeners: HashMap<u64, Listener>,
     /// For each watch descriptor, who listens and by which path they know it.
@@ -96,7 +108,7 @@ impl Watcher {
         let mut state = hub.lock();
         state.next_id += 1;
         let id = state.next_id;
-        let (watched, changes) = Default::default();
+        let (watched, changes) = (BTreeMap::new(), Changes::default());
         state.listeners.insert(id, Listener { wants, wake, watched, changes });
         drop(state);
         Ok(Self { hub, id })
@@ -153,7 +165,7 @@ impl Drop for Watcher {
 impl Hub {
     fn shared() -> io::Result<Arc<Self>> {
         static SHARED: Mutex<Option<Arc<Hub>>> = Mutex::new(None);
-        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = lock(&SHARED);
         if let Some(hub) = &*shared {
             return Ok(hub.clone());
         }
@@ -164,8 +176,8 @@ impl Hub {
         Ok(shared.insert(hub).clone())
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, HubState> {
+        lock(&self.state)
     }
 
     fn listen(&self) {
@@ -173,18 +185,18 @@ impl Hub {
             let _ = poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], None);
             let wanted = self.dispatch(&mut self.lock());
             if !wanted {
-                thread::sleep(NOISE_PAUSE);
+                thread::sleep(UNWANTED_BATCH_DELAY);
             }
         }
     }
 
     /// Hands out the queued events. Returns whether anyone wanted one.
-    fn dispatch(&self, state: &mut State) -> bool {
+    fn dispatch(&self, state: &mut HubState) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
         let mut wanted = false;
         for count in 0.. {
-            if count >= MAX_EVENTS_PER_TURN && reader.is_buffer_empty() {
+            if count >= MAX_EVENTS_PER_READ && reader.is_buffer_empty() {
                 break;
             }
             let Ok(event) = reader.next() else { break };
@@ -201,9 +213,9 @@ impl Hub {
             }
             for (id, mut path) in state.watches.get(&event.wd()).cloned().unwrap_or_default() {
                 path.extend(name);
-                let heard = state.listeners.get_mut(&id).is_some_and(|it| it.hear(&path, flags));
+                let heard = state.listeners.get_mut(&id).is_some_and(|it| it.note(&path, flags));
                 // A watch follows its inode, and would go on reporting under the old path.
-                if heard && flags.intersects(LEFT) {
+                if heard && flags.intersects(INODE_LEFT) {
                     self.unwatch_beneath(state, id, &path);
                 }
                 wanted |= heard;
@@ -212,7 +224,7 @@ impl Hub {
         wanted
     }
 
-    fn unwatch_beneath(&self, state: &mut State, id: u64, top: &Path) {
+    fn unwatch_beneath(&self, state: &mut HubState, id: u64, top: &Path) {
         let Some(listener) = state.listeners.get_mut(&id) else { return };
         let gone: Vec<_> =
             listener.watched.extract_if(.., |path, _| path.starts_with(top)).collect();
@@ -221,7 +233,7 @@ impl Hub {
         }
     }
 
-    fn release(&self, state: &mut State, wd: i32, id: u64, path: &Path) {
+    fn release(&self, state: &mut HubState, wd: i32, id: u64, path: &Path) {
         let Some(users) = state.watches.get_mut(&wd) else { return };
         users.retain(|(user, known_as)| (*user, &**known_as) != (id, path));
         if users.is_empty() {
@@ -232,7 +244,7 @@ impl Hub {
 }
 
 impl Listener {
-    fn hear(&mut self, path: &Path, flags: ReadFlags) -> bool {
+    fn note(&mut self, path: &Path, flags: ReadFlags) -> bool {
         if !self.watched.contains_key(path) && !(self.wants)(path) {
             return false;
         }
@@ -241,12 +253,13 @@ impl Listener {
         }
         let arrived_or_removed = flags.intersects(ReadFlags::MOVED_TO | ReadFlags::DELETE);
         let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
-        let touch = self.changes.paths.entry(path.into()).or_default();
-        touch.closed = flags.contains(ReadFlags::CLOSE_WRITE);
-        touch.writing |= flags.intersects(ReadFlags::MODIFY | ReadFlags::CREATE);
-        touch.writing &= !touch.closed;
-        touch.completed_changes += u32::from(touch.closed || arrived_or_removed || new_directory);
-        touch.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | LEFT);
+        let activity = self.changes.paths.entry(path.into()).or_default();
+        activity.closed = flags.contains(ReadFlags::CLOSE_WRITE);
+        activity.writing |= flags.intersects(ReadFlags::MODIFY | ReadFlags::CREATE);
+        activity.writing &= !activity.closed;
+        activity.completed_changes +=
+            u32::from(activity.closed || arrived_or_removed || new_directory);
+        activity.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | INODE_LEFT);
         true
     }
 }

@@ -12,7 +12,7 @@ use crate::sys::pidfd::Pidfd;
 use crate::sys::{ProcessId, cgroup};
 
 /// How long a thread may stay in one system call before it is no longer waited for.
-const SYSCALL_PATIENCE: Duration = Duration::from_secs(2);
+const SYSCALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many generations of a process that keeps forking are chased.
 const MAX_SWEEPS: usize = 64;
 
@@ -83,7 +83,7 @@ pub(crate) fn open_for_writing(session: &Path, inside: bool) -> HashSet<PathBuf>
 fn wait_for(threads: impl Iterator<Item = u32>) {
     let busy = |tid| thread_stat(tid).filter(|stat| matches!(stat.state, 'R' | 'D'));
     let mut waiting: Vec<_> = threads.filter_map(|tid| Some((tid, busy(tid)?.utime))).collect();
-    let deadline = Instant::now() + SYSCALL_PATIENCE;
+    let deadline = Instant::now() + SYSCALL_TIMEOUT;
     while !waiting.is_empty() && Instant::now() < deadline {
         thread::sleep(Duration::from_micros(500));
         // User time is only a share of all running time, so its first tick can fall within the call.

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::XattrFlags;
 
 use super::Setup;
+use super::file_state::{FileKind, FileState};
 use super::files::SessionFiles;
-use super::node::{Kind, Node};
 
 /// The most that one session can put here. Beyond it, files stay beside their old place.
 const MAX_BYTES: u64 = 1 << 30;
@@ -45,13 +45,13 @@ impl Quarantine {
         let mut copied = Vec::new();
         while let Some((from, to)) = pending.pop() {
             let Some(node) = files.read(&from, 0)? else { continue };
-            if let Kind::Unsaved { regular: true, size } = node.kind {
+            if let FileKind::Unsaved { regular: true, size } = node.kind {
                 self.write(&to, files.open(&from)?, size)?;
             } else {
                 self.make(&to, &node)?;
             }
             if node.is_dir() {
-                files.open_up(&from)?;
+                files.make_writable(&from)?;
                 for child in files.list(&from)? {
                     let to = to.join(child.file_name().unwrap_or_default());
                     pending.push((child, to));
@@ -64,20 +64,20 @@ impl Quarantine {
     }
 
     /// Keeps the baseline's version of `path`, and returns where.
-    pub(crate) fn keep(&mut self, path: &Path, node: &Node) -> io::Result<PathBuf> {
+    pub(crate) fn keep(&mut self, path: &Path, node: &FileState) -> io::Result<PathBuf> {
         let kept = self.place_for(path)?;
         self.make(&kept, node)?;
         Ok(kept)
     }
 
     /// A FIFO, socket or device holds no data, and is kept as an empty file.
-    fn make(&mut self, to: &Path, node: &Node) -> io::Result<()> {
+    fn make(&mut self, to: &Path, node: &FileState) -> io::Result<()> {
         self.spend(BYTES_PER_NAME)?;
         match &node.kind {
-            Kind::Directory => make_dir(to, 0o755),
-            Kind::Link(text) => symlink(text, to),
-            Kind::File(bytes) => self.write(to, bytes.as_bytes(), node.weight()),
-            Kind::Unsaved { .. } => self.write(to, io::empty(), 0),
+            FileKind::Directory => make_dir(to, 0o755),
+            FileKind::Link(text) => symlink(text, to),
+            FileKind::File(bytes) => self.write(to, bytes.as_bytes(), node.content_bytes()),
+            FileKind::Unsaved { .. } => self.write(to, io::empty(), 0),
         }
     }
 

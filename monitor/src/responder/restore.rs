@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
+use super::file_state::{FileKind, FileState};
 use super::files::is_aside;
-use super::node::{Kind, Node};
 
 /// How long before its record a file may have been born and still be taken for the session's own.
 const BIRTH_SLACK: Duration = Duration::from_millis(50);
@@ -27,7 +27,7 @@ impl<'a> Restore<'a> {
         Self { baseline, displaced: Vec::new(), changed: false }
     }
 
-    /// Undoes a change at `time` to `path`. `other` holds the other names of its renames.
+    /// Undoes a change at `time` to `path`. `other` holds the other paths of its renames.
     pub(crate) fn undo(
         &mut self,
         path: &Path,
@@ -37,14 +37,14 @@ impl<'a> Restore<'a> {
         let Baseline { entries, files, .. } = self.baseline;
         // An offender could otherwise keep its change by closing a directory above it.
         let now = files.read(path, 0).or_else(|_| {
-            files.unbar(path);
+            files.make_reachable(path);
             files.read(path, 0)
         })?;
         let Some(wanted) = entries.get(path).map(|entry| &entry.node) else {
             return now.map_or(Ok(()), |node| self.remove_new(path, &node, time));
         };
         if wanted.is_dir() {
-            let is_it = |node: &Node| node.is_dir() && node.inode == wanted.inode;
+            let is_it = |node: &FileState| node.is_dir() && node.inode == wanted.inode;
             let in_place = now.as_ref().is_some_and(is_it);
             if in_place && other.is_empty() && self.is_whole(path) {
                 return self.put(path, wanted);
@@ -68,7 +68,7 @@ impl<'a> Restore<'a> {
         beneath(entries, dir).all(|(path, _)| !matches!(files.read(path, 0), Ok(None)))
     }
 
-    fn remove_new(&mut self, path: &Path, node: &Node, time: Timestamp) -> io::Result<()> {
+    fn remove_new(&mut self, path: &Path, node: &FileState, time: Timestamp) -> io::Result<()> {
         let born = node.born.and_then(|born| Timestamp::try_from(born + BIRTH_SLACK).ok());
         let just_born = born.is_some_and(|born| born >= time);
         // The baseline leaves out the names that restores use, and the session has just made this one.
@@ -98,13 +98,13 @@ impl<'a> Restore<'a> {
         for (path, entry) in missing.into_iter().chain(beneath(&baseline.entries, top)) {
             result = result.and(self.put(path, &entry.node));
             if entry.complete && path.starts_with(top) {
-                result = result.and(self.remove_strangers(path));
+                result = result.and(self.remove_unknown(path));
             }
         }
         result
     }
 
-    fn remove_strangers(&mut self, dir: &Path) -> io::Result<()> {
+    fn remove_unknown(&mut self, dir: &Path) -> io::Result<()> {
         let Baseline { entries, files, .. } = self.baseline;
         for path in files.list(dir)? {
             if !entries.contains_key(&path) && self.baseline.covers(&path) {
@@ -116,15 +116,15 @@ impl<'a> Restore<'a> {
 
     /// A file gets a new inode even if it reads the same: the offender may hold the old one open,
     /// or have another name for it.
-    fn put(&mut self, path: &Path, wanted: &Node) -> io::Result<()> {
+    fn put(&mut self, path: &Path, wanted: &FileState) -> io::Result<()> {
         let files = &self.baseline.files;
         let now = files.read(path, 0)?;
-        if matches!(wanted.kind, Kind::Unsaved { .. })
+        if matches!(wanted.kind, FileKind::Unsaved { .. })
             && now.as_ref().is_some_and(|n| n.same(wanted))
         {
             return Ok(());
         }
-        if wanted.is_dir() && now.as_ref().is_some_and(Node::is_dir) {
+        if wanted.is_dir() && now.as_ref().is_some_and(FileState::is_dir) {
             if now.is_some_and(|now| now.same(wanted)) {
                 return Ok(());
             }

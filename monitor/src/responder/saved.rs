@@ -8,7 +8,7 @@ use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Entries, Entry};
+use super::baseline::{BaselineEntries, BaselineEntry};
 use super::{Setup, processes};
 use crate::sys::BytePath;
 
@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 
 /// The first line. Each later one is a path with its entry.
 #[derive(Serialize, Deserialize)]
-struct Header {
+struct BaselineHeader {
     v: u32,
     cgroup: BytePath,
 }
@@ -44,19 +44,22 @@ impl BaselineFile {
     }
 
     /// What an earlier daemon saved for this session, if it is whole.
-    pub(crate) fn load(&self) -> Option<Entries> {
+    pub(crate) fn load(&self) -> Option<BaselineEntries> {
         let (_, lines) = open(&self.file)?;
         lines
-            .map(|line| serde_json::from_str::<(BytePath, Entry)>(&line.ok()?).ok())
+            .map(|line| serde_json::from_str::<(BytePath, BaselineEntry)>(&line.ok()?).ok())
             .map(|pair| pair.map(|(path, entry)| (path.to_path_buf(), entry)))
             .collect()
     }
 
-    pub(crate) fn store(&self, entries: &Entries) -> io::Result<()> {
+    pub(crate) fn store(&self, entries: &BaselineEntries) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
         let fresh = self.file.with_extension("new");
         let mut out = BufWriter::new(File::create(&fresh)?);
-        serde_json::to_writer(&mut out, &Header { v: VERSION, cgroup: self.cgroup.clone() })?;
+        serde_json::to_writer(
+            &mut out,
+            &BaselineHeader { v: VERSION, cgroup: self.cgroup.clone() },
+        )?;
         for (path, entry) in entries {
             writeln!(out)?;
             serde_json::to_writer(&mut out, &(BytePath::from(&**path), entry))?;
@@ -75,8 +78,8 @@ impl BaselineFile {
     }
 }
 
-fn open(file: &Path) -> Option<(Header, io::Lines<BufReader<File>>)> {
+fn open(file: &Path) -> Option<(BaselineHeader, io::Lines<BufReader<File>>)> {
     let mut lines = BufReader::new(File::open(file).ok()?).lines();
-    let header: Header = serde_json::from_str(&lines.next()?.ok()?).ok()?;
+    let header: BaselineHeader = serde_json::from_str(&lines.next()?.ok()?).ok()?;
     (header.v == VERSION).then_some((header, lines))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
-use std::fmt::{self, Write as _};
+use std::fmt::{self};
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
@@ -10,13 +10,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-const ESCAPE: char = char::REPLACEMENT_CHARACTER;
+use super::escape::{self, printable};
 
 /// A path with any bytes in it, cheap to clone.
 ///
-/// In JSON it is a string in which each byte that is not UTF-8 is U+FFFD and two hex digits. A real
-/// U+FFFD is written as its three bytes, so every name comes back as it was. `Display` is safe to
-/// send to a terminal.
+/// In JSON it is a string in which each byte that is not UTF-8 is escaped, so every path comes back
+/// as it was. `Display` is safe to send to a terminal.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct BytePath(Arc<[u8]>);
 
@@ -32,53 +31,13 @@ impl BytePath {
 
     /// The path as records spell it.
     pub(crate) fn encode(&self) -> Cow<'_, str> {
-        if let Ok(text) = str::from_utf8(&self.0)
-            && !text.contains(ESCAPE)
-        {
-            return text.into();
-        }
-        let mut text = String::new();
-        for chunk in self.0.utf8_chunks() {
-            text += &chunk.valid().replace(ESCAPE, "\u{fffd}ef\u{fffd}bf\u{fffd}bd");
-            for byte in chunk.invalid() {
-                let _ = write!(text, "{ESCAPE}{byte:02x}");
-            }
-        }
-        text.into()
+        escape::encode(&self.0)
     }
 
     /// The inverse of [`BytePath::encode`].
     pub(crate) fn decode(text: &str) -> Self {
-        let mut parts = text.split(ESCAPE);
-        let mut bytes = Vec::from(parts.next().unwrap_or_default());
-        for part in parts {
-            let digits = part.get(..2).filter(|two| two.bytes().all(|b| b.is_ascii_hexdigit()));
-            match digits.and_then(|two| u8::from_str_radix(two, 16).ok()) {
-                Some(byte) => bytes.extend([byte].iter().chain(&part.as_bytes()[2..])),
-                None => bytes.extend(format!("{ESCAPE}{part}").bytes()),
-            }
-        }
-        Self(bytes.into())
+        Self(escape::decode(text).into())
     }
-}
-
-/// `bytes` as one line that cannot move the cursor, change colours or reorder what follows.
-pub(crate) fn printable(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            let reorders = matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if c.is_control() || reorders {
-                text.extend(c.escape_default());
-            } else {
-                text.push(c);
-            }
-        }
-        for byte in chunk.invalid() {
-            let _ = write!(text, "\\x{byte:02x}");
-        }
-    }
-    text
 }
 
 /// Whether `path` ends in the kind of name that tools give a file that they will rename or remove.
@@ -193,10 +152,5 @@ mod tests {
             let json = serde_json::to_string(&name).unwrap();
             assert_eq!(serde_json::from_str::<BytePath>(&json).unwrap(), name, "{json}");
         }
-    }
-
-    #[test]
-    fn a_terminal_gets_only_text() {
-        assert_eq!(printable(b"a\x1b[2J\n\xff\xe2\x80\xaeb"), r"a\u{1b}[2J\n\xff\u{202e}b");
     }
 }

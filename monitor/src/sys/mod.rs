@@ -3,6 +3,7 @@
 mod byte_path;
 pub(crate) mod cgroup;
 mod env_dir;
+pub(crate) mod escape;
 pub(crate) mod file;
 mod instance;
 pub(crate) mod mounts;
@@ -13,8 +14,9 @@ pub(crate) mod pidfd;
 mod process_root;
 pub(crate) mod text;
 
-pub(crate) use byte_path::{BytePath, is_beneath, is_temporary, printable};
+pub(crate) use byte_path::{BytePath, is_beneath, is_temporary};
 pub(crate) use env_dir::EnvDir;
+pub(crate) use escape::printable;
 pub(crate) use instance::{HOME_VARIABLE, Instance};
 pub(crate) use mutex::lock;
 pub(crate) use owner::Owner;

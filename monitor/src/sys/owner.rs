@@ -9,9 +9,7 @@ use serde::{Deserialize, Serialize};
 /// The credentials of a session's owner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Owner {
-    /// The user.
     pub uid: u32,
-    /// The primary group.
     pub gid: u32,
     /// The supplementary groups.
     pub groups: Vec<u32>,
@@ -35,7 +33,7 @@ impl Owner {
         if self.uid == geteuid().as_raw() {
             return Ok(work());
         }
-        let _restore = Restore(Self::current()?);
+        let _restore = OwnCredentials(Self::current()?);
         self.assume()?;
         Ok(work())
     }
@@ -62,9 +60,9 @@ impl Owner {
 }
 
 /// Takes the thread's own credentials back, also when the work panics.
-struct Restore(Owner);
+struct OwnCredentials(Owner);
 
-impl Drop for Restore {
+impl Drop for OwnCredentials {
     fn drop(&mut self) {
         if let Err(error) = self.0.assume() {
             tracing::error!(%error, "cannot take the daemon's own credentials back");

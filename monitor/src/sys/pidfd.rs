@@ -24,7 +24,7 @@ pub(crate) fn identify(pid: u32) -> io::Result<ProcessId> {
     Ok(ProcessId { pid, start: stat.map_err(io::Error::other)?.starttime })
 }
 
-/// A pidfd.
+/// A descriptor that means one process, even after its pid is reused.
 pub(crate) struct Pidfd(OwnedFd);
 
 impl Pidfd {
@@ -34,20 +34,20 @@ impl Pidfd {
         (identify(id.pid).ok()? == id).then_some(handle)
     }
 
-    /// The process that has the number `pid` now.
+    /// The process that has `pid` now.
     pub(crate) fn open(pid: u32) -> io::Result<Self> {
         let pid = Pid::from_raw(pid.cast_signed())
             .ok_or_else(|| io::Error::other("the process is in another PID namespace"))?;
         Ok(Self(pidfd_open(pid, PidfdFlags::empty())?))
     }
 
-    /// The process at the other end of `socket`, whose number is `pid`.
+    /// The process at the other end of `socket`, whose pid is `pid`.
     pub(crate) fn of_peer(socket: BorrowedFd<'_>, pid: u32) -> io::Result<Self> {
         let mut fd = [0_u32];
         match socket_option(socket, libc::SO_PEERPIDFD, &mut fd) {
             // SAFETY: the kernel has just opened this descriptor for us, and nothing else owns it.
             Ok(_) => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd[0].cast_signed()) })),
-            // Before Linux 6.5 there is only the number to go by.
+            // Before Linux 6.5 there is only the pid to go by.
             Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => Self::open(pid),
             Err(error) => Err(error),
         }

@@ -32,7 +32,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 const DETACH_DELAY: Duration = Duration::from_millis(50);
 type Job = Box<dyn FnOnce(&mut Engine) + Send>;
 
-/// The way to the engine's thread.
+/// Sends jobs to the engine's thread.
 #[derive(Clone)]
 pub(crate) struct EngineHandle {
     jobs: mpsc::Sender<Job>,
@@ -72,7 +72,6 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Starts the thread.
     pub(crate) fn start(kernel: Kernel, recorder: Recorder) -> Result<EngineHandle> {
         let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (jobs, inbox) = mpsc::channel();

@@ -41,7 +41,7 @@ impl Fence {
     pub(crate) fn prepare(
         rules: &Rules,
         grants: &[Grant],
-        places: &UserDirs,
+        user_dirs: &UserDirs,
         command: &[OsString],
     ) -> anyhow::Result<Self> {
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_write(WRITES))?;
@@ -52,8 +52,8 @@ impl Fence {
         }
         let mut ruleset = ruleset.create()?;
 
-        let home = places.home.as_deref();
-        let mut writable = writable(rules, places, command);
+        let home = user_dirs.home.as_deref();
+        let mut writable = writable(rules, user_dirs, command);
         writable.extend(grants.iter().flat_map(Writable::granted));
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(&rules.root, home, command);
@@ -106,16 +106,16 @@ impl Fence {
 
 /// What the policy allows, and the whole directory of a client that makes locks and temporary
 /// files at its top. The sensor still holds changes there to the policy.
-fn writable(rules: &Rules, places: &UserDirs, command: &[OsString]) -> Vec<Writable> {
+fn writable(rules: &Rules, user_dirs: &UserDirs, command: &[OsString]) -> Vec<Writable> {
     let mut all = rules.writable();
     let whole = clients::all().filter(|adapter| match adapter.landlock.open_user_dir {
         OpenUserDir::Never => false,
         OpenUserDir::WhenNamed => sandboxes::starts(command, adapter.program),
         OpenUserDir::Always => true,
     });
-    for dir in whole.filter_map(|adapter| places.client_dir(&adapter.paths)) {
+    for dir in whole.filter_map(|adapter| user_dirs.client_dir(&adapter.paths)) {
         let dir = fs::canonicalize(&dir).unwrap_or(dir);
-        let holds_home = places.home.as_ref().is_some_and(|home| home.starts_with(&dir));
+        let holds_home = user_dirs.home.as_ref().is_some_and(|home| home.starts_with(&dir));
         if !holds_home && all.iter().any(|it| it.path.starts_with(&dir)) {
             all.push(Writable { path: dir.into(), create: true });
         }

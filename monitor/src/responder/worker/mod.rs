@@ -1,8 +1,10 @@
-//! The responder's thread: decides whose each change to a guarded file was, and acts on that.
+//! The responder's thread: decides who made each change to a guarded file was, and acts on that.
 
+mod answer;
 mod offence;
+mod round;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender};
@@ -10,8 +12,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
-use super::node::{Kind, Node};
+use super::baseline::{Baseline, BaselineEntries, MAX_FILE_BYTES, beneath};
+use super::file_state::{FileKind, FileState};
 use super::notify::PathActivity;
 use super::quarantine::Quarantine;
 use super::saved::BaselineFile;
@@ -21,11 +23,10 @@ use crate::correlator::{Action, ChangeStatus};
 use crate::records::{Body, CallId, Record, Response, ResponseKind};
 use crate::sys::{BytePath, ProcessId};
 use offence::Offence;
+use round::{MAX_POSTPONEMENTS, Offences, Round};
 
 /// The baseline goes to disk after this much quiet, which a short command never reaches.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
-/// How many rounds a restore waits for its path to come to rest.
-const MAX_POSTPONEMENTS: u32 = 3;
 
 pub(crate) enum Message {
     Act(Action),
@@ -43,17 +44,17 @@ pub(crate) struct Worker {
     saved: BaselineFile,
     unsaved: bool,
     clients: HashSet<ProcessId>,
-    offences: BTreeMap<PathBuf, Offence>,
+    offences: Offences,
     /// The changes that are neither in the baseline nor undone yet.
-    touched: BTreeMap<PathBuf, PathActivity>,
+    pending: BTreeMap<PathBuf, PathActivity>,
     /// The settings files that a client is saving, with the hooks they had before.
     saving: BTreeMap<PathBuf, HookEntries>,
     /// Records were lost, so a change without one may still be the session's.
     gap: bool,
     /// Another round is needed.
     due: bool,
-    /// After a restart, reports would go nowhere until the session has been taken over.
-    early: bool,
+    /// No round runs yet: after a restart, reports go nowhere until the engine has the session.
+    paused: bool,
     waiting: Vec<Box<dyn FnOnce() + Send>>,
     quit: bool,
 }
@@ -69,10 +70,10 @@ impl Worker {
         let saved = BaselineFile::new(&setup);
         let earlier = saved.load();
         let gap = earlier.is_some();
-        let mut touched = BTreeMap::new();
+        let mut pending = BTreeMap::new();
         if let Some(earlier) = earlier {
             let now = mem::replace(&mut baseline.entries, earlier);
-            touched.extend(now.into_keys().map(|path| (path, PathActivity::default())));
+            pending.extend(now.into_keys().map(|path| (path, PathActivity::default())));
         }
         Ok(Self {
             quarantine: Quarantine::new(&setup),
@@ -81,28 +82,29 @@ impl Worker {
             offences: BTreeMap::new(),
             saving: BTreeMap::new(),
             due: gap,
-            early: gap,
+            paused: gap,
             waiting: Vec::new(),
             quit: false,
             setup,
             inbox,
             baseline,
             saved,
-            touched,
+            pending,
             gap,
         })
     }
 
     pub(crate) fn run(mut self) {
         while !self.quit {
-            if !self.due || self.early {
+            if !self.due || self.paused {
                 self.sleep();
             }
             self.receive();
             let waiting = mem::take(&mut self.waiting);
-            // Those who wait are owed the offences known now, not an end to all changes.
+            // Enough rounds to answer every offence known by now. More would let a writer that
+            // never stops keep `settle` from returning.
             for _ in 0..=MAX_POSTPONEMENTS {
-                if !self.early && !self.quit && mem::take(&mut self.due) {
+                if !self.paused && !self.quit && mem::take(&mut self.due) {
                     self.round();
                 }
             }
@@ -141,7 +143,7 @@ impl Worker {
     }
 
     fn handle(&mut self, message: Message) {
-        self.early &= matches!(message, Message::Changed);
+        self.paused &= matches!(message, Message::Changed);
         match message {
             Message::Changed => self.due = true,
             Message::Settle(done) => self.waiting.push(done),
@@ -164,7 +166,7 @@ impl Worker {
                     offence.add(op, killed, other);
                     offence.doubtful |= standing == ChangeStatus::Doubtful;
                 } else if self.baseline.covers(&path) {
-                    self.touched.entry(path).or_default().deep = true;
+                    self.pending.entry(path).or_default().deep = true;
                 }
             }
         }
@@ -183,86 +185,70 @@ impl Worker {
     }
 
     /// Reads what changed, learns from the record which of it was the session's, keeps the rest
-    /// and undoes the offences.
+    /// and undoes the offences. The order of the first two is what [`Round`] relies on.
     fn round(&mut self) {
-        let changes = self.baseline.watcher.take();
-        for (path, touch) in changes.paths {
-            let sum = self.touched.entry(path).or_default();
-            let (completed_changes, deep) =
-                (sum.completed_changes + touch.completed_changes, sum.deep || touch.deep);
-            let writing = touch.writing || sum.writing && !touch.closed;
-            *sum = PathActivity { completed_changes, deep, writing, ..touch };
-        }
-        if changes.overflowed || self.gap {
-            for (path, entry) in &self.baseline.entries {
-                self.touched.entry(path.clone()).or_default().deep |= entry.complete;
-            }
-        }
-        let gap = mem::take(&mut self.gap);
-        let looked_at = self.touched.clone();
-        let found = self.baseline.scan(looked_at.iter().map(|(path, it)| (&**path, it.deep)));
-        let read_at = Timestamp::now();
-        let unsteady: BTreeSet<_> =
-            self.baseline.watcher.with_changes(|later| later.paths.keys().cloned().collect());
-        let differing: BTreeSet<_> = (looked_at.iter())
-            .flat_map(|(top, touch)| self.baseline.differences(top, touch.deep, &found))
-            .collect();
-
+        let (round, found) = self.read_changes();
         // A new time alone is no difference, but it may be an offender's, and a restore sets times.
         let retimed = found.iter().any(|(path, new)| {
             let old = self.baseline.entries.get(path).filter(|_| !new.node.is_dir());
             old.is_some_and(|old| old.node.modified != new.node.modified)
         });
-        if retimed || !differing.is_empty() || !self.offences.is_empty() {
+        if retimed || !round.differing.is_empty() || !self.offences.is_empty() {
             processes::wait_for_syscalls(&self.setup.cgroup);
             (self.setup.drain)();
             self.receive();
         }
-        if self.gap && !gap {
+        // Records were lost meanwhile. The next round reads everything, knowing that.
+        if self.gap && !round.after_gap {
             return;
         }
-        let is_clear = |path: &Path| match self.offence_over(path) {
-            // A restore needs the directories above it.
-            None => found.contains_key(path) || beneath(&self.offences, path).next().is_none(),
-            // The later step may be an allowed `mkdir` in place of what the offence moved away.
-            Some(_) if !found.contains_key(path) => false,
-            Some(offence) => {
-                // It was read at rest, before the offence: either its writer had closed it, or
-                // the offence is accounted for by what inotify told afterwards. An open truncates
-                // or creates before its record is made, and its step is the close long after.
-                let writing = looked_at.get(path).is_some_and(|touch| touch.writing);
-                let later = || !writing && self.later_steps(path) >= offence.count;
-                offence.time > read_at
-                    && !unsteady.contains(path)
-                    && (looked_at.get(path).is_some_and(|touch| touch.closed) || later())
-            }
-        };
-        let paths = differing.iter().chain(found.keys()).chain(looked_at.keys());
-        let clear: BTreeSet<_> = paths.filter(|path| is_clear(path)).collect();
-        for path in clear {
-            if gap && self.setup.restore && differing.contains(path) {
+        for path in round.adoptable(&self.offences, |path| self.later_changes(path)) {
+            let is_new = self.setup.restore && round.differing.contains(path);
+            if is_new && round.after_gap {
                 self.conflict(path, None, "records were lost");
             }
             self.baseline.adopt(path, &found);
-            self.touched.remove(path);
-            self.unsaved |= self.setup.restore && differing.contains(path);
+            self.pending.remove(path);
+            self.unsaved |= is_new;
         }
-        // A gap casts no doubt on a path that was found unchanged after it and before the offence.
-        self.answer_offences(|path, time| {
-            let was_whole = time > read_at && !differing.iter().any(|it| it.starts_with(path));
-            changes.overflowed || gap && !was_whole
-        });
+        self.answer_offences(&round);
         self.check_saves();
     }
 
-    fn offence_over(&self, path: &Path) -> Option<&Offence> {
-        path.ancestors().filter_map(|above| self.offences.get(above)).min_by_key(|it| it.time)
+    fn read_changes(&mut self) -> (Round, BaselineEntries) {
+        let changes = self.baseline.watcher.take();
+        for (path, activity) in changes.paths {
+            self.pending.entry(path).or_default().add(activity);
+        }
+        if changes.overflowed || self.gap {
+            for (path, entry) in &self.baseline.entries {
+                self.pending.entry(path.clone()).or_default().deep |= entry.complete;
+            }
+        }
+        let tops = || self.pending.iter().map(|(path, activity)| (&**path, activity.deep));
+        let found = self.baseline.scan(tops());
+        let read_at = Timestamp::now();
+        let changed_while_reading =
+            self.baseline.watcher.with_changes(|later| later.paths.keys().cloned().collect());
+        let differing = tops().flat_map(|(top, deep)| self.baseline.differences(top, deep, &found));
+        let round = Round {
+            differing: differing.collect(),
+            activity: self.pending.clone(),
+            present: found.keys().cloned().collect(),
+            read_at,
+            changed_while_reading,
+            after_gap: mem::take(&mut self.gap),
+            overflowed: changes.overflowed,
+        };
+        (round, found)
     }
 
-    /// The steps at and beneath `top` that no round has taken yet.
-    fn later_steps(&self, top: &Path) -> u32 {
+    /// The completed changes at and beneath `top` that no round has read yet.
+    fn later_changes(&self, top: &Path) -> u32 {
         let sum = |paths: &_| {
-            beneath(paths, top).map(|(_, touch): (_, &PathActivity)| touch.completed_changes).sum()
+            beneath(paths, top)
+                .map(|(_, activity): (_, &PathActivity)| activity.completed_changes)
+                .sum()
         };
         self.baseline.watcher.with_changes(|later| sum(&later.paths))
     }
@@ -298,9 +284,9 @@ impl Worker {
 }
 
 /// A settings file that is missing has none.
-fn hook_entries(node: Option<&Node>) -> HookEntries {
+fn hook_entries(node: Option<&FileState>) -> HookEntries {
     match node.map(|node| &node.kind) {
-        Some(Kind::File(bytes)) => HookEntries::parse(bytes.as_bytes()),
+        Some(FileKind::File(bytes)) => HookEntries::parse(bytes.as_bytes()),
         _ => HookEntries::default(),
     }
 }

@@ -16,10 +16,9 @@ use super::BytePath;
 
 pub(crate) use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
 
-/// One cgroup, told apart from a later one with the same name.
+/// One cgroup, told apart from a later one with the same path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Cgroup {
-    /// Its directory.
     pub dir: BytePath,
     inode: u64,
 }

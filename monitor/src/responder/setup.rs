@@ -1,0 +1,35 @@
+//! What a responder is given, and what it gives back.
+
+use std::sync::Arc;
+
+use crate::records::{Record, Rules, SessionId};
+use crate::sys::{BytePath, Instance, Owner};
+
+/// What a responder found or did.
+pub(crate) enum Report {
+    /// A `response` record, to be fed to the session's correlator.
+    Record(Record),
+    /// The client's save of this settings file changed its hook entries.
+    HooksChanged(BytePath),
+}
+
+/// What a responder needs to know.
+pub(crate) struct Setup {
+    /// Where baselines and the quarantine are kept.
+    pub instance: Instance,
+    pub session: SessionId,
+    /// Whose rights files are read and restored with.
+    pub owner: Owner,
+    pub rules: Arc<Rules>,
+    /// The session's cgroup directory: only processes inside it are ever signalled.
+    pub cgroup: BytePath,
+    /// A process whose root directory gives the session's paths, for `watch`.
+    pub view: Option<u32>,
+    /// Stop and restore. False in audit mode and under BPF LSM, where only hook entries are checked.
+    pub restore: bool,
+    /// Called on the responder's thread.
+    pub report: Box<dyn Fn(Report) + Send>,
+    /// Blocks until every kernel event up to now has been through the correlator, and its actions have
+    /// been handed to the responder. Called on the responder's thread.
+    pub drain: Box<dyn Fn() + Send>,
+}
