@@ -2,7 +2,7 @@
 //!
 //! Each only unpacks its context and calls a module beneath. No other module names a context type.
 //! The daemon loads a program by its function's name, from the lists in
-//! `monitor/src/kernel/programs.rs`.
+//! `monitor/src/bpf/programs.rs`.
 
 mod lsm;
 mod survey;

@@ -21,4 +21,5 @@ mod released;
 mod report;
 mod respond;
 mod run_process;
+mod socket;
 mod support;
