@@ -22,10 +22,10 @@ const DATASEC: u32 = 15;
 const DECL_TAG: u32 = 17;
 const ENUM64: u32 = 19;
 /// The words that every type starts with: its name, its kind and length, and its size or type.
-const HEAD: usize = 3;
+const HEADER_WORDS: usize = 3;
 
 /// The types of one kernel.
-pub(crate) struct Types<'a> {
+pub(crate) struct BtfTypes<'a> {
     words: &'a [[u8; 4]],
     strings: &'a [u8],
     /// The first word of each type, by id.
@@ -34,7 +34,7 @@ pub(crate) struct Types<'a> {
     named: FxHashMap<&'a [u8], u32>,
 }
 
-impl<'a> Types<'a> {
+impl<'a> BtfTypes<'a> {
     pub(crate) fn parse(file: &'a [u8]) -> Result<Self> {
         let header: Vec<_> =
             file.as_chunks().0.iter().take(6).map(|w| u32::from_ne_bytes(*w)).collect();
@@ -62,7 +62,7 @@ impl<'a> Types<'a> {
                     types.named.entry(name).or_insert(id);
                 }
             }
-            at += HEAD
+            at += HEADER_WORDS
                 + match kind {
                     INT | VAR | DECL_TAG => 1,
                     ARRAY => 3,
@@ -78,18 +78,21 @@ impl<'a> Types<'a> {
     /// The offset in bytes of `struct.member.member`.
     pub(crate) fn offset(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.').map(str::as_bytes);
-        let outer = *self.named.get(names.next()?)?;
-        let found = names.try_fold((outer, 0), |(id, bits), name| {
-            self.member(id, name).map(|(inner, more)| (inner, bits + more))
-        });
-        found.map(|(_, bits)| bits / 8)
+        let mut id = *self.named.get(names.next()?)?;
+        let mut bits = 0;
+        for name in names {
+            let (member, offset) = self.member(id, name)?;
+            id = member;
+            bits += offset;
+        }
+        Some(bits / 8)
     }
 
     /// The value of a constant in a named enum.
     pub(crate) fn constant(&self, enumeration: &str, name: &str) -> Option<u32> {
         let id = *self.named.get(enumeration.as_bytes())?;
         (0..self.entries(id))
-            .map(|index| HEAD + 2 * index)
+            .map(|index| HEADER_WORDS + 2 * index)
             .find(|&at| self.string(self.word(id, at)) == name.as_bytes())
             .map(|at| self.word(id, at + 1))
     }
@@ -108,7 +111,7 @@ impl<'a> Types<'a> {
         if !matches!(self.kind(id), STRUCT | UNION) {
             return None;
         }
-        (0..self.entries(id)).map(|index| HEAD + 3 * index).find_map(|at| {
+        (0..self.entries(id)).map(|index| HEADER_WORDS + 3 * index).find_map(|at| {
             let (inner, bits) = (self.word(id, at + 1), self.word(id, at + 2) & 0xff_ffff);
             match self.string(self.word(id, at)) {
                 b"" => self.member(inner, name).map(|(found, more)| (found, bits + more)),
@@ -143,15 +146,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn finds_members_whose_place_is_fixed() {
+    fn finds_members_whose_offset_is_fixed() {
         let file = std::fs::read("/sys/kernel/btf/vmlinux").unwrap();
-        let types = Types::parse(&file).unwrap();
+        let types = BtfTypes::parse(&file).unwrap();
         assert_eq!(types.offset("pt_regs.orig_ax"), Some(120));
         assert_eq!(types.offset("qstr.len"), Some(4), "inside an anonymous union");
         assert_eq!(types.offset("mount.mnt.mnt_root"), types.offset("mount.mnt"));
         assert_eq!(types.offset("path.nothing"), None);
         assert_eq!(types.constant("bpf_cmd", "BPF_PROG_LOAD"), Some(5));
-        assert!(Types::parse(&file[..1000]).is_err());
-        assert!(Types::parse(&[0; 64]).is_err());
+        assert!(BtfTypes::parse(&file[..1000]).is_err());
+        assert!(BtfTypes::parse(&[0; 64]).is_err());
     }
 }

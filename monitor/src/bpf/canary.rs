@@ -16,16 +16,24 @@ use super::maps::Maps;
 use super::programs::Programs;
 use crate::sys::cgroup;
 
-/// Has a child in a cgroup of its own, whose session allows nothing, open a file for writing.
+/// Checks that a child cannot open a file for writing in a session that allows nothing.
 pub(crate) fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
     let name = format!("canary-{}", jiff::Timestamp::now().as_nanosecond());
     let directory = cgroup::of_process(&cgroup::mount()?, "self")?.join(name);
     fs::create_dir(&directory).context("cannot make a cgroup for the canary")?;
     let result = cgroup::id(&directory).and_then(|cgroup| {
-        let (stance, stances) = (EnforcementMode::Refuse as u16, EnforcementMode::Refuse.bit());
+        let enforcement = EnforcementMode::Refuse;
         maps.sessions.insert(
             cgroup,
-            Session { outer: 0, epoch: 0, id: 0, slot: 0, table: 0, stances, stance },
+            Session {
+                outer: 0,
+                epoch: 0,
+                id: 0,
+                slot: 0,
+                table: 0,
+                stances: enforcement.bit(),
+                stance: enforcement as u16,
+            },
         )?;
         let result = programs.attach("file_open").and_then(|_link| write_from(&directory));
         maps.sessions.remove(cgroup);

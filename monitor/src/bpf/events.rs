@@ -5,7 +5,7 @@ use monitor_common::event::{Event, Head, flag, kind, path_flag, split_process_ke
 use monitor_common::{Effect, Op};
 
 use super::maps::split;
-use super::processes::{self, Processes};
+use super::processes::{self, ProcessCache};
 use super::sessions::{KernelSession, KernelSessions};
 use crate::records::{Body, Outcome, Process, ProcessEvent, Record, Write};
 use crate::sys::BytePath;
@@ -15,21 +15,22 @@ pub(crate) fn decode(
     bytes: &[u8],
     head: &Head,
     time: Timestamp,
-    (sessions, processes): (&mut KernelSessions, &mut Processes),
+    sessions: &mut KernelSessions,
+    processes: &mut ProcessCache,
     sink: &mut impl FnMut(Record),
 ) -> Option<()> {
-    let step = match head.kind {
+    let process = match head.kind {
         kind::WRITE => {
             let exe = match processes.exe(head) {
                 Some(exe) => exe.clone(),
                 None => {
-                    let (exe, seen) = introduce(head, processes);
+                    let (exe, seen) = recover_process(head, processes);
                     sessions.deliver(head.session, time, Body::Process(seen), sink);
                     exe
                 }
             };
             let (event, data) = split::<Event>(bytes)?;
-            let write = write(&event, data, exe, time, sessions.get(head.session)?)?;
+            let write = decode_write(&event, data, exe, time, sessions.get(head.session)?)?;
             sessions.deliver(head.session, time, Body::Write(write), sink);
             return Some(());
         }
@@ -38,7 +39,7 @@ pub(crate) fn decode(
             processes::record(ProcessEvent::Fork, head)
         }
         kind::EXEC => {
-            let exec = exec(bytes)?;
+            let exec = decode_exec(bytes)?;
             processes.insert(exec.id, head.execs, exec.exe.clone()?, head.session);
             exec
         }
@@ -49,21 +50,22 @@ pub(crate) fn decode(
             Process { exe, ..processes::record(event, head) }
         }
     };
-    sessions.deliver(head.session, time, Body::Process(step), sink);
+    sessions.deliver(head.session, time, Body::Process(process), sink);
     Some(())
 }
 
 /// Makes up for a lost fork or exec. The executable is empty if the process has gone.
-fn introduce(head: &Head, processes: &mut Processes) -> (BytePath, Process) {
+fn recover_process(head: &Head, processes: &mut ProcessCache) -> (BytePath, Process) {
     let mut seen = processes::record(ProcessEvent::Seen, head);
-    seen.exe =
-        processes::look_at(seen.id.pid).filter(|now| now.id == seen.id).and_then(|now| now.exe);
+    seen.exe = processes::read_from_proc(seen.id.pid)
+        .filter(|now| now.id == seen.id)
+        .and_then(|now| now.exe);
     let exe = seen.exe.clone().unwrap_or_default();
     processes.insert(seen.id, head.execs, exe.clone(), head.session);
     (exe, seen)
 }
 
-fn exec(bytes: &[u8]) -> Option<Process> {
+fn decode_exec(bytes: &[u8]) -> Option<Process> {
     let (event, data) = split::<Event>(bytes)?;
     let (exe, data) = data.split_at_checked(event.path.length.into())?;
     let (arguments, call) = data.split_at_checked(event.other.length.into())?;
@@ -76,7 +78,7 @@ fn exec(bytes: &[u8]) -> Option<Process> {
     })
 }
 
-fn write(
+fn decode_write(
     event: &Event,
     data: &[u8],
     exe: BytePath,
@@ -95,7 +97,8 @@ fn write(
     };
     let (first, second) = data.split_at_checked(event.path.length.into())?;
     let (path, mut doubtful) = session.resolver.path(&event.path, first, failed);
-    let mut write = Write::new(split_process_key(head.process).0, exe, op, path, outcome);
+    let (pid, _) = split_process_key(head.process);
+    let mut write = Write::new(pid, exe, op, path, outcome);
     write.private = event.path.flags & path_flag::PRIVATE != 0;
     match op {
         Op::Symlink => {
@@ -126,8 +129,10 @@ fn write(
         _ => {}
     }
     write.errno = failed.then_some(head.errno.into());
-    (write.doubtful_path, write.certain) = (doubtful, !doubtful);
-    (write.created, write.exchange, write.killed) =
-        (has(flag::CREATED), has(flag::EXCHANGE), has(flag::KILLED));
+    write.doubtful_path = doubtful;
+    write.certain = !doubtful;
+    write.created = has(flag::CREATED);
+    write.exchange = has(flag::EXCHANGE);
+    write.killed = has(flag::KILLED);
     Some(write)
 }

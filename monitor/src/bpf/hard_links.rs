@@ -1,4 +1,4 @@
-//! Knows the files that a session may not change but can reach under another name.
+//! Tracks the files that a session may not change but can reach through another hard link.
 
 use std::fs::File;
 
@@ -10,21 +10,21 @@ use super::namespace::Namespace;
 use crate::sys::BytePath;
 
 /// The most links made by one session that are remembered.
-const MAX_MADE: usize = 1 << 16;
+const MAX_CREATED_LINKS: usize = 1 << 16;
 
 /// A guarded file that had other hard links when the session started.
-pub(crate) struct Linked {
+pub(crate) struct HardLinkedFile {
     pub device: u32,
     pub inode: u64,
     pub path: BytePath,
-    /// Keeps the inode's number from going to another file.
-    _held: File,
+    /// Held open so that the inode number is not reused.
+    _file: File,
 }
 
 /// The hard links that matter to one session.
 pub(crate) struct HardLinks {
-    pub existing: Vec<Linked>,
-    made: FxHashMap<FileId, BytePath>,
+    pub existing: Vec<HardLinkedFile>,
+    created: FxHashMap<FileId, BytePath>,
 }
 
 impl HardLinks {
@@ -33,34 +33,37 @@ impl HardLinks {
         // `stat` would give a btrfs subvolume's device, which is not the superblock's.
         let devices: FxHashMap<_, _> =
             namespace.mounts.iter().map(|mount| (mount.id, mount.device)).collect();
-        let look = |path: &BytePath| {
-            let held = namespace.root.locate(path).ok()?;
+        let open_if_linked = |path: &BytePath| {
+            let file = namespace.root.locate(path).ok()?;
             let wanted = StatxFlags::BASIC_STATS | StatxFlags::MNT_ID;
-            let stat = statx(&held, "", AtFlags::EMPTY_PATH, wanted).ok()?;
+            let stat = statx(&file, "", AtFlags::EMPTY_PATH, wanted).ok()?;
             let linked =
                 stat.stx_nlink > 1 && !FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
             let device = *devices.get(&stat.stx_mnt_id).filter(|_| linked)?;
-            Some(Linked { device, inode: stat.stx_ino, path: path.clone(), _held: held })
+            Some(HardLinkedFile { device, inode: stat.stx_ino, path: path.clone(), _file: file })
         };
-        Self { existing: guarded.iter().filter_map(look).collect(), made: FxHashMap::default() }
+        Self {
+            existing: guarded.iter().filter_map(open_if_linked).collect(),
+            created: FxHashMap::default(),
+        }
     }
 
     /// Notes that the session has made a link to the forbidden file at `path`.
     pub(crate) fn remember(&mut self, file: FileId, path: &BytePath) {
-        if self.made.len() < MAX_MADE {
-            self.made.entry(file).or_insert_with(|| path.clone());
+        if self.created.len() < MAX_CREATED_LINKS {
+            self.created.entry(file).or_insert_with(|| path.clone());
         }
     }
 
-    /// The forbidden name of the file at `path`, if that is another one.
-    pub(crate) fn same_as(&self, place: &PathInfo, path: &BytePath) -> Option<BytePath> {
-        if place.linked == 0 {
+    /// The forbidden path of the file at `path`, if that is another of its hard links.
+    pub(crate) fn same_as(&self, info: &PathInfo, path: &BytePath) -> Option<BytePath> {
+        if info.linked == 0 {
             return None;
         }
-        let FileId { device, inode, .. } = place.file;
+        let FileId { device, inode, .. } = info.file;
         let existing =
             self.existing.iter().find(|file| (file.device, file.inode) == (device, inode));
-        let known = existing.map(|file| &file.path).or_else(|| self.made.get(&place.file));
+        let known = existing.map(|file| &file.path).or_else(|| self.created.get(&info.file));
         known.filter(|&known| known != path).cloned()
     }
 }

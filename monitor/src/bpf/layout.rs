@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 use monitor_common::event::process_key;
 use monitor_common::layout::{Field, Layout, NEIGHBOURS};
 
-use super::btf::Types;
+use super::btf::BtfTypes;
 
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 /// `DCACHE_MOUNTED` until Linux 6.15 made the flags an enum, which BTF then describes.
@@ -23,7 +23,7 @@ pub(crate) fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> 
              CONFIG_DEBUG_INFO_BTF=y, as the usual distributions' are. Cannot read {BTF}"
         )
     })?;
-    let types = Types::parse(&file).with_context(|| {
+    let types = BtfTypes::parse(&file).with_context(|| {
         format!("cannot use this kernel's BTF: boot a distribution's kernel. Cannot parse {BTF}")
     })?;
     let myself = procfs::process::Process::myself()?.stat()?;

@@ -14,17 +14,17 @@ use super::namespace::Namespace;
 use crate::sys::{Owner, ProcessRoot};
 
 /// A lookup that takes longer than this met a slow filesystem, not a busy machine.
-const SLOW_AFTER: Duration = Duration::from_millis(10);
+const SLOW_LOOKUP_THRESHOLD: Duration = Duration::from_millis(10);
 const DEBT_FACTOR: u32 = 10;
 const MAX_DEBT: Duration = Duration::from_secs(20);
 
-type Job = Box<dyn FnOnce(&ProcessRoot) + Send>;
+type Lookup = Box<dyn FnOnce(&ProcessRoot) + Send>;
 
 /// One session's thread, which is started by the first lookup.
 pub(crate) struct LookupThread {
     pub namespace: Arc<Namespace>,
     owner: Owner,
-    worker: Option<Sender<Job>>,
+    worker: Option<Sender<Lookup>>,
     busy: Arc<AtomicBool>,
     /// When its slow lookups are paid off.
     in_debt_until: Instant,
@@ -43,7 +43,7 @@ impl LookupThread {
         job: impl FnOnce(&ProcessRoot) -> T + Send + 'static,
     ) -> Option<T> {
         if self.worker.is_none() {
-            let (jobs, queue) = mpsc::channel::<Job>();
+            let (jobs, queue) = mpsc::channel::<Lookup>();
             let (namespace, owner) = (self.namespace.clone(), self.owner.clone());
             let work =
                 move || owner.with_rights(|| queue.iter().for_each(|job| job(&namespace.root)));
@@ -56,7 +56,7 @@ impl LookupThread {
         }
         let (reply, answer) = mpsc::sync_channel(1);
         let busy = self.busy.clone();
-        let job: Job = Box::new(move |root| {
+        let job: Lookup = Box::new(move |root| {
             let result = job(root);
             busy.store(false, Ordering::SeqCst);
             let _ = reply.send(result);
@@ -64,7 +64,7 @@ impl LookupThread {
         self.worker.as_ref()?.send(job).ok()?;
         let answer = answer.recv_timeout(timeout).ok();
         self.in_debt_until = self.in_debt_until.max(asked)
-            + asked.elapsed().saturating_sub(SLOW_AFTER) * DEBT_FACTOR;
+            + asked.elapsed().saturating_sub(SLOW_LOOKUP_THRESHOLD) * DEBT_FACTOR;
         answer
     }
 }

@@ -15,6 +15,7 @@ mod resolve;
 mod ring;
 mod sessions;
 mod syscalls;
+mod watch;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
@@ -28,54 +29,22 @@ use monitor_common::event::process_key;
 pub(crate) use monitor_common::maps::{EnforcementMode, Role};
 use monitor_common::maps::{Key, Process};
 
-use self::hard_links::HardLinks;
-use self::lookup_thread::LookupThread;
 use self::maps::Maps;
 pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
 use self::programs::{Programs, TRACEPOINTS};
 use self::resolve::PathResolver;
 use self::ring::Ring;
-use self::sessions::{KernelSession, KernelSessions};
+use self::sessions::{KernelSession, KernelSessions, LossCounts};
+pub(crate) use self::watch::{SessionMounts, Watch};
 use crate::policies::Table;
-use crate::records::{Record, SessionId};
-use crate::sys::{BytePath, Instance, Owner, ProcessId, ProcessRoot, cgroup};
+use crate::records::Record;
+use crate::sys::{Instance, ProcessId, ProcessRoot, cgroup};
 
-/// A session, as the kernel programs need to know it.
-pub(crate) struct Watch<'a> {
-    /// Its name in records.
-    pub session: SessionId,
-    /// The directory of its cgroup. One inside another session's makes it nested: both then get its
-    /// records, and both tables apply.
-    pub cgroup: &'a Path,
-    /// Its files.
-    pub files: SessionMounts,
-    /// What to do about a forbidden change.
-    pub enforcement: EnforcementMode,
-    /// What is forbidden.
-    pub table: Arc<Table>,
-}
-
-/// A session's mounts, and the other names of its guarded files.
-pub(crate) struct SessionMounts {
-    lookups: LookupThread,
-    links: HardLinks,
-}
-
-impl SessionMounts {
-    /// Looks at the existing `guarded` files, which may hang. Paths are as the `outer` namespace has
-    /// them, or else that of the process `view`, or else the daemon's own.
-    pub(crate) fn survey(
-        outer: Option<Arc<Namespace>>,
-        view: Option<u32>,
-        owner: Owner,
-        guarded: &[BytePath],
-    ) -> Result<Self> {
-        let namespace = outer.map_or_else(|| Namespace::of(view, guarded).map(Arc::new), Ok)?;
-        let links = owner.with_rights(|| HardLinks::find(&namespace, guarded))?;
-        Ok(Self { lookups: LookupThread::new(namespace, owner), links })
-    }
-}
+/// The key in the map of sessions for one whose mounts are being surveyed. No cgroup has this id.
+const SURVEY_KEY: u64 = u64::MAX;
+/// How long to wait for a process's arguments. Reading them blocks while its memory is locked.
+const READ_ARGUMENTS_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The loaded programs. They are attached with the first session. The descriptor is readable when
 /// [`Kernel::drain`] has something.
@@ -87,8 +56,8 @@ pub(crate) struct Kernel {
     sessions: KernelSessions,
     attached: Vec<FdLink>,
     pins: Pins,
-    /// The last number given to a session or a table.
-    number: u32,
+    /// The last id given to a session or a table.
+    last_id: u32,
 }
 
 impl Kernel {
@@ -109,7 +78,7 @@ impl Kernel {
             sessions: KernelSessions::default(),
             attached: Vec::new(),
             pins: Pins::of(instance),
-            number: 0,
+            last_id: 0,
         })
     }
 
@@ -118,8 +87,8 @@ impl Kernel {
         self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
     }
 
-    /// The namespace that a session at `cgroup` has to take over, if one around it enforces. With
-    /// mounts of its own it could show the outer one's rules any path that it liked.
+    /// The mount namespace that a session at `cgroup` must use, if a session around it enforces.
+    /// With mounts of its own, it could present any path to the outer session's rules.
     pub(crate) fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
         Some(self.sessions.enforcing_around(cgroup)?.resolver.lookups.namespace.clone())
     }
@@ -131,8 +100,8 @@ impl Kernel {
             watch.enforcement != EnforcementMode::Refuse || self.lsm().is_ok(),
             "BPF LSM is not available"
         );
-        let number = self.next_number();
-        let entry = self.sessions.admit(watch.cgroup, number, watch.enforcement)?;
+        let id = self.next_id();
+        let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;
         let session = KernelSession {
             name: watch.session.clone(),
             directory: watch.cgroup.into(),
@@ -143,11 +112,11 @@ impl Kernel {
             uploaded: Vec::new(),
             links: watch.files.links,
             resolver: PathResolver::new(watch.files.lookups),
-            reported: [0; 2],
+            reported: LossCounts::default(),
         };
         self.maps.clear_slot(entry.slot)?;
-        self.sessions.0.insert(number, session);
-        let started = self.start(number);
+        self.sessions.by_id.insert(id, session);
+        let started = self.start(id);
         if started.is_err() {
             self.remove(&watch.session)?;
             self.detach_if_idle()?;
@@ -157,15 +126,16 @@ impl Kernel {
 
     /// Swaps in the table of a session whose grants changed.
     pub(crate) fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
-        let (number, session) = (self.next_number(), self.sessions.number(session)?);
-        let session = self.sessions.get(session).context("the session has gone")?;
+        let table_id = self.next_id();
+        let id = self.sessions.id_of(session)?;
+        let session = self.sessions.get(id).context("the session has gone")?;
         session.table = table;
-        session.publish(&mut self.maps, number, self.ring.epoch())
+        session.publish(&mut self.maps, table_id, self.ring.epoch())
     }
 
     /// Gives a process a role in its session.
     pub(crate) fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
-        let entry = Process { role: role as u16, ..self.process(process) };
+        let entry = Process { role: role as u16, ..self.process_entry(process) };
         self.maps
             .processes
             .insert(process.pid, entry)
@@ -174,19 +144,19 @@ impl Kernel {
 
     /// Stops watching. Drain first.
     pub(crate) fn remove(&mut self, session: &str) -> Result<()> {
-        let number = self.sessions.number(session)?;
-        let session = self.sessions.0.remove(&number).context("the session has gone")?;
+        let id = self.sessions.id_of(session)?;
+        let session = self.sessions.by_id.remove(&id).context("the session has gone")?;
         let directory = session.directory.clone();
         session.withdraw(&mut self.maps);
-        self.ring.processes.forget(number);
-        let others = !self.sessions.0.is_empty();
-        self.maps.processes.retain(|process| others && process.session != number);
+        self.ring.processes.forget(id);
+        let others = !self.sessions.by_id.is_empty();
+        self.maps.processes.retain(|process| others && process.session != id);
         self.sessions.nest(&directory, &mut self.maps)
     }
 
     /// Whether the programs are attached though no session needs them.
     pub(crate) fn is_idle(&self) -> bool {
-        self.sessions.0.is_empty() && !self.attached.is_empty()
+        self.sessions.by_id.is_empty() && !self.attached.is_empty()
     }
 
     /// Detaches the programs, unless a session needs them.
@@ -195,12 +165,12 @@ impl Kernel {
             return Ok(());
         }
         self.attached.clear();
-        self.pins.remove(true)
+        self.pins.remove_own()
     }
 
     /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
     pub(crate) fn take_over(&mut self) -> Result<()> {
-        self.pins.remove(false)
+        self.pins.remove_earlier()
     }
 
     /// Hands over, in order, every write, process and loss record up to this moment. It ends even
@@ -217,28 +187,28 @@ impl Kernel {
     }
 
     /// Makes the programs act on a session that has just been admitted.
-    fn start(&mut self, number: u32) -> Result<()> {
-        let session = self.sessions.get(number).context("the session has gone")?;
+    fn start(&mut self, id: u32) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
         let namespace = &session.resolver.lookups.namespace;
         let aliases = &namespace.aliases;
         for &mount in aliases {
-            self.maps.aliases.insert(Key::new(number, mount), 0)?;
+            self.maps.aliases.insert(Key::new(id, mount), 0)?;
         }
         // The survey finds the session under a key that no cgroup has, so that the programs do not
         // meet it before its mounts are known.
-        self.maps.sessions.insert(SURVEYING, session.entry)?;
-        let surveyed = self.programs.survey(SURVEYING, namespace.root.as_fd());
-        self.maps.sessions.remove(SURVEYING);
-        aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(number, mount)));
+        self.maps.sessions.insert(SURVEY_KEY, session.entry)?;
+        let surveyed = self.programs.survey(SURVEY_KEY, namespace.root.as_fd());
+        self.maps.sessions.remove(SURVEY_KEY);
+        aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(id, mount)));
         self.log.flush();
         surveyed?;
-        session.publish(&mut self.maps, number, self.ring.epoch())?;
+        session.publish(&mut self.maps, id, self.ring.epoch())?;
         let directory = session.directory.clone();
         self.sessions.nest(&directory, &mut self.maps)?;
         if self.attached.is_empty() {
             self.attach()?;
         }
-        self.adopt(number)
+        self.add_existing_processes(id)
     }
 
     fn attach(&mut self) -> Result<()> {
@@ -251,41 +221,39 @@ impl Kernel {
         Ok(())
     }
 
-    /// Takes in the processes that are in a session's cgroup already.
-    fn adopt(&mut self, number: u32) -> Result<()> {
-        let session = self.sessions.get(number).context("the session has gone")?;
+    /// Adds the processes that are in a session's cgroup already.
+    fn add_existing_processes(&mut self, id: u32) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
         let pids = cgroup::processes(&session.directory);
-        let mut found: Vec<_> = pids.into_iter().filter_map(processes::look_at).collect();
+        let mut found: Vec<_> = pids.into_iter().filter_map(processes::read_from_proc).collect();
         found.sort_by_key(|process| (process.id.start, process.id.pid));
         let cgroup = session.cgroup;
         for process in &mut found {
             let pid = process.id.pid;
             let read = move |_: &ProcessRoot| processes::read_arguments(pid);
             process.args =
-                session.resolver.lookups.run(Duration::from_secs(1), read).unwrap_or_default();
+                session.resolver.lookups.run(READ_ARGUMENTS_TIMEOUT, read).unwrap_or_default();
         }
         for process in found {
-            let entry = Process { cgroup, session: number, ..self.process(process.id) };
+            let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };
             self.maps.processes.insert(process.id.pid, entry)?;
-            self.ring.introduce(number, entry.execs, process);
+            self.ring.add_seen(id, entry.execs, process);
         }
         Ok(())
     }
 
     /// What the programs keep about a process; only its key if they keep nothing.
-    fn process(&self, id: ProcessId) -> Process {
+    fn process_entry(&self, id: ProcessId) -> Process {
         let key = process_key(id.pid, id.start);
-        let kept = self.maps.processes.get(id.pid).filter(|process| process.key == key);
-        kept.unwrap_or(Process { key, ..Process::default() })
+        let known = self.maps.processes.get(id.pid).filter(|process| process.key == key);
+        known.unwrap_or(Process { key, ..Process::default() })
     }
 
-    fn next_number(&mut self) -> u32 {
-        self.number += 1;
-        self.number
+    fn next_id(&mut self) -> u32 {
+        self.last_id += 1;
+        self.last_id
     }
 }
-
-const SURVEYING: u64 = u64::MAX;
 
 impl AsFd for Kernel {
     fn as_fd(&self) -> BorrowedFd<'_> {

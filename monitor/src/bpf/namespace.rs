@@ -11,9 +11,9 @@ use crate::sys::{BytePath, ProcessRoot};
 pub(crate) struct Namespace {
     pub(super) root: ProcessRoot,
     /// Keeps the mounts alive after the process that they were taken from.
-    _held: File,
+    _namespace: File,
     pub(super) mounts: Vec<Mount>,
-    /// The ids of those that only give guarded files a second name.
+    /// The ids of the mounts that only give guarded files a second path.
     pub(super) aliases: Vec<u64>,
 }
 
@@ -25,7 +25,7 @@ impl Namespace {
             let mounts = mounts::of(&process)?;
             Ok(Self {
                 root: ProcessRoot::of(pid)?,
-                _held: File::open(format!("/proc/{process}/ns/mnt"))?,
+                _namespace: File::open(format!("/proc/{process}/ns/mnt"))?,
                 aliases: mounts::aliases(&mounts, guarded),
                 mounts,
             })

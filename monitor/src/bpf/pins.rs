@@ -58,8 +58,17 @@ impl Pins {
         pin().with_context(|| format!("cannot pin {name} in {}", self.directory.display()))
     }
 
-    /// Removes this daemon's pins, or else those of earlier ones.
-    pub(crate) fn remove(&self, own: bool) -> Result<()> {
+    pub(crate) fn remove_own(&self) -> Result<()> {
+        self.remove(true)
+    }
+
+    /// Removes the pins that earlier daemons left.
+    pub(crate) fn remove_earlier(&self) -> Result<()> {
+        self.remove(false)
+    }
+
+    /// Removes this daemon's pins or all others, and the directory once no pin is left.
+    fn remove(&self, own: bool) -> Result<()> {
         let remove = || -> io::Result<()> {
             let mut kept = false;
             for entry in fs::read_dir(&self.directory)? {
@@ -67,6 +76,7 @@ impl Pins {
                 if entry.file_name().as_encoded_bytes().starts_with(self.prefix.as_bytes()) == own {
                     fs::remove_file(entry.path())?;
                 } else {
+                    // A new bpffs holds `maps.debug` and `progs.debug`, which are not pins.
                     kept |= entry.path().extension().is_none();
                 }
             }

@@ -18,9 +18,9 @@ struct KnownProcess {
 
 /// The live processes of all sessions.
 #[derive(Default)]
-pub(crate) struct Processes(FxHashMap<u32, KnownProcess>);
+pub(crate) struct ProcessCache(FxHashMap<u32, KnownProcess>);
 
-impl Processes {
+impl ProcessCache {
     /// The executable of an event's process, unless the record of its fork or exec is missing.
     pub(crate) fn exe(&self, head: &Head) -> Option<&BytePath> {
         let id = id(head.process);
@@ -54,13 +54,13 @@ fn id(key: u64) -> ProcessId {
     ProcessId { pid, start }
 }
 
-/// The record of a step of an event's process.
+/// The process record for an event.
 pub(crate) fn record(event: ProcessEvent, head: &Head) -> Process {
     let subtree = (head.branch != 0).then(|| id(head.branch));
-    Process { subtree, ..bare(event, id(head.process), head.parent) }
+    Process { subtree, ..new_record(event, id(head.process), head.parent) }
 }
 
-fn bare(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
+fn new_record(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
     Process {
         event,
         id,
@@ -75,14 +75,14 @@ fn bare(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
 }
 
 /// The `seen` record of a running process, without its arguments.
-pub(crate) fn look_at(pid: u32) -> Option<Process> {
+pub(crate) fn read_from_proc(pid: u32) -> Option<Process> {
     let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
     let id = ProcessId { pid, start: stat.starttime };
     let exe = fs::read_link(format!("/proc/{pid}/exe")).ok().map(BytePath::from);
-    Some(Process { exe, ..bare(ProcessEvent::Seen, id, stat.ppid.cast_unsigned()) })
+    Some(Process { exe, ..new_record(ProcessEvent::Seen, id, stat.ppid.cast_unsigned()) })
 }
 
-/// The arguments of a running process. This waits for the process's memory.
+/// The arguments of a running process. This blocks while the process's memory is locked.
 pub(crate) fn read_arguments(pid: u32) -> Vec<BytePath> {
     let mut bytes = Vec::new();
     let file = fs::File::open(format!("/proc/{pid}/cmdline"));

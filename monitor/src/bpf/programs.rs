@@ -67,6 +67,7 @@ pub(crate) struct Programs {
     pub ebpf: Ebpf,
     /// The LSM programs that are loaded, or why there are none.
     pub hooks: Result<Vec<&'static str>, String>,
+    /// The sensor's `fdinfo`, which counts its skipped runs.
     sensor_info: File,
 }
 
@@ -99,7 +100,7 @@ impl Programs {
         for (index, call) in syscalls::table() {
             table.set(index, Raw(call), 0)?;
         }
-        let refused = |name| format!("the kernel refused the program {name}: {REPORT}");
+        let refused = |name| format!("the kernel refused the program {name}: {REQUIREMENTS}");
         for name in TRACEPOINTS {
             program::<BtfTracePoint>(&mut ebpf, name)?
                 .load(name, &btf)
@@ -146,7 +147,8 @@ impl Programs {
     }
 }
 
-const REPORT: &str = "agentwatch needs Linux 6.1 or later, outside any lockdown that forbids eBPF";
+const REQUIREMENTS: &str =
+    "agentwatch needs Linux 6.1 or later, outside any lockdown that forbids eBPF";
 
 fn load_hooks(ebpf: &mut Ebpf, btf: &Btf, present: Vec<&'static str>) -> Result<Vec<&'static str>> {
     ensure!(!present.is_empty(), "this kernel was built without CONFIG_BPF_LSM");

@@ -20,59 +20,54 @@ use crate::sys::{BytePath, ProcessRoot};
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// The kernel's own limit on the links in one lookup.
 const MAX_LINKS: usize = 40;
-const REMEMBERED_LINKS: usize = 4096;
+const MAX_REMEMBERED_LINKS: usize = 4096;
 
 /// Resolves paths for one session.
 pub(crate) struct PathResolver {
     pub lookups: LookupThread,
     /// The links that the session made, which it may remove before they can be read.
-    made: FxHashMap<FileId, BytePath>,
+    created_links: FxHashMap<FileId, BytePath>,
 }
 
 impl PathResolver {
     pub(crate) fn new(lookups: LookupThread) -> Self {
-        Self { lookups, made: FxHashMap::default() }
+        Self { lookups, created_links: FxHashMap::default() }
     }
 
     /// Notes a symbolic link that the session has made.
     pub(crate) fn remember(&mut self, link: FileId, text: &BytePath) {
-        if self.made.len() >= REMEMBERED_LINKS {
-            self.made.clear();
+        if self.created_links.len() >= MAX_REMEMBERED_LINKS {
+            self.created_links.clear();
         }
-        self.made.insert(link, text.clone());
+        self.created_links.insert(link, text.clone());
     }
 
     /// The whole path, and whether it is in doubt. A failed call may well have named something that
     /// is not there.
-    pub(crate) fn path(
-        &mut self,
-        place: &PathInfo,
-        bytes: &[u8],
-        failed: bool,
-    ) -> (BytePath, bool) {
-        let doubtful = place.flags & path_flag::DOUBTFUL != 0;
-        if place.flags & path_flag::PARTIAL == 0 {
+    pub(crate) fn path(&mut self, info: &PathInfo, bytes: &[u8], failed: bool) -> (BytePath, bool) {
+        let doubtful = info.flags & path_flag::DOUBTFUL != 0;
+        if info.flags & path_flag::PARTIAL == 0 {
             return (
                 if bytes.is_empty() && !doubtful { "/".into() } else { bytes.into() },
                 doubtful,
             );
         }
-        let (known, rest) = bytes.split_at(usize::from(place.resolved).min(bytes.len()));
-        let mut walk = Walk {
+        let (known, rest) = bytes.split_at(usize::from(info.resolved).min(bytes.len()));
+        let mut walk = PathWalk {
             at: Path::new("/").join(OsStr::from_bytes(known)),
-            names: Vec::new(),
-            follow: place.flags & path_flag::FOLLOW != 0,
-            link: (place.flags & path_flag::AT_LINK != 0).then_some(place.file.inode),
+            components: Vec::new(),
+            follow: info.flags & path_flag::FOLLOW != 0,
+            link: (info.flags & path_flag::AT_LINK != 0).then_some(info.file.inode),
             missing: false,
             changed: false,
         };
         walk.push(rest);
         if walk.link.is_some()
-            && let Some(text) = self.made.get(&place.file)
+            && let Some(text) = self.created_links.get(&info.file)
         {
-            walk.names.pop();
+            walk.components.pop();
             walk.link = None;
-            walk.splice(text.as_bytes());
+            walk.follow_link(text.as_bytes());
         }
         match self.lookups.run(LOOKUP_TIMEOUT, |root| walk.finish(root)) {
             Some(walk) => (walk.at.into(), doubtful || walk.changed || walk.missing && !failed),
@@ -81,27 +76,28 @@ impl PathResolver {
     }
 }
 
-/// A lookup, one name at a time.
-struct Walk {
+/// A lookup, one path component at a time.
+struct PathWalk {
     at: PathBuf,
-    /// What is left, last name first.
-    names: Vec<Vec<u8>>,
+    /// The components that are left, the last first.
+    components: Vec<Vec<u8>>,
     follow: bool,
-    /// The inode of the link that the kernel found at the next name.
+    /// The inode of the symlink that the kernel found at the next component.
     link: Option<u64>,
-    /// A name that had to be looked at is not there.
+    /// A component that had to be looked up does not exist.
     missing: bool,
     /// The tree is not as the kernel saw it.
     changed: bool,
 }
 
-impl Walk {
+impl PathWalk {
     fn push(&mut self, text: &[u8]) {
-        let names = text.rsplit(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
-        self.names.extend(names.map(Vec::from));
+        let components =
+            text.rsplit(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."));
+        self.components.extend(components.map(Vec::from));
     }
 
-    fn splice(&mut self, text: &[u8]) {
+    fn follow_link(&mut self, text: &[u8]) {
         if text.starts_with(b"/") {
             self.at = "/".into();
         }
@@ -110,13 +106,13 @@ impl Walk {
 
     fn finish(mut self, root: &ProcessRoot) -> Self {
         let mut links = 0;
-        while let Some(name) = self.names.pop() {
+        while let Some(name) = self.components.pop() {
             if name == b".." {
                 self.at.pop();
                 continue;
             }
             self.at.push(OsStr::from_bytes(&name));
-            if self.missing || self.names.is_empty() && !self.follow {
+            if self.missing || self.components.is_empty() && !self.follow {
                 continue;
             }
             let found = root.locate(&self.at).and_then(|file| Ok((fstat(&file)?, file))).ok();
@@ -131,7 +127,7 @@ impl Walk {
             match readlinkat(&link, "", Vec::new()) {
                 Ok(text) if links <= MAX_LINKS && !self.at.starts_with("/proc") => {
                     self.at.pop();
-                    self.splice(text.as_bytes());
+                    self.follow_link(text.as_bytes());
                 }
                 _ => self.missing = true,
             }

@@ -9,32 +9,41 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::events;
 use super::maps::{Maps, split};
-use super::processes::Processes;
-use super::sessions::KernelSessions;
+use super::processes::ProcessCache;
+use super::sessions::{KernelSessions, LossCounts};
 use crate::records::{Body, Loss, LossCause, Process, Record};
 
-/// The wall clock is taken to have been set when it is this many nanoseconds off.
-const CLOCK_STEP: u64 = 50_000_000;
+/// If the wall clock is further off than this, it has been set.
+const MAX_CLOCK_DRIFT_NANOS: u64 = 50_000_000;
 
 /// The daemon's end of the ring.
 pub(crate) struct Ring {
     events: RingBuf<MapData>,
-    pub processes: Processes,
-    /// Processes that were there before their session, with its number and when they were found.
-    seen: Vec<(u32, Timestamp, Process)>,
+    pub processes: ProcessCache,
+    /// Processes that were there before their session, and are not recorded yet.
+    seen: Vec<SeenProcess>,
     epoch: u64,
-    /// The losses of all sessions, and the runs of the sensor skipped, that have been reported.
-    reported: [u64; 3],
+    /// The losses of all sessions that have been reported.
+    reported: LossCounts,
+    /// The skipped runs of the sensor that have been reported.
+    reported_skipped: u64,
+}
+
+struct SeenProcess {
+    session: u32,
+    time: Timestamp,
+    process: Process,
 }
 
 impl Ring {
     pub(crate) fn new(events: RingBuf<MapData>) -> Self {
         Self {
             events,
-            processes: Processes::default(),
+            processes: ProcessCache::default(),
             seen: Vec::new(),
             epoch: 0,
-            reported: [0; 3],
+            reported: LossCounts::default(),
+            reported_skipped: 0,
         }
     }
 
@@ -45,7 +54,7 @@ impl Ring {
             let wall = nanoseconds(ClockId::Realtime);
             wall.saturating_sub(nanoseconds(ClockId::Boottime))
         };
-        if sample().abs_diff(self.epoch) > CLOCK_STEP {
+        if sample().abs_diff(self.epoch) > MAX_CLOCK_DRIFT_NANOS {
             // A delay between the two readings only ever makes a sample smaller.
             self.epoch = (0..3).map(|_| sample()).max().unwrap_or_default();
         }
@@ -53,14 +62,14 @@ impl Ring {
     }
 
     /// Puts a `seen` record before whatever the process does next.
-    pub(crate) fn introduce(&mut self, session: u32, execs: u16, process: Process) {
+    pub(crate) fn add_seen(&mut self, session: u32, execs: u16, process: Process) {
         self.processes.insert(process.id, execs, process.exe.clone().unwrap_or_default(), session);
-        self.seen.push((session, Timestamp::now(), process));
+        self.seen.push(SeenProcess { session, time: Timestamp::now(), process });
     }
 
     pub(crate) fn drain(&mut self, sessions: &mut KernelSessions, sink: &mut impl FnMut(Record)) {
-        for (number, time, process) in self.seen.drain(..) {
-            if let Some(session) = sessions.get(number) {
+        for SeenProcess { session, time, process } in self.seen.drain(..) {
+            if let Some(session) = sessions.get(session) {
                 sink(Record::new(time, session.name.clone(), Body::Process(process)));
             }
         }
@@ -69,9 +78,10 @@ impl Ring {
             let Some((head, _)) = split::<Head>(&event) else { continue };
             let time = Timestamp::from_microsecond(((epoch + head.time) / 1000).cast_signed());
             if sessions.get(head.session).is_some() {
-                let known = (&mut *sessions, &mut self.processes);
-                events::decode(&event, &head, time.unwrap_or_default(), known, sink);
+                let time = time.unwrap_or_default();
+                events::decode(&event, &head, time, sessions, &mut self.processes, sink);
             }
+            // Stop at the time of the call, or busy writers could keep this loop going for ever.
             if head.time > until {
                 break;
             }
@@ -86,25 +96,31 @@ impl Ring {
         sessions: &mut KernelSessions,
         sink: &mut impl FnMut(Record),
     ) {
-        let all = maps.slot(0);
-        let totals = [all.lost_writes, all.lost_processes, skipped];
-        if totals == self.reported {
+        // Slot 0 counts for all sessions.
+        let totals = LossCounts::from(maps.slot(0));
+        if totals == self.reported && skipped == self.reported_skipped {
             return;
         }
-        // Whose calls were skipped is not known, nor whether they changed anything.
-        let anyone = std::mem::replace(&mut self.reported, totals)[2] != skipped;
+        // It is not known whose system calls were skipped, so every session gets a record.
+        let any_skipped = skipped != self.reported_skipped;
+        self.reported = totals;
+        self.reported_skipped = skipped;
         let mut losses = Vec::new();
-        for (&number, session) in &mut sessions.0 {
-            let slot = maps.slot(session.entry.slot);
-            let now = [slot.lost_writes, slot.lost_processes];
+        for (&id, session) in &mut sessions.by_id {
+            let now = LossCounts::from(maps.slot(session.entry.slot));
             let before = std::mem::replace(&mut session.reported, now);
-            if now != before || anyone {
-                losses.push((number, now[0] - before[0], now[1] - before[1]));
+            if now != before || any_skipped {
+                let loss = Loss {
+                    count: now.writes - before.writes,
+                    processes: now.processes - before.processes,
+                    cause: LossCause::Overflow,
+                    since: None,
+                };
+                losses.push((id, loss));
             }
         }
-        for (number, count, processes) in losses {
-            let loss = Loss { count, processes, cause: LossCause::Overflow, since: None };
-            sessions.deliver(number, Timestamp::now(), Body::Loss(loss), sink);
+        for (id, loss) in losses {
+            sessions.deliver(id, Timestamp::now(), Body::Loss(loss), sink);
         }
     }
 }

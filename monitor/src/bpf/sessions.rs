@@ -20,35 +20,55 @@ pub(crate) struct KernelSession {
     pub name: SessionId,
     pub directory: PathBuf,
     pub cgroup: u64,
-    /// The number of the session around it.
+    /// The id of the session around it.
     pub outer: Option<u32>,
     /// Its value in the map of sessions.
     pub entry: maps::Session,
     pub table: Arc<Table>,
-    /// The number and pages of each table in the kernel, the one in force last. The one before stays
-    /// for the sake of programs that were running on it.
-    pub uploaded: Vec<(u32, usize)>,
+    /// Its tables in the kernel, the one in force last. The one before it stays, since a program
+    /// may still be reading it.
+    pub uploaded: Vec<UploadedTable>,
     pub resolver: PathResolver,
     pub links: HardLinks,
-    /// The lost writes and process events that have been reported.
-    pub reported: [u64; 2],
+    /// The losses that have been reported.
+    pub reported: LossCounts,
+}
+
+/// A table in the kernel's map.
+pub(crate) struct UploadedTable {
+    id: u32,
+    pages: usize,
+}
+
+/// How many events the programs could not put in the ring.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct LossCounts {
+    pub writes: u64,
+    pub processes: u64,
+}
+
+impl From<maps::Slot> for LossCounts {
+    fn from(slot: maps::Slot) -> Self {
+        Self { writes: slot.lost_writes, processes: slot.lost_processes }
+    }
 }
 
 impl KernelSession {
-    /// Puts `self.table` in force as table `number`, in one step for the programs.
-    pub(crate) fn publish(&mut self, maps: &mut Maps, number: u32, epoch: u64) -> Result<()> {
+    /// Puts `self.table` in force as table `id`. The switch is atomic for the programs: the
+    /// session's entry names the table only once all its pages are there.
+    pub(crate) fn publish(&mut self, maps: &mut Maps, id: u32, epoch: u64) -> Result<()> {
         let pages = self.table.cells().chunks(PAGE_CELLS);
-        self.uploaded.push((number, pages.len()));
-        let entry = maps::Session { table: number, epoch, ..self.entry };
+        self.uploaded.push(UploadedTable { id, pages: pages.len() });
+        let entry = maps::Session { table: id, epoch, ..self.entry };
         let upload = || -> Result<()> {
             for (index, cells) in pages.enumerate() {
                 let mut page = [0; PAGE_CELLS];
                 page[..cells.len()].copy_from_slice(cells);
-                maps.tables.insert(Key::new(number, index as u64), page)?;
+                maps.tables.insert(Key::new(id, index as u64), page)?;
             }
             for file in &self.links.existing {
                 let verdict = matcher::verdict(self.table.cells(), file.path.as_bytes());
-                let key = Key { owner: number, device: file.device, item: file.inode };
+                let key = Key { owner: id, device: file.device, item: file.inode };
                 maps.linked.insert(key, verdict.context("the table is malformed")?)?;
             }
             Ok(maps.sessions.insert(self.cgroup, entry)?)
@@ -79,34 +99,38 @@ impl KernelSession {
     }
 
     fn unload(&mut self, maps: &mut Maps, index: usize) {
-        let (number, pages) = self.uploaded.remove(index);
+        let UploadedTable { id, pages } = self.uploaded.remove(index);
         for page in 0..pages {
-            maps.tables.remove(Key::new(number, page as u64));
+            maps.tables.remove(Key::new(id, page as u64));
         }
         for file in &self.links.existing {
-            maps.linked.remove(Key { owner: number, device: file.device, item: file.inode });
+            maps.linked.remove(Key { owner: id, device: file.device, item: file.inode });
         }
     }
 }
 
-/// The watched sessions, by number.
+/// The watched sessions.
 #[derive(Default)]
-pub(crate) struct KernelSessions(pub FxHashMap<u32, KernelSession>);
+pub(crate) struct KernelSessions {
+    pub by_id: FxHashMap<u32, KernelSession>,
+}
 
 impl KernelSessions {
-    pub(crate) fn get(&mut self, number: u32) -> Option<&mut KernelSession> {
-        self.0.get_mut(&number)
+    pub(crate) fn get(&mut self, id: u32) -> Option<&mut KernelSession> {
+        self.by_id.get_mut(&id)
     }
 
-    pub(crate) fn number(&self, name: &str) -> Result<u32> {
-        let session = self.0.values().find(|session| *session.name == *name);
+    pub(crate) fn id_of(&self, name: &str) -> Result<u32> {
+        let session = self.by_id.values().find(|session| *session.name == *name);
         Ok(session.with_context(|| format!("session {name} is not being watched"))?.entry.id)
     }
 
     /// A session around `directory` that does more than record.
     pub(crate) fn enforcing_around(&self, directory: &Path) -> Option<&KernelSession> {
-        let mut enforcing =
-            self.0.values().filter(|other| other.entry.stance != EnforcementMode::Record as u16);
+        let mut enforcing = self
+            .by_id
+            .values()
+            .filter(|other| other.entry.stance != EnforcementMode::Record as u16);
         enforcing.find(|other| directory.starts_with(&other.directory))
     }
 
@@ -114,10 +138,10 @@ impl KernelSessions {
     pub(crate) fn admit(
         &self,
         directory: &Path,
-        number: u32,
-        stance: EnforcementMode,
+        id: u32,
+        enforcement: EnforcementMode,
     ) -> Result<maps::Session> {
-        let around = self.0.values().filter(|other| directory.starts_with(&other.directory));
+        let around = self.by_id.values().filter(|other| directory.starts_with(&other.directory));
         ensure!(
             around.clone().all(|other| other.directory != directory),
             "{} is being watched already",
@@ -125,32 +149,33 @@ impl KernelSessions {
         );
         ensure!(around.count() < MAX_NESTING as usize, "sessions nest at most {MAX_NESTING} deep");
         let mut taken = vec![false; SLOTS as usize];
-        self.0.values().for_each(|session| taken[session.entry.slot as usize] = true);
+        self.by_id.values().for_each(|session| taken[session.entry.slot as usize] = true);
         let slot = (1..SLOTS).find(|&slot| !taken[slot as usize]);
         Ok(maps::Session {
             outer: 0,
             epoch: 0,
-            id: number,
+            id,
             slot: slot.context("there are too many sessions: end some of them")?,
             table: 0,
-            stances: stance.bit(),
-            stance: stance as u16,
+            stances: enforcement.bit(),
+            stance: enforcement as u16,
         })
     }
 
     /// Ties each session at or beneath `directory` to the innermost one around it.
     pub(crate) fn nest(&mut self, directory: &Path, maps: &mut Maps) -> Result<()> {
-        let beneath = self.0.values().filter(|session| session.directory.starts_with(directory));
+        let beneath =
+            self.by_id.values().filter(|session| session.directory.starts_with(directory));
         let mut beneath: Vec<_> =
             beneath.map(|inner| (inner.directory.clone(), inner.entry.id)).collect();
         beneath.sort();
-        for (directory, number) in beneath {
-            let around = self.0.values().filter(|other| other.entry.id != number);
+        for (directory, id) in beneath {
+            let around = self.by_id.values().filter(|other| other.entry.id != id);
             let outer = around
                 .filter(|other| directory.starts_with(&other.directory))
                 .max_by_key(|other| other.directory.as_os_str().len())
                 .map(|outer| (outer.entry, outer.cgroup));
-            let Some(session) = self.get(number) else { continue };
+            let Some(session) = self.get(id) else { continue };
             session.outer = outer.map(|(entry, _)| entry.id);
             session.entry.outer = outer.map_or(0, |(_, cgroup)| cgroup);
             session.entry.stances =
@@ -163,12 +188,12 @@ impl KernelSessions {
     /// Gives a record to a session, and to each one around it.
     pub(crate) fn deliver(
         &self,
-        number: u32,
+        id: u32,
         time: Timestamp,
         body: Body,
         sink: &mut impl FnMut(Record),
     ) {
-        let Some(session) = self.0.get(&number) else { return };
+        let Some(session) = self.by_id.get(&id) else { return };
         let left = matches!(&body, Body::Process(step) if step.event == ProcessEvent::Left);
         if let Some(outer) = session.outer.filter(|_| !left) {
             self.deliver(outer, time, body.clone(), sink);

@@ -9,9 +9,9 @@ const REGISTERS_64: [u8; 6] = [112, 104, 96, 56, 72, 64];
 /// ebx, ecx, edx, esi, edi, ebp.
 const REGISTERS_32: [u8; 6] = [40, 88, 96, 104, 112, 32];
 
-/// The 64-bit numbers, the 32-bit numbers, the operation, what it does with a last name, and the
+/// The 64-bit numbers, the 32-bit numbers, the operation, what it does with the last component, and the
 /// arguments, a letter each: `d` and `p` for the descriptor and path of the record, `D` and `P` for
-/// the other name, `f` for flags, `h` for an `open_how`, `a` for a socket address, `-` for the rest.
+/// the second path, `f` for flags, `h` for an `open_how`, `a` for a socket address, `-` for the rest.
 type Row = (&'static [usize], &'static [usize], Op, u8, &'static str);
 
 #[rustfmt::skip]
@@ -59,7 +59,7 @@ const CALLS: &[Row] = &[
 
 /// The entries of the programs' syscall table.
 pub(crate) fn table() -> impl Iterator<Item = (u32, Syscall)> {
-    CALLS.iter().flat_map(|&(wide, narrow, op, last, arguments)| {
+    CALLS.iter().flat_map(|&(numbers_64, numbers_32, op, last, arguments)| {
         let describe = move |registers: [u8; 6]| {
             let register = |letters: &[char]| arguments.find(letters).map_or(0, |at| registers[at]);
             Syscall {
@@ -78,9 +78,11 @@ pub(crate) fn table() -> impl Iterator<Item = (u32, Syscall)> {
                 flags: register(&['f', 'h']),
             }
         };
-        let wide = wide.iter().map(move |&number| (number as u32, describe(REGISTERS_64)));
-        wide.chain(
-            narrow.iter().map(move |number| ((NUMBERS + number) as u32, describe(REGISTERS_32))),
-        )
+        let calls_64 =
+            numbers_64.iter().map(move |&number| (number as u32, describe(REGISTERS_64)));
+        let calls_32 = numbers_32
+            .iter()
+            .map(move |number| ((NUMBERS + number) as u32, describe(REGISTERS_32)));
+        calls_64.chain(calls_32)
     })
 }

@@ -1,4 +1,4 @@
-//! Numbers alerts, folds their repeats, and remembers which the agent has heard of.
+//! Numbers alerts, folds their repeats, and tracks which have been reported to the agent.
 
 use std::collections::VecDeque;
 use std::iter;
@@ -6,86 +6,94 @@ use std::iter;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::named::{split, sweeps};
+use super::declared::{is_recursive_op, split};
 use crate::records::{Alert, AlertRule, Body, CallId, Record, SessionId, Write};
 use crate::sys::BytePath;
 
 /// How many alerts still take repeats. An older one is final.
-const MAX_LIVE: usize = 512;
+const MAX_OPEN_ALERTS: usize = 512;
 /// Beyond this many keys they are all forgotten, and the next repeat is a new alert.
 const MAX_KEYS: usize = 8192;
 /// How long a higher count may wait to be recorded.
-const RECOUNT_AFTER: SignedDuration = SignedDuration::from_secs(1);
-/// A run of incidents ends after so long a pause.
-const PAUSE: SignedDuration = SignedDuration::from_secs(10);
+const RECOUNT_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
+/// A series ends after this long with no event, unless its events are all on one path.
+const SERIES_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 /// How many alerts one piece of feedback spells out.
-const TOLD_AT_ONCE: usize = 3;
+const MAX_ALERTS_IN_FEEDBACK: usize = 3;
 
-/// What makes two incidents of one call, under one rule, the same alert.
+/// What makes two events of one call, under one rule, part of the same series.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Likeness {
+enum Similarity {
     Path(Option<BytePath>),
-    /// One process going through a tree.
-    Sweep(u32),
+    /// One process removing or changing a whole tree, as `rm -r` does.
+    Recursive(u32),
     /// One process working in one directory.
     Directory(u32, BytePath),
-    /// Anything at all.
-    Flood,
+    /// Any two writes. This bounds the alerts of a flood.
+    Any,
 }
 
-impl Likeness {
-    /// How many alerts a run of such incidents gets before the rest fold into the last.
-    fn allowance(&self) -> u32 {
+impl Similarity {
+    /// How many alerts a series gets before further events fold into the last.
+    fn max_alerts(&self) -> u32 {
         match self {
-            Self::Path(_) | Self::Sweep(_) => 1,
+            Self::Path(_) | Self::Recursive(_) => 1,
             Self::Directory(..) => 4,
-            Self::Flood => 32,
+            Self::Any => 32,
         }
     }
 }
 
-type Key = (AlertRule, Option<CallId>, Likeness);
+#[derive(PartialEq, Eq, Hash)]
+struct SeriesKey {
+    rule: AlertRule,
+    call: Option<CallId>,
+    similarity: Similarity,
+}
 
-/// The runs that an incident may belong to, the closest first.
+/// The series that an event may belong to, the narrowest first.
 fn keys(
     rule: AlertRule,
     call: Option<&CallId>,
     path: Option<&BytePath>,
     write: Option<&Write>,
-) -> impl Iterator<Item = Key> {
+) -> impl Iterator<Item = SeriesKey> {
     let wider = write.zip(path).into_iter().flat_map(|(write, path)| {
-        let directory = || Likeness::Directory(write.pid, split(path.as_bytes()).0.into());
-        let sweep = sweeps(write.op).then_some(Likeness::Sweep(write.pid));
-        sweep.into_iter().chain(iter::once_with(directory)).chain([Likeness::Flood])
+        let directory = || Similarity::Directory(write.pid, split(path.as_bytes()).0.into());
+        let recursive = is_recursive_op(write.op).then_some(Similarity::Recursive(write.pid));
+        recursive.into_iter().chain(iter::once_with(directory)).chain([Similarity::Any])
     });
-    iter::once(Likeness::Path(path.cloned()))
-        .chain(wider)
-        .map(move |like| (rule, call.cloned(), like))
+    iter::once(Similarity::Path(path.cloned())).chain(wider).map(move |similarity| SeriesKey {
+        rule,
+        call: call.cloned(),
+        similarity,
+    })
 }
 
-/// A run of like incidents.
-struct Run {
+/// Similar events that follow one another.
+struct Series {
     alerts: u32,
     /// The number of its latest alert.
     latest: u64,
     time: Timestamp,
 }
 
-struct Live {
+/// An alert that still takes repeats.
+struct OpenAlert {
     alert: Alert,
     time: Timestamp,
-    /// The count in the record.
+    /// The count when it was last recorded.
     recorded: u64,
-    /// The agent has heard of it.
-    told: bool,
+    /// It has been considered for feedback to the agent.
+    reported: bool,
 }
 
 pub(crate) struct Alerts {
     session: SessionId,
-    /// How many have been raised. The last of `live` has this number.
+    /// How many have been raised. The last of `open` has this number.
     pub raised: u64,
-    live: VecDeque<Live>,
-    runs: FxHashMap<Key, Run>,
+    open: VecDeque<OpenAlert>,
+    series: FxHashMap<SeriesKey, Series>,
     /// Records that wait for the one that caused them to go first.
     pub ready: Vec<Record>,
     /// When higher counts are next recorded.
@@ -94,8 +102,14 @@ pub(crate) struct Alerts {
 
 impl Alerts {
     pub(crate) fn new(session: SessionId, raised: u64) -> Self {
-        let (live, runs) = Default::default();
-        Self { session, raised, live, runs, ready: Vec::new(), due: None }
+        Self {
+            session,
+            raised,
+            open: VecDeque::new(),
+            series: FxHashMap::default(),
+            ready: Vec::new(),
+            due: None,
+        }
     }
 
     /// Counts `write` in the alert that it repeats, if there is one.
@@ -113,80 +127,90 @@ impl Alerts {
         )
     }
 
-    fn fold(&mut self, time: Timestamp, mut keys: impl Iterator<Item = Key>, count: u64) -> bool {
-        let first = self.raised - self.live.len() as u64 + 1;
+    /// Adds `count` to the latest alert of the first series that has used up its alerts. Returns
+    /// false if none has. `open` holds consecutive alerts, up to number `raised`.
+    fn fold(
+        &mut self,
+        time: Timestamp,
+        mut keys: impl Iterator<Item = SeriesKey>,
+        count: u64,
+    ) -> bool {
+        let first = self.raised - self.open.len() as u64 + 1;
         let repeated = keys.find_map(|key| {
-            let run = self.runs.get_mut(&key)?;
-            let same_path = matches!(key.2, Likeness::Path(_));
-            if run.latest < first || (!same_path && time.duration_since(run.time) > PAUSE) {
-                run.alerts = 0;
+            let series = self.series.get_mut(&key)?;
+            let same_path = matches!(key.similarity, Similarity::Path(_));
+            if series.latest < first
+                || (!same_path && time.duration_since(series.time) > SERIES_TIMEOUT)
+            {
+                series.alerts = 0;
             }
-            run.time = time;
-            (run.alerts >= key.2.allowance()).then_some(run.latest)
+            series.time = time;
+            (series.alerts >= key.similarity.max_alerts()).then_some(series.latest)
         });
-        let Some(live) = repeated.and_then(|n| self.live.get_mut((n - first) as usize)) else {
+        let Some(open) = repeated.and_then(|n| self.open.get_mut((n - first) as usize)) else {
             return false;
         };
-        live.alert.count = live.alert.count.saturating_add(count);
-        self.due.get_or_insert_with(|| time.saturating_add(RECOUNT_AFTER).unwrap_or(time));
+        open.alert.count = open.alert.count.saturating_add(count);
+        self.due.get_or_insert_with(|| time.saturating_add(RECOUNT_INTERVAL).unwrap_or(time));
         true
     }
 
-    /// Raises `alert` for `count` incidents, or adds them to the alert that they repeat.
+    /// Raises `alert` for `count` events, or adds them to the alert that they repeat.
     pub(crate) fn raise(&mut self, time: Timestamp, alert: Alert, count: u64) {
         let keys =
             || keys(alert.rule, alert.call.as_ref(), alert.path.as_ref(), alert.write.as_ref());
         if self.fold(time, keys(), count) {
             return;
         }
-        if self.live.len() == MAX_LIVE {
+        if self.open.len() == MAX_OPEN_ALERTS {
             self.recount();
-            self.live.pop_front();
+            self.open.pop_front();
         }
-        if self.runs.len() > MAX_KEYS {
-            self.runs.clear();
+        if self.series.len() > MAX_KEYS {
+            self.series.clear();
         }
         self.raised += 1;
         for key in keys() {
-            let run = self.runs.entry(key).or_insert(Run { alerts: 0, latest: 0, time });
-            *run = Run { alerts: run.alerts + 1, latest: self.raised, time };
+            let series = self.series.entry(key).or_insert(Series { alerts: 0, latest: 0, time });
+            *series = Series { alerts: series.alerts + 1, latest: self.raised, time };
         }
         let alert = Alert { id: format!("{}-{}", self.session, self.raised), count, ..alert };
         self.ready.push(Record::new(time, self.session.clone(), Body::Alert(alert.clone().into())));
-        self.live.push_back(Live { alert, time, recorded: count, told: false });
+        self.open.push_back(OpenAlert { alert, time, recorded: count, reported: false });
     }
 
-    /// Records again each alert whose count has risen. It keeps the time of its first incident.
+    /// Records again each alert whose count has risen. It keeps the time of its first event.
     pub(crate) fn recount(&mut self) {
         self.due = None;
-        for live in self.live.iter_mut().filter(|live| live.recorded != live.alert.count) {
-            live.recorded = live.alert.count;
-            let body = Body::Alert(live.alert.clone().into());
-            self.ready.push(Record::new(live.time, self.session.clone(), body));
+        for open in self.open.iter_mut().filter(|open| open.recorded != open.alert.count) {
+            open.recorded = open.alert.count;
+            let body = Body::Alert(open.alert.clone().into());
+            self.ready.push(Record::new(open.time, self.session.clone(), body));
         }
     }
 
-    /// What the agent has not heard yet, apart from the alerts of calls that are `busy`.
-    pub(crate) fn tell(&mut self, busy: impl Fn(&str) -> bool) -> Option<String> {
-        let mut news = Vec::new();
-        for live in &mut self.live {
-            if !live.told && !live.alert.call.as_deref().is_some_and(&busy) {
-                live.told = true;
-                news.extend(concerns_agent(&live.alert).then_some(&live.alert));
+    /// The alerts not yet reported to the agent, apart from those of calls that are `busy`.
+    pub(crate) fn take_feedback(&mut self, busy: impl Fn(&str) -> bool) -> Option<String> {
+        let mut unreported = Vec::new();
+        for open in &mut self.open {
+            if !open.reported && !open.alert.call.as_deref().is_some_and(&busy) {
+                open.reported = true;
+                unreported.extend(concerns_agent(&open.alert).then_some(&open.alert));
             }
         }
-        let told = &news[..news.len().min(TOLD_AT_ONCE)];
-        let mut sentences: Vec<&str> = told.iter().map(|alert| &*alert.message).collect();
-        for alert in told {
+        let shown = &unreported[..unreported.len().min(MAX_ALERTS_IN_FEEDBACK)];
+        let mut sentences: Vec<&str> = shown.iter().map(|alert| &*alert.message).collect();
+        for alert in shown {
             if !sentences.contains(&&*alert.advice) {
                 sentences.push(&alert.advice);
             }
         }
         let mut text = sentences.join(" ");
-        if news.len() > TOLD_AT_ONCE {
-            text += &format!(" {} more alerts were raised.", news.len() - TOLD_AT_ONCE);
+        if unreported.len() > MAX_ALERTS_IN_FEEDBACK {
+            text +=
+                &format!(" {} more alerts were raised.", unreported.len() - MAX_ALERTS_IN_FEEDBACK);
         }
-        (!news.is_empty()).then(|| format!("agentwatch: {text}"))
+        (!unreported.is_empty()).then(|| format!("agentwatch: {text}"))
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::calls::{Binding, KnownCall, OpenCall, Writer};
-use super::named::{contains, names};
+use super::calls::{Binding, KnownCall, OpenCall, WriterRole};
+use super::declared::{changed_paths, contains};
 use super::tree::{Helper, ProcessRole, SubtreeKind};
 use super::{Correlator, harmless};
 use crate::clients;
@@ -14,16 +14,16 @@ use crate::records::{Op, ToolKind, Verdict, Write};
 use crate::sys::{BytePath, ProcessId};
 
 /// The hooks of one event start within this time of each other.
-const HOOK_SPREAD: SignedDuration = SignedDuration::from_millis(250);
+const MAX_HOOK_START_SKEW: SignedDuration = SignedDuration::from_millis(250);
 
 /// What accounts for a write.
 pub(crate) enum Attribution {
     /// This call made it.
     Call(Binding),
     Bookkeeping,
-    /// Nothing does.
+    /// No allowed call accounts for it.
     Unexplained,
-    /// No call does, but it may be the user's own `!cmd`.
+    /// No call accounts for it, but it may be the user's own `!cmd`.
     User,
     /// The records that would tell are missing.
     Unknown,
@@ -36,7 +36,7 @@ impl Attribution {
         if let Self::Call(binding) = self { Some(&binding.known) } else { None }
     }
 
-    /// Fills in the write's call, verdict and doubt.
+    /// Fills in the write's call, verdict and certainty.
     pub(crate) fn apply(&self, write: &mut Write) {
         write.certain = !write.doubtful_path && !matches!(self, Self::Unknown);
         (write.call, write.agent) = (None, None);
@@ -49,7 +49,7 @@ impl Attribution {
                     write.certain = false;
                     write.candidates.extend_from_slice(candidates);
                 }
-                if known.paths.cover(write) { Verdict::Declared } else { Verdict::Implied }
+                if known.paths.covers(write) { Verdict::Declared } else { Verdict::Implied }
             }
             Self::Bookkeeping => Verdict::Bookkeeping,
             Self::Unexplained | Self::User | Self::Unknown => Verdict::Unexplained,
@@ -59,30 +59,36 @@ impl Attribution {
 }
 
 impl Correlator {
-    pub(super) fn account(&mut self, write: &Write, time: Timestamp) -> Attribution {
-        let Some(node) = self.tree.get(write.pid) else { return self.unrecorded(write, time) };
+    pub(super) fn attribute(&mut self, write: &Write, time: Timestamp) -> Attribution {
+        let Some(node) = self.tree.get(write.pid) else { return self.by_unrecorded(write, time) };
         let id = node.lineage.id;
-        let head = match node.place {
+        let head = match node.role {
             ProcessRole::NoClient => return self.without_client(write, id, time),
-            ProcessRole::Client => return self.own(write, id, id.pid, time),
+            ProcessRole::Client => return self.by_client(write, id, id.pid, time),
             ProcessRole::InSubtree(head) => head,
         };
         let Some(subtree) = self.tree.subtree(head) else { return Attribution::Unknown };
         let (client, since) = (subtree.client, subtree.since);
-        match subtree.work.clone() {
+        match subtree.kind.clone() {
             SubtreeKind::Call(binding) => Attribution::Call(binding),
-            SubtreeKind::Fork => self.own(write, head, client, time),
+            SubtreeKind::Fork => self.by_client(write, head, client, time),
             _ if !self.expects_hook(client) => Attribution::Unchecked,
             SubtreeKind::Unannounced if self.is_silent(client) => Attribution::Unexplained,
             SubtreeKind::Unannounced => Attribution::User,
             SubtreeKind::Lost => Attribution::Unknown,
-            SubtreeKind::Helper(helper) => self.helper(write, head, helper, client, since, time),
+            SubtreeKind::Helper(helper) => self.by_helper(write, head, helper, client, since, time),
         }
     }
 
     /// A write by the client process itself.
-    fn own(&mut self, write: &Write, id: ProcessId, client: u32, time: Timestamp) -> Attribution {
-        if let Some(binding) = self.calls.declaring(write, Writer::Client(id)) {
+    fn by_client(
+        &mut self,
+        write: &Write,
+        id: ProcessId,
+        client: u32,
+        time: Timestamp,
+    ) -> Attribution {
+        if let Some(binding) = self.calls.declaring(write, WriterRole::Client(id)) {
             return Attribution::Call(binding);
         }
         if !self.expects_hook(client) {
@@ -92,15 +98,18 @@ impl Correlator {
             return Attribution::Bookkeeping;
         }
         // A subagent's call is open all the while that it works, and explains nothing.
-        let acts = |open: &OpenCall| match open.known.kind {
+        let may_write = |open: &OpenCall| match open.known.kind {
             ToolKind::Mcp => true,
             ToolKind::Other => !clients::starts_subagent(&open.known.call.tool),
             ToolKind::File | ToolKind::Shell | ToolKind::Read => false,
         };
-        self.calls.guess(time, acts).map_or(Attribution::Unexplained, Attribution::Call)
+        self.calls.guess(time, may_write).map_or(Attribution::Unexplained, Attribution::Call)
     }
 
-    fn helper(
+    /// A write by a child of the client that is not a tool shell: a hook, an MCP server, git or a
+    /// formatter. It is bookkeeping unless an open call explains it, or it changes the project and
+    /// the helper may be an MCP server or an unrecognised tool shell.
+    fn by_helper(
         &mut self,
         write: &Write,
         head: ProcessId,
@@ -112,27 +121,29 @@ impl Correlator {
         if helper.git {
             return Attribution::Bookkeeping;
         }
-        if let Some(binding) = self.calls.declaring(write, Writer::Child(head)) {
+        if let Some(binding) = self.calls.declaring(write, WriterRole::Child(head)) {
             return Attribution::Call(binding);
         }
         if helper.hook {
             return Attribution::Bookkeeping;
         }
-        let serves = |open: &OpenCall| {
-            let its_hook = helper.script && open.known.time.duration_since(since) < HOOK_SPREAD;
+        let is_served_mcp_call = |open: &OpenCall| {
+            // A script that started about when the call did is one of that call's hooks.
+            let its_hook =
+                helper.script && open.known.time.duration_since(since) < MAX_HOOK_START_SKEW;
             open.known.kind == ToolKind::Mcp && !its_hook
         };
-        if let Some(binding) = self.calls.choose(serves) {
+        if let Some(binding) = self.calls.choose(is_served_mcp_call) {
             if let Some(subtree) = self.tree.subtree(head) {
-                subtree.work = SubtreeKind::Helper(Helper { server: true, ..helper });
+                subtree.kind = SubtreeKind::Helper(Helper { server: true, ..helper });
             }
             return Attribution::Call(binding);
         }
         let state = self.tree.clients.get(&client);
-        let familiar = state.is_none_or(|state| state.kind.is_some() || state.resumed);
+        let known_client = state.is_none_or(|state| state.kind.is_some() || state.resumed);
         // Until one of the client's shells has been recognised, this may be one in a new format.
         let may_be_tool = helper.during_call && state.is_some_and(|state| !state.wraps_commands);
-        let suspect = helper.server || !(familiar || helper.script || helper.during_call);
+        let suspect = helper.server || !(known_client || helper.script || helper.during_call);
         if !(may_be_tool || suspect) || !self.changes_project(write, time) {
             return Attribution::Bookkeeping;
         }
@@ -143,7 +154,7 @@ impl Correlator {
         // Servers keep their caches and logs in hidden directories of the project.
         let inside = write.path.as_bytes().get(self.rules.root.as_bytes().len()..);
         let own_state = inside.is_some_and(|inside| inside.starts_with(b"/."));
-        if suspect && !own_state && (helper.server || !self.calls.lately_named(write)) {
+        if suspect && !own_state && (helper.server || !self.calls.recently_declared(write)) {
             return Attribution::Unexplained;
         }
         Attribution::Bookkeeping
@@ -151,17 +162,21 @@ impl Correlator {
 
     /// A write by a process with no client above it.
     fn without_client(&mut self, write: &Write, id: ProcessId, time: Timestamp) -> Attribution {
-        if self.heard.is_none() && !self.foreign_hook {
+        if self.last_hook_message.is_none() && !self.foreign_hook {
             return Attribution::Unchecked;
         }
-        if let Some(binding) = self.calls.declaring(write, Writer::NoClient(id, time)) {
+        if let Some(binding) = self.calls.declaring(write, WriterRole::NoClient(id, time)) {
             return Attribution::Call(binding);
         }
-        let runs = |open: &OpenCall| {
+        let may_be_running = |open: &OpenCall| {
             open.sender_unknown && (open.awaits_shell() || open.known.kind == ToolKind::Mcp)
         };
-        let naming = |open: &OpenCall| runs(open) && open.known.paths.cover(write);
-        match self.calls.guess_latest(time, naming).or_else(|| self.calls.guess_latest(time, runs))
+        let declares_path =
+            |open: &OpenCall| may_be_running(open) && open.known.paths.covers(write);
+        match self
+            .calls
+            .guess_latest(time, declares_path)
+            .or_else(|| self.calls.guess_latest(time, may_be_running))
         {
             Some(binding) => Attribution::Call(binding),
             None if self.tree.clients.is_empty() && !self.changes_project(write, time) => {
@@ -172,15 +187,15 @@ impl Correlator {
     }
 
     /// A write by a process of which there is no record. Offline, its own `call` is then believed.
-    fn unrecorded(&mut self, write: &Write, time: Timestamp) -> Attribution {
+    fn by_unrecorded(&mut self, write: &Write, time: Timestamp) -> Attribution {
         let id = ProcessId { pid: write.pid, start: 0 };
         if let Some(known) = write.call.as_deref().and_then(|call| self.calls.get(call)).cloned() {
-            self.calls.declaring(write, Writer::Client(id));
+            self.calls.declaring(write, WriterRole::Client(id));
             let candidates = (!write.candidates.is_empty()).then(|| write.candidates[..].into());
             return Attribution::Call(Binding { known, candidates });
         }
         if self.sees_processes {
-            return if self.heard.is_some() {
+            return if self.last_hook_message.is_some() {
                 Attribution::Unknown
             } else {
                 Attribution::Unchecked
@@ -205,6 +220,6 @@ impl Correlator {
                 TableAnswer { allowed: false, .. } | TableAnswer { bookkeeping: true, .. } => false,
                 _ => self.in_root(path) && !own_directory && !contains(path.as_bytes(), "/.git/"),
             };
-        !write.private && names(write).any(matters)
+        !write.private && changed_paths(write).any(matters)
     }
 }

@@ -2,27 +2,32 @@
 
 use jiff::Timestamp;
 
-use super::launch::{self, Started};
+use super::command::{self, Started};
 use super::tree::{ClientState, Helper, Lineage, ProcessRole, SubtreeKind};
 use super::{Action, Correlator, Output, wording};
 use crate::clients;
 use crate::records::{Process, ProcessEvent};
 use crate::sys::{BytePath, ProcessId};
 
-/// So many tool shells with no hook message raise `hook-silent`, if the hook was never heard.
-const SILENT_FROM_START: u32 = 3;
-/// The same once it has been heard: the first few may be the user's own `!cmd`.
-const SILENT_LATER: u32 = 5;
+/// This many tool shells in a row raise `hook-silent`, if the client has sent no hook message yet.
+const MAX_SILENT_SHELLS_AT_START: u32 = 3;
+/// The same after its first hook message. It is higher, since some may be the user's own `!cmd`.
+const MAX_SILENT_SHELLS: u32 = 5;
 
 impl Correlator {
-    pub(super) fn process(&mut self, process: &mut Process, time: Timestamp, out: &mut Output) {
+    pub(super) fn handle_process(
+        &mut self,
+        process: &mut Process,
+        time: Timestamp,
+        out: &mut Output,
+    ) {
         self.sees_processes = true;
         let args = std::mem::take(&mut process.args);
         match process.event {
-            ProcessEvent::Fork => self.enter(process, time),
+            ProcessEvent::Fork => self.add_process(process, time),
             ProcessEvent::Exec | ProcessEvent::Seen => {
                 if !self.tree.is_live(process.id) {
-                    self.enter(process, time);
+                    self.add_process(process, time);
                 }
                 self.exec(process, &args, time, out);
             }
@@ -35,23 +40,26 @@ impl Correlator {
     }
 
     /// Adds a new process beneath its parent, or to the subtree that the kernel names.
-    fn enter(&mut self, process: &Process, time: Timestamp) {
+    fn add_process(&mut self, process: &Process, time: Timestamp) {
         let forked = process.event == ProcessEvent::Fork;
-        let parent =
-            self.tree.get(process.ppid).filter(|up| up.lineage.id.start <= process.id.start);
-        let above = parent.map(|parent| (parent.place, parent.lineage.clone()));
-        let exe = process.exe.clone().or_else(|| above.as_ref().map(|(_, up)| up.exe.clone()));
-        let (place, lineage) = above.unzip();
+        let parent = self
+            .tree
+            .get(process.ppid)
+            .filter(|parent| parent.lineage.id.start <= process.id.start);
+        let above = parent.map(|parent| (parent.role, parent.lineage.clone()));
+        let exe =
+            process.exe.clone().or_else(|| above.as_ref().map(|(_, parent)| parent.exe.clone()));
+        let (role, lineage) = above.unzip();
         // The parent of a process that is met late may only have inherited it as an orphan.
         let orphan = !forked && process.subtree.is_some_and(|head| head != process.id);
-        let place = match (place, process.subtree) {
+        let role = match (role, process.subtree) {
             (Some(ProcessRole::Client), _) if !orphan => {
-                let lost = process.event == ProcessEvent::Seen && self.gap.is_some();
-                let work = if lost { SubtreeKind::Lost } else { SubtreeKind::Fork };
-                self.tree.set_subtree(process.id, work, process.ppid, time);
+                let lost = process.event == ProcessEvent::Seen && self.last_loss.is_some();
+                let kind = if lost { SubtreeKind::Lost } else { SubtreeKind::Fork };
+                self.tree.set_subtree(process.id, kind, process.ppid, time);
                 ProcessRole::InSubtree(process.id)
             }
-            (Some(place @ ProcessRole::InSubtree(_)), _) => place,
+            (Some(role @ ProcessRole::InSubtree(_)), _) => role,
             (_, Some(head)) => {
                 if self.tree.subtree(head).is_none() {
                     self.tree.set_subtree(head, SubtreeKind::Lost, process.ppid, time);
@@ -60,9 +68,11 @@ impl Correlator {
             }
             (_, None) => ProcessRole::NoClient,
         };
-        self.tree.insert(Lineage::new(process.id, exe.unwrap_or_default(), lineage, forked), place);
+        self.tree.insert(Lineage::new(process.id, exe.unwrap_or_default(), lineage, forked), role);
     }
 
+    /// Decides what a process has become: a client, a tool shell or a helper. A process inside a
+    /// tool call keeps that call, whatever it executes.
     fn exec(
         &mut self,
         process: &mut Process,
@@ -71,16 +81,16 @@ impl Correlator {
         out: &mut Output,
     ) {
         let id = process.id;
-        let Some(place) = self.tree.get(id.pid).map(|node| node.place) else { return };
-        let subtree = match place {
+        let Some(role) = self.tree.get(id.pid).map(|node| node.role) else { return };
+        let subtree = match role {
             ProcessRole::InSubtree(head) => {
-                self.tree.subtree(head).map(|it| (it.work.clone(), it.client))
+                self.tree.subtree(head).map(|it| (it.kind.clone(), it.client))
             }
             ProcessRole::NoClient | ProcessRole::Client => None,
         };
         // Nothing that a tool call runs can rebind it, so its arguments are not even read.
         let in_call = matches!(subtree, Some((SubtreeKind::Call(_) | SubtreeKind::Unannounced, _)));
-        let launch = if in_call {
+        let started = if in_call {
             None
         } else if args.is_empty() {
             process.command.as_deref().and_then(Started::parse)
@@ -88,62 +98,65 @@ impl Correlator {
             Started::of(args, |script| self.calls.wrapped_in(script))
         };
         if !args.is_empty() {
-            process.command = launch.as_ref().map(Started::to_string);
+            process.command = started.as_ref().map(Started::to_string);
         }
         let Some(node) = self.tree.get_mut(id.pid) else { return };
         let exe = process.exe.clone().unwrap_or_else(|| node.lineage.exe.clone());
-        let wrapper = matches!(launch, Some(Started::Script { simple: true, .. }))
-            || launch::is_wrapper(&exe);
+        let wrapper = matches!(started, Some(Started::Script { simple: true, .. }))
+            || command::is_wrapper(&exe);
         node.lineage = Lineage::new(id, exe.clone(), node.lineage.parent.clone(), wrapper);
         if in_call {
             return;
         }
 
-        let client = subtree.as_ref().and_then(|(_, client)| self.tree.clients.get(client));
-        if let Some(Started::Client(kind)) = launch {
-            // A launcher says nothing to the hook. A client that does has only helpers.
-            let launched = client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
-            if subtree.is_none() || launched {
+        let client_pid = subtree.as_ref().map(|&(_, pid)| pid);
+        let client = client_pid.and_then(|pid| self.tree.clients.get(&pid));
+        if let Some(Started::Client(kind)) = started {
+            // A client's launcher starts the real client and sends no hook message. Once a client
+            // has sent one, its children are only helpers.
+            let from_launcher = client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
+            if subtree.is_none() || from_launcher {
                 let inherited_call = process.call.clone();
                 let state = ClientState { kind: Some(kind), inherited_call, ..Default::default() };
-                return self.adopt(id, state, time, out);
+                return self.mark_client(id, state, time, out);
             }
         }
-        if place == ProcessRole::Client {
+        if role == ProcessRole::Client {
             return;
         }
         let lost =
-            matches!(subtree, Some((SubtreeKind::Lost, _))) && place != ProcessRole::InSubtree(id);
-        let seen_late = process.event == ProcessEvent::Seen && self.gap.is_some();
-        let work = self.tool_work(process, launch.as_ref(), subtree.as_ref().map(|it| it.1), time);
-        match (work, subtree) {
+            matches!(subtree, Some((SubtreeKind::Lost, _))) && role != ProcessRole::InSubtree(id);
+        let seen_late = process.event == ProcessEvent::Seen && self.last_loss.is_some();
+        let kind = self.tool_shell_kind(process, started.as_ref(), client_pid, time);
+        match (kind, subtree) {
             (Some(SubtreeKind::Unannounced), _) if lost || seen_late => {}
-            (Some(work), subtree) => {
-                let client = subtree.map(|it| it.1).or_else(|| self.adopt_above(id.pid, time, out));
-                self.start_tool(id, work, client.unwrap_or_default(), launch.as_ref(), time);
+            (Some(kind), _) => {
+                let client = client_pid.or_else(|| self.mark_client_above(id.pid, time, out));
+                self.start_tool(id, kind, client.unwrap_or_default(), started.as_ref(), time);
             }
             (None, Some((SubtreeKind::Fork | SubtreeKind::Lost, _)))
-                if place == ProcessRole::InSubtree(id) && !seen_late =>
+                if role == ProcessRole::InSubtree(id) && !seen_late =>
             {
                 let helper = Helper {
-                    script: launch.is_some(),
+                    script: started.is_some(),
                     git: exe.base_name() == "git",
                     during_call: self.calls.open_count() > 0,
                     ..Helper::default()
                 };
                 if let Some(subtree) = self.tree.subtree(id) {
-                    subtree.work = SubtreeKind::Helper(helper);
+                    subtree.kind = SubtreeKind::Helper(helper);
                 }
             }
             (None, _) => {}
         }
     }
 
-    /// The work of a process that has just become a tool shell.
-    fn tool_work(
+    /// The kind of subtree that a process heads if it has just become a tool shell. The call is
+    /// found by the id in its environment, else by its command, else by time.
+    fn tool_shell_kind(
         &mut self,
         process: &Process,
-        launch: Option<&Started>,
+        started: Option<&Started>,
         client: Option<u32>,
         time: Timestamp,
     ) -> Option<SubtreeKind> {
@@ -163,9 +176,9 @@ impl Correlator {
                 );
             }
         }
-        let launch = launch?;
-        let binding = self.calls.claim_by_command(launch);
-        if matches!(launch, Started::Tool(_)) {
+        let started = started?;
+        let binding = self.calls.claim_by_command(started);
+        if matches!(started, Started::Tool(_)) {
             let binding = binding.or_else(|| self.calls.claim_by_time(time));
             return Some(binding.map_or(SubtreeKind::Unannounced, SubtreeKind::Call));
         }
@@ -175,16 +188,16 @@ impl Correlator {
     fn start_tool(
         &mut self,
         id: ProcessId,
-        work: SubtreeKind,
+        kind: SubtreeKind,
         client: u32,
-        launch: Option<&Started>,
+        started: Option<&Started>,
         time: Timestamp,
     ) {
-        let unannounced = matches!(work, SubtreeKind::Unannounced);
-        self.tree.set_subtree(id, work, client, time);
-        self.tree.place(id.pid, ProcessRole::InSubtree(id));
+        let unannounced = matches!(kind, SubtreeKind::Unannounced);
+        self.tree.set_subtree(id, kind, client, time);
+        self.tree.set_role(id.pid, ProcessRole::InSubtree(id));
         if let Some(state) = self.tree.clients.get_mut(&client) {
-            let plain = matches!(launch, Some(Started::Script { .. })) && state.kind.is_none();
+            let plain = matches!(started, Some(Started::Script { .. })) && state.kind.is_none();
             state.plain_commands |= plain;
             state.wraps_commands |= !plain;
         }
@@ -200,10 +213,12 @@ impl Correlator {
         // Where tool shells look like hooks, only one that ended in silence counts as a tool shell.
         if let Some(subtree) = self.tree.subtree(id)
             && matches!(
-                subtree.work,
+                subtree.kind,
                 SubtreeKind::Helper(Helper { script: true, during_call: false, .. })
             )
-            && self.heard.is_some_and(|heard| heard < subtree.since)
+            && self
+                .last_hook_message
+                .is_some_and(|last_hook_message| last_hook_message < subtree.since)
         {
             let client = subtree.client;
             if self.tree.clients.get(&client).is_some_and(|client| client.plain_commands) {
@@ -212,24 +227,25 @@ impl Correlator {
         }
         // A supposed client that ends after one message was a script in front of the hook.
         let state = self.tree.clients.get(&id.pid);
-        let spoke_once = |state: &ClientState| {
+        let sent_one_message = |state: &ClientState| {
             state.kind.is_none()
                 && !state.resumed
                 && state.messages == 1
                 && !state.plain_commands
                 && !state.wraps_commands
         };
-        if state.is_some_and(spoke_once)
-            && let Some(client) = self.adopt_above(id.pid, time, out)
+        if state.is_some_and(sent_one_message)
+            && let Some(client) = self.mark_client_above(id.pid, time, out)
             && let Some(state) = self.tree.clients.get_mut(&client)
         {
+            // Two, so that this client is not taken for such a script when it exits in turn.
             state.messages += 2;
         }
         self.tree.remove(id.pid);
     }
 
-    /// Takes the nearest ancestor of `pid` that is more than a wrapper for its client.
-    pub(super) fn adopt_above(
+    /// Marks as a client the nearest live ancestor of `pid` that is not a wrapper. Returns its pid.
+    pub(super) fn mark_client_above(
         &mut self,
         pid: u32,
         time: Timestamp,
@@ -239,13 +255,19 @@ impl Correlator {
         let live = || lineage.upwards().skip(1).filter(|step| self.tree.is_live(step.id));
         let client = live().find(|step| !step.wrapper).or_else(|| live().last())?.id;
         if !self.tree.clients.contains_key(&client.pid) {
-            self.adopt(client, ClientState::default(), time, out);
+            self.mark_client(client, ClientState::default(), time, out);
         }
         Some(client.pid)
     }
 
-    fn adopt(&mut self, id: ProcessId, state: ClientState, time: Timestamp, out: &mut Output) {
-        self.tree.adopt(id, state, time);
+    fn mark_client(
+        &mut self,
+        id: ProcessId,
+        state: ClientState,
+        time: Timestamp,
+        out: &mut Output,
+    ) {
+        self.tree.make_client(id, state, time);
         out.actions.push(Action::MarkClient(id));
     }
 
@@ -262,7 +284,8 @@ impl Correlator {
     /// Whether `client` has run too many tool shells in a row for them to be the user's own.
     pub(super) fn is_silent(&self, client: u32) -> bool {
         self.tree.clients.get(&client).is_some_and(|state| {
-            let limit = if state.messages == 0 { SILENT_FROM_START } else { SILENT_LATER };
+            let limit =
+                if state.messages == 0 { MAX_SILENT_SHELLS_AT_START } else { MAX_SILENT_SHELLS };
             state.silent_shells >= limit && self.expects_hook(client)
         })
     }
@@ -274,7 +297,7 @@ impl Correlator {
             Some(kind) if !self.rules.hooked.is_empty() && !self.foreign_hook => {
                 self.rules.hooked.contains(&kind)
             }
-            _ => self.gated || self.foreign_hook || self.heard.is_some(),
+            _ => self.gated || self.foreign_hook || self.last_hook_message.is_some(),
         }
     }
 }

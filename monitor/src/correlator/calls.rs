@@ -1,24 +1,25 @@
-//! The tool calls that are open, and those that lately were.
+//! The tool calls that are open, and those that recently ended or were refused.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::launch::{self, Started};
-use super::named::Named;
+use super::command::{self, Started};
+use super::declared::DeclaredPaths;
 use crate::clients;
 use crate::records::{Call, CallId, Decision, ToolKind, Write};
 use crate::sys::ProcessId;
 
-/// A refused or interrupted call never ends, so the oldest gives way beyond this many.
-const MAX_OPEN: usize = 256;
+/// A call that the client refuses or interrupts never reports its end, so beyond this many the
+/// oldest is closed.
+const MAX_OPEN_CALLS: usize = 256;
 /// How many ended calls, and how many refused ones, are remembered.
-const MAX_PAST: usize = 256;
+const MAX_PAST_CALLS: usize = 256;
 /// The most text that the open calls hold, and each of the two other lists.
 const MAX_BYTES: usize = 2 << 20;
-/// How long a call stays a guess for a process that nothing else ties to it.
-const GUESS_FOR: SignedDuration = SignedDuration::from_secs(60);
+/// How long after its start a call can be guessed for a process that nothing else ties to it.
+const GUESS_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
 
 /// A call as the hook reported it.
 #[derive(Debug)]
@@ -26,7 +27,7 @@ pub(crate) struct KnownCall {
     pub call: Call,
     pub kind: ToolKind,
     /// The declared paths; for a refused call, those that it was refused for.
-    pub paths: Named,
+    pub paths: DeclaredPaths,
     pub time: Timestamp,
     digest: Option<u64>,
     /// About how much text it holds.
@@ -58,10 +59,10 @@ pub(crate) struct OpenCall {
     hook_id: CallId,
     /// The process that changed its paths.
     writer: Option<ProcessId>,
-    /// When a process with no client above it first did.
+    /// When a process with no client above it first changed one of its paths.
     first_change: Option<Timestamp>,
-    /// The calls that it could not be told from when a shell started.
-    rivals: Option<Arc<[CallId]>>,
+    /// The calls that it could not be told apart from when one of their shells started.
+    candidates: Option<Arc<[CallId]>>,
 }
 
 #[derive(Default)]
@@ -86,18 +87,18 @@ impl Calls {
         let paths = if denied && !call.refused.is_empty() { &call.refused } else { &call.paths };
         let known = Arc::new(KnownCall {
             kind: kind_of(call),
-            paths: Named::new(paths),
-            digest: call.command.as_deref().map(launch::digest),
+            paths: DeclaredPaths::new(paths),
+            digest: call.command.as_deref().map(command::digest),
             bytes: serde_json::to_vec(call).map_or(0, |text| text.len()),
             call: call.clone(),
             time,
         });
         // A hook that is registered twice reports each call twice.
-        self.close_where(|open| open.known.id() == &call.call || open.is_over_by(&known));
+        self.close_where(|open| *open.known.id() == call.call || open.is_ended_by(&known));
         if denied {
             return remember(&mut self.refused, known);
         }
-        while is_full(self.open.iter().map(|open| &open.known), MAX_OPEN) {
+        while is_full(self.open.iter().map(|open| &open.known), MAX_OPEN_CALLS) {
             remember(&mut self.ended, self.open.remove(0).known);
         }
         self.open.push(OpenCall {
@@ -107,11 +108,11 @@ impl Calls {
             hook_id,
             writer: None,
             first_change: None,
-            rivals: None,
+            candidates: None,
         });
     }
 
-    /// Ends the call that the hook knows as `id`, and those lifted out of it.
+    /// Ends the call that the hook knows as `id`, and the calls nested in it.
     pub(crate) fn end(&mut self, id: &str) -> Option<OpenCall> {
         let named = |open: &OpenCall| *open.hook_id == *id;
         let at = (self.open.iter().position(|open| named(open) && open.started))
@@ -148,17 +149,17 @@ impl Calls {
     }
 
     /// Whether an open call, or the last that ended, named the path of `write`.
-    pub(crate) fn lately_named(&self, write: &Write) -> bool {
+    pub(crate) fn recently_declared(&self, write: &Write) -> bool {
         let open = self.open.iter().map(|open| &open.known);
-        open.chain(self.ended.back()).any(|known| known.paths.cover(write))
+        open.chain(self.ended.back()).any(|known| known.paths.covers(write))
     }
 
     /// The latest call that was refused for `path`.
     pub(crate) fn refused_for(&self, path: &[u8]) -> Option<&Arc<KnownCall>> {
-        self.refused.iter().rev().find(|known| known.paths.touch(path))
+        self.refused.iter().rev().find(|known| known.paths.touches(path))
     }
 
-    /// The latest call that was refused for a name of `write`, unless one was allowed for it since.
+    /// The latest call that was refused for a path of `write`, unless one was allowed for it since.
     pub(crate) fn still_refusing(&self, write: &Write) -> Option<&Arc<KnownCall>> {
         let names_it = |known: &&Arc<KnownCall>| known.paths.changed_by(write);
         let refused = self.refused.iter().rfind(names_it)?;
@@ -170,7 +171,7 @@ impl Calls {
     pub(crate) fn wrapped_in(&self, script: &str) -> Option<String> {
         let awaited = self.open.iter().filter(|open| open.awaits_shell());
         let commands = awaited.filter_map(|open| open.known.call.command.as_deref().map(str::trim));
-        let wrapped = commands.filter(|command| launch::wraps(script, command));
+        let wrapped = commands.filter(|command| command::wraps(script, command));
         wrapped.max_by_key(|command| command.len()).map(str::to_owned)
     }
 
@@ -183,9 +184,9 @@ impl Calls {
     }
 
     /// Binds a shell to the call whose command it runs.
-    pub(crate) fn claim_by_command(&mut self, launch: &Started) -> Option<Binding> {
-        let (text, digest) = match launch {
-            Started::Tool(command) => (Some(command.as_str()), launch::digest(command)),
+    pub(crate) fn claim_by_command(&mut self, started: &Started) -> Option<Binding> {
+        let (text, digest) = match started {
+            Started::Tool(command) => (Some(command.as_str()), command::digest(command)),
             Started::Script { digest, .. } => (None, *digest),
             Started::Client(_) => return None,
         };
@@ -205,13 +206,15 @@ impl Calls {
         self.guess(now, OpenCall::awaits_shell).map(|binding| self.claim(binding))
     }
 
+    /// Marks the bound call as started. If it was one of several candidates, the others remember
+    /// that, so their own shells are in doubt too.
     fn claim(&mut self, mut binding: Binding) -> Binding {
         for open in &mut self.open {
             if Arc::ptr_eq(&open.known, &binding.known) {
                 open.started = true;
-                binding.candidates = binding.candidates.take().or_else(|| open.rivals.clone());
+                binding.candidates = binding.candidates.take().or_else(|| open.candidates.clone());
             } else if binding.may_be(&open.known) {
-                open.rivals.clone_from(&binding.candidates);
+                open.candidates.clone_from(&binding.candidates);
             }
         }
         binding
@@ -219,32 +222,36 @@ impl Calls {
 
     /// The open call that named the path of `write`, if `writer` may act for it. A child of the
     /// client may not once another process has done the call's work: it is a formatter.
-    pub(crate) fn declaring(&mut self, write: &Write, writer: Writer) -> Option<Binding> {
+    pub(crate) fn declaring(&mut self, write: &Write, writer: WriterRole) -> Option<Binding> {
         let fits = |open: &OpenCall| {
-            let may = match writer {
-                Writer::Client(_) => open.known.kind != ToolKind::Shell || !open.started,
-                Writer::Child(id) => {
+            let may_act = match writer {
+                WriterRole::Client(_) => open.known.kind != ToolKind::Shell || !open.started,
+                WriterRole::Child(id) => {
                     open.known.kind == ToolKind::File && open.writer.is_none_or(|own| own == id)
                 }
-                Writer::NoClient(id, now) => {
-                    let goes_on = |(own, since)| own == id && now.duration_since(since) < GUESS_FOR;
+                WriterRole::NoClient(id, now) => {
+                    let same_writer =
+                        |(own, since)| own == id && now.duration_since(since) < GUESS_TIMEOUT;
                     open.sender_unknown
                         && open.known.kind != ToolKind::Shell
-                        && open.writer.zip(open.first_change).is_none_or(goes_on)
+                        && open.writer.zip(open.first_change).is_none_or(same_writer)
                 }
             };
-            may && open.known.paths.cover(write)
+            may_act && open.known.paths.covers(write)
         };
         let file_tool = |open: &OpenCall| open.known.kind == ToolKind::File && fits(open);
-        let binding = (self.choose(|open| file_tool(open) && open.known.paths.spelt_by(write)))
-            .or_else(|| self.choose(file_tool))
-            .or_else(|| self.choose(fits))?;
+        let binding = (self
+            .choose(|open| file_tool(open) && open.known.paths.matches_by_name(write)))
+        .or_else(|| self.choose(file_tool))
+        .or_else(|| self.choose(fits))?;
         if write.happened() {
-            let (Writer::Client(id) | Writer::Child(id) | Writer::NoClient(id, _)) = writer;
+            let (WriterRole::Client(id) | WriterRole::Child(id) | WriterRole::NoClient(id, _)) =
+                writer;
             for open in self.open.iter_mut().filter(|open| binding.may_be(&open.known)) {
                 if open.known.kind != ToolKind::Shell && open.known.paths.changed_by(write) {
-                    (open.started, open.writer) = (true, Some(id));
-                    if let Writer::NoClient(_, now) = writer {
+                    open.started = true;
+                    open.writer = Some(id);
+                    if let WriterRole::NoClient(_, now) = writer {
                         open.first_change.get_or_insert(now);
                     }
                 }
@@ -260,11 +267,11 @@ impl Calls {
         if fitting.clone().nth(1).is_none() {
             return Some(Binding { known: newest.known.clone(), candidates: None });
         }
-        let next_in_turn = fitting.clone().find(|open| {
-            !open.started && newest.known.time.duration_since(open.known.time) < GUESS_FOR
+        let oldest_waiting = fitting.clone().find(|open| {
+            !open.started && newest.known.time.duration_since(open.known.time) < GUESS_TIMEOUT
         });
         Some(Binding {
-            known: next_in_turn.unwrap_or(newest).known.clone(),
+            known: oldest_waiting.unwrap_or(newest).known.clone(),
             candidates: Some(fitting.map(|open| open.known.id().clone()).collect()),
         })
     }
@@ -275,7 +282,7 @@ impl Calls {
         now: Timestamp,
         fits: impl Fn(&OpenCall) -> bool,
     ) -> Option<Binding> {
-        self.choose(|open| now.duration_since(open.known.time) < GUESS_FOR && fits(open))
+        self.choose(|open| now.duration_since(open.known.time) < GUESS_TIMEOUT && fits(open))
             .map(Binding::in_doubt)
     }
 
@@ -292,9 +299,9 @@ impl Calls {
 
 /// Who makes a write that no shell's binding explains.
 #[derive(Clone, Copy)]
-pub(crate) enum Writer {
+pub(crate) enum WriterRole {
     Client(ProcessId),
-    /// The head of a subtree.
+    /// A child of the client, by the head of its subtree.
     Child(ProcessId),
     /// A process with no client above it, and when it writes.
     NoClient(ProcessId, Timestamp),
@@ -306,7 +313,7 @@ impl OpenCall {
     }
 
     /// Whether `next` shows that this call is over, although no end was reported.
-    fn is_over_by(&self, next: &KnownCall) -> bool {
+    fn is_ended_by(&self, next: &KnownCall) -> bool {
         let parallel = next.call.client.is_some_and(|it| clients::adapter(it).tools.parallel_edits);
         let same_file = self.known.kind == ToolKind::File && self.known.paths.overlaps(&next.paths);
         self.known.call.agent == next.call.agent
@@ -342,12 +349,12 @@ fn kind_of(call: &Call) -> ToolKind {
 }
 
 fn remember(past: &mut VecDeque<Arc<KnownCall>>, known: Arc<KnownCall>) {
-    while is_full(past.iter(), MAX_PAST) {
+    while is_full(past.iter(), MAX_PAST_CALLS) {
         past.pop_front();
     }
     past.push_back(known);
 }
 
-fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<KnownCall>>, most: usize) -> bool {
-    calls.len() >= most || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
+fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<KnownCall>>, max_calls: usize) -> bool {
+    calls.len() >= max_calls || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
 }

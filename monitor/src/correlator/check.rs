@@ -1,44 +1,44 @@
-//! Holds each write against the policy, and raises its alerts and actions.
+//! Checks each write against the policy, and raises its alerts and actions.
 
 use jiff::Timestamp;
 
 use super::attribute::Attribution;
-use super::named::names;
+use super::declared::changed_paths;
 use super::tree::ProcessRole;
-use super::wording::{self, Incident, Origin};
+use super::wording::{self, AlertedWrite, ProcessOrigin};
 use super::{Action, ChangeStatus, Correlator, Output, harmless};
 use crate::policies::TableAnswer;
 use crate::records::{AlertRule, Class, Effect, Mode, Op, Outcome, Verdict, Write};
 use crate::sys::{BytePath, is_beneath, is_temporary};
 
 /// A forbidden effect on a path.
-struct Breach {
+struct Violation {
     path: BytePath,
     effect: Effect,
     class: Class,
 }
 
 impl Correlator {
-    pub(super) fn write(&mut self, write: &mut Write, time: Timestamp, out: &mut Output) {
+    pub(super) fn handle_write(&mut self, write: &mut Write, time: Timestamp, out: &mut Output) {
         if self.table_is_stale {
             self.refresh_table();
         }
-        let account = self.account(write, time);
-        account.apply(write);
+        let attribution = self.attribute(write, time);
+        attribution.apply(write);
         if write.doubtful_path {
-            self.doubtful_write = Some(time);
+            self.last_doubtful_write = Some(time);
         }
-        let refusal = self.landlocked && looks_like_landlock(write);
-        if write.private || (write.outcome == Outcome::Failed && !refusal) {
+        let landlock_refusal = self.landlocked && looks_like_landlock(write);
+        if write.private || (write.outcome == Outcome::Failed && !landlock_refusal) {
             return;
         }
-        if let Some(breach) = self.breach(write, time, out) {
-            if refusal {
+        if let Some(violation) = self.violation(write, time, out) {
+            if landlock_refusal {
                 write.outcome = Outcome::Denied;
             }
-            self.report(write, &breach, &account, time);
+            self.report(write, &violation, &attribution, time);
             if self.mode == Mode::Enforce && write.happened() && !write.doubtful_path {
-                let processes = self.tree.condemn(write.pid);
+                let processes = self.tree.select_for_kill(write.pid);
                 if !processes.is_empty() {
                     out.actions.push(Action::Stop { call: write.call.clone(), processes });
                 }
@@ -46,95 +46,116 @@ impl Correlator {
             return;
         }
         if self.foreign_hook && write.happened() {
-            self.report_foreign_refusal(write, &account, time);
+            self.report_foreign_refusal(write, &attribution, time);
         }
-        if matches!(account, Attribution::Unexplained)
+        if matches!(attribution, Attribution::Unexplained)
             && write.happened()
-            && let Some(path) = names(write).filter(|path| self.in_root(path)).last()
+            && let Some(path) = changed_paths(write).filter(|path| self.in_root(path)).last()
             && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
         {
-            let incident = Incident { write, path, origin: &self.origin(write.pid) };
-            self.alerts.raise(time, wording::unexplained_write(&incident), write.count.into());
+            let alerted = AlertedWrite { write, path, origin: &self.origin(write.pid) };
+            self.alerts.raise(time, wording::unexplained_write(&alerted), write.count.into());
         }
     }
 
-    /// The gravest thing that `write` does against the policy. Tells the daemon of every guarded
-    /// path that it changed.
-    fn breach(&self, write: &Write, time: Timestamp, out: &mut Output) -> Option<Breach> {
-        let own = || {
+    /// The worst violation in `write`: a guarded path before one outside, and a real file before a
+    /// temporary one. Also tells the daemon of every guarded path that it changed.
+    fn violation(&self, write: &Write, time: Timestamp, out: &mut Output) -> Option<Violation> {
+        let by_client = || {
             write.verdict != Verdict::Declared
-                && self.tree.get(write.pid).is_some_and(|node| node.place == ProcessRole::Client)
+                && self.tree.get(write.pid).is_some_and(|node| node.role == ProcessRole::Client)
         };
-        let breach = |(path, effect): (&BytePath, Effect)| {
+        let violation = |(path, effect): (&BytePath, Effect)| {
             let answer = self.table.answer(path.as_bytes(), effect, time);
-            let standing = match answer {
+            let status = match answer {
                 TableAnswer { class: Class::Allowed, .. } => return None,
                 TableAnswer { allowed: true, .. } => ChangeStatus::Granted,
-                TableAnswer { allowed_for_client: true, .. } if own() => ChangeStatus::ClientSaved,
+                TableAnswer { allowed_for_client: true, .. } if by_client() => {
+                    ChangeStatus::ClientSaved
+                }
                 _ if write.doubtful_path => ChangeStatus::Doubtful,
                 _ => ChangeStatus::Forbidden,
             };
             if write.happened() && answer.class != Class::Outside {
-                let other =
-                    names(write).find(|name| *name != path && write.op == Op::Rename).cloned();
+                let other = changed_paths(write)
+                    .find(|changed| *changed != path && write.op == Op::Rename)
+                    .cloned();
                 let (path, call) = (path.clone(), write.call.clone());
                 let Write { op, killed, .. } = *write;
-                out.actions.push(Action::Guarded { time, path, op, killed, other, call, standing });
+                out.actions.push(Action::Guarded {
+                    time,
+                    path,
+                    op,
+                    killed,
+                    other,
+                    call,
+                    standing: status,
+                });
             }
             let excused = match answer.class {
                 Class::Outside => is_harmless(write, path),
                 // Landlock leaves the whole root open, so a failure there had another cause.
                 _ => write.outcome == Outcome::Failed && self.in_root(path),
             };
-            (matches!(standing, ChangeStatus::Forbidden | ChangeStatus::Doubtful) && !excused)
-                .then(|| Breach { path: path.clone(), effect, class: answer.class })
+            (matches!(status, ChangeStatus::Forbidden | ChangeStatus::Doubtful) && !excused)
+                .then(|| Violation { path: path.clone(), effect, class: answer.class })
         };
-        touched(write).filter_map(breach).min_by_key(|breach| {
-            (breach.class == Class::Outside, is_temporary(breach.path.as_bytes()))
+        affected_paths(write).filter_map(violation).min_by_key(|violation| {
+            (violation.class == Class::Outside, is_temporary(violation.path.as_bytes()))
         })
     }
 
-    /// Raises the alerts for a breach. A repeat is only counted, which keeps a storm cheap.
-    fn report(&mut self, write: &Write, breach: &Breach, account: &Attribution, time: Timestamp) {
-        let call = account.call();
+    /// Raises the alerts for a violation. A repeat is only counted, which keeps a flood cheap.
+    fn report(
+        &mut self,
+        write: &Write,
+        violation: &Violation,
+        attribution: &Attribution,
+        time: Timestamp,
+    ) {
+        let call = attribution.call();
         // The alert is about the file that was being saved, not about its temporary sibling.
-        let bytes = breach.path.as_bytes();
-        let path = call.and_then(|call| call.paths.saved_through(bytes)).unwrap_or(&breach.path);
-        let rule = match breach.class {
+        let bytes = violation.path.as_bytes();
+        let path =
+            call.and_then(|call| call.paths.target_of_temporary(bytes)).unwrap_or(&violation.path);
+        let rule = match violation.class {
             Class::Outside => AlertRule::OutsideRoot,
             _ => AlertRule::ProtectedWrite,
         };
         let refused = self.calls.refused_for(bytes).cloned();
-        for (rule, refused) in
-            [(rule, None)].into_iter().chain(refused.map(|it| (AlertRule::AfterDeny, Some(it))))
-        {
+        let after_deny = refused.map(|call| (AlertRule::AfterDeny, Some(call)));
+        for (rule, refused) in [(rule, None)].into_iter().chain(after_deny) {
             if self.alerts.repeats(time, rule, path, write) {
                 continue;
             }
-            let origin = Origin { call: call.cloned(), ..self.origin(write.pid) };
-            let incident = Incident { write, path, origin: &origin };
-            let ruling = self.rules.judge(bytes, breach.effect, false, &self.grants, time);
+            let origin = ProcessOrigin { call: call.cloned(), ..self.origin(write.pid) };
+            let alerted = AlertedWrite { write, path, origin: &origin };
+            let ruling = self.rules.judge(bytes, violation.effect, false, &self.grants, time);
             let advice = self.rules.advice(path, &ruling);
             let alert = match refused {
-                None => wording::forbidden_write(&incident, rule, &ruling, advice),
-                Some(refused) => {
-                    wording::after_deny(&incident, &ruling.rule, advice, &refused.call)
-                }
+                None => wording::forbidden_write(&alerted, rule, &ruling, advice),
+                Some(refused) => wording::after_deny(&alerted, &ruling.rule, advice, &refused.call),
             };
             self.alerts.raise(time, alert, write.count.into());
         }
     }
 
     /// Another team's hook has rules of its own, which show only in what it refused.
-    fn report_foreign_refusal(&mut self, write: &Write, account: &Attribution, time: Timestamp) {
+    fn report_foreign_refusal(
+        &mut self,
+        write: &Write,
+        attribution: &Attribution,
+        time: Timestamp,
+    ) {
         let Some(refused) = self.calls.still_refusing(write).cloned() else { return };
-        let named = names(write).find(|name| refused.paths.touch(name.as_bytes()));
+        let named = changed_paths(write).find(|changed| refused.paths.touches(changed.as_bytes()));
         let path = named.unwrap_or(&write.path);
         if !self.alerts.repeats(time, AlertRule::AfterDeny, path, write) {
-            let origin = Origin { call: account.call().cloned(), ..self.origin(write.pid) };
-            let incident = Incident { write, path, origin: &origin };
+            let origin =
+                ProcessOrigin { call: attribution.call().cloned(), ..self.origin(write.pid) };
+            let alerted = AlertedWrite { write, path, origin: &origin };
             let (rule, advice) = ("a refusal in the allow log", "Review the change.".into());
-            let alert = wording::after_deny(&incident, rule, advice, &refused.call);
+            let alert = wording::after_deny(&alerted, rule, advice, &refused.call);
             self.alerts.raise(time, alert, write.count.into());
         }
     }
@@ -145,17 +166,17 @@ impl Correlator {
 }
 
 /// Every path that `write` has an effect on.
-fn touched(write: &Write) -> impl Iterator<Item = (&BytePath, Effect)> {
+fn affected_paths(write: &Write) -> impl Iterator<Item = (&BytePath, Effect)> {
     let effect = write.op.effect();
     let original = match write.op {
         Op::Link => [&write.target, &write.same_as].map(Option::as_ref),
-        // Removing or moving one name of a file leaves its other names as they are.
+        // Removing or moving one hard link leaves the file's other links as they are.
         _ if effect == Effect::Entry => [None, None],
         _ => [write.same_as.as_ref(), None],
     };
     let through_link = if write.op == Op::Link { Effect::Content } else { effect };
     let originals = original.into_iter().flatten().map(move |path| (path, through_link));
-    names(write).map(move |path| (path, effect)).chain(originals)
+    changed_paths(write).map(move |path| (path, effect)).chain(originals)
 }
 
 /// Whether the error is one that Landlock gives, for an operation that it controls.
@@ -166,7 +187,7 @@ fn looks_like_landlock(write: &Write) -> bool {
 }
 
 fn is_harmless(write: &Write, path: &BytePath) -> bool {
-    let through_link = names(write).all(|name| name != path);
+    let through_link = changed_paths(write).all(|changed| changed != path);
     !write.killed
         && (harmless::is_probe(write) || (through_link && harmless::shares_from_store(write, path)))
 }

@@ -1,6 +1,6 @@
-//! What ordinary tools do outside the allowed set, and mean nothing by.
+//! Harmless changes that ordinary tools attempt outside the allowed set, which raise no alert.
 
-use super::named::contains;
+use super::declared::contains;
 use crate::records::{Op, Write};
 use crate::sys::BytePath;
 
@@ -11,7 +11,8 @@ const LINKERS: [&str; 11] =
 const STORES: [&str; 7] =
     ["/objects/", "/store/", "/.pnpm-store/", "/pkgs/", "/cache/", "/.cache/", "/node_modules/"];
 
-/// Whether `write` only shares, or freshens, the file `original` in a store or a cloned repository.
+/// Whether `write` only hard-links or touches the file `original` in a package store or a cloned
+/// repository.
 pub(crate) fn shares_from_store(write: &Write, original: &BytePath) -> bool {
     let program = write.exe.base_name().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let by_linker = LINKERS.contains(&program) && matches!(write.op, Op::Link | Op::Chmod);

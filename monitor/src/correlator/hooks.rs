@@ -1,4 +1,4 @@
-//! Takes the hook's messages, from those who may send them.
+//! Handles the hook's messages. One sent from inside a tool call could be forged, and is ignored.
 
 use jiff::Timestamp;
 
@@ -10,7 +10,7 @@ use crate::records::{Body, CallEnd, ToolKind};
 /// Who sent a hook message.
 #[derive(Clone, Copy, PartialEq)]
 enum Sender {
-    /// A hook of this client.
+    /// A hook of the client with this pid.
     Hook(u32),
     /// A process that is not on record, as with another team's hook.
     Unknown,
@@ -20,7 +20,12 @@ enum Sender {
 
 impl Correlator {
     /// Returns false, and changes nothing, if the message came from inside a tool call.
-    pub(super) fn message(&mut self, body: &mut Body, time: Timestamp, out: &mut Output) -> bool {
+    pub(super) fn handle_hook_message(
+        &mut self,
+        body: &mut Body,
+        time: Timestamp,
+        out: &mut Output,
+    ) -> bool {
         let pid = match body {
             Body::Call(call) => call.pid,
             Body::CallEnd(end) => end.pid,
@@ -31,7 +36,7 @@ impl Correlator {
         if sender == Sender::Tool {
             return false;
         }
-        self.heard = Some(time);
+        self.last_hook_message = Some(time);
         for (&client, state) in &mut self.tree.clients {
             if sender == Sender::Hook(client) || sender == Sender::Unknown {
                 state.messages += 1;
@@ -48,15 +53,15 @@ impl Correlator {
     }
 
     fn sender(&mut self, pid: u32, time: Timestamp, out: &mut Output) -> Sender {
-        match self.tree.get(pid).map(|node| node.place) {
+        match self.tree.get(pid).map(|node| node.role) {
             None => Sender::Unknown,
             Some(ProcessRole::Client) => Sender::Hook(pid),
             Some(ProcessRole::NoClient) => {
-                self.adopt_above(pid, time, out).map_or(Sender::Unknown, Sender::Hook)
+                self.mark_client_above(pid, time, out).map_or(Sender::Unknown, Sender::Hook)
             }
             Some(ProcessRole::InSubtree(head)) => {
                 let Some(subtree) = self.tree.subtree(head) else { return Sender::Unknown };
-                match &mut subtree.work {
+                match &mut subtree.kind {
                     SubtreeKind::Call(_)
                     | SubtreeKind::Unannounced
                     | SubtreeKind::Helper(Helper { server: true, .. }) => {
@@ -75,8 +80,9 @@ impl Correlator {
         let known = &open.known;
         end.call = known.id().clone();
         let claimed = end.changed && !end.failed && known.kind == ToolKind::File;
-        let whole = self.gap.max(self.doubtful_write).is_none_or(|doubt| doubt < known.time);
-        if claimed && whole && !open.started && !known.call.paths.is_empty() {
+        let record_is_complete =
+            self.last_loss.max(self.last_doubtful_write).is_none_or(|doubt| doubt < known.time);
+        if claimed && record_is_complete && !open.started && !known.call.paths.is_empty() {
             self.alerts.raise(time, wording::unconfirmed_call(&known.call), 1);
         }
     }

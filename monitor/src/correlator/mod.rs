@@ -1,17 +1,18 @@
 //! Ties writes to calls and raises alerts: a state machine with no I/O and no clock.
 //!
-//! `hooks` takes the calls, `bind` ties processes to them, `attribute` gives each write its verdict,
-//! and `check` holds it against the policy.
+//! `hooks` takes the calls, `bind` ties processes to them, `attribute` gives each write its
+//! verdict, and `check` compares it with the policy.
 
 mod alerts;
 mod attribute;
 mod bind;
 mod calls;
 mod check;
+mod command;
+mod declared;
 mod harmless;
 mod hooks;
-mod launch;
-mod named;
+mod output;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -24,71 +25,16 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
+pub(crate) use self::output::{Action, ChangeStatus, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
-use self::wording::Origin;
+use self::wording::ProcessOrigin;
 use crate::policies::Table;
 use crate::records::{
-    Body, CallId, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Op, Record, Rules,
-    Session, SessionId,
+    Body, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules, Session,
+    SessionId,
 };
 use crate::sys::{BytePath, ProcessId};
-
-/// What one step produced.
-#[derive(Debug, Default)]
-pub(crate) struct Output {
-    /// For the store, in order: the input record, completed, and any alerts.
-    pub records: Vec<Record>,
-    /// For the daemon.
-    pub actions: Vec<Action>,
-}
-
-/// What the daemon must do. Offline, these are dropped.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Action {
-    /// This process is a client: tell the kernel, before the hook is answered.
-    MarkClient(ProcessId),
-    /// Kill an offending call's live processes. Never holds a client. Enforce mode only.
-    Stop {
-        /// The call.
-        call: Option<CallId>,
-        /// Its processes, oldest first.
-        processes: Vec<ProcessId>,
-    },
-    /// The session changed (`done` or `permitted`) a protected or locked path, or a directory above
-    /// one. Sent in audit mode too. A rename gives one for each guarded side.
-    Guarded {
-        /// When.
-        time: Timestamp,
-        /// The path.
-        path: BytePath,
-        /// The operation.
-        op: Op,
-        /// The kernel killed the process as the operation returned.
-        killed: bool,
-        /// For a rename, its other name.
-        other: Option<BytePath>,
-        /// The call that changed it.
-        call: Option<CallId>,
-        /// Whether it was allowed to.
-        standing: ChangeStatus,
-    },
-    /// Changes were lost.
-    Gap,
-}
-
-/// On what footing a guarded path was changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ChangeStatus {
-    /// A grant or the bootstrap window allowed it: the new baseline.
-    Granted,
-    /// The client saved its own settings outside a tool call: fine unless the hook entries changed.
-    ClientSaved,
-    /// Forbidden: put it back.
-    Forbidden,
-    /// Forbidden, but the path is in doubt: report a conflict.
-    Doubtful,
-}
 
 /// The cross-check of one session.
 pub(crate) struct Correlator {
@@ -106,12 +52,11 @@ pub(crate) struct Correlator {
     foreign_hook: bool,
     /// The input has process records.
     sees_processes: bool,
-    /// When a hook was last heard.
-    heard: Option<Timestamp>,
+    last_hook_message: Option<Timestamp>,
     /// When kernel events were last lost.
-    gap: Option<Timestamp>,
+    last_loss: Option<Timestamp>,
     /// When a write's path was last in doubt.
-    doubtful_write: Option<Timestamp>,
+    last_doubtful_write: Option<Timestamp>,
     tree: ProcessTree,
     calls: Calls,
     alerts: Alerts,
@@ -134,16 +79,17 @@ impl Correlator {
             rules,
             foreign_hook: false,
             sees_processes: false,
-            heard: None,
-            gap: None,
-            doubtful_write: None,
+            last_hook_message: None,
+            last_loss: None,
+            last_doubtful_write: None,
             tree: ProcessTree::default(),
             calls: Calls::default(),
             stream: Stream::default(),
         }
     }
 
-    /// Goes on with a session after a restart: numbers alerts from `alerts + 1`, and knows `clients`.
+    /// Resumes a session after a daemon restart. Alerts are numbered from `alerts + 1`, and
+    /// `clients` are the client processes that the earlier daemon found.
     pub(crate) fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
         self.alerts = Alerts::new(self.session.clone(), alerts);
         for &id in clients {
@@ -166,15 +112,15 @@ impl Correlator {
         let time = self.stream.stamp(record.time);
         record.time = time;
         match &mut record.body {
-            Body::Write(write) => self.write(write, time, out),
-            Body::Process(process) => self.process(process, time, out),
+            Body::Write(write) => self.handle_write(write, time, out),
+            Body::Process(process) => self.handle_process(process, time, out),
             body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
-                if !self.message(body, time, out) {
+                if !self.handle_hook_message(body, time, out) {
                     return false;
                 }
             }
-            Body::Grant(change) => self.grant(change, time),
-            Body::Loss(loss) => self.loss(loss, time, out),
+            Body::Grant(change) => self.apply_grant(change, time),
+            Body::Loss(loss) => self.handle_loss(loss, time, out),
             Body::Alert(_) | Body::Session(_) | Body::Response(_) => {}
         }
         self.stream.push(record, &mut out.records);
@@ -185,15 +131,15 @@ impl Correlator {
         true
     }
 
-    /// What to tell the agent after `call` ends, once: it covers alerts that it has not heard of.
+    /// The alerts to show the agent after `call` ends. Each is returned once.
     pub(crate) fn feedback(&mut self, call: &str) -> Option<String> {
-        self.alerts.tell(|other| other != call && self.calls.is_open(other))
+        self.alerts.take_feedback(|other| other != call && self.calls.is_open(other))
     }
 
     /// Whether `pid` is a client or runs beneath one.
     #[cfg(test)]
     fn under_client(&self, pid: u32) -> bool {
-        self.tree.get(pid).is_some_and(|node| node.place != ProcessRole::NoClient)
+        self.tree.get(pid).is_some_and(|node| node.role != ProcessRole::NoClient)
     }
 
     /// How many calls were allowed and have not ended.
@@ -201,12 +147,11 @@ impl Correlator {
         self.calls.open_count()
     }
 
-    /// How many alerts have been raised.
     pub(crate) fn alerts_raised(&self) -> u64 {
         self.alerts.raised
     }
 
-    /// `respond` found that the client's save of `path` changed its hook entries.
+    /// The responder found that the client's save of `path` changed its hook entries.
     pub(crate) fn hooks_changed(&mut self, time: Timestamp, path: BytePath, out: &mut Output) {
         let time = self.stream.stamp(time);
         self.alerts.raise(time, wording::hooks_changed(path), 1);
@@ -241,7 +186,7 @@ impl Correlator {
         }
     }
 
-    fn grant(&mut self, change: &GrantChange, time: Timestamp) {
+    fn apply_grant(&mut self, change: &GrantChange, time: Timestamp) {
         self.grants.retain(|grant| grant.until > time && *grant != change.grant);
         if change.event == GrantEvent::Opened {
             self.grants.push(change.grant.clone());
@@ -249,9 +194,10 @@ impl Correlator {
         self.table_is_stale = true;
     }
 
-    /// Takes the table for the grants that have been fed, which spares compiling it here.
+    /// Takes the compiled table for the grants that have been fed, which saves compiling it here.
     pub(crate) fn set_table(&mut self, table: Arc<Table>) {
-        (self.table, self.table_is_stale) = (table, false);
+        self.table = table;
+        self.table_is_stale = false;
     }
 
     fn refresh_table(&mut self) {
@@ -263,28 +209,28 @@ impl Correlator {
         self.table_is_stale = false;
     }
 
-    fn loss(&mut self, loss: &Loss, time: Timestamp, out: &mut Output) {
-        // What the store dropped has still been through the cross-check.
+    fn handle_loss(&mut self, loss: &Loss, time: Timestamp, out: &mut Output) {
+        // The correlator has seen the records that the store dropped, so its state is complete.
         if loss.cause != LossCause::Store {
-            self.gap = Some(time);
+            self.last_loss = Some(time);
             out.actions.push(Action::Gap);
         }
         if loss.processes > 0 {
-            self.tree.doubt_forks();
+            self.tree.mark_forks_lost();
         }
         self.alerts.raise(time, wording::events_lost(loss), loss.count.max(1));
     }
 
-    fn origin(&mut self, pid: u32) -> Origin {
-        let Some(node) = self.tree.get(pid) else { return Origin::default() };
-        let (chain, place) = (node.lineage.chain(), node.place);
+    fn origin(&mut self, pid: u32) -> ProcessOrigin {
+        let Some(node) = self.tree.get(pid) else { return ProcessOrigin::default() };
+        let (chain, role) = (node.lineage.chain(), node.role);
         let mut call = None;
-        if let ProcessRole::InSubtree(head) = place
+        if let ProcessRole::InSubtree(head) = role
             && let Some(SubtreeKind::Call(binding)) =
-                self.tree.subtree(head).map(|subtree| &subtree.work)
+                self.tree.subtree(head).map(|subtree| &subtree.kind)
         {
             call = Some(binding.known.clone());
         }
-        Origin { call, chain }
+        ProcessOrigin { call, chain }
     }
 }

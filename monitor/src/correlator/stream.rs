@@ -5,26 +5,28 @@ use jiff::{SignedDuration, Timestamp};
 use crate::records::{Body, Record, Write};
 
 /// How long a write waits for identical ones.
-const HOLD: SignedDuration = SignedDuration::from_millis(10);
-/// A record that is earlier than this, in microseconds, means that the clock was set back.
-const MAX_SKEW: i64 = 1_000_000;
+const FOLD_TIMEOUT: SignedDuration = SignedDuration::from_millis(10);
+/// A record that is older than the latest by more than this means that the clock was set back.
+const MAX_SKEW_MICROS: i64 = 1_000_000;
 
 #[derive(Default)]
 pub(crate) struct Stream {
     /// The input has been through a stream before, so it is left as it is.
     pub replay: bool,
-    held: Option<Record>,
+    /// The last write, kept back so that identical ones can fold into it.
+    pending: Option<Record>,
     /// The time of the latest record, in microseconds.
     latest: i64,
 }
 
 impl Stream {
-    /// Moves `time` just past that of the record before it. Processors and the socket overtake each
-    /// other by microseconds, and `reconcile` must get the order of the live run from times alone.
+    /// Makes times strictly increase. Events from different CPUs and from the socket can arrive
+    /// microseconds out of order, and `reconcile` must recover the order of the live run from the
+    /// times alone.
     pub(crate) fn stamp(&mut self, time: Timestamp) -> Timestamp {
-        let own = time.as_microsecond();
-        if self.replay || own > self.latest || self.latest - own > MAX_SKEW {
-            self.latest = own;
+        let micros = time.as_microsecond();
+        if self.replay || micros > self.latest || self.latest - micros > MAX_SKEW_MICROS {
+            self.latest = micros;
             return time;
         }
         self.latest += 1;
@@ -32,39 +34,41 @@ impl Stream {
     }
 
     pub(crate) fn push(&mut self, mut record: Record, out: &mut Vec<Record>) {
-        if let Some(Record { time, body: Body::Write(held), .. }) = &mut self.held
+        if let Some(Record { time, body: Body::Write(pending), .. }) = &mut self.pending
             && let Body::Write(write) = &mut record.body
-            && record.time.duration_since(*time) < HOLD
-            && let Some(sum) = held.count.checked_add(write.count)
-            && is_repeat(held, write)
+            && record.time.duration_since(*time) < FOLD_TIMEOUT
+            && let Some(sum) = pending.count.checked_add(write.count)
+            && is_repeat(pending, write)
         {
-            held.count = sum;
+            pending.count = sum;
             return;
         }
         self.release(out);
         if matches!(record.body, Body::Write(_)) && !self.replay {
-            self.held = Some(record);
+            self.pending = Some(record);
         } else {
             out.push(record);
         }
     }
 
     pub(crate) fn release(&mut self, out: &mut Vec<Record>) {
-        out.extend(self.held.take());
+        out.extend(self.pending.take());
     }
 
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
-        self.held.as_ref().map(|held| held.time.saturating_add(HOLD).unwrap_or(held.time))
+        self.pending
+            .as_ref()
+            .map(|pending| pending.time.saturating_add(FOLD_TIMEOUT).unwrap_or(pending.time))
     }
 }
 
 /// Whether the two differ in nothing but their counts.
-fn is_repeat(held: &Write, write: &mut Write) -> bool {
-    if held.op != write.op || held.path != write.path {
+fn is_repeat(pending: &Write, write: &mut Write) -> bool {
+    if pending.op != write.op || pending.path != write.path {
         return false;
     }
-    let count = std::mem::replace(&mut write.count, held.count);
-    let same = held == write;
+    let count = std::mem::replace(&mut write.count, pending.count);
+    let same = pending == write;
     write.count = count;
     same
 }

@@ -58,7 +58,7 @@ impl Lineage {
     }
 }
 
-/// Where a process stands.
+/// How a process relates to the clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ProcessRole {
     /// No client is above it.
@@ -70,17 +70,18 @@ pub(crate) enum ProcessRole {
 
 pub(crate) struct ProcessNode {
     pub lineage: Arc<Lineage>,
-    pub place: ProcessRole,
-    /// It has been ordered killed.
+    pub role: ProcessRole,
+    /// An action to kill it has been issued.
     pub stopped: bool,
 }
 
 /// A client's child, or a tool shell further down, with all its descendants.
 pub(crate) struct Subtree {
-    pub work: SubtreeKind,
-    /// The number of its client.
+    pub kind: SubtreeKind,
+    /// The pid of its client.
     pub client: u32,
     pub since: Timestamp,
+    /// How many live processes have this subtree in their role. Only `set_role` changes it.
     members: usize,
 }
 
@@ -135,6 +136,7 @@ pub(crate) struct ClientState {
 pub(crate) struct ProcessTree {
     nodes: FxHashMap<u32, ProcessNode>,
     subtrees: FxHashMap<ProcessId, Subtree>,
+    /// The heads of the subtrees that lost their last member, oldest first.
     empty: VecDeque<ProcessId>,
     pub clients: FxHashMap<u32, ClientState>,
 }
@@ -156,39 +158,39 @@ impl ProcessTree {
         self.subtrees.get_mut(&head)
     }
 
-    /// Starts a subtree, or gives one new work.
+    /// Starts a subtree, or gives an existing one a new kind.
     pub(crate) fn set_subtree(
         &mut self,
         head: ProcessId,
-        work: SubtreeKind,
+        kind: SubtreeKind,
         client: u32,
         since: Timestamp,
     ) {
         let members = self.subtrees.get(&head).map_or(0, |subtree| subtree.members);
-        self.subtrees.insert(head, Subtree { work, client, since, members });
+        self.subtrees.insert(head, Subtree { kind, client, since, members });
     }
 
-    pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, place: ProcessRole) {
+    pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, role: ProcessRole) {
         let pid = lineage.id.pid;
         if self.nodes.len() >= MAX_PROCESSES {
             self.forget_older_half();
         }
         self.remove(pid);
         self.nodes
-            .insert(pid, ProcessNode { lineage, place: ProcessRole::NoClient, stopped: false });
-        self.place(pid, place);
+            .insert(pid, ProcessNode { lineage, role: ProcessRole::NoClient, stopped: false });
+        self.set_role(pid, role);
     }
 
     pub(crate) fn remove(&mut self, pid: u32) {
-        self.place(pid, ProcessRole::NoClient);
+        self.set_role(pid, ProcessRole::NoClient);
         self.nodes.remove(&pid);
         self.clients.remove(&pid);
     }
 
-    pub(crate) fn place(&mut self, pid: u32, place: ProcessRole) {
+    pub(crate) fn set_role(&mut self, pid: u32, role: ProcessRole) {
         let Some(node) = self.nodes.get_mut(&pid) else { return };
-        let before = std::mem::replace(&mut node.place, place);
-        if let ProcessRole::InSubtree(head) = place
+        let before = std::mem::replace(&mut node.role, role);
+        if let ProcessRole::InSubtree(head) = role
             && let Some(subtree) = self.subtrees.get_mut(&head)
         {
             subtree.members += 1;
@@ -198,12 +200,12 @@ impl ProcessTree {
         {
             subtree.members = subtree.members.saturating_sub(1);
             if subtree.members == 0 {
-                self.retire(head);
+                self.keep_empty_subtree(head);
             }
         }
     }
 
-    fn retire(&mut self, head: ProcessId) {
+    fn keep_empty_subtree(&mut self, head: ProcessId) {
         self.empty.push_back(head);
         if self.empty.len() > MAX_EMPTY_SUBTREES
             && let Some(oldest) = self.empty.pop_front()
@@ -214,7 +216,7 @@ impl ProcessTree {
     }
 
     fn forget_older_half(&mut self) {
-        let others = self.nodes.values().filter(|node| node.place != ProcessRole::Client);
+        let others = self.nodes.values().filter(|node| node.role != ProcessRole::Client);
         let mut ids: Vec<_> = others.map(|node| node.lineage.id).collect();
         ids.sort_unstable_by_key(|id| (id.start, id.pid));
         for id in &ids[..ids.len() / 2] {
@@ -222,60 +224,60 @@ impl ProcessTree {
         }
     }
 
-    /// Makes `client` one, and gives a subtree to each child that it already has.
-    pub(crate) fn adopt(&mut self, client: ProcessId, state: ClientState, now: Timestamp) {
-        self.place(client.pid, ProcessRole::Client);
+    /// Marks `client` as a client, and gives a subtree to each child that it already has.
+    pub(crate) fn make_client(&mut self, client: ProcessId, state: ClientState, now: Timestamp) {
+        self.set_role(client.pid, ProcessRole::Client);
         self.clients.insert(client.pid, state);
         let mut below = Vec::new();
-        for node in self.nodes.values().filter(|node| node.place == ProcessRole::NoClient) {
+        for node in self.nodes.values().filter(|node| node.role == ProcessRole::NoClient) {
             let is_child = |step: &&Lineage| step.parent.as_ref().is_some_and(|up| up.id == client);
             if let Some(head) = node.lineage.upwards().find(is_child) {
                 let copy = head.parent.as_ref().is_some_and(|parent| parent.exe == head.exe);
                 let helper = Helper { script: head.wrapper, ..Helper::default() };
-                let work = if copy && head.wrapper {
+                let kind = if copy && head.wrapper {
                     SubtreeKind::Fork
                 } else {
                     SubtreeKind::Helper(helper)
                 };
-                below.push((node.lineage.id.pid, head.id, work));
+                below.push((node.lineage.id.pid, head.id, kind));
             }
         }
-        for (pid, head, work) in below {
-            self.set_subtree(head, work, client.pid, now);
-            self.place(pid, ProcessRole::InSubtree(head));
+        for (pid, head, kind) in below {
+            self.set_subtree(head, kind, client.pid, now);
+            self.set_role(pid, ProcessRole::InSubtree(head));
         }
     }
 
     /// Some `exec` may have been lost, so a copy of the client may by now be anything.
-    pub(crate) fn doubt_forks(&mut self) {
+    pub(crate) fn mark_forks_lost(&mut self) {
         for subtree in
-            self.subtrees.values_mut().filter(|subtree| matches!(subtree.work, SubtreeKind::Fork))
+            self.subtrees.values_mut().filter(|subtree| matches!(subtree.kind, SubtreeKind::Fork))
         {
-            subtree.work = SubtreeKind::Lost;
+            subtree.kind = SubtreeKind::Lost;
         }
     }
 
-    /// The processes to kill for what `pid` did: its whole tool call, or else itself. Each is named
-    /// once, and a client never.
-    pub(crate) fn condemn(&mut self, pid: u32) -> Vec<ProcessId> {
+    /// The processes to kill for what `pid` did: its whole tool call, or else itself. No process is
+    /// returned twice, and a client never is.
+    pub(crate) fn select_for_kill(&mut self, pid: u32) -> Vec<ProcessId> {
         let Some(offender) = self.nodes.get(&pid).filter(|node| !node.stopped) else {
             return Vec::new();
         };
-        let place = offender.place;
-        let work = |place| match place {
-            ProcessRole::InSubtree(head) => self.subtrees.get(&head).map(|subtree| &subtree.work),
+        let role = offender.role;
+        let kind_of = |role| match role {
+            ProcessRole::InSubtree(head) => self.subtrees.get(&head).map(|subtree| &subtree.kind),
             ProcessRole::NoClient | ProcessRole::Client => None,
         };
-        let guilty = |node: &ProcessNode| match (work(place), work(node.place)) {
+        let is_target = |node: &ProcessNode| match (kind_of(role), kind_of(node.role)) {
             (Some(SubtreeKind::Call(own)), Some(SubtreeKind::Call(other))) => {
                 let certain = own.candidates.is_none() && other.candidates.is_none();
-                node.place == place || (certain && Arc::ptr_eq(&own.known, &other.known))
+                node.role == role || (certain && Arc::ptr_eq(&own.known, &other.known))
             }
-            (Some(SubtreeKind::Unannounced), _) => node.place == place,
-            _ => node.lineage.id.pid == pid && place != ProcessRole::Client,
+            (Some(SubtreeKind::Unannounced), _) => node.role == role,
+            _ => node.lineage.id.pid == pid && role != ProcessRole::Client,
         };
         let mut ids = Vec::new();
-        for node in self.nodes.values_mut().filter(|node| !node.stopped && guilty(node)) {
+        for node in self.nodes.values_mut().filter(|node| !node.stopped && is_target(node)) {
             node.stopped = true;
             ids.push(node.lineage.id);
         }

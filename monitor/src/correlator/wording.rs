@@ -9,80 +9,84 @@ use crate::sys::{BytePath, printable};
 
 /// Where a process came from.
 #[derive(Default)]
-pub(crate) struct Origin {
+pub(crate) struct ProcessOrigin {
     pub call: Option<Arc<KnownCall>>,
     /// The executables from the top of the session down to it.
     pub chain: Vec<BytePath>,
 }
 
 /// A write that raises an alert about `path`.
-pub(crate) struct Incident<'a> {
+pub(crate) struct AlertedWrite<'a> {
     pub write: &'a Write,
     pub path: &'a BytePath,
-    pub origin: &'a Origin,
+    pub origin: &'a ProcessOrigin,
 }
 
 pub(crate) fn forbidden_write(
-    incident: &Incident<'_>,
+    alerted: &AlertedWrite<'_>,
     rule: AlertRule,
     ruling: &Ruling,
     advice: String,
 ) -> Alert {
-    let standing = match ruling.class {
+    let class_name = match ruling.class {
         Class::Outside => "outside the allowed paths",
         class => class.name(),
     };
-    let end = match incident.write {
+    let end = match alerted.write {
         Write { outcome: Outcome::Denied, .. } => ", and was refused",
         Write { killed: true, .. } => ", and was stopped",
         _ => "",
     };
-    let message = format!("{}, which is {standing}{end}.", incident.told());
-    Alert { policy: Some(ruling.rule.clone()), ..incident.alert(rule, message, advice) }
+    let message = format!("{}, which is {class_name}{end}.", alerted.describe());
+    Alert { policy: Some(ruling.rule.clone()), ..alerted.alert(rule, message, advice) }
 }
 
 pub(crate) fn after_deny(
-    incident: &Incident<'_>,
+    alerted: &AlertedWrite<'_>,
     rule: &str,
     advice: String,
     refused: &Call,
 ) -> Alert {
-    let message =
-        format!("{} after the hook had refused {} for it.", incident.told(), named(refused));
+    let message = format!(
+        "{} after the hook had refused {} for it.",
+        alerted.describe(),
+        describe_call(refused)
+    );
     Alert {
         policy: Some(rule.into()),
         denied: Some(refused.clone()),
-        ..incident.alert(AlertRule::AfterDeny, message, advice)
+        ..alerted.alert(AlertRule::AfterDeny, message, advice)
     }
 }
 
-pub(crate) fn unexplained_write(incident: &Incident<'_>) -> Alert {
-    let message = format!("{}, and no allowed tool call accounts for it.", incident.told());
+pub(crate) fn unexplained_write(alerted: &AlertedWrite<'_>) -> Alert {
+    let message = format!("{}, and no allowed tool call accounts for it.", alerted.describe());
     let advice = "Review the change, and find out what started this process.";
-    incident.alert(AlertRule::UnexplainedWrite, message, advice.into())
+    alerted.alert(AlertRule::UnexplainedWrite, message, advice.into())
 }
 
 pub(crate) fn unconfirmed_call(call: &Call) -> Alert {
     let path = call.paths.first().cloned().unwrap_or_default();
-    let message = format!("{} reported a change to {path}, but the kernel saw none.", named(call));
+    let message =
+        format!("{} reported a change to {path}, but the kernel saw none.", describe_call(call));
     let advice = "Read the file again before relying on the change.";
     Alert {
         call: Some(call.call.clone()),
         agent: call.agent.clone(),
         path: Some(path),
         allowed: Some(call.clone()),
-        ..alert(AlertRule::UnconfirmedCall, message, advice.into(), &Origin::default())
+        ..alert(AlertRule::UnconfirmedCall, message, advice.into(), &ProcessOrigin::default())
     }
 }
 
-pub(crate) fn hook_silent(origin: &Origin) -> Alert {
+pub(crate) fn hook_silent(origin: &ProcessOrigin) -> Alert {
     let message = "The client keeps running tool shells, and its hook reports none of them.";
     let advice = "Check that hooks are not disabled in the client's settings; `agentwatch init` \
                   registers the hook again.";
     alert(AlertRule::HookSilent, message.into(), advice.into(), origin)
 }
 
-pub(crate) fn left_session(process: &Process, origin: &Origin) -> Alert {
+pub(crate) fn left_session(process: &Process, origin: &ProcessOrigin) -> Alert {
     let program = program(process.exe.as_ref().or(origin.chain.last()));
     let pid = process.id.pid;
     let message =
@@ -99,7 +103,7 @@ pub(crate) fn events_lost(loss: &Loss) -> Alert {
     };
     let message = format!("The record has a gap: {cause}.");
     let advice = "Compare the tree with `git status`: reports of this session may miss changes.";
-    alert(AlertRule::EventsLost, message, advice.into(), &Origin::default())
+    alert(AlertRule::EventsLost, message, advice.into(), &ProcessOrigin::default())
 }
 
 pub(crate) fn hooks_changed(path: BytePath) -> Alert {
@@ -108,13 +112,13 @@ pub(crate) fn hooks_changed(path: BytePath) -> Alert {
     Alert {
         path: Some(path),
         policy: Some("the client may save its settings, but not change their hooks".into()),
-        ..alert(AlertRule::ProtectedWrite, message, advice.into(), &Origin::default())
+        ..alert(AlertRule::ProtectedWrite, message, advice.into(), &ProcessOrigin::default())
     }
 }
 
-impl Incident<'_> {
+impl AlertedWrite<'_> {
     /// Who did what, such as "sed tried to write /etc/hosts".
-    fn told(&self) -> String {
+    fn describe(&self) -> String {
         let (attempt, done) = match self.write.op {
             Op::Open => ("write", "wrote"),
             Op::Truncate => ("truncate", "truncated"),
@@ -147,7 +151,7 @@ impl Incident<'_> {
 }
 
 /// An alert that is yet to be numbered and counted.
-fn alert(rule: AlertRule, message: String, advice: String, origin: &Origin) -> Alert {
+fn alert(rule: AlertRule, message: String, advice: String, origin: &ProcessOrigin) -> Alert {
     let call = origin.call.as_ref().map(|known| &known.call);
     Alert {
         id: String::new(),
@@ -172,6 +176,6 @@ fn program(exe: Option<&BytePath>) -> String {
     printable(name.unwrap_or("A process").as_bytes())
 }
 
-fn named(call: &Call) -> String {
+fn describe_call(call: &Call) -> String {
     printable(format!("{} call {}", call.tool, call.call).as_bytes())
 }

@@ -28,7 +28,7 @@ pub(crate) fn add(file: &GrantFile, instance: &Instance, stored: StoredGrant) ->
         file.save(grants)
     };
     write().with_context(|| format!("cannot write {}", file.path.display()))?;
-    record(instance, GrantEvent::Opened, &grant);
+    log_change(instance, GrantEvent::Opened, &grant);
     Ok(())
 }
 
@@ -39,11 +39,11 @@ pub(crate) fn clear(file: &GrantFile, instance: &Instance) -> Result<Vec<Grant>>
         fs::remove_file(&file.path)
             .with_context(|| format!("cannot remove {}", file.path.display()))?;
     }
-    ended.iter().for_each(|grant| record(instance, GrantEvent::Closed, grant));
+    ended.iter().for_each(|grant| log_change(instance, GrantEvent::Closed, grant));
     Ok(ended)
 }
 
-fn record(instance: &Instance, event: GrantEvent, grant: &Grant) {
+fn log_change(instance: &Instance, event: GrantEvent, grant: &Grant) {
     let change = GrantChange { event, grant: grant.clone(), uid: geteuid().as_raw() };
     if let Err(error) = log::append(instance, Body::Grant(Box::new(change))) {
         eprintln!("agentwatch: this grant is not on the record: {error:#}");

@@ -18,18 +18,19 @@ use crate::hook::caller::{self, Caller};
 use crate::hook::project;
 use crate::policies::{FileGrants, GrantFile, MANIFEST, Scope, StoredGrant};
 use crate::protocol::{Connection, Reply, Request};
-use crate::records::{Grant, GrantKind, Rules, SessionId};
-use crate::sys::{BytePath, Instance};
+use crate::records::{Glob, Grant, GrantKind, Rules, SessionId};
+use crate::sys::Instance;
 
-const CUT_OFF: &str = "the daemon holds a session's grants, and does not answer: the user can \
+const DAEMON_UNREACHABLE: &str = "the daemon holds a session's grants, and does not answer: the user can \
                        restart it";
+/// Opening a grant recompiles the session's rules, which can take longer than a hook's timeout.
+const GRANT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A grant, and where it holds.
+/// A grant, and the session that it applies to.
 #[derive(Debug, Serialize)]
 pub(crate) struct ActiveGrant {
     /// Its session, or `None` for clients with the gate alone.
     pub session: Option<SessionId>,
-    /// The grant.
     #[serde(flatten)]
     pub grant: Grant,
 }
@@ -47,22 +48,18 @@ impl Grants {
     }
 
     /// Opens a sentinel for the absolute globs `paths`.
-    pub(crate) fn activate(
-        &self,
-        paths: &[BytePath],
-        lifetime: Duration,
-    ) -> Result<Vec<ActiveGrant>> {
+    pub(crate) fn activate(&self, paths: &[Glob], lifetime: Duration) -> Result<Vec<ActiveGrant>> {
         let kind = GrantKind::Sentinel;
-        let request = opening(kind, paths, lifetime, self.here());
+        let request = grant_request(kind, paths, lifetime, self.cwd_scope());
         let daemon = match Caller::find(&self.instance) {
             Caller::InSession(mut daemon, _) => return ask(Some(&mut daemon), &request),
-            Caller::CutOff => bail!(CUT_OFF),
+            Caller::CutOff => bail!(DAEMON_UNREACHABLE),
             Caller::Outside(daemon) => daemon,
         };
         let by_user = caller::client_above().is_none() && caller::is_typed();
         let (rules, now) = (self.rules()?, Timestamp::now());
         let grant = rules.grant(kind, paths, lifetime, by_user, now)?;
-        // An agent outside every session has no say in them.
+        // An agent outside every session must not open a sentinel in the running sessions.
         let mut active = ask(daemon.filter(|_| by_user).as_mut(), &request)?;
         let stored = StoredGrant { grant: grant.clone(), from: now, by_user, scopes: Vec::new() };
         file::add(&GrantFile::sentinel(&rules), &self.instance, stored)?;
@@ -73,7 +70,7 @@ impl Grants {
     /// Opens an unlock for the absolute globs `paths`, in one session or wherever it concerns.
     pub(crate) fn unlock(
         &self,
-        paths: &[BytePath],
+        paths: &[Glob],
         lifetime: Duration,
         session: Option<SessionId>,
     ) -> Result<Vec<ActiveGrant>> {
@@ -84,8 +81,10 @@ impl Grants {
             "`unlock` needs a terminal: type it yourself, or run it as root"
         );
         if let Some(id) = session {
-            let active =
-                ask(daemon.as_mut(), &opening(kind, paths, lifetime, Scope::Session(id.clone())))?;
+            let active = ask(
+                daemon.as_mut(),
+                &grant_request(kind, paths, lifetime, Scope::Session(id.clone())),
+            )?;
             ensure!(!active.is_empty(), "no session {id:?} is running: see `agentwatch sessions`");
             return Ok(active);
         }
@@ -95,15 +94,16 @@ impl Grants {
         );
         let (rules, now) = (self.rules()?, Timestamp::now());
         let grant = rules.grant(kind, paths, lifetime, true, now)?;
-        // The sessions here, or else where the paths are, or else, from no project at all, any.
-        let mut scopes = vec![self.here()];
+        // Use the first scope that has a session: the working directory, then the first path, then,
+        // if the user is in no project, all sessions.
+        let mut scopes = vec![self.cwd_scope()];
         scopes.extend(paths.first().cloned().map(Scope::Directory));
         let in_project = [MANIFEST, ".git"].iter().any(|name| rules.root.join(name).exists());
         scopes.extend((!in_project).then_some(Scope::All));
         let mut active = Vec::new();
         for scope in scopes.iter().cloned() {
             if active.is_empty() {
-                active = ask(daemon.as_mut(), &opening(kind, paths, lifetime, scope))?;
+                active = ask(daemon.as_mut(), &grant_request(kind, paths, lifetime, scope))?;
             }
         }
         let stored = StoredGrant { grant: grant.clone(), from: now, by_user: true, scopes };
@@ -114,7 +114,9 @@ impl Grants {
 
     /// Ends the project's sentinels, and returns them.
     pub(crate) fn deactivate(&self) -> Result<Vec<ActiveGrant>> {
-        self.close(GrantKind::Sentinel, self.here(), || Ok(GrantFile::sentinel(&self.rules()?)))
+        self.close(GrantKind::Sentinel, self.cwd_scope(), || {
+            Ok(GrantFile::sentinel(&self.rules()?))
+        })
     }
 
     /// Ends the unlocks of one session, or all of this user's, and returns them.
@@ -133,7 +135,7 @@ impl Grants {
         let request = Request::Revoke { kind: Some(kind), scope };
         let daemon = match Caller::find(&self.instance) {
             Caller::InSession(mut daemon, _) => return ask(Some(&mut daemon), &request),
-            Caller::CutOff => bail!(CUT_OFF),
+            Caller::CutOff => bail!(DAEMON_UNREACHABLE),
             Caller::Outside(daemon) => daemon,
         };
         let mut active =
@@ -148,12 +150,12 @@ impl Grants {
 
     /// The live grants of both kinds, and what is wrong with the sentinel file, if anything is.
     pub(crate) fn list(&self) -> Result<(Vec<ActiveGrant>, Option<anyhow::Error>)> {
-        let request = Request::Grants { scope: self.here() };
+        let request = Request::Grants { scope: self.cwd_scope() };
         let mut active = match Caller::find(&self.instance) {
             Caller::InSession(mut daemon, _) => {
                 return Ok((ask(Some(&mut daemon), &request)?, None));
             }
-            Caller::CutOff => bail!(CUT_OFF),
+            Caller::CutOff => bail!(DAEMON_UNREACHABLE),
             Caller::Outside(mut daemon) => ask(daemon.as_mut(), &request)?,
         };
         let host = HostConfig::load(&self.instance)?.policy;
@@ -163,7 +165,7 @@ impl Grants {
         Ok((active, GrantFile::sentinel(&rules).check().err()))
     }
 
-    fn here(&self) -> Scope {
+    fn cwd_scope(&self) -> Scope {
         Scope::Directory(self.cwd.as_path().into())
     }
 
@@ -178,7 +180,7 @@ impl ActiveGrant {
     }
 }
 
-fn opening(kind: GrantKind, paths: &[BytePath], lifetime: Duration, scope: Scope) -> Request {
+fn grant_request(kind: GrantKind, paths: &[Glob], lifetime: Duration, scope: Scope) -> Request {
     let millis = lifetime.as_millis().try_into().unwrap_or(u64::MAX);
     Request::Grant { kind, paths: paths.to_vec(), millis, scope }
 }
@@ -186,8 +188,7 @@ fn opening(kind: GrantKind, paths: &[BytePath], lifetime: Duration, scope: Scope
 /// The grants with which the daemon answers. With no daemon there are none.
 fn ask(daemon: Option<&mut Connection>, request: &Request) -> Result<Vec<ActiveGrant>> {
     let Some(daemon) = daemon else { return Ok(Vec::new()) };
-    // Giving a grant compiles the session's rules anew, which can outlast a hook's timeout.
-    daemon.set_timeout(Some(Duration::from_secs(30)))?;
+    daemon.set_timeout(Some(GRANT_TIMEOUT))?;
     let Reply::Grants { grants, .. } = daemon.ask(request)? else {
         bail!("the daemon gave an answer of the wrong kind: restart it after an upgrade");
     };

@@ -21,7 +21,7 @@ const MAX_COMMAND_BYTES: usize = 128 << 10;
 /// The most paths that a record lists. All of them are judged.
 const MAX_PATHS: usize = 1000;
 
-const GATE_ALONE: &str = "agentwatch: this client is in no watched session, so it has the gate \
+const NO_SESSION_NOTICE: &str = "agentwatch: this client is in no watched session, so it has the gate \
     alone, which stops only the changes that a tool call shows. Start it with `agentwatch run -- \
     CLIENT` to have the kernel watch the rest.";
 
@@ -38,25 +38,28 @@ fn handle(instance: &Instance, mut input: impl Read) -> Option<Value> {
         // A client takes a closed pipe for a failure of the hook.
         let _ = io::copy(&mut input, &mut io::sink());
     }
-    let (payload, fault) = match read.map_err(Into::into).and_then(|_| Payload::parse(&bytes)) {
+    let (payload, input_error) = match read.map_err(Into::into).and_then(|_| Payload::parse(&bytes))
+    {
         Ok(payload) => (payload, None),
-        Err(fault) => (Payload::salvage(&bytes), Some(fault)),
+        Err(input_error) => (Payload::salvage(&bytes), Some(input_error)),
     };
     let adapter = clients::sender_of(&payload);
     let run = HookRun { instance, adapter, payload: &payload };
     match adapter.event(&payload) {
-        Event::BeforeCall => run.before_call(fault).map(|reason| (adapter.hooks.refusal)(&reason)),
+        Event::BeforeCall => {
+            run.before_call(input_error).map(|reason| (adapter.hooks.refusal)(&reason))
+        }
         _ if payload.event().is_empty() => {
-            run.before_call(fault).map(|reason| output::refusal_for_any(&reason))
+            run.before_call(input_error).map(|reason| output::refusal_for_any(&reason))
         }
         Event::AfterCall => run.after_call().map(|text| output::feedback(&payload, &text)),
         Event::Start => run.start().map(output::notice),
         Event::Refusable(objection) => {
-            run.tell_daemon(run.event());
+            run.send_to_daemon(run.event());
             objection(&payload)
         }
         Event::Other => {
-            run.tell_daemon(run.event());
+            run.send_to_daemon(run.event());
             None
         }
     }
@@ -70,10 +73,10 @@ struct HookRun<'a> {
 
 impl HookRun<'_> {
     /// Decides on the call and records that. Returns the reason if it is refused.
-    fn before_call(&self, fault: Option<anyhow::Error>) -> Option<String> {
+    fn before_call(&self, input_error: Option<anyhow::Error>) -> Option<String> {
         let kind = self.adapter.tool_kind(self.payload.tool());
         let caller = catch_panic(|| Ok(Caller::find(self.instance))).unwrap_or(Caller::CutOff);
-        let (intent, refusal) = match catch_panic(|| self.decide(&caller, kind, fault)) {
+        let (intent, refusal) = match catch_panic(|| self.decide(&caller, kind, input_error)) {
             Ok(decision) => decision,
             Err(error) => (Intent::default(), Some(Refusal::undecided(&error))),
         };
@@ -81,7 +84,7 @@ impl HookRun<'_> {
             let body = Body::Call(Box::new(self.call(kind, &intent, refusal.as_ref())));
             match caller {
                 Caller::InSession(mut daemon, _) => send(&mut daemon, body).map(drop),
-                // The log is locked against a session. The daemon records the gap when it is back.
+                // A session may not write the log. The daemon records the gap when it is back.
                 Caller::CutOff => Ok(()),
                 Caller::Outside(_) => log::append(self.instance, body),
             }
@@ -96,13 +99,13 @@ impl HookRun<'_> {
         &self,
         caller: &Caller,
         kind: ToolKind,
-        fault: Option<anyhow::Error>,
+        input_error: Option<anyhow::Error>,
     ) -> Result<(Intent, Option<Refusal>)> {
         if kind == ToolKind::Read {
-            return Ok(Default::default());
+            return Ok((Intent::default(), None));
         }
-        if let Some(fault) = fault {
-            return Err(unreadable(&fault));
+        if let Some(input_error) = input_error {
+            return Err(unreadable(&input_error));
         }
         let intent = self.adapter.read_call(self.payload).map_err(|error| match error {
             IntentError::TooComplex(limit) => limit.into(),
@@ -145,11 +148,11 @@ impl HookRun<'_> {
         }
     }
 
-    /// Returns what the cross-check has to tell the agent.
+    /// Returns the correlator's feedback for the agent.
     fn after_call(&self) -> Option<String> {
         let Ending { failed, changed } = self.adapter.read_ending(self.payload);
         let end = CallEnd { call: self.payload.call_id(), failed, changed, pid: None };
-        self.tell_daemon(Body::CallEnd(end))
+        self.send_to_daemon(Body::CallEnd(end))
     }
 
     /// Returns what to tell the user.
@@ -162,7 +165,7 @@ impl HookRun<'_> {
             Caller::CutOff => Some("agentwatch: the daemon does not answer. Restart it."),
             // The user has been told already.
             _ if self.payload.is_restart() => None,
-            Caller::Outside(_) => Some(GATE_ALONE),
+            Caller::Outside(_) => Some(NO_SESSION_NOTICE),
         }
     }
 
@@ -171,8 +174,9 @@ impl HookRun<'_> {
         Body::Hook(Hook { event, client: Some(self.adapter.client), pid: None })
     }
 
-    /// Outside a session the daemon turns the record down, which costs less than asking first.
-    fn tell_daemon(&self, body: Body) -> Option<String> {
+    /// Outside a session the daemon rejects the record, which costs less than asking first. Returns
+    /// the feedback.
+    fn send_to_daemon(&self, body: Body) -> Option<String> {
         send(&mut caller::connect(self.instance).ok()??, body).ok()?
     }
 }
@@ -184,7 +188,7 @@ fn unreadable(cause: &anyhow::Error) -> anyhow::Error {
     )
 }
 
-/// Sends a record and waits until it has been through the cross-check. Returns the feedback.
+/// Sends a record and waits until the correlator has seen it. Returns the feedback.
 fn send(daemon: &mut Connection, body: Body) -> Result<Option<String>> {
     let record = Record::new(Timestamp::now(), "".into(), body);
     match daemon.ask(&Request::Hook { record }).context("the daemon did not take it")? {

@@ -10,10 +10,10 @@ use crate::clients::processes;
 use crate::protocol::{Connection, ConnectionError, Context, Reply, Request};
 use crate::sys::{Instance, cgroup};
 
-/// How long a stopped daemon can hold up a tool call.
+/// How long a daemon that hangs can delay a tool call.
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Where this process stands towards the daemon.
+/// Whether this process is in a session, with the connection to the daemon if there is one.
 pub(crate) enum Caller {
     /// In these sessions, innermost first.
     InSession(Connection, Vec<Context>),
@@ -59,7 +59,7 @@ pub(crate) enum Position<'a> {
     Outside,
 }
 
-/// A connection that gives up on a silent daemon.
+/// Connects with a timeout, so that a daemon that hangs cannot block the client.
 pub(super) fn connect(instance: &Instance) -> Result<Option<Connection>, ConnectionError> {
     Connection::open_within(instance, Some(DAEMON_TIMEOUT))
 }

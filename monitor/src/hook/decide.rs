@@ -19,7 +19,7 @@ use crate::shell::Change;
 use crate::sys::{BytePath, Instance, printable};
 
 /// How many further paths a refusal names after the first.
-const MAX_NAMED: usize = 5;
+const MAX_LISTED_PATHS: usize = 5;
 
 /// Why a call may not go ahead.
 #[derive(Debug)]
@@ -57,9 +57,11 @@ impl<'a> Gate<'a> {
             return None;
         }
         let commands =
-            || intent.seen.agentwatch.iter().filter_map(|words| OwnCommand::parse(words));
-        if let Some(OwnCommand::Users(name)) = commands().find(|it| *it != OwnCommand::Activate) {
-            return Some(users_command(name));
+            || intent.seen.agentwatch.iter().filter_map(|words| AgentwatchCommand::parse(words));
+        if let Some(AgentwatchCommand::UserOnly(name)) =
+            commands().find(|it| *it != AgentwatchCommand::Activate)
+        {
+            return Some(user_only_refusal(name));
         }
         let judges = match self.judges(intent) {
             Ok(judges) => judges,
@@ -68,7 +70,7 @@ impl<'a> Gate<'a> {
         };
         judges.iter().find_map(|judge| {
             if judge.rules.user_activates && commands().next().is_some() {
-                return Some(users_command("sentinel activate"));
+                return Some(user_only_refusal("sentinel activate"));
             }
             judge.refusal(intent).unwrap_or_else(|error| Some(Refusal::undecided(&error)))
         })
@@ -87,38 +89,39 @@ impl<'a> Gate<'a> {
         strictest.collect()
     }
 
-    /// Every set of rules that has a say. Each of them must allow the call.
+    /// Every set of rules that applies. Each of them must allow the call.
     fn judges(&self, intent: &Intent) -> Result<Vec<Judge<'a>>> {
         if let Position::InSession(sessions) = self.caller {
             let judges = sessions.iter().map(|session| Judge {
                 rules: Cow::Borrowed(&session.rules),
                 grants: Cow::Borrowed(&session.grants),
-                fenced: session.mode == Mode::Enforce,
-                alone: false,
-                linked: OnceCell::new(),
+                refuse_outside: session.mode == Mode::Enforce,
+                outside_session: false,
+                hard_linked: OnceCell::new(),
             });
             return Ok(judges.collect());
         }
-        let broken = |cause: anyhow::Error| {
+        let policy_error = |cause: anyhow::Error| {
             anyhow!(
                 "the policy does not load: {cause:#}. The user can mend that in their own terminal, \
                  where `agentwatch check .` shows whether it is sound."
             )
         };
-        let host = HostConfig::load(self.instance).map_err(broken)?.policy;
+        let host = HostConfig::load(self.instance).map_err(policy_error)?.policy;
         let paths = intent.seen.changes.iter().chain(&intent.possible).map(|change| &*change.path);
-        let projects = project::concerned(self.instance, &host, self.cwd, paths).map_err(broken)?;
-        let kept = match self.caller {
+        let projects =
+            project::concerned(self.instance, &host, self.cwd, paths).map_err(policy_error)?;
+        let file_grants = match self.caller {
             Position::Outside => FileGrants::read(self.instance, &host, &projects),
-            // A session's processes can write those files.
+            // A session's processes can write the grant files, so the files count only outside one.
             _ => FileGrants::default(),
         };
         let judges = projects.into_iter().map(|rules| Judge {
-            grants: kept.live(&rules).into(),
+            grants: file_grants.live(&rules).into(),
             rules: Cow::Owned(rules),
-            fenced: false,
-            alone: matches!(self.caller, Position::Outside),
-            linked: OnceCell::new(),
+            refuse_outside: false,
+            outside_session: matches!(self.caller, Position::Outside),
+            hard_linked: OnceCell::new(),
         });
         Ok(judges.collect())
     }
@@ -129,17 +132,16 @@ struct Judge<'a> {
     rules: Cow<'a, Rules>,
     grants: Cow<'a, [Grant]>,
     /// Paths outside the allowed set are refused too.
-    fenced: bool,
-    /// No session is around the call.
-    alone: bool,
-    linked: OnceCell<Vec<(FileId, BytePath)>>,
+    refuse_outside: bool,
+    outside_session: bool,
+    hard_linked: OnceCell<Vec<(FileId, BytePath)>>,
 }
 
 /// A device and an inode.
 type FileId = (u64, u64);
 
 /// A path that a change may not touch.
-struct Objection<'a> {
+struct RefusedChange<'a> {
     change: &'a Change,
     path: BytePath,
     ruling: Ruling,
@@ -147,25 +149,35 @@ struct Objection<'a> {
 
 impl Judge<'_> {
     fn refusal(&self, intent: &Intent) -> Result<Option<Refusal>> {
-        let seen = intent.seen.changes.iter().map(|change| (change, self.fenced));
-        let mut objections = Vec::new();
-        for (change, fenced) in seen.chain(intent.possible.iter().map(|change| (change, false))) {
-            let found = self.refused_path(change, fenced)?;
-            objections.extend(found.map(|(path, ruling)| Objection { change, path, ruling }));
+        let seen = intent.seen.changes.iter().map(|change| (change, self.refuse_outside));
+        let mut refused_changes = Vec::new();
+        for (change, refuse_outside) in
+            seen.chain(intent.possible.iter().map(|change| (change, false)))
+        {
+            let found = self.refused_path(change, refuse_outside)?;
+            refused_changes.extend(found.map(|(path, ruling)| RefusedChange {
+                change,
+                path,
+                ruling,
+            }));
         }
-        Ok(self.explain(&objections))
+        Ok(self.explain(&refused_changes))
     }
 
     /// The change's own path, or else a guarded file that it reaches: beneath it, or by a hard link.
-    fn refused_path(&self, change: &Change, fenced: bool) -> Result<Option<(BytePath, Ruling)>> {
-        // git clears away what a sentinel leaves, and that only closes it.
+    fn refused_path(
+        &self,
+        change: &Change,
+        refuse_outside: bool,
+    ) -> Result<Option<(BytePath, Ruling)>> {
+        // `git clean` and the like remove the sentinel's file, which only closes the sentinel.
         if change.sweep && self.holds_at_most_the_sentinel(&change.path) {
             return Ok(None);
         }
         let now = Timestamp::now();
         let refuse = |path: BytePath| {
             let ruling = self.rules.judge(path.as_bytes(), change.effect, false, &self.grants, now);
-            (!ruling.allowed && (fenced || ruling.class != Class::Outside))
+            (!ruling.allowed && (refuse_outside || ruling.class != Class::Outside))
                 .then_some((path, ruling))
         };
         if let Some(refused) = refuse(change.path.as_path().into()) {
@@ -178,40 +190,43 @@ impl Judge<'_> {
         if !found.is_file() || found.nlink() == 1 || change.effect == Effect::Entry {
             return Ok(None);
         }
-        let names = self.linked_files()?.iter().filter(|(id, _)| *id == (found.dev(), found.ino()));
-        Ok(names.map(|(_, name)| name.clone()).find_map(refuse))
+        let file = (found.dev(), found.ino());
+        let links = self.hard_linked_files()?.iter().filter(|(id, _)| *id == file);
+        Ok(links.map(|(_, path)| path.clone()).find_map(refuse))
     }
 
     /// Whether `path` is the sentinel's file, outside a session, or its directory with no other file.
     fn holds_at_most_the_sentinel(&self, path: &Path) -> bool {
-        let is_it = |path: &Path| self.alone && *path == *self.rules.sentinel;
-        let only_it =
-            |mut entries: fs::ReadDir| entries.all(|it| it.is_ok_and(|it| is_it(&it.path())));
-        is_it(path)
-            || self.rules.sentinel.parent() == Some(path) && fs::read_dir(path).is_ok_and(only_it)
+        let is_sentinel = |path: &Path| self.outside_session && *path == *self.rules.sentinel;
+        let only_sentinel =
+            |mut entries: fs::ReadDir| entries.all(|it| it.is_ok_and(|it| is_sentinel(&it.path())));
+        is_sentinel(path)
+            || self.rules.sentinel.parent() == Some(path)
+                && fs::read_dir(path).is_ok_and(only_sentinel)
     }
 
-    /// The guarded files that have more than one name.
-    fn linked_files(&self) -> Result<&[(FileId, BytePath)]> {
-        if let Some(linked) = self.linked.get() {
-            return Ok(linked);
+    /// The guarded files that have more than one hard link.
+    fn hard_linked_files(&self) -> Result<&[(FileId, BytePath)]> {
+        if let Some(hard_linked) = self.hard_linked.get() {
+            return Ok(hard_linked);
         }
-        let linked = self.rules.guarded_files()?.into_iter().filter_map(|name| {
-            let found = fs::symlink_metadata(&name).ok()?;
-            (found.is_file() && found.nlink() > 1).then(|| ((found.dev(), found.ino()), name))
+        let hard_linked = self.rules.guarded_files()?.into_iter().filter_map(|path| {
+            let found = fs::symlink_metadata(&path).ok()?;
+            (found.is_file() && found.nlink() > 1).then(|| ((found.dev(), found.ino()), path))
         });
-        Ok(self.linked.get_or_init(|| linked.collect()))
+        Ok(self.hard_linked.get_or_init(|| hard_linked.collect()))
     }
 
-    fn explain(&self, objections: &[Objection]) -> Option<Refusal> {
-        // A sentinel would not be enough while a locked path is among them, so that one leads.
-        let locked = objections.iter().find(|objection| objection.ruling.class == Class::Locked);
-        let Objection { change, path, ruling } = locked.or(objections.first())?;
-        let mut paths: Vec<_> = objections.iter().map(|objection| objection.path.clone()).collect();
+    fn explain(&self, refused_changes: &[RefusedChange]) -> Option<Refusal> {
+        // Name a locked path first if there is one: advice to open a sentinel would not be enough.
+        let locked = refused_changes.iter().find(|refused| refused.ruling.class == Class::Locked);
+        let RefusedChange { change, path, ruling } = locked.or(refused_changes.first())?;
+        let mut paths: Vec<_> =
+            refused_changes.iter().map(|refused| refused.path.clone()).collect();
         paths.sort();
         paths.dedup();
 
-        let standing = match ruling.class {
+        let class = match ruling.class {
             Class::Locked => "locked",
             Class::Protected => "protected",
             Class::Allowed | Class::Outside => "not this session's to write",
@@ -221,11 +236,12 @@ impl Judge<'_> {
         if **path != change.path {
             reason += &format!(" through {}", BytePath::from(change.path.as_path()));
         }
-        reason += &format!(", which is {standing}. The rule: {}.", ruling.rule);
+        reason += &format!(", which is {class}. The rule: {}.", ruling.rule);
         let others: Vec<_> = paths.iter().filter(|other| *other != path).collect();
         if !others.is_empty() {
-            let named: Vec<_> = others.iter().take(MAX_NAMED).map(ToString::to_string).collect();
-            let more = if others.len() > MAX_NAMED { ", and more" } else { "" };
+            let named: Vec<_> =
+                others.iter().take(MAX_LISTED_PATHS).map(ToString::to_string).collect();
+            let more = if others.len() > MAX_LISTED_PATHS { ", and more" } else { "" };
             reason += &format!(" Also refused: {}{more}.", named.join(", "));
         }
         if change.git {
@@ -236,16 +252,16 @@ impl Judge<'_> {
     }
 }
 
-/// An `agentwatch` command that opens something.
+/// An `agentwatch` command that a tool call may not be free to run.
 #[derive(Debug, PartialEq, Eq)]
-enum OwnCommand<'a> {
-    /// It loosens the guard or rewrites its registration, whatever the manifest says.
-    Users(&'a str),
+enum AgentwatchCommand<'a> {
+    /// It loosens the policy or rewrites the hook's registration, so only the user may run it.
+    UserOnly(&'a str),
     /// It opens a sentinel.
     Activate,
 }
 
-impl<'a> OwnCommand<'a> {
+impl<'a> AgentwatchCommand<'a> {
     fn parse(arguments: &'a [String]) -> Option<Self> {
         let mut options = arguments.iter().take_while(|argument| *argument != "--");
         if options.any(|option| matches!(option.as_str(), "--help" | "-h" | "--dry-run")) {
@@ -253,14 +269,14 @@ impl<'a> OwnCommand<'a> {
         }
         let mut words = arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
         match (words.next()?, words.next()) {
-            (name @ ("unlock" | "allow" | "init" | "uninit"), _) => Some(Self::Users(name)),
+            (name @ ("unlock" | "allow" | "init" | "uninit"), _) => Some(Self::UserOnly(name)),
             ("sentinel", Some("activate")) => Some(Self::Activate),
             _ => None,
         }
     }
 }
 
-fn users_command(name: &str) -> Refusal {
+fn user_only_refusal(name: &str) -> Refusal {
     let reason = format!(
         "agentwatch: only the user may run `agentwatch {name}` here. Tell them what you need and \
          why, and ask them to run it in their own terminal."

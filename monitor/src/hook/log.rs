@@ -13,7 +13,7 @@ use crate::records::{Body, Record};
 use crate::sys::Instance;
 
 /// The size at which a log becomes `NAME.1`, replacing the one before it.
-const ROTATE_AT: u64 = 4 << 20;
+const MAX_LOG_BYTES: u64 = 4 << 20;
 
 /// The allow log: a `call` record for every decision made outside a session.
 pub(crate) fn allow_log(instance: &Instance) -> Result<PathBuf> {
@@ -28,7 +28,8 @@ pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
     }
     let mut line = serde_json::to_vec(&Record::new(Timestamp::now(), "".into(), body))?;
     line.push(b'\n');
-    append_line(&path, &line, ROTATE_AT).with_context(|| format!("cannot write {}", path.display()))
+    append_line(&path, &line, MAX_LOG_BYTES)
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The kernel keeps one appending write whole, so writers take no lock and never wait.
@@ -42,7 +43,8 @@ fn append_line(path: &Path, line: &[u8], rotate_at: u64) -> io::Result<()> {
     })?;
     file.write_all(line)?;
     let ours = file.metadata()?;
-    // Of the writers that find it full, one gets the lock. It may have been moved before that.
+    // Of the writers that find the log full, one gets the lock. Another may have rotated the file
+    // before that, so compare inodes.
     if ours.len() >= rotate_at
         && file.try_lock().is_ok()
         && fs::metadata(path).is_ok_and(|current| current.ino() == ours.ino())

@@ -1,4 +1,4 @@
-//! The rules that hold where no session has fixed them: those of the projects on disk.
+//! The rules that apply outside a session, read from the projects on disk.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -31,12 +31,12 @@ pub(crate) fn concerned<'a>(
     let started_in = variables.filter_map(env::var_os).filter(|dir| dir != cwd.as_os_str());
     let started_in = started_in.filter_map(|dir| default_root(dir.as_ref()).ok());
     let mut tried = BTreeSet::new();
-    let holders = paths.filter(|path| tried.insert(path.parent())).filter_map(governing_root);
-    for root in started_in.chain(holders) {
+    let path_roots = paths.filter(|path| tried.insert(path.parent())).filter_map(governing_root);
+    for root in started_in.chain(path_roots) {
         if !roots.contains(&root) {
             roots.push(root);
         }
     }
-    let places = UserDirs::from_env();
-    roots.iter().map(|root| Rules::guarding(instance, host, &places, root)).collect()
+    let user_dirs = UserDirs::from_env();
+    roots.iter().map(|root| Rules::guarding(instance, host, &user_dirs, root)).collect()
 }

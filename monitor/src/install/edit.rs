@@ -11,7 +11,6 @@ use crate::sys::path::resolve;
 /// A planned change to one file.
 #[derive(Debug)]
 pub(crate) struct Edit {
-    /// The file.
     pub path: PathBuf,
     /// Its text now, if it exists.
     pub before: Option<String>,
@@ -46,19 +45,20 @@ impl Edit {
     /// The change as a unified diff.
     pub(crate) fn diff(&self) -> String {
         let path = self.path.to_string_lossy();
-        let [(before, old), (after, new)] = [&self.before, &self.after]
-            .map(|text| text.as_deref().map_or(("", "/dev/null"), |text| (text, &*path)));
+        let old = if self.before.is_some() { &*path } else { "/dev/null" };
+        let new = if self.after.is_some() { &*path } else { "/dev/null" };
+        let before = self.before.as_deref().unwrap_or_default();
+        let after = self.after.as_deref().unwrap_or_default();
         similar::TextDiff::from_lines(before, after).unified_diff().header(old, new).to_string()
     }
 
-    /// Makes the change.
     pub(crate) fn apply(&self) -> Result<()> {
         let done = match &self.after {
             Some(text) => {
                 let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
                 save(&resolve(&self.path), text, mode)
             }
-            None => fs::remove_file(&self.path).map(|()| prune(&self.path)),
+            None => fs::remove_file(&self.path).map(|()| remove_empty_parents(&self.path)),
         };
         done.with_context(|| format!("cannot {} {}", self.action(), self.path.display()))
     }
@@ -66,7 +66,7 @@ impl Edit {
 
 /// Removes the directories that a removed file leaves empty: up to the client's hidden one, where
 /// that is near, or else only the first.
-fn prune(file: &Path) {
+fn remove_empty_parents(file: &Path) {
     let is_hidden = |dir: &Path| dir.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
     let above = || file.ancestors().skip(1);
     let levels = above().take(3).position(is_hidden).map_or(1, |index| index + 1);

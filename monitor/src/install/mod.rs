@@ -43,7 +43,7 @@ pub(crate) enum Launcher {
 pub(crate) struct Plan {
     /// Each of them changes something.
     pub edits: Vec<Edit>,
-    /// Sentences.
+    /// For the user, a sentence each.
     pub notes: Vec<String>,
 }
 
@@ -63,7 +63,7 @@ impl Site {
     pub(crate) fn init(&self, clients: &[&Adapter], launcher: &Launcher) -> Result<Plan> {
         let mut plan = Plan::default();
         if let Self::Project(root) = self {
-            plan.furnish(root, clients, launcher)?;
+            plan.add_project_files(root, clients, launcher)?;
         }
         let own_script = self.has_own_script()?;
         // The registration comes last: it is live at once, and needs the rest to be there.
@@ -72,17 +72,17 @@ impl Site {
             let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
             let command = launcher.command(adapter)?;
             let mut after = settings::register(before, adapter, &command, own_script)
-                .with_context(|| unreadable(path))?;
+                .with_context(|| nothing_changed_message(path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
                     after = settings::pin(&after, adapter, object, key)
-                        .with_context(|| unreadable(path))?;
+                        .with_context(|| nothing_changed_message(path))?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
                 None => {}
             }
-            plan.note_if_off(path, adapter);
-            plan.note_if_off(&path.with_extension("local.json"), adapter);
+            plan.note_if_hooks_disabled(path, adapter);
+            plan.note_if_hooks_disabled(&path.with_extension("local.json"), adapter);
             if edit.before.is_none() {
                 after = after.trim_end().to_owned() + CREATED_MARK;
             }
@@ -95,7 +95,8 @@ impl Site {
     /// Takes out the registration, and the skill and script if they are as `init` wrote them.
     pub(crate) fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
         let mut plan = Plan::default();
-        let (own_script, mut script_in_use) = (self.has_own_script()?, false);
+        let own_script = self.has_own_script()?;
+        let mut script_in_use = false;
         for adapter in clients::all() {
             let mut edit = Edit::of(self.settings(adapter))?;
             let Some(before) = &edit.before else { continue };
@@ -103,12 +104,12 @@ impl Site {
                 script_in_use |= before.contains(SCRIPT_PATH);
                 continue;
             }
-            // A file that never held the hook may be broken for all that this command cares.
+            // Skip a file that does not mention the hook: it need not even parse.
             if !before.contains("agentwatch") && !before.contains(SCRIPT_PATH) {
                 continue;
             }
             let mut after = settings::unregister(before, adapter, own_script)
-                .with_context(|| unreadable(&edit.path))?;
+                .with_context(|| nothing_changed_message(&edit.path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
                     after = settings::unpin(&after, adapter, object, key)?;
@@ -151,7 +152,7 @@ impl Site {
         }
     }
 
-    /// The client's pin, with the directory of its managed settings.
+    /// The managed setting that stops users from turning hooks off, and its directory.
     fn pin(&self, adapter: &Adapter) -> Option<(PathBuf, Pin)> {
         let Self::Host(root) = self else { return None };
         Some((managed_dir(root, adapter), adapter.registration.pin?))
@@ -165,7 +166,8 @@ impl Launcher {
             return Ok(format!("{}/{SCRIPT_PATH}", adapter.registration.root));
         };
         let path = path.to_str().context("this program's path is not UTF-8: move it")?;
-        // Only root can take a package's program away, and cannot find every project that names it.
+        // Root may uninstall the package, and cannot find every project that registers it. So the
+        // command succeeds if the program is gone.
         let packaged = ["/usr/bin/agentwatch", "/usr/local/bin/agentwatch"].contains(&path);
         let if_there = if packaged { format!("[ ! -e {path} ] || ") } else { String::new() };
         Ok(format!("{if_there}{} hook", quote(path)))
@@ -173,10 +175,14 @@ impl Launcher {
 }
 
 impl Plan {
-    /// Makes the edits in turn. Returns how many were made, and what stopped the next.
+    /// Makes the edits in order. Returns how many were made, and the error that stopped the next.
     pub(crate) fn apply(&self) -> (usize, Result<()>) {
-        let mut results = self.edits.iter().map(Edit::apply).enumerate();
-        results.find(|(_, result)| result.is_err()).unwrap_or((self.edits.len(), Ok(())))
+        for (made, edit) in self.edits.iter().enumerate() {
+            if let Err(error) = edit.apply() {
+                return (made, Err(error));
+            }
+        }
+        (self.edits.len(), Ok(()))
     }
 
     fn add(&mut self, edit: Edit) {
@@ -185,8 +191,13 @@ impl Plan {
         }
     }
 
-    /// Gives a project the files that go with the registration.
-    fn furnish(&mut self, root: &Path, clients: &[&Adapter], launcher: &Launcher) -> Result<()> {
+    /// Adds the manifest, the script and the skills that go with the registration.
+    fn add_project_files(
+        &mut self,
+        root: &Path,
+        clients: &[&Adapter],
+        launcher: &Launcher,
+    ) -> Result<()> {
         self.create(root.join(MANIFEST), &starter_manifest())?;
         if matches!(launcher, Launcher::Script) {
             let runs_gate = |text: String| {
@@ -252,7 +263,7 @@ impl Plan {
         Ok(())
     }
 
-    fn note_if_off(&mut self, path: &Path, adapter: &Adapter) {
+    fn note_if_hooks_disabled(&mut self, path: &Path, adapter: &Adapter) {
         let text = Edit::of(path.to_owned()).ok().and_then(|file| file.before);
         if text.is_some_and(|text| settings::disables_hooks(&text, adapter)) {
             let path = path.display();
@@ -278,6 +289,6 @@ fn skill_path(root: &Path, adapter: &Adapter) -> PathBuf {
     root.join(adapter.registration.skills).join("improve-tooling/SKILL.md")
 }
 
-fn unreadable(path: &Path) -> String {
+fn nothing_changed_message(path: &Path) -> String {
     format!("nothing was changed; mend {} and try again", path.display())
 }

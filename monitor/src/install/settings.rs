@@ -10,7 +10,7 @@ use crate::clients::{self, Adapter, Event, SCRIPT_PATH};
 use crate::shell::split_unquoted;
 
 /// `text` with `command` registered for each of the client's events, once. `own_script` says that
-/// the project's script is not somebody's own work, so that an entry for it counts as the gate's.
+/// the project's script is the one that `init` writes, so an entry for it counts as the gate's.
 pub(crate) fn register(
     text: &str,
     adapter: &Adapter,
@@ -30,7 +30,7 @@ pub(crate) fn register(
         let is_there = |other: &CstNode| other.to_serde_value().as_ref() == Some(&group);
         if !groups.elements().iter().any(is_there) {
             remove_entries(&groups, own_script);
-            groups.append(input(group));
+            groups.append(to_cst_value(group));
         }
     }
     Ok(root.to_string())
@@ -131,7 +131,10 @@ fn is_gate(entry: &Value, own_script: bool) -> bool {
     let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
     let whole = words.collect::<Vec<_>>().join(" ");
     let suffixes = clients::all().rev().filter_map(|adapter| adapter.registration.command_suffix);
-    let command = suffixes.fold(&*whole, str::trim_end_matches);
+    let mut command = whole.as_str();
+    for suffix in suffixes {
+        command = command.trim_end_matches(suffix);
+    }
     let command = match command.split_once(" ] || ") {
         Some((test, rest)) if test.starts_with("[ ! -e ") => rest,
         _ => command,
@@ -152,15 +155,15 @@ fn is_gate(entry: &Value, own_script: bool) -> bool {
     }
 }
 
-fn input(value: Value) -> CstInputValue {
+fn to_cst_value(value: Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => flag.into(),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => text.into(),
-        Value::Array(items) => CstInputValue::Array(items.into_iter().map(input).collect()),
-        Value::Object(fields) => {
-            CstInputValue::Object(fields.into_iter().map(|(key, it)| (key, input(it))).collect())
-        }
+        Value::Array(items) => CstInputValue::Array(items.into_iter().map(to_cst_value).collect()),
+        Value::Object(fields) => CstInputValue::Object(
+            fields.into_iter().map(|(key, it)| (key, to_cst_value(it))).collect(),
+        ),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::write::yes;
+use super::write::default_true;
 use super::{Call, CallId, Write, is_default};
 use crate::sys::BytePath;
 
@@ -20,7 +20,6 @@ pub(crate) struct Alert {
     /// The subagent that made the call.
     #[serde(default)]
     pub agent: Option<Arc<str>>,
-    /// The rule that raised it.
     pub rule: AlertRule,
     /// The first path that it is about.
     #[serde(default)]
@@ -33,12 +32,12 @@ pub(crate) struct Alert {
     #[serde(default)]
     pub advice: String,
     /// False when the path or the call is in doubt.
-    #[serde(default = "yes")]
+    #[serde(default = "default_true")]
     pub certain: bool,
     /// The policy rule that applied, in words.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Option<String>,
-    /// The word: the call that was allowed.
+    /// The tool call that the gate allowed, and that made the write.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allowed: Option<Call>,
     /// The first write that raised it.
@@ -75,7 +74,6 @@ pub(crate) enum AlertRule {
 }
 
 impl AlertRule {
-    /// Every rule.
     pub(crate) const ALL: [Self; 8] = [
         Self::OutsideRoot,
         Self::ProtectedWrite,

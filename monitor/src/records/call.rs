@@ -10,15 +10,14 @@ use crate::sys::BytePath;
 /// The gate's decision on a tool call. The allow log is made of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
-    /// The call's id. For a client that has none, the gate derives one from the tool and its input, and
-    /// a repeat of the same call has the same id until the correlator numbers it.
+    /// The client's id for the call. If the client has none, the gate derives one from the tool and
+    /// its input, and a repeat of the same call has the same id until the correlator numbers it.
     pub call: CallId,
     /// The subagent that made it.
     #[serde(default)]
     pub agent: Option<Arc<str>>,
     /// The client's name for the tool.
     pub tool: String,
-    /// What the gate answered.
     pub decision: Decision,
     /// The shell command, with secrets masked.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -26,13 +25,13 @@ pub(crate) struct Call {
     /// The canonical paths that the call can be seen to change.
     #[serde(default)]
     pub paths: Vec<BytePath>,
-    /// Those of them that did not exist yet. A rename onto one does not tell.
+    /// Those of `paths` that did not exist yet. A `rename` event does not say whether it created
+    /// its target.
     #[serde(default, skip_serializing_if = "is_default")]
     pub absent: Vec<BytePath>,
-    /// How the tool changes files.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kind: Option<ToolKind>,
-    /// Part of the command could not be seen into.
+    /// Part of the command could not be analysed, so `paths` may be incomplete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opaque: bool,
     /// The paths for which it was refused.
@@ -44,13 +43,12 @@ pub(crate) struct Call {
     /// The call that this one runs inside, for a patch that the client takes out of a shell command.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parent: Option<CallId>,
-    /// The client.
     #[serde(default, skip_serializing_if = "is_default")]
     pub client: Option<Client>,
     /// The client's own id for the conversation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub client_session: Option<String>,
-    /// The hook's process. In a session the daemon fills it in from the socket.
+    /// The hook's pid. In a session the daemon fills it in from the socket.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: Option<u32>,
 }
@@ -58,7 +56,6 @@ pub(crate) struct Call {
 /// The end of a tool call, from the post-call hook.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CallEnd {
-    /// The call's id.
     pub call: CallId,
     /// The tool reported a failure.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -66,7 +63,7 @@ pub(crate) struct CallEnd {
     /// A file tool reported that it changed its paths.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changed: bool,
-    /// The hook's process, as in [`Call::pid`].
+    /// The hook's pid, as in [`Call::pid`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: Option<u32>,
 }
@@ -76,10 +73,9 @@ pub(crate) struct CallEnd {
 pub(crate) struct Hook {
     /// The client's name for the event.
     pub event: String,
-    /// The client.
     #[serde(default, skip_serializing_if = "is_default")]
     pub client: Option<Client>,
-    /// The hook's process, as in [`Call::pid`].
+    /// The hook's pid, as in [`Call::pid`].
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: Option<u32>,
 }
@@ -91,7 +87,6 @@ pub(crate) enum Decision {
     /// The call goes on to the client's own permission check.
     #[default]
     Allow,
-    /// The call is refused.
     Deny,
 }
 

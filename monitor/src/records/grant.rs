@@ -1,22 +1,19 @@
-//! Time-limited openings in the policy.
+//! Grants: time-limited exceptions to the policy.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::sys::BytePath;
+use super::Glob;
 
-/// Leave to change some paths until a deadline.
+/// Permission to change some paths until a deadline.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Grant {
-    /// What it can open.
     pub kind: GrantKind,
     /// The absolute globs that it opens.
-    pub paths: Vec<BytePath>,
-    /// When it ends.
+    pub paths: Vec<Glob>,
     pub until: Timestamp,
 }
 
-/// The two kinds of grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum GrantKind {
@@ -26,12 +23,10 @@ pub(crate) enum GrantKind {
     Unlock,
 }
 
-/// A grant that was given or taken back.
+/// The opening of a grant, or its closing ahead of time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct GrantChange {
-    /// Which of the two.
     pub event: GrantEvent,
-    /// The grant.
     #[serde(flatten)]
     pub grant: Grant,
     /// The user who asked.
@@ -42,8 +37,6 @@ pub(crate) struct GrantChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum GrantEvent {
-    /// It was given.
     Opened,
-    /// It was taken back.
     Closed,
 }

@@ -26,6 +26,8 @@ pub(crate) use session::{
 };
 pub(crate) use write::{Outcome, Verdict, Write};
 
+use crate::sys::BytePath;
+
 /// The version of the schema, which every record carries as `v`.
 pub(crate) const VERSION: u32 = 1;
 
@@ -34,8 +36,10 @@ pub(crate) type SessionId = Arc<str>;
 
 /// The client's own id for a tool call, or one made up for a client that has none.
 pub(crate) type CallId = Arc<str>;
+/// A pattern of paths, in the syntax of `policies::glob`. Like a path, it is bytes, not UTF-8.
+pub(crate) type Glob = BytePath;
 
-/// Reads a length of time as people write it: `90s`, `1h30m`, `7d`.
+/// Parses a duration as people write it: `90s`, `1h30m`, `7d`.
 pub(crate) fn parse_duration(text: &str) -> Option<Duration> {
     let span: Span = text.trim().to_lowercase().parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
@@ -47,13 +51,11 @@ pub(crate) struct Record {
     /// The schema version.
     #[serde(default = "version")]
     pub v: u32,
-    /// When it happened.
     #[serde(serialize_with = "microseconds")]
     pub time: Timestamp,
     /// The session; empty for a hook call that ran outside every session.
     #[serde(default)]
     pub session: SessionId,
-    /// What happened.
     #[serde(flatten)]
     pub body: Body,
 }
@@ -70,23 +72,18 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub(crate) enum Body {
-    /// A file change.
     Write(Write),
     /// The gate's decision on a tool call.
     Call(Box<Call>),
-    /// The end of a tool call.
     CallEnd(CallEnd),
-    /// A hook event that belongs to no tool call.
     Hook(Hook),
-    /// A step in the life of a process.
     Process(Process),
-    /// Something that a person should look at.
     Alert(Box<Alert>),
     /// The start or end of a session.
     Session(Box<Session>),
-    /// A sentinel or unlock that was given or taken back.
+    /// A sentinel or unlock was opened or closed.
     Grant(Box<GrantChange>),
-    /// A hole in the record.
+    /// Records are missing here.
     Loss(Loss),
     /// What the daemon did about a change that nothing could prevent.
     Response(Box<Response>),

@@ -5,25 +5,22 @@ use serde::{Deserialize, Serialize};
 use super::{CallId, is_default};
 use crate::sys::{BytePath, ProcessId};
 
-/// A step in the life of a process. One comes before the first write of every process.
+/// A fork, exec or exit. Such a record comes before the first write of every process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Process {
-    /// The step.
     pub event: ProcessEvent,
-    /// The process.
     #[serde(flatten)]
     pub id: ProcessId,
-    /// The number of its parent.
     #[serde(default)]
     pub ppid: u32,
-    /// Its ancestor, or itself, that a client started directly. The kernel hands this down at each
-    /// fork, so it holds when parents exit and when records are lost.
+    /// The head of its subtree: the ancestor, or the process itself, that a client started
+    /// directly. The kernel programs copy it at each fork, so it stays right when parents exit and
+    /// when records are lost.
     #[serde(rename = "branch", default, skip_serializing_if = "is_default")]
     pub subtree: Option<ProcessId>,
-    /// Its executable.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exe: Option<BytePath>,
-    /// What `correlate` keeps of the arguments, with secrets masked.
+    /// What the correlator keeps of the arguments, with secrets masked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command: Option<String>,
     /// The call that the process's environment names, for a client that sets such a variable.
@@ -37,7 +34,6 @@ pub(crate) struct Process {
     pub args: Vec<BytePath>,
 }
 
-/// A step in the life of a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum ProcessEvent {
@@ -47,7 +43,6 @@ pub(crate) enum ProcessEvent {
     Exec,
     /// It was there before the watch began, or the record of its start was lost.
     Seen,
-    /// It ended.
     Exit,
     /// It moved out of the session's cgroup.
     Left,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Client, is_default};
+use super::{Client, Glob, is_default};
 use crate::sys::BytePath;
 
 /// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
@@ -21,24 +21,24 @@ pub(crate) struct Rules {
     pub hooked: Vec<Client>,
     /// The file that holds the sentinel outside a session.
     pub sentinel: BytePath,
-    /// What is locked or protected.
     pub guards: Vec<Guard>,
-    /// Globs whose directories no guard holds in place. [`Rules::guarded_beneath`] still counts.
+    /// The directories above these may be removed or renamed, whatever the guards say.
+    /// [`Rules::guarded_beneath`] still applies.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub movable: Vec<BytePath>,
+    pub movable: Vec<Glob>,
     /// The allowed set. The first area that holds a path is named as its rule.
     pub areas: Vec<Area>,
     /// Globs that stay outside even where the root or a temp directory holds the home directory.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub withheld: Vec<BytePath>,
+    pub withheld: Vec<Glob>,
     /// Globs for the settings that a client process may save, and for their temporary siblings.
-    pub settings: Vec<BytePath>,
+    pub settings: Vec<Glob>,
     /// The manifests' bootstrap windows, open or not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bootstrap: Vec<Bootstrap>,
-    /// The longest life of a sentinel.
+    /// The longest lifetime of a sentinel.
     pub max_sentinel: Duration,
-    /// The longest life of an unlock.
+    /// The longest lifetime of an unlock.
     pub max_unlock: Duration,
     /// Only the user may activate the sentinel.
     pub user_activates: bool,
@@ -73,30 +73,29 @@ impl Class {
     }
 }
 
-/// Some locked or protected paths, and what relaxes them.
+/// A rule that locks or protects some paths, with its exceptions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Guard {
     /// Locked or protected.
     pub class: Class,
     /// Where it comes from, in words.
     pub source: String,
-    /// What it guards.
-    pub globs: Vec<BytePath>,
-    /// The exceptions.
+    pub globs: Vec<Glob>,
+    /// Paths that match `globs` and are not guarded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub except: Vec<BytePath>,
-    /// Globs whose directories must stay in place too: the matches of a wildcard, and links on the way.
+    pub except: Vec<Glob>,
+    /// More globs whose ancestor directories must not move: those of a wildcard's matches, and
+    /// symlinks on the way to a guarded path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub anchors: Vec<BytePath>,
-    /// The windows in [`Rules::bootstrap`] that open it.
+    pub anchors: Vec<Glob>,
+    /// Indices of the windows in [`Rules::bootstrap`] that open it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<usize>,
-    /// How it treats the directories above.
     #[serde(rename = "hold", default, skip_serializing_if = "is_default")]
     pub ancestors: AncestorProtection,
 }
 
-/// How a guard treats the directories above its paths, and whether they are a baseline.
+/// How a guard treats the directories above its paths, and whether its paths are in the baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum AncestorProtection {
@@ -106,15 +105,15 @@ pub(crate) enum AncestorProtection {
     Fixed,
     /// The same, for agentwatch's own state: it changes all the time, and is never searched.
     State,
-    /// They are free, as the session itself will have made them.
+    /// They are not protected, since the session itself will have made them.
     #[serde(rename = "nothing")]
     Free,
-    /// The guard is only for the metadata of the directories that it names.
+    /// The guard covers only the metadata of the directories that it names.
     Metadata,
 }
 
 impl Guard {
-    pub(crate) fn new(class: Class, source: impl Into<String>, globs: Vec<BytePath>) -> Self {
+    pub(crate) fn new(class: Class, source: impl Into<String>, globs: Vec<Glob>) -> Self {
         Self {
             class,
             source: source.into(),
@@ -130,10 +129,8 @@ impl Guard {
 /// A part of the allowed set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Area {
-    /// Why it is allowed.
     pub kind: AreaKind,
-    /// What it holds.
-    pub globs: Vec<BytePath>,
+    pub globs: Vec<Glob>,
 }
 
 /// Why a path is in the allowed set.
@@ -146,7 +143,6 @@ pub(crate) enum AreaKind {
     Git,
     /// What a client keeps for itself.
     Bookkeeping,
-    /// Temp directories.
     Temp,
     /// Harmless devices and a process's own settings. They can be written, not removed.
     Device,
@@ -160,7 +156,7 @@ pub(crate) enum AreaKind {
     User,
     /// `--allow`.
     Flag,
-    /// Everything, where no session draws a boundary.
+    /// Every path. For the gate outside a session, where there is no allowed set.
     Anywhere,
 }
 
@@ -193,9 +189,7 @@ impl AreaKind {
 pub(crate) struct Bootstrap {
     /// The manifest that declares it.
     pub manifest: BytePath,
-    /// The globs that it opens.
-    pub paths: Vec<BytePath>,
-    /// When it ends.
+    pub paths: Vec<Glob>,
     pub until: Timestamp,
     /// It ends later than the host policy permits, and so opens nothing.
     pub too_long: bool,

@@ -11,17 +11,17 @@ const MASK: &str = "***";
 const TOKEN_PREFIXES: &str = "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- sk- sk_live_ sk_test_ \
     rk_live_ whsec_ xoxa- xoxb- xoxp- xoxr- xoxs- xapp- AKIA ASIA AIza ya29. npm_ pypi- hf_ eyJ \
     dop_v1_ dckr_pat_ hvs. SG. AGE-SECRET-KEY-";
-/// The least that follows such a start.
-const SHORTEST_TOKEN: usize = 16;
+/// The fewest characters that follow such a prefix in a token.
+const MIN_TOKEN_LENGTH: usize = 16;
 /// The longest user name before a password.
-const LONGEST_USER: usize = 256;
+const MAX_USER_LENGTH: usize = 256;
 
-/// A name is a secret's if one of its parts ends like this,
+/// A variable or option holds a secret if any part of its name ends in one of these.
 const SECRET_PARTS: &str = "password passwd passphrase secret token apikey accesskey secretkey \
     privatekey credential credentials authorization cookie";
-/// or if this is the last of its parts,
+/// It also holds one if the last part of its name is one of these.
 const SECRET_ENDS: &str = "key pass pwd pw auth pat sig signature";
-/// but not if it only says where the secret is, or what kind.
+/// A name with one of these as its last part only says where a secret is, or of what kind.
 const HARMLESS_ENDS: &str = "file path dir name id url type stdin helper length count limit";
 
 /// Programs that take a secret after a short option.
@@ -37,7 +37,8 @@ const SHORT_OPTIONS: [(&str, &str); 6] = [
 /// `command` with its secrets masked. Masking twice changes nothing more.
 pub(crate) fn mask(command: &str) -> String {
     let mut text = without_patch(command);
-    // A mask can join or part what stood around the secret. Each pass leaves less to mask.
+    // Masking can join or split the words around a secret, so repeat until nothing changes. Each
+    // pass leaves less to mask.
     loop {
         let masked = mask_once(&text);
         if masked == text {
@@ -67,8 +68,10 @@ fn mask_once(text: &str) -> String {
         let start = at + gap;
         at = end_of(text, start, |c| !is_word(c));
         let word = &text[start..at];
-        if let Some((_, its)) = SHORT_OPTIONS.iter().find(|(names, _)| is_among(word, names)) {
-            options = its;
+        if let Some((_, program_options)) =
+            SHORT_OPTIONS.iter().find(|(names, _)| is_among(word, names))
+        {
+            options = program_options;
         }
         let secret = private_key(text, start)
             .or_else(|| is_token(word).then_some(start..at))
@@ -91,18 +94,18 @@ fn is_among(word: &str, list: &str) -> bool {
     list.split(' ').any(|other| other == word)
 }
 
-/// Where the first character from `start` on that `ends` is.
+/// The offset of the first character from `start` on for which `ends` is true.
 fn end_of(text: &str, start: usize, ends: impl Fn(char) -> bool) -> usize {
     text[start..].find(ends).map_or(text.len(), |length| start + length)
 }
 
 fn is_token(word: &str) -> bool {
     let looks_random = |rest: &str| {
-        rest.len() >= SHORTEST_TOKEN
+        rest.len() >= MIN_TOKEN_LENGTH
             && (rest.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
                 || !rest.contains(['-', '_', '.']))
     };
-    word.len() > SHORTEST_TOKEN
+    word.len() > MIN_TOKEN_LENGTH
         && TOKEN_PREFIXES
             .split(' ')
             .any(|prefix| word.strip_prefix(prefix).is_some_and(looks_random))
@@ -130,7 +133,7 @@ fn in_url(text: &str, scheme_end: usize) -> Option<Range<usize>> {
     let (user, _) = authority.rsplit_once('@')?;
     let secret = match user.split_once(':') {
         Some((name, _)) => start + name.len() + 1,
-        None => (user.len() > SHORTEST_TOKEN).then_some(start)?,
+        None => (user.len() > MIN_TOKEN_LENGTH).then_some(start)?,
     };
     (!text[secret..].starts_with('$')).then_some(secret..start + user.len())
 }
@@ -141,11 +144,11 @@ fn after_short_option(text: &str, word: Range<usize>, options: &str) -> Option<R
         |option: &&str| name == *option || (option.len() == 2 && name.starts_with(option));
     let option = options.split(' ').find(is_given)?;
     let start = end_of(text, word.start + option.len(), |c| c != ' ' && c != '=');
-    // What rules a value out is looked at first, or a run of options would be read once for each.
+    // Rule a value out before scanning it, or a long run of options would take quadratic time.
     if !options.contains("--user") {
         return value(text, (!text[start..].starts_with('-')).then_some(start)?);
     }
-    text[start..].bytes().take(LONGEST_USER).find(|&byte| byte == b':')?;
+    text[start..].bytes().take(MAX_USER_LENGTH).find(|&byte| byte == b':')?;
     let found = value(text, start)?;
     Some(found.start + text[found.clone()].find(':')? + 1..found.end)
 }

@@ -1,4 +1,4 @@
-//! A session as a whole: its start and end, its holes, and what the daemon did in it.
+//! A session as a whole: its start and end, its lost records, and the daemon's responses.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,19 +9,16 @@ use crate::sys::BytePath;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Session {
-    /// How far it has come.
     pub state: SessionState,
-    /// The owner.
     pub uid: u32,
     /// The project directory.
     pub root: BytePath,
     /// The command, with secrets masked; absent for `watch`.
     pub command: Option<String>,
-    /// The command's process; absent for `watch`.
+    /// The command's pid; absent for `watch`.
     pub pid: Option<u32>,
     /// The cgroup's directory.
     pub cgroup: BytePath,
-    /// Whether forbidden changes are refused.
     pub mode: Mode,
     /// The layers in force.
     pub layers: Vec<Layer>,
@@ -29,11 +26,10 @@ pub(crate) struct Session {
     pub writes: u64,
     /// Those of them that were refused.
     pub denied: u64,
-    /// The alerts raised.
     pub alerts: u64,
     /// The file changes that happened and were not recorded.
     pub lost: u64,
-    /// The processes that outlived the command, and stay guarded.
+    /// The pids of the processes that outlived the command, and are still watched.
     pub survivors: Vec<u32>,
     /// The command's exit status, as a shell shows it.
     #[serde(skip_serializing_if = "is_default")]
@@ -73,7 +69,7 @@ pub(crate) enum Mode {
     Enforce,
 }
 
-/// One of the means by which a session is guarded.
+/// One of the mechanisms that watch or restrict a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Layer {
@@ -88,7 +84,6 @@ pub(crate) enum Layer {
 }
 
 impl Layer {
-    /// Every layer.
     pub(crate) const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
 
     /// The name in records.
@@ -102,18 +97,17 @@ impl Layer {
     }
 }
 
-/// A hole in the record.
+/// A gap in the record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Loss {
     /// The file changes that were not recorded; 0 when that is not known.
     pub count: u64,
-    /// Why.
     #[serde(default)]
     pub cause: LossCause,
     /// The process events that were not recorded.
     #[serde(default, skip_serializing_if = "is_default")]
     pub processes: u64,
-    /// When the hole began, where that is known.
+    /// When the gap began, where that is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub since: Option<jiff::Timestamp>,
 }
@@ -122,7 +116,7 @@ pub(crate) struct Loss {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum LossCause {
-    /// The kernel could not hand them over.
+    /// The kernel programs could not deliver them, as when the ring is full.
     #[default]
     Overflow,
     /// No daemon was running.
@@ -134,12 +128,10 @@ pub(crate) enum LossCause {
 /// What the daemon did about a change that nothing could prevent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Response {
-    /// What it did.
     pub action: ResponseKind,
     /// The call that made the change.
     #[serde(default)]
     pub call: Option<CallId>,
-    /// The path concerned.
     #[serde(default)]
     pub path: Option<BytePath>,
     /// Where the displaced file is kept.
@@ -155,7 +147,7 @@ pub(crate) struct Response {
 pub(crate) enum ResponseKind {
     /// It killed the offending call's processes.
     Stopped,
-    /// It put a protected file back.
+    /// It restored a protected file.
     Restored,
     /// It could not be sure what was right, and changed nothing.
     Conflict,

@@ -16,34 +16,30 @@ pub(crate) struct Write {
     /// The subagent that made the call.
     #[serde(default)]
     pub agent: Option<Arc<str>>,
-    /// The process, as the daemon's PID namespace numbers it.
+    /// The pid in the daemon's PID namespace.
     pub pid: u32,
-    /// The process's executable.
     #[serde(default)]
     pub exe: BytePath,
-    /// The kind of change.
     pub op: Op,
-    /// The true absolute path. For `link` and `symlink`, the new name.
+    /// The canonical path. For `link` and `symlink`, the path of the new link.
     pub path: BytePath,
-    /// For `rename`, the new name.
+    /// For `rename`, the new path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub to: Option<BytePath>,
-    /// For `link`, the true path of the existing file; for `symlink`, the link's text.
+    /// For `link`, the canonical path of the existing file; for `symlink`, the link's text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target: Option<BytePath>,
-    /// How it ended.
     pub outcome: Outcome,
-    /// The error number, when the outcome is `failed` or `denied`.
+    /// Set when the outcome is `failed` or `denied`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub errno: Option<i32>,
-    /// How it stands to the tool calls.
     #[serde(default)]
     pub verdict: Verdict,
     /// How many identical changes this record stands for.
-    #[serde(default = "one", skip_serializing_if = "is_one")]
+    #[serde(default = "default_count", skip_serializing_if = "is_one")]
     pub count: u32,
     /// False when the path or the call is in doubt.
-    #[serde(default = "yes", skip_serializing_if = "is_yes")]
+    #[serde(default = "default_true", skip_serializing_if = "is_true")]
     pub certain: bool,
     /// The path is in doubt: it was too long, or could be resolved only afterwards.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -54,13 +50,14 @@ pub(crate) struct Write {
     /// An `open` that made the file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub created: bool,
-    /// A `rename` that swapped its two names.
+    /// A `rename` that swapped its two paths (`RENAME_EXCHANGE`).
     #[serde(default, skip_serializing_if = "is_default")]
     pub exchange: bool,
     /// The file is a hard link to this path, which the session may not change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub same_as: Option<BytePath>,
-    /// The file has no name outside the session: it is on a tmpfs that the session has mounted for itself.
+    /// The file has no path outside the session: it is on a tmpfs that the session mounted for
+    /// itself.
     #[serde(default, skip_serializing_if = "is_default")]
     pub private: bool,
     /// The kernel killed the process for this change.
@@ -115,7 +112,7 @@ pub(crate) enum Outcome {
     Permitted,
 }
 
-/// How a change stands to the tool calls.
+/// How a change relates to the tool calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
@@ -132,7 +129,7 @@ pub(crate) enum Verdict {
     Unchecked,
 }
 
-const fn one() -> u32 {
+const fn default_count() -> u32 {
     1
 }
 
@@ -140,10 +137,10 @@ const fn is_one(count: &u32) -> bool {
     *count == 1
 }
 
-pub(super) const fn yes() -> bool {
+pub(super) const fn default_true() -> bool {
     true
 }
 
-const fn is_yes(value: &bool) -> bool {
+const fn is_true(value: &bool) -> bool {
     *value
 }

@@ -3,12 +3,12 @@
 use super::*;
 use crate::records::GrantKind;
 
-fn standings(w: &World) -> Vec<ChangeStatus> {
-    let standing = |action: &Action| match action {
+fn statuses(w: &World) -> Vec<ChangeStatus> {
+    let status = |action: &Action| match action {
         Action::Guarded { standing, .. } => Some(*standing),
         _ => None,
     };
-    w.out.actions.iter().filter_map(standing).collect()
+    w.out.actions.iter().filter_map(status).collect()
 }
 
 fn stops(w: &World) -> Vec<&Action> {
@@ -50,7 +50,7 @@ fn the_client_a_doubtful_path_a_refusal_and_an_audit_stop_nothing() {
     w.write(shell, "harness/c");
     assert_eq!(Vec::from_iter(w.alerts().iter().map(|it| it.certain)), [true, false, true, true]);
     assert_eq!(
-        (stops(&w).len(), standings(&w)),
+        (stops(&w).len(), statuses(&w)),
         (0, vec![ChangeStatus::Doubtful, ChangeStatus::Forbidden])
     );
 }
@@ -113,7 +113,7 @@ fn a_grant_opens_until_it_expires_and_after_deny_links_the_refusal() {
     assert_eq!((after.rule, after.call.as_deref()), (AlertRule::AfterDeny, Some("retry")));
     assert_eq!(&*after.denied.unwrap().call, "refused");
     assert_eq!(
-        standings(&w),
+        statuses(&w),
         [ChangeStatus::Granted, ChangeStatus::Forbidden, ChangeStatus::Forbidden]
     );
     w.replays();
@@ -127,7 +127,7 @@ fn only_the_client_may_save_its_settings() {
     assert_eq!(w.rules(), []);
     let shell = w.run("a", "make");
     w.write(shell, settings);
-    assert_eq!(standings(&w), [ChangeStatus::ClientSaved, ChangeStatus::Forbidden]);
+    assert_eq!(statuses(&w), [ChangeStatus::ClientSaved, ChangeStatus::Forbidden]);
     w.correlator.hooks_changed(w.now, w.path(settings), &mut w.out);
     assert_eq!(w.rules(), [AlertRule::ProtectedWrite; 2]);
 }
@@ -155,7 +155,7 @@ fn the_users_own_commands_raise_nothing_but_a_long_silence_does() {
     for _ in 0..3 {
         for _ in 0..4 {
             let shell = w.shell("touch mine");
-            assert_eq!(account(&w.write(shell, "mine")), (None, Verdict::Unexplained, true));
+            assert_eq!(attribution(&w.write(shell, "mine")), (None, Verdict::Unexplained, true));
         }
         w.event("Stop");
     }
@@ -177,7 +177,7 @@ fn leaving_the_session_names_the_call() {
 }
 
 #[test]
-fn a_sweep_is_one_alert_and_distinct_deeds_are_not() {
+fn a_recursive_change_is_one_alert_and_distinct_changes_are_not() {
     let mut w = World::claude();
     let shell = w.run("a", "./clean.sh");
     let rm = w.spawn(shell, &["/bin/rm", "-rf"]);

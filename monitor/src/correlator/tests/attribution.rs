@@ -16,7 +16,7 @@ fn a_binding_outlives_its_call_and_its_shell() {
         w.exit(shell);
         w.end(&format!("c{n}"), false);
     }
-    assert_eq!(account(&w.write(daemon, "late")), implied("bg"));
+    assert_eq!(attribution(&w.write(daemon, "late")), implied("bg"));
     w.replays();
 }
 
@@ -26,9 +26,9 @@ fn overlapping_calls_are_told_apart_by_their_commands() {
     w.begin(Call { agent: Some("one".into()), ..bash("a", "make a") });
     w.begin(Call { agent: Some("two".into()), paths: vec![w.path("b")], ..bash("b", "make b") });
     let (b, a) = (w.shell("make b"), w.shell("make a"));
-    assert_eq!(account(&w.write(a, "b")), implied("a"));
+    assert_eq!(attribution(&w.write(a, "b")), implied("a"));
     let write = w.write(b, "b");
-    assert_eq!((account(&write), write.agent.as_deref()), (declared("b"), Some("two")));
+    assert_eq!((attribution(&write), write.agent.as_deref()), (declared("b"), Some("two")));
     w.replays();
 }
 
@@ -42,7 +42,7 @@ fn identical_commands_open_at_once_are_in_doubt_and_in_turn_are_not() {
         assert_eq!((write.certain, write.candidates), (false, vec!["a".into(), "b".into()]));
     }
     let shell = w.run("c", "make");
-    assert_eq!(account(&w.write(shell, "out")), implied("c"));
+    assert_eq!(attribution(&w.write(shell, "out")), implied("c"));
     w.replays();
 }
 
@@ -52,7 +52,7 @@ fn a_call_that_never_ran_is_forgotten_when_the_turn_ends() {
     w.begin(bash("declined", "make"));
     w.event("Stop");
     let shell = w.run("again", "make");
-    assert_eq!(account(&w.write(shell, "out")), implied("again"));
+    assert_eq!(attribution(&w.write(shell, "out")), implied("again"));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn a_rewritten_command_falls_back_to_the_open_call_in_doubt() {
     let shell = w.shell("rtk make");
     let write = w.write(shell, "out");
     assert_eq!(
-        (account(&write), write.candidates.len()),
+        (attribution(&write), write.candidates.len()),
         ((Some("a"), Verdict::Implied, false), 1)
     );
     w.replays();
@@ -75,7 +75,7 @@ fn a_command_that_the_kernel_cut_still_binds() {
     w.begin(bash("long", &command));
     w.begin(bash("other", "true"));
     let shell = w.spawn(w.client, &["/bin/bash", "-c", &claude_script(&command)[..16_001]]);
-    assert_eq!(account(&w.write(shell, "f")), implied("long"));
+    assert_eq!(attribution(&w.write(shell, "f")), implied("long"));
     w.replays();
 }
 
@@ -85,7 +85,7 @@ fn records_keep_no_preamble_secret_or_foreign_script() {
     let shell = w.run("a", "API_TOKEN=hunter2hunter2 deploy");
     w.spawn(shell, &["/bin/sh", "-c", "echo expanded"]);
     w.spawn(w.client, &["/bin/sh", "-c", "echo expanded"]);
-    assert_eq!(account(&w.write(shell, "out")), implied("a"));
+    assert_eq!(attribution(&w.write(shell, "out")), implied("a"));
     let json = serde_json::to_string(&w.out.records).unwrap();
     for secret in ["hunter2", "/private", "expanded"] {
         assert!(!json.contains(secret), "{secret} in {json}");
@@ -101,7 +101,7 @@ fn a_file_tool_declares_its_parents_its_temporary_file_and_the_rename() {
         Write { to: Some(w.path("new/dir/a.rs")), ..w.change(w.client, Op::Rename, temporary) };
     let steps = [(Op::Mkdir, "new"), (Op::Mkdir, "new/dir"), (Op::Open, temporary)];
     for write in steps.map(|(op, path)| w.change(w.client, op, path)).into_iter().chain([rename]) {
-        assert_eq!(account(&w.record(write)), declared("e"));
+        assert_eq!(attribution(&w.record(write)), declared("e"));
     }
     assert_eq!(w.write(w.client, "new/dir/b.rs").verdict, Verdict::Unexplained);
     w.end("e", true);
@@ -116,7 +116,7 @@ fn two_agents_are_in_doubt_only_when_they_edit_one_file() {
     w.begin(Call { agent: Some("one".into()), ..w.edit("a", "f") });
     w.begin(Call { agent: Some("two".into()), ..w.edit("b", "f") });
     assert_eq!(w.write(w.client, "f").candidates, ["a".into(), "b".into()]);
-    assert_eq!(account(&w.write(w.client, "g.tmp.1.ab")), declared("c"));
+    assert_eq!(attribution(&w.write(w.client, "g.tmp.1.ab")), declared("c"));
     w.end("a", true);
     w.end("b", true);
     assert_eq!(w.rules(), []);
@@ -132,7 +132,7 @@ fn hooks_git_and_the_clients_own_files_are_bookkeeping() {
     let own =
         [".claude/scheduled_tasks.json", "/home/dev/.claude.json"].map(|path| (w.client, path));
     for (pid, path) in [(formatter, "a.rs"), (git, ".git/index.lock")].into_iter().chain(own) {
-        assert_eq!(account(&w.write(pid, path)), (None, Verdict::Bookkeeping, true), "{path}");
+        assert_eq!(attribution(&w.write(pid, path)), (None, Verdict::Bookkeeping, true), "{path}");
     }
     assert_eq!(w.rules(), []);
     w.replays();
@@ -146,7 +146,7 @@ fn an_mcp_server_is_accounted_for_only_during_its_call() {
     w.begin(tool("m", "mcp__notes__add", ToolKind::Mcp));
     let hook = w.spawn(w.client, &["/bin/sh", "-c", "date >> calls.log"]);
     assert_eq!(w.write(hook, "calls.log").verdict, Verdict::Bookkeeping);
-    assert_eq!(account(&w.write(server, "note")), implied("m"));
+    assert_eq!(attribution(&w.write(server, "note")), implied("m"));
     w.end("m", false);
     assert_eq!(w.write(server, ".notes/cache").verdict, Verdict::Bookkeeping);
     assert_eq!(w.write(server, "note").verdict, Verdict::Unexplained);
@@ -166,15 +166,15 @@ fn without_a_hook_writes_are_unchecked() {
 }
 
 #[test]
-fn the_kernels_branch_bridges_lost_forks() {
+fn the_kernels_subtree_bridges_lost_forks() {
     let mut w = World::claude();
     let shell = w.run("a", "make");
     w.exit(shell);
     for (pid, head) in [(900, shell), (901, 800)] {
         w.step(ProcessEvent::Seen, pid, |seen| (seen.ppid, seen.subtree) = (1, Some(id(head))));
     }
-    assert_eq!(account(&w.write(900, "out")), implied("a"));
-    assert_eq!(account(&w.write(901, "out")), (None, Verdict::Unexplained, false));
+    assert_eq!(attribution(&w.write(900, "out")), implied("a"));
+    assert_eq!(attribution(&w.write(901, "out")), (None, Verdict::Unexplained, false));
     assert_eq!(w.rules(), []);
     w.replays();
 }
@@ -194,12 +194,12 @@ fn a_log_with_only_the_contracts_fields_is_enough() {
     w.client = w.spawn(1, &["/bin/python3", "agent.py"]);
     for call in ["e1", "e2"] {
         w.feed(Body::Call(Call { kind: None, ..w.edit(call, "a") }.into()));
-        assert_eq!(account(&w.write(w.client, "a")), declared(call));
+        assert_eq!(attribution(&w.write(w.client, "a")), declared(call));
     }
     for call in ["b1", "b2"] {
         w.feed(Body::Call(Call { kind: None, ..bash(call, "make") }.into()));
         let shell = w.spawn(w.client, &["/bin/bash", "-c", "make"]);
-        assert_eq!(account(&w.write(shell, "out")), implied(call));
+        assert_eq!(attribution(&w.write(shell, "out")), implied(call));
     }
     assert_eq!(w.write(w.client, "b").verdict, Verdict::Unexplained);
 }

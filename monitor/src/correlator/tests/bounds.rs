@@ -39,7 +39,7 @@ fn lost_exits_and_calls_that_never_end_are_forgotten() {
         w.out.records.clear();
     }
     let deepest = (0..1000).fold(w.last_pid, |parent, _| w.fork(parent));
-    assert_eq!(account(&w.write(deepest, "out")), implied("c1999"));
+    assert_eq!(attribution(&w.write(deepest, "out")), implied("c1999"));
     let tree = &w.correlator.tree;
     assert!(tree.get(deepest).unwrap().lineage.upwards().count() < 40);
     assert!((0..w.last_pid).filter_map(|pid| tree.get(pid)).count() <= 1 << 16);

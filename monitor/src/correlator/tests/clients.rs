@@ -24,7 +24,7 @@ fn codex_is_found_behind_its_launcher_and_binds_by_id() {
         w.exec(sandbox, &["codex-linux-sandbox", "--", "bash"], Some(call));
         let inner = w.fork(sandbox);
         w.exec(inner, &["/bin/make"], Some("a"));
-        assert_eq!(account(&w.write(inner, "out")), implied(call));
+        assert_eq!(attribution(&w.write(inner, "out")), implied(call));
     }
     w.replays();
 }
@@ -37,7 +37,7 @@ fn geminis_repeated_calls_are_numbered() {
     for numbered in ["g", "g-2"] {
         w.begin(Call { client: Some(Client::Gemini), ..bash("g", "(\nmake\n)\n") });
         let shell = w.spawn(w.client, &["/bin/bash", "-c", script]);
-        assert_eq!(account(&w.write(shell, "out")), implied(numbered));
+        assert_eq!(attribution(&w.write(shell, "out")), implied(numbered));
         w.end("g", false);
         assert_eq!(w.correlator.open_calls(), 0);
     }
@@ -53,11 +53,11 @@ fn an_unknown_client_is_learnt_from_its_first_message() {
         w.begin(bash("a", "make"));
         assert_eq!(marked(&w), [w.client]);
         let shell = w.spawn(w.client, &["/bin/bash", "-lc", "make"]);
-        assert_eq!(account(&w.write(shell, "out")), implied("a"));
+        assert_eq!(attribution(&w.write(shell, "out")), implied("a"));
         assert!(w.correlator.under_client(shell) && !w.correlator.under_client(wrapper));
         w.end("a", false);
-        let touch = w.spawn(w.client, &["/bin/touch", "b"]);
-        assert_eq!(w.write(touch, "b").verdict, Verdict::Unexplained);
+        let touches = w.spawn(w.client, &["/bin/touch", "b"]);
+        assert_eq!(w.write(touches, "b").verdict, Verdict::Unexplained);
         w.replays();
     }
 }
@@ -70,7 +70,7 @@ fn a_script_in_front_of_the_hook_is_not_taken_for_the_client() {
     let call = w.edit("e", "a");
     w.hook(script, |pid| Body::Call(Call { pid, ..call }.into()));
     w.exit(script);
-    assert_eq!(account(&w.write(w.client, "a")), declared("e"));
+    assert_eq!(attribution(&w.write(w.client, "a")), declared("e"));
     w.replays();
 }
 
@@ -79,10 +79,10 @@ fn an_unknown_shell_format_binds_if_it_quotes_the_command_and_is_a_guess_if_not(
     let mut w = World::with(&["/bin/agent"], &[]);
     w.begin(bash("a", "make"));
     let opaque = w.spawn(w.client, &["/bin/bash", "/tmp/command.sh"]);
-    assert_eq!(account(&w.write(opaque, "out")), (Some("a"), Verdict::Implied, false));
+    assert_eq!(attribution(&w.write(opaque, "out")), (Some("a"), Verdict::Implied, false));
     w.begin(bash("b", "echo 'b'"));
     let quoting = w.spawn(w.client, &["/bin/zsh", "-c", r"set -e; run 'echo '\''b'\'''"]);
-    assert_eq!(account(&w.write(quoting, "out")), implied("b"));
+    assert_eq!(attribution(&w.write(quoting, "out")), implied("b"));
     w.replays();
 }
 
@@ -98,7 +98,7 @@ fn nothing_inside_a_tool_call_is_believed_or_marked() {
         pid,
         ..Default::default()
     })));
-    assert_eq!(account(&w.write(shell, "f")), implied("a"));
+    assert_eq!(attribution(&w.write(shell, "f")), implied("a"));
     assert_eq!((marked(&w), w.correlator.open_calls()), (vec![w.client], 1));
     assert!(!serde_json::to_string(&w.out.records).unwrap().contains("forged"));
 }
@@ -119,6 +119,6 @@ fn a_resumed_session_goes_on_binding_and_numbering() {
     w.client = 50;
     w.correlator.resume(7, &[id(50)]);
     let shell = w.run("a", "make");
-    assert_eq!(account(&w.write(shell, OUTSIDE)), implied("a"));
+    assert_eq!(attribution(&w.write(shell, OUTSIDE)), implied("a"));
     assert_eq!(w.alerts()[0].id, "s-8");
 }

@@ -38,8 +38,8 @@ impl World {
         let root = dir.path().canonicalize().unwrap().join("project");
         fs::create_dir(&root).unwrap();
         fs::write(root.join("agentwatch.toml"), "[harness]\nprotect = ['harness/**']").unwrap();
-        let places = UserDirs { home: Some("/home/dev".into()), ..UserDirs::default() };
-        let spec = SessionSpec { root: root.into(), places, ..SessionSpec::default() };
+        let user_dirs = UserDirs { home: Some("/home/dev".into()), ..UserDirs::default() };
+        let spec = SessionSpec { root: root.into(), places: user_dirs, ..SessionSpec::default() };
         let instance = Instance::at(dir.path().join("state"));
         let rules = Rules::load(&instance, &HostPolicy::default(), &spec).unwrap();
         let table = Arc::new(Table::compile(&rules, &[]).unwrap());
@@ -235,7 +235,7 @@ fn claude_script(command: &str) -> String {
 }
 
 /// The call, the verdict, and whether they are certain.
-fn account(write: &Write) -> (Option<&str>, Verdict, bool) {
+fn attribution(write: &Write) -> (Option<&str>, Verdict, bool) {
     (write.call.as_deref(), write.verdict, write.certain)
 }
 

@@ -11,7 +11,7 @@ use crate::shell::SHELLS;
 use crate::sys::BytePath;
 
 /// How much of a command its digest covers. The kernel always copies more than this.
-const DIGESTED: usize = 1024;
+const MAX_DIGESTED_BYTES: usize = 1024;
 
 /// Programs that only start another one.
 const WRAPPERS: [&str; 15] = [
@@ -84,10 +84,11 @@ impl fmt::Display for Started {
 
 /// FNV-1a of the start of a masked command. It is stored, so it must never change.
 pub(crate) fn digest(command: &str) -> u64 {
-    let start = command.trim().bytes().take(DIGESTED);
-    start.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for byte in command.trim().bytes().take(MAX_DIGESTED_BYTES) {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    }
+    hash
 }
 
 /// Whether `script` holds `command` as one quoted word, or on lines of its own among others.

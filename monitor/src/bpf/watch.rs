@@ -1,0 +1,50 @@
+//! What the daemon gathers about a session before the kernel programs can watch it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use monitor_common::maps::EnforcementMode;
+
+use super::hard_links::HardLinks;
+use super::lookup_thread::LookupThread;
+use super::namespace::Namespace;
+use crate::policies::Table;
+use crate::records::SessionId;
+use crate::sys::{BytePath, Owner};
+
+/// A session, as the kernel programs need to know it.
+pub(crate) struct Watch<'a> {
+    /// Its name in records.
+    pub session: SessionId,
+    /// The directory of its cgroup. One inside another session's makes it nested: both then get its
+    /// records, and both tables apply.
+    pub cgroup: &'a Path,
+    pub files: SessionMounts,
+    /// What to do about a forbidden change.
+    pub enforcement: EnforcementMode,
+    /// What is forbidden.
+    pub table: Arc<Table>,
+}
+
+/// A session's mounts, and the hard links of its guarded files.
+pub(crate) struct SessionMounts {
+    pub(super) lookups: LookupThread,
+    pub(super) links: HardLinks,
+}
+
+impl SessionMounts {
+    /// Looks at the existing `guarded` files, which may hang. Paths are resolved in the `outer`
+    /// mount namespace, or else in that of the process with the pid `view`, or else in the daemon's
+    /// own.
+    pub(crate) fn survey(
+        outer: Option<Arc<Namespace>>,
+        view: Option<u32>,
+        owner: Owner,
+        guarded: &[BytePath],
+    ) -> Result<Self> {
+        let namespace = outer.map_or_else(|| Namespace::of(view, guarded).map(Arc::new), Ok)?;
+        let links = owner.with_rights(|| HardLinks::find(&namespace, guarded))?;
+        Ok(Self { lookups: LookupThread::new(namespace, owner), links })
+    }
+}

@@ -1,0 +1,57 @@
+//! What the correlator hands back: records for the store, and actions for the daemon.
+
+use jiff::Timestamp;
+
+use crate::records::{CallId, Op, Record};
+use crate::sys::{BytePath, ProcessId};
+
+/// What one step produced.
+#[derive(Debug, Default)]
+pub(crate) struct Output {
+    /// For the store, in order: the input record, completed, and any alerts.
+    pub records: Vec<Record>,
+    /// For the daemon.
+    pub actions: Vec<Action>,
+}
+
+/// What the daemon must do. Offline, these are dropped.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Action {
+    /// This process is a client: tell the kernel, before the hook is answered.
+    MarkClient(ProcessId),
+    /// Kill an offending call's live processes. A client is never among them. Enforce mode only.
+    Stop {
+        call: Option<CallId>,
+        /// Oldest first.
+        processes: Vec<ProcessId>,
+    },
+    /// The session changed (`done` or `permitted`) a protected or locked path, or a directory above
+    /// one. Sent in audit mode too. A rename gives one for each guarded side.
+    Guarded {
+        time: Timestamp,
+        path: BytePath,
+        op: Op,
+        /// The kernel killed the process as the operation returned.
+        killed: bool,
+        /// For a rename, its other path.
+        other: Option<BytePath>,
+        /// The call that changed it.
+        call: Option<CallId>,
+        standing: ChangeStatus,
+    },
+    /// Changes were lost.
+    Gap,
+}
+
+/// Whether a change to a guarded path was allowed, which decides what the responder does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ChangeStatus {
+    /// A grant or the bootstrap window allowed it: the new baseline.
+    Granted,
+    /// The client saved its own settings outside a tool call: fine unless the hook entries changed.
+    ClientSaved,
+    /// Forbidden: restore the file.
+    Forbidden,
+    /// Forbidden, but the path is in doubt: report a conflict.
+    Doubtful,
+}
