@@ -216,9 +216,7 @@ impl Correlator {
                 subtree.kind,
                 SubtreeKind::Helper(Helper { script: true, during_call: false, .. })
             )
-            && self
-                .last_hook_message
-                .is_some_and(|last_hook_message| last_hook_message < subtree.since)
+            && self.last_hook_message.is_some_and(|last| last < subtree.since)
         {
             let client = subtree.client;
             if self.tree.clients.get(&client).is_some_and(|client| client.plain_commands) {

@@ -6,48 +6,49 @@ use rustc_hash::FxHashMap;
 use super::glob::{NAME_BYTES, Token};
 use super::pattern::Pattern;
 
-/// The most states that are built before the patterns count as too tangled.
+/// The most states that are built before compiling fails.
 const MAX_STATES: usize = 200_000;
-/// The same for the sum of their sizes, which bounds time and memory.
+/// The most NFA nodes in all the subsets together, which bounds time and memory.
 const MAX_WORK: usize = 8_000_000;
 
 const SLASH: (u8, u8) = (b'/', b'/');
 const ANY_BYTE: (u8, u8) = (1, u8::MAX);
 
 /// A state of the deterministic automaton. The first is the start.
-pub(crate) struct State {
+pub(crate) struct DfaState {
     /// The groups that match a path which ends here, in rising order.
     pub groups: Vec<u32>,
     /// The next state for each inclusive range of bytes. Together they cover all but NUL, in order.
     pub edges: Vec<(u8, u8, u32)>,
 }
 
-/// Numbered groups of patterns, as a nondeterministic automaton. The patterns of a group share
-/// their common starts, which keeps the subsets small, and their common ends, which keeps them few.
+/// Numbered groups of patterns, as a nondeterministic automaton (NFA). The patterns of a group
+/// share their common prefixes, which keeps the subsets small, and their common suffixes, which
+/// keeps them few.
 #[derive(Default)]
 pub(crate) struct Automaton {
-    nodes: Vec<Node>,
-    groups: Vec<Group>,
+    nodes: Vec<NfaNode>,
+    groups: Vec<PatternGroup>,
 }
 
-struct Group {
+struct PatternGroup {
     start: u32,
     /// Reached once the group matches whatever follows.
     settled: u32,
 }
 
 #[derive(Default)]
-struct Node {
+struct NfaNode {
     group: u32,
     accepts: bool,
     edges: Vec<((u8, u8), u32)>,
     /// The nodes that are reached with no byte.
-    free: Vec<u32>,
+    epsilon: Vec<u32>,
 }
 
-/// The place after a token, in the tree of a group's patterns.
+/// The position after a token, in the trie of a group's patterns.
 #[derive(Default, PartialEq, Eq, Hash)]
-struct Fork {
+struct TrieNode {
     /// `None` at the start.
     token: Option<Token>,
     /// A pattern ends here.
@@ -57,26 +58,25 @@ struct Fork {
     children: Vec<usize>,
 }
 
-/// The patterns as a tree, in which every parent comes before its children.
-fn tree(patterns: impl Iterator<Item = Pattern>) -> Vec<Fork> {
-    let mut forks = vec![Fork::default()];
+/// The patterns as a trie, in which every parent comes before its children.
+fn build_trie(patterns: impl Iterator<Item = Pattern>) -> Vec<TrieNode> {
+    let mut trie = vec![TrieNode::default()];
     for Pattern(mut tokens) in patterns {
         let covers = tokens.pop_if(|token| *token == Token::Deep).is_some();
         let mut at = 0;
         for token in tokens.into_iter().map(Some) {
-            let known =
-                forks[at].children.iter().copied().find(|&child| forks[child].token == token);
+            let known = trie[at].children.iter().copied().find(|&child| trie[child].token == token);
             at = known.unwrap_or_else(|| {
-                let child = forks.len();
-                forks[at].children.push(child);
-                forks.push(Fork { token, ..Fork::default() });
+                let child = trie.len();
+                trie[at].children.push(child);
+                trie.push(TrieNode { token, ..TrieNode::default() });
                 child
             });
         }
-        forks[at].ends = true;
-        forks[at].covers |= covers;
+        trie[at].ends = true;
+        trie[at].covers |= covers;
     }
-    forks
+    trie
 }
 
 impl Automaton {
@@ -86,41 +86,44 @@ impl Automaton {
         self.at(settled).accepts = true;
         self.at(settled).edges.push((ANY_BYTE, settled));
 
-        let forks = tree(patterns);
-        // The token and node of each fork that differs from all others, and each fork's place there.
+        let trie = build_trie(patterns);
+        // Equal subtries share one NFA node. `distinct` holds the token and node of each different
+        // one, and `distinct_index` maps a trie node to its entry there. Going backwards merges the
+        // children before their parent.
         let mut distinct: Vec<(Option<Token>, u32)> = Vec::new();
-        let mut place_of = vec![0; forks.len()];
-        let mut places = FxHashMap::default();
-        for (index, mut fork) in forks.into_iter().enumerate().rev() {
-            fork.children.iter_mut().for_each(|child| *child = place_of[*child]);
-            place_of[index] = *places.entry(fork).or_insert_with_key(|fork| {
+        let mut distinct_index = vec![0; trie.len()];
+        let mut index_of = FxHashMap::default();
+        for (index, mut trie_node) in trie.into_iter().enumerate().rev() {
+            trie_node.children.iter_mut().for_each(|child| *child = distinct_index[*child]);
+            distinct_index[index] = *index_of.entry(trie_node).or_insert_with_key(|trie_node| {
                 let node = self.node();
-                self.at(node).accepts = fork.ends;
-                self.at(node).edges.extend(fork.covers.then_some((SLASH, settled)));
-                if fork.token == Some(Token::Star) {
+                self.at(node).accepts = trie_node.ends;
+                self.at(node).edges.extend(trie_node.covers.then_some((SLASH, settled)));
+                if trie_node.token == Some(Token::Star) {
                     self.at(node).edges.extend(NAME_BYTES.map(|range| (range, node)));
-                } else if fork.token == Some(Token::Deep) {
-                    // The node after this one stands for being among the names of the `**`.
+                } else if trie_node.token == Some(Token::Deep) {
+                    // Node `node + 1` stands for being inside the components that the `**` matches.
                     let within = self.node();
                     self.at(within).edges.push((ANY_BYTE, within));
-                    self.at(within).free.push(node);
+                    self.at(within).epsilon.push(node);
                 }
-                for (token, child) in fork.children.iter().map(|&child| &distinct[child]) {
+                for (token, child) in trie_node.children.iter().map(|&child| &distinct[child]) {
                     token.iter().for_each(|token| self.connect(node, token, *child));
                 }
-                distinct.push((fork.token.clone(), node));
+                distinct.push((trie_node.token.clone(), node));
                 distinct.len() - 1
             });
         }
-        self.groups.push(Group { start: distinct[place_of[0]].1, settled });
+        let (_, start) = distinct[distinct_index[0]];
+        self.groups.push(PatternGroup { start, settled });
     }
 
-    fn at(&mut self, node: u32) -> &mut Node {
+    fn at(&mut self, node: u32) -> &mut NfaNode {
         &mut self.nodes[node as usize]
     }
 
     fn node(&mut self) -> u32 {
-        self.nodes.push(Node { group: self.groups.len() as u32, ..Node::default() });
+        self.nodes.push(NfaNode { group: self.groups.len() as u32, ..NfaNode::default() });
         self.nodes.len() as u32 - 1
     }
 
@@ -130,22 +133,24 @@ impl Automaton {
             Token::Class(ranges) => {
                 self.at(parent).edges.extend(ranges.iter().map(|&r| (r, child)))
             }
-            Token::Star => self.at(parent).free.push(child),
+            Token::Star => self.at(parent).epsilon.push(child),
             Token::Deep => {
-                self.at(parent).free.push(child);
+                self.at(parent).epsilon.push(child);
                 self.at(parent).edges.push((SLASH, child + 1));
             }
         }
     }
 
     /// The deterministic states.
-    pub(crate) fn states(&self) -> anyhow::Result<Vec<State>> {
+    pub(crate) fn states(&self) -> anyhow::Result<Vec<DfaState>> {
         let mut subset: Vec<u32> = self.groups.iter().map(|group| group.start).collect();
-        self.complete(&mut subset);
-        let mut numbers = FxHashMap::from_iter([(subset.clone(), 0)]);
+        self.close_over_epsilon(&mut subset);
+        let mut state_ids = FxHashMap::from_iter([(subset.clone(), 0)]);
         let mut subsets = vec![subset.clone()];
-        let (mut states, mut work) = (Vec::new(), 0);
-        let (mut moves, mut bounds) = (Vec::new(), Vec::new());
+        let mut states = Vec::new();
+        let mut work = 0;
+        let mut moves = Vec::new();
+        let mut bounds = Vec::new();
         while let Some(members) = subsets.get_mut(states.len()).map(std::mem::take) {
             work += members.len();
             ensure!(
@@ -170,9 +175,9 @@ impl Automaton {
                 let taken = moves.iter().filter(|((from, to), _)| (*from..=*to).contains(&low));
                 subset.clear();
                 subset.extend(taken.map(|&(_, node)| node));
-                self.complete(&mut subset);
-                let next = numbers.get(&subset).copied().unwrap_or_else(|| {
-                    numbers.insert(subset.clone(), subsets.len() as u32);
+                self.close_over_epsilon(&mut subset);
+                let next = state_ids.get(&subset).copied().unwrap_or_else(|| {
+                    state_ids.insert(subset.clone(), subsets.len() as u32);
                     subsets.push(subset.clone());
                     subsets.len() as u32 - 1
                 });
@@ -180,16 +185,16 @@ impl Automaton {
             }
             let mut groups: Vec<_> = members().filter(|n| n.accepts).map(|n| n.group).collect();
             groups.dedup();
-            states.push(State { groups, edges });
+            states.push(DfaState { groups, edges });
         }
         Ok(states)
     }
 
     /// Adds the nodes that are reached with no byte, and drops those whose group has settled.
-    fn complete(&self, subset: &mut Vec<u32>) {
+    fn close_over_epsilon(&self, subset: &mut Vec<u32>) {
         let mut at = 0;
         while let Some(&node) = subset.get(at) {
-            subset.extend(&self.nodes[node as usize].free);
+            subset.extend(&self.nodes[node as usize].epsilon);
             at += 1;
         }
         subset.sort_unstable();

@@ -4,15 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::git::Repository;
-use super::manifest::Files;
-use super::paths::MANIFEST;
-use super::registered::Search;
+use super::git::GitLayout;
+use super::manifest::ManifestPaths;
+use super::registered::GateSearch;
+use super::roots::MANIFEST;
 use super::{UserDirs, glob};
 use crate::clients::{self, Adapter, ClientPaths, DEFAULT_SENTINEL, SCRIPT_PATH};
-use crate::records::{AncestorProtection, Class, Guard, Rules};
+use crate::records::{AncestorProtection, Class, Glob, Guard, Rules};
+use crate::sys::Instance;
 use crate::sys::path::{is_shared, resolve, tidy};
-use crate::sys::{BytePath, Instance};
 
 /// What an instance keeps in its directory.
 const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,export,bpf,gate}";
@@ -20,7 +20,7 @@ const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.
 const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
 
 /// Appended to a settings file's glob: that file, and the names beside it that clients use to save it.
-static WHILE_SAVING: LazyLock<String> = LazyLock::new(|| {
+static SAVE_SUFFIXES: LazyLock<String> = LazyLock::new(|| {
     let clients = clients::all().rev().map(|adapter| &adapter.paths);
     let suffixes = clients.flat_map(|it| [it.temporary_suffixes, it.settings_suffixes]).flatten();
     format!("{{,{}}}", suffixes.copied().collect::<Vec<_>>().join(","))
@@ -29,12 +29,12 @@ static WHILE_SAVING: LazyLock<String> = LazyLock::new(|| {
 /// Adds the built-in locks of one project to its rules.
 pub(crate) struct BuiltinLocks<'a> {
     pub rules: &'a mut Rules,
-    pub places: &'a UserDirs,
+    pub user_dirs: &'a UserDirs,
 }
 
 impl BuiltinLocks<'_> {
     /// The manifests that were read, the one that the root could be given, and the sentinel.
-    pub(crate) fn manifests(&mut self, mut files: Files) {
+    pub(crate) fn manifests(&mut self, mut files: ManifestPaths) {
         let nearest = files.manifests.first().and_then(|path| path.parent());
         let usual = nearest.unwrap_or(&self.rules.root).join(DEFAULT_SENTINEL);
         files.sentinels.push(usual);
@@ -45,50 +45,59 @@ impl BuiltinLocks<'_> {
     }
 
     /// The clients' settings, and the gate as they register it.
-    pub(crate) fn clients(&mut self, projects: &[&Path], repository: Option<&Repository>) {
-        let (root, places) = (self.rules.root.clone(), self.places);
-        let mut search = Search::new(&root, places);
-        let (mut locked, mut project_dirs) = (Vec::new(), Vec::new());
+    pub(crate) fn clients(&mut self, projects: &[&Path], repository: Option<&GitLayout>) {
+        let root = self.rules.root.clone();
+        let user_dirs = self.user_dirs;
+        let mut search = GateSearch::new(&root, user_dirs);
+        let mut locked = Vec::new();
+        let mut project_dirs = Vec::new();
         for Adapter { client, paths, .. } in clients::all() {
             let ClientPaths { dir, settings: files, shared_settings, managed_dir, .. } = *paths;
-            let mut ours: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
+            let mut in_project: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
             // A client reads the settings of the directory that it starts in.
-            let below = places.cwd.iter().filter(|cwd| cwd.starts_with(&root));
-            ours.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
-            let mut users: Vec<_> =
-                [places, &places.unmoved()].iter().filter_map(|p| p.client_dir(paths)).collect();
-            users.dedup();
+            let below = user_dirs.cwd.iter().filter(|cwd| cwd.starts_with(&root));
+            in_project.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
+            let mut in_home: Vec<_> = [user_dirs, &user_dirs.without_overrides()]
+                .iter()
+                .filter_map(|p| p.client_dir(paths))
+                .collect();
+            in_home.dedup();
 
-            let mut all = Vec::new();
-            for dir in &users {
+            let mut settings_files = Vec::new();
+            for dir in &in_home {
                 let dir = resolve(dir);
                 self.may_save(&dir, files, Path::new("/"));
             }
-            for dir in &ours {
+            for dir in &in_project {
                 self.may_save(dir, files, &root);
             }
-            for dir in ours.iter().chain(&users) {
-                all.extend(files.iter().map(|file| dir.join(file)));
+            for dir in in_project.iter().chain(&in_home) {
+                settings_files.extend(files.iter().map(|file| dir.join(file)));
             }
-            if let Some(main) = repository.and_then(Repository::main_checkout)
+            if let Some(main) = repository.and_then(GitLayout::main_checkout)
                 && !shared_settings.is_empty()
             {
                 self.may_save(&main.join(dir), shared_settings, main);
-                all.extend(shared_settings.iter().map(|file| main.join(dir).join(file)));
+                settings_files.extend(shared_settings.iter().map(|file| main.join(dir).join(file)));
             }
             let managed_files =
                 paths.managed_settings.iter().map(|file| Path::new(managed_dir).join(file));
-            let mut read: Vec<_> =
-                all.iter().cloned().chain(managed_files.flat_map(listed)).collect();
-            read.sort();
-            read.dedup();
-            read.retain(|path| path.exists());
-            if read.iter().filter(|path| search.settings(path)).count() > 0 {
+            let mut existing: Vec<_> = settings_files
+                .iter()
+                .cloned()
+                .chain(managed_files.flat_map(settings_files_at))
+                .collect();
+            existing.sort();
+            existing.dedup();
+            existing.retain(|path| path.exists());
+            // Not `any`: every file must be searched, to find all the scripts that lead to the
+            // gate.
+            if existing.iter().filter(|path| search.settings(path)).count() > 0 {
                 self.rules.hooked.push(*client);
             }
-            locked.extend(all.into_iter().chain([managed_dir.into()]));
-            ours.retain(|dir| files.iter().any(|file| read.contains(&dir.join(file))));
-            project_dirs.extend(ours);
+            locked.extend(settings_files.into_iter().chain([managed_dir.into()]));
+            in_project.retain(|dir| files.iter().any(|file| existing.contains(&dir.join(file))));
+            project_dirs.extend(in_project);
         }
         self.rules.hooked.sort();
         self.lock("a client's settings", literals(locked));
@@ -100,7 +109,7 @@ impl BuiltinLocks<'_> {
         let mut gate = search.found;
         gate.extend(Some(root.join(SCRIPT_PATH)).filter(|script| script.exists()));
         gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
-        gate.extend(places.program.as_deref().map(Path::to_owned));
+        gate.extend(user_dirs.program.as_deref().map(Path::to_owned));
         self.lock("the gate's command", literals(gate));
     }
 
@@ -116,7 +125,7 @@ impl BuiltinLocks<'_> {
             }
         }
         for glob in globs {
-            let glob = [glob.as_bytes(), WHILE_SAVING.as_bytes()].concat().as_slice().into();
+            let glob = [glob.as_bytes(), SAVE_SUFFIXES.as_bytes()].concat().as_slice().into();
             if !self.rules.settings.contains(&glob) {
                 self.rules.settings.push(glob);
             }
@@ -124,19 +133,19 @@ impl BuiltinLocks<'_> {
     }
 
     /// The repository's hooks. The samples that `git init` copies are not hooks.
-    pub(crate) fn git(&mut self, repository: Option<&Repository>) {
+    pub(crate) fn git(&mut self, repository: Option<&GitLayout>) {
         let root = self.rules.root.clone();
         let usual = repository.map_or_else(|| root.join(".git"), |found| found.common.clone());
-        let configured = repository.and_then(|found| found.hooks_path(self.places));
+        let configured = repository.and_then(|found| found.hooks_path(self.user_dirs));
         // `/dev/null` is the usual way to have no hooks.
         let configured =
             configured.map(|dir| tidy(&dir)).filter(|dir| dir.is_dir() || !dir.exists());
         let dirs: Vec<_> = [usual.join("hooks")].into_iter().chain(configured).collect();
-        let names = |dir: &Path| match root.starts_with(dir) || is_shared(dir) {
+        let hook_glob = |dir: &Path| match root.starts_with(dir) || is_shared(dir) {
             true => HOOK_NAMES,
             false => "*/**",
         };
-        let mut globs: Vec<_> = dirs.iter().map(|dir| glob::join(dir, names(dir))).collect();
+        let mut globs: Vec<_> = dirs.iter().map(|dir| glob::join(dir, hook_glob(dir))).collect();
         // In a linked worktree this file says which repository, and so which hooks, are used.
         let pointer = repository.map(|found| found.top.join(".git")).filter(|path| path.is_file());
         globs.extend(literals(pointer.into_iter().collect()));
@@ -151,37 +160,38 @@ impl BuiltinLocks<'_> {
     pub(crate) fn state(&mut self, instance: &Instance) {
         let (mut policy, mut state) = (vec![instance.host_policy()], Vec::new());
         let mut dirs = vec![instance.run_dir(), instance.state_dir()];
-        for places in [self.places, &self.places.unmoved()] {
-            policy.extend(places.user_policy());
-            dirs.extend(places.user_state_dir());
+        for user_dirs in [self.user_dirs, &self.user_dirs.without_overrides()] {
+            policy.extend(user_dirs.user_policy());
+            dirs.extend(user_dirs.user_state_dir());
         }
         dirs.sort();
         dirs.dedup_by(|dir, kept| dir.starts_with(kept));
-        let home = self.places.home.as_deref().map(resolve);
+        let home = self.user_dirs.home.as_deref().map(resolve);
         for dir in dirs.iter().map(|dir| resolve(dir)) {
-            let holds_work = self.rules.root.starts_with(&dir)
+            // Locking all of such a directory would stop all work: lock only the instance's files.
+            let is_too_wide = self.rules.root.starts_with(&dir)
                 || home.as_ref().is_some_and(|home| home.starts_with(&dir))
                 || is_shared(&dir);
-            state.push(glob::join(&dir, if holds_work { INSTANCE_FILES } else { "" }));
+            state.push(glob::join(&dir, if is_too_wide { INSTANCE_FILES } else { "" }));
         }
         self.lock("agentwatch's policy", literals(policy));
         self.lock("agentwatch's state", state).ancestors = AncestorProtection::State;
     }
 
-    fn lock(&mut self, what: &str, globs: Vec<BytePath>) -> &mut Guard {
+    fn lock(&mut self, what: &str, globs: Vec<Glob>) -> &mut Guard {
         // Records and `check --json` hold this text, so its first word stays.
         self.rules.guards.push_mut(Guard::new(Class::Locked, format!("wiring: {what}"), globs))
     }
 }
 
-fn literals(mut paths: Vec<PathBuf>) -> Vec<BytePath> {
+fn literals(mut paths: Vec<PathBuf>) -> Vec<Glob> {
     paths.sort();
     paths.dedup();
     paths.iter().map(|path| glob::escape(&tidy(path))).collect()
 }
 
 /// The files in `path` if it is a directory of settings, or else `path`.
-fn listed(path: PathBuf) -> Vec<PathBuf> {
+fn settings_files_at(path: PathBuf) -> Vec<PathBuf> {
     if path.extension().is_none_or(|extension| extension != "d") {
         return vec![path];
     }

@@ -5,6 +5,7 @@ use crate::sys::EnvDir;
 
 const DATA: EnvDir = EnvDir::at("XDG_DATA_HOME", ".local/share");
 
+/// A directory that counts only if `variable` is set.
 const fn only(variable: &'static str) -> EnvDir {
     EnvDir { variable, usual: None }
 }
@@ -41,7 +42,8 @@ pub(crate) const CACHES: UserPaths = &[
         "{caches,daemon,native,wrapper,jdks,workers,notifications,kotlin-profile,.tmp}/**",
     ),
     (only("CCACHE_DIR"), "**"),
-    // Never made for a fence: these tools behave differently if the directory exists.
+    // No `/**`, so that they are never created for Landlock: these tools behave differently if the
+    // directory exists.
     (EnvDir::HOME, "{.rustup,.ccache,.pnpm-store}"),
     (
         EnvDir::HOME,
@@ -58,7 +60,7 @@ pub(crate) const CACHES: UserPaths = &[
     (EnvDir::RUNTIME, "{fnm_multishells,just}/**"),
 ];
 
-/// What runs later with the user's rights, or holds their keys.
+/// The files in the home directory that run later with the user's rights, or hold their keys.
 pub(crate) const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_login,.bash_logout,.bash_aliases,\
     .profile,.zshrc,.zshenv,.zprofile,.zlogin,.gitconfig,.cargo/bin,.local/bin,go/bin,bin,\
     .config/{fish,git/config,autostart,systemd}}";
@@ -66,5 +68,5 @@ pub(crate) const WITHHELD: &str = "{.ssh,.gnupg,.bashrc,.bash_profile,.bash_logi
 /// Every directory that the defaults depend on.
 pub(crate) fn env_dirs() -> impl Iterator<Item = EnvDir> {
     let clients = clients::all().map(|adapter| adapter.paths.bookkeeping);
-    [TEMP, CACHES].into_iter().chain(clients).flatten().map(|entry| entry.0)
+    [TEMP, CACHES].into_iter().chain(clients).flatten().map(|&(dir, _)| dir)
 }

@@ -7,9 +7,9 @@ use anyhow::{Context as _, ensure};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use super::file::TomlFile;
-use super::host::User;
+use super::user::UserSettings;
 use super::{HostPolicy, UserDirs, glob};
-use crate::sys::BytePath;
+use crate::records::Glob;
 use crate::sys::path::resolve;
 
 const NEW_FILE: &str = "version = 1
@@ -21,36 +21,35 @@ allow = [
 
 /// The user policy, being added to.
 pub(crate) struct UserPolicy {
-    /// Its file.
     pub path: PathBuf,
     document: DocumentMut,
     crlf: bool,
-    allowed: Vec<BytePath>,
+    allowed: Vec<Glob>,
     /// The canonical home directory, as a glob.
-    home: Option<BytePath>,
+    home: Option<Glob>,
 }
 
 impl UserPolicy {
     /// Fails if the file is broken, or if the host would ignore it.
-    pub(crate) fn open(host: &HostPolicy, places: &UserDirs) -> anyhow::Result<Self> {
+    pub(crate) fn open(host: &HostPolicy, user_dirs: &UserDirs) -> anyhow::Result<Self> {
         ensure!(
             host.users.policy,
             "the host policy does not let users allow paths: ask root to add it to `allow` there"
         );
-        let path = places.user_policy().context("there is no home directory: set HOME")?;
-        let source = TomlFile::open(&path)?
+        let path = user_dirs.user_policy().context("there is no home directory: set HOME")?;
+        let file = TomlFile::open(&path)?
             .unwrap_or_else(|| TomlFile { path: path.as_path().into(), text: NEW_FILE.into() });
         Ok(Self {
             path,
-            allowed: User::parse(&source, places)?.allow,
-            document: source.text.parse()?,
-            crlf: source.text.contains("\r\n"),
-            home: places.home.as_deref().map(|home| glob::escape(&resolve(home))),
+            allowed: UserSettings::parse(&file, user_dirs)?.allow,
+            document: file.text.parse()?,
+            crlf: file.text.contains("\r\n"),
+            home: user_dirs.home.as_deref().map(|home| glob::escape(&resolve(home))),
         })
     }
 
     /// Adds an absolute glob. Returns it as the file spells it, and whether it is new there.
-    pub(crate) fn allow(&mut self, glob: &BytePath) -> anyhow::Result<(String, bool)> {
+    pub(crate) fn allow(&mut self, glob: &Glob) -> anyhow::Result<(String, bool)> {
         let in_home = self.home.as_ref().and_then(|home| glob.strip_prefix(home).ok());
         let entry = in_home.map_or_else(|| glob.to_path_buf(), |rest| Path::new("~").join(rest));
         let entry = str::from_utf8(entry.as_os_str().as_bytes()).ok().with_context(|| {
@@ -59,7 +58,7 @@ impl UserPolicy {
             )
         })?;
         ensure!(entry == entry.trim(), "`{glob}` ends in a space: put `?` for it");
-        let beneath = BytePath::from(glob.join("**"));
+        let beneath = Glob::from(glob.join("**"));
         if self.allowed.iter().any(|known| known == glob || *known == beneath) {
             return Ok((entry.into(), false));
         }
@@ -74,7 +73,6 @@ impl UserPolicy {
         Ok((entry.into(), true))
     }
 
-    /// The text of the file.
     pub(crate) fn text(&self) -> String {
         let text = self.document.to_string().replace("\r\n", "\n");
         if self.crlf { text.replace('\n', "\r\n") } else { text }

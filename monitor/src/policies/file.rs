@@ -51,7 +51,7 @@ impl TomlFile {
         anyhow!("{}, line {line}: {}", self.path, printable(message.to_string().as_bytes()))
     }
 
-    /// Makes something of each entry, and gives a failure its line.
+    /// Converts each entry. An error gets the entry's line number.
     pub(crate) fn each<T>(
         &self,
         entries: &StringList,
@@ -75,11 +75,14 @@ fn misspelling(message: &str) -> Option<String> {
     let what = if what == "field" { "key" } else { "value" };
     let (wrong, expected) = rest.rsplit_once("`, expected")?;
     let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-    let likeness = |name: &str| (strsim::jaro(&wrong.to_lowercase(), name) * 100.0) as u32;
-    Some(match known.iter().max_by_key(|name| likeness(name)).filter(|name| likeness(name) > 70) {
-        Some(nearest) => format!("unknown {what} `{wrong}`; did you mean `{nearest}`?"),
-        None => format!("unknown {what} `{wrong}`; expected here: {}", known.join(", ")),
-    })
+    let similarity = |name: &str| (strsim::jaro(&wrong.to_lowercase(), name) * 100.0) as u32;
+    Some(
+        match known.iter().max_by_key(|name| similarity(name)).filter(|name| similarity(name) > 70)
+        {
+            Some(nearest) => format!("unknown {what} `{wrong}`; did you mean `{nearest}`?"),
+            None => format!("unknown {what} `{wrong}`; expected here: {}", known.join(", ")),
+        },
+    )
 }
 
 /// The usual reason why such a line is not TOML.
@@ -99,7 +102,7 @@ fn hint(line: &str) -> Option<&'static str> {
     }
 }
 
-/// A list of strings, each with its place in the file. One string counts as a list.
+/// A list of strings, each with its offset in the file. One string counts as a list.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct StringList(Vec<Spanned<String>>);
 
@@ -141,7 +144,7 @@ impl<'de> Deserialize<'de> for OneOrMany {
     }
 }
 
-/// A length of time, such as `"90m"` or `"14d"`.
+/// A duration, such as `"90m"` or `"14d"`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Lifetime(pub Duration);
 

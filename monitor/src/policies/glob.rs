@@ -1,10 +1,12 @@
-//! The syntax of globs, which are bytes like the paths that they match.
+//! The syntax of globs, which are bytes like the paths that they match. A "name" here is one path
+//! component.
 
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use anyhow::{Context as _, bail, ensure};
 
+use crate::records::Glob;
 use crate::sys::BytePath;
 
 /// The most globs that the braces of one may stand for.
@@ -37,7 +39,7 @@ pub(crate) fn is_special(byte: u8) -> bool {
 }
 
 /// The glob that names exactly `path`, whatever bytes are in it.
-pub(crate) fn escape(path: &Path) -> BytePath {
+pub(crate) fn escape(path: &Path) -> Glob {
     let mut glob = Vec::new();
     for &byte in path.as_os_str().as_bytes() {
         if is_special(byte) {
@@ -49,7 +51,7 @@ pub(crate) fn escape(path: &Path) -> BytePath {
 }
 
 /// The literal `dir`, then the glob `rest`.
-pub(crate) fn join(dir: &Path, rest: impl AsRef<[u8]>) -> BytePath {
+pub(crate) fn join(dir: &Path, rest: impl AsRef<[u8]>) -> Glob {
     let (dir, rest) = (escape(dir), rest.as_ref());
     if rest.is_empty() {
         return dir;
@@ -88,7 +90,8 @@ pub(crate) fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> 
     let all = alternatives(glob)?;
     for one in &all {
         tokens(one)?;
-        let mut names = split(one).1.split(|&byte| byte == b'/');
+        let (_, rest) = split(one);
+        let mut names = rest.split(|&byte| byte == b'/');
         ensure!(!names.any(|name| name == b".."), "`..` cannot follow a wildcard");
     }
     Ok(all)
@@ -96,7 +99,7 @@ pub(crate) fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> 
 
 /// The globs that the braces in `glob` stand for, in order. A malformed glob, which no checked
 /// input holds, stands for none.
-pub(crate) fn expand(glob: &BytePath) -> Vec<BytePath> {
+pub(crate) fn expand(glob: &Glob) -> Vec<Glob> {
     let all = alternatives(glob.as_bytes()).unwrap_or_default();
     all.iter().map(|one| one.as_slice().into()).collect()
 }

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::pattern::{self, Reach};
 use super::{Ruling, glob};
-use crate::records::{Class, Grant, GrantKind, Rules};
+use crate::records::{Class, Glob, Grant, GrantKind, Rules};
 use crate::shell::quote;
 use crate::sys::BytePath;
 
@@ -21,17 +21,17 @@ impl Rules {
     pub(crate) fn grant(
         &self,
         kind: GrantKind,
-        paths: &[BytePath],
+        paths: &[Glob],
         lifetime: Duration,
         by_user: bool,
         now: Timestamp,
     ) -> anyhow::Result<Grant> {
-        let (what, longest, for_user) = match kind {
+        let (what, longest, user_only) = match kind {
             GrantKind::Sentinel => ("a sentinel", self.max_sentinel, self.user_activates),
             GrantKind::Unlock => ("an unlock", self.max_unlock, true),
         };
         ensure!(
-            by_user || !for_user,
+            by_user || !user_only,
             "only the user can open {what} here: ask them to run this in their own terminal"
         );
         ensure!(!paths.is_empty(), "{what} must name the paths that it opens");
@@ -54,8 +54,10 @@ impl Rules {
         Ok(Grant { kind, paths: paths.to_vec(), until: now.checked_add(lifetime)? })
     }
 
+    /// Fails if a sentinel for `glob` would open the whole project, or something outside it that is
+    /// not protected.
     fn check_scope(&self, glob: &[u8]) -> anyhow::Result<()> {
-        // Only a glob that takes any name at all takes this one.
+        // Only a glob that matches every name matches this one.
         let anything = BytePath::from(self.root.join("\u{1}"));
         ensure!(
             !pattern::matches(glob, Reach::Covered, anything.as_bytes()),

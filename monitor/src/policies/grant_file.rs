@@ -1,5 +1,5 @@
-//! Grants that are kept until they are needed: in files, for clients that have the gate alone, and
-//! for sessions that are still to start. A script can forge all of the files but root's.
+//! Grants stored in files: for clients that have the gate alone, and for sessions that are still to
+//! start. A script can forge all of the files but root's.
 
 use std::fs::File;
 use std::io::{self, Read as _};
@@ -27,12 +27,12 @@ pub(crate) enum Scope {
     Session(SessionId),
     /// Those whose root holds this directory.
     Directory(BytePath),
-    /// All of them.
     All,
 }
 
 impl Scope {
-    /// Whether it takes in the session with this root, which has no id yet or has `id`.
+    /// Whether it includes the session with this root. `id` is `None` for one that is only
+    /// starting.
     pub(crate) fn covers(&self, id: Option<&SessionId>, root: &Path) -> bool {
         match self {
             Self::Session(named) => Some(named) == id,
@@ -103,14 +103,17 @@ impl FileGrants {
 pub(crate) struct GrantFile {
     pub path: PathBuf,
     pub kind: GrantKind,
-    /// It counts only if it is root's.
-    must_be_roots: bool,
+    must_be_owned_by_root: bool,
 }
 
 impl GrantFile {
     /// The project's sentinel.
     pub(crate) fn sentinel(rules: &Rules) -> Self {
-        Self { path: rules.sentinel.to_path_buf(), kind: GrantKind::Sentinel, must_be_roots: false }
+        Self {
+            path: rules.sentinel.to_path_buf(),
+            kind: GrantKind::Sentinel,
+            must_be_owned_by_root: false,
+        }
     }
 
     /// This user's unlocks.
@@ -119,13 +122,13 @@ impl GrantFile {
             return Ok(Self::root_unlocks(instance));
         }
         let path = UserDirs::from_env().writable_state_dir(instance)?.join("unlocks.json");
-        Ok(Self { path, kind: GrantKind::Unlock, must_be_roots: false })
+        Ok(Self { path, kind: GrantKind::Unlock, must_be_owned_by_root: false })
     }
 
     /// Root's are where every user's hook finds them, so that `sudo agentwatch unlock` works.
     pub(crate) fn root_unlocks(instance: &Instance) -> Self {
         let path = instance.run_dir().join("agentwatch.unlocks");
-        Self { path, kind: GrantKind::Unlock, must_be_roots: true }
+        Self { path, kind: GrantKind::Unlock, must_be_owned_by_root: true }
     }
 
     /// Fails, saying why, if the file is there and can open nothing.
@@ -139,7 +142,7 @@ impl GrantFile {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             opened => opened?,
         };
-        ensure!(!self.must_be_roots || file.metadata()?.uid() == 0, "it is not root's");
+        ensure!(!self.must_be_owned_by_root || file.metadata()?.uid() == 0, "it is not root's");
         let contents: Contents = serde_json::from_reader(io::BufReader::new(file.take(MAX_BYTES)))
             .context("agentwatch did not write it")?;
         ensure!(contents.v == VERSION, "it has version {} of the format", contents.v);

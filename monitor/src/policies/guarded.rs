@@ -1,15 +1,15 @@
-//! Quick questions about the guards alone, for whoever keeps a baseline of the guarded files.
+//! Queries on the guards alone, for the baseline of the guarded files.
 
 use std::path::Path;
 
 use super::glob;
 use super::pattern::{Reach, matches};
-use crate::records::{AncestorProtection, Rules};
+use crate::records::{AncestorProtection, Glob, Rules};
 use crate::sys::BytePath;
 
 impl Rules {
-    /// Whether `path` is locked or protected, or is a directory that holds such a path in place.
-    /// Grants do not count, nor does agentwatch's own state.
+    /// Whether `path` is locked or protected, or is a directory above such a path that must not
+    /// move. Grants do not count, nor does agentwatch's own state.
     pub(crate) fn is_guarded(&self, path: &Path) -> bool {
         self.guards.iter().any(|guard| {
             let covered = || any(&guard.globs, Reach::Covered, path);
@@ -40,6 +40,6 @@ impl Rules {
     }
 }
 
-fn any(globs: &[BytePath], reach: Reach, path: &Path) -> bool {
+fn any(globs: &[Glob], reach: Reach, path: &Path) -> bool {
     globs.iter().any(|glob| matches(glob.as_bytes(), reach, path.as_os_str().as_encoded_bytes()))
 }

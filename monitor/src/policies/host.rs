@@ -1,19 +1,17 @@
-//! The host's and the user's policy files.
+//! The host policy: how far users may loosen it, and the caps on grants.
 
-use std::ffi::OsStr;
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::ensure;
 use serde::Deserialize;
 
-use super::file::{Lifetime, StringList, TomlFile, Version};
-use super::{UserDirs, absolute_glob};
+use super::UserDirs;
+use super::absolute::allowed_glob;
+use super::file::{Lifetime, StringList, TomlFile};
+use super::user::UserSettings;
 use crate::records::Mode;
-use crate::sys::BytePath;
 
 /// The longest grant, unless the host policy says otherwise.
-const LONGEST_GRANT: Duration = Duration::from_hours(12);
+const DEFAULT_MAX_GRANT: Duration = Duration::from_hours(12);
 
 /// The part of the host policy file that says what sessions may do.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +50,7 @@ pub(crate) struct GrantsTable {
 
 impl Default for GrantsTable {
     fn default() -> Self {
-        let longest = Lifetime(LONGEST_GRANT);
+        let longest = Lifetime(DEFAULT_MAX_GRANT);
         Self { unlock: Unlocker::Owner, max_ttl: longest, max_unlock: longest, max_bootstrap: None }
     }
 }
@@ -73,9 +71,9 @@ impl HostPolicy {
         users: UsersTable,
         grants: GrantsTable,
     ) -> anyhow::Result<Self> {
-        let anyone = UserDirs { home: Some("/".into()), ..UserDirs::default() };
+        let any_user = UserDirs { home: Some("/".into()), ..UserDirs::default() };
         let allow =
-            source.each(allow, |entry| allowed_glob(entry, &anyone).map(|_| entry.into()))?;
+            source.each(allow, |entry| allowed_glob(entry, &any_user).map(|_| entry.into()))?;
         Ok(Self { users, grants, allow, mode })
     }
 
@@ -84,8 +82,8 @@ impl HostPolicy {
     }
 
     /// The mode of a session that asks for none: the user policy's, or else the host's.
-    pub(crate) fn default_mode(&self, places: &UserDirs) -> anyhow::Result<Mode> {
-        let wanted = User::load(places)?.mode;
+    pub(crate) fn default_mode(&self, user_dirs: &UserDirs) -> anyhow::Result<Mode> {
+        let wanted = UserSettings::load(user_dirs)?.mode;
         let may_loosen = self.users.policy && self.users.audit;
         Ok(wanted.filter(|&mode| may_loosen || mode == Mode::Enforce).unwrap_or(self.mode))
     }
@@ -94,42 +92,4 @@ impl HostPolicy {
     pub(super) fn permits_audit(&self) -> bool {
         self.users.audit || self.mode == Mode::Audit
     }
-}
-
-/// The user policy file, parsed.
-#[derive(Default)]
-pub(super) struct User {
-    pub allow: Vec<BytePath>,
-    mode: Option<Mode>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct UserFile {
-    #[serde(rename = "version")]
-    _version: Version,
-    allow: StringList,
-    mode: Option<Mode>,
-}
-
-impl User {
-    pub(crate) fn load(places: &UserDirs) -> anyhow::Result<Self> {
-        let source = places.user_policy().map(|path| TomlFile::open(&path)).transpose()?.flatten();
-        source.map_or_else(|| Ok(Self::default()), |source| Self::parse(&source, places))
-    }
-
-    pub(crate) fn parse(source: &TomlFile, places: &UserDirs) -> anyhow::Result<Self> {
-        let UserFile { allow, mode, .. } = source.parse()?;
-        Ok(Self { allow: source.each(&allow, |entry| allowed_glob(entry, places))?, mode })
-    }
-}
-
-/// The glob of an `allow` entry.
-pub(super) fn allowed_glob(entry: &str, places: &UserDirs) -> anyhow::Result<BytePath> {
-    let first = entry.split('/').next().unwrap_or_default();
-    ensure!(
-        entry.starts_with('/') || matches!(first, "~" | "$HOME" | "${HOME}"),
-        "`{entry}` must start with `/` or `~/`"
-    );
-    absolute_glob(OsStr::new(entry), Path::new("/"), places)
 }

@@ -6,14 +6,12 @@ use monitor_common::matcher::{ALWAYS, NEVER};
 
 use super::glob;
 use super::pattern::{self, Reach};
-use crate::records::{AncestorProtection, AreaKind, Class, Grant, GrantKind, Rules};
-use crate::sys::BytePath;
+use crate::records::{AncestorProtection, AreaKind, Class, Glob, Grant, GrantKind, Rules};
 
 /// The answer for one path.
 #[derive(Clone, Debug)]
 pub(crate) struct Ruling {
-    /// Its standing. A directory above a guarded path shares that path's, for a change that could
-    /// displace it.
+    /// A directory above a guarded path has that path's class, for a change that could displace it.
     pub class: Class,
     /// May the change go ahead now?
     pub allowed: bool,
@@ -25,7 +23,7 @@ pub(crate) struct Ruling {
 
 /// A list of globs in the policy, by its index where there are several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Set {
+pub(super) enum GlobSet {
     Guard(usize),
     Except(usize),
     Anchors(usize),
@@ -37,20 +35,20 @@ pub(super) enum Set {
     Grant(usize),
 }
 
-/// Says whether the path in question is one of those that a set reaches.
-pub(super) trait Holds: Fn(Set, Reach) -> bool {}
-impl<F: Fn(Set, Reach) -> bool> Holds for F {}
+/// Says whether the path being judged is in a set, read with some [`Reach`].
+pub(super) trait InSet: Fn(GlobSet, Reach) -> bool {}
+impl<F: Fn(GlobSet, Reach) -> bool> InSet for F {}
 
 /// What decided a change.
 #[derive(Clone, Copy)]
-pub(super) struct Finding {
+pub(super) struct Judgement {
     /// The change is allowed before this time.
     pub deadline: u64,
     pub class: Class,
     /// The set that gives the path its class.
-    cause: Option<(Set, Reach)>,
+    cause: Option<(GlobSet, Reach)>,
     /// The set that opens it nonetheless.
-    opener: Option<Set>,
+    opener: Option<GlobSet>,
 }
 
 /// Rules with their grants.
@@ -65,43 +63,43 @@ pub(super) fn nanoseconds(time: Timestamp) -> u64 {
 }
 
 impl Policy<'_> {
-    pub(crate) fn globs(&self, set: Set) -> &[BytePath] {
+    pub(crate) fn globs(&self, set: GlobSet) -> &[Glob] {
         match set {
-            Set::Guard(index) => &self.rules.guards[index].globs,
-            Set::Except(index) => &self.rules.guards[index].except,
-            Set::Anchors(index) => &self.rules.guards[index].anchors,
-            Set::Area(index) => &self.rules.areas[index].globs,
-            Set::Movable => &self.rules.movable,
-            Set::Withheld => &self.rules.withheld,
-            Set::Settings => &self.rules.settings,
-            Set::Window(index) => &self.rules.bootstrap[index].paths,
-            Set::Grant(index) => &self.grants[index].paths,
+            GlobSet::Guard(index) => &self.rules.guards[index].globs,
+            GlobSet::Except(index) => &self.rules.guards[index].except,
+            GlobSet::Anchors(index) => &self.rules.guards[index].anchors,
+            GlobSet::Area(index) => &self.rules.areas[index].globs,
+            GlobSet::Movable => &self.rules.movable,
+            GlobSet::Withheld => &self.rules.withheld,
+            GlobSet::Settings => &self.rules.settings,
+            GlobSet::Window(index) => &self.rules.bootstrap[index].paths,
+            GlobSet::Grant(index) => &self.grants[index].paths,
         }
     }
 
     /// Everything that [`Self::decide`] can ask about a path.
-    pub(crate) fn questions(&self) -> Vec<(Set, Reach)> {
+    pub(crate) fn queries(&self) -> Vec<(GlobSet, Reach)> {
         use Reach::{Above, Covered, Siblings};
         let mut all = vec![
-            (Set::Movable, Above),
-            (Set::Withheld, Covered),
-            (Set::Settings, Covered),
-            (Set::Settings, Above),
+            (GlobSet::Movable, Above),
+            (GlobSet::Withheld, Covered),
+            (GlobSet::Settings, Covered),
+            (GlobSet::Settings, Above),
         ];
         for (index, guard) in self.rules.guards.iter().enumerate() {
             if guard.ancestors == AncestorProtection::Metadata {
-                all.push((Set::Guard(index), Reach::Exact));
+                all.push((GlobSet::Guard(index), Reach::Exact));
                 continue;
             }
-            all.extend([(Set::Guard(index), Covered), (Set::Guard(index), Above)]);
-            all.extend([(Set::Except(index), Covered), (Set::Anchors(index), Above)]);
+            all.extend([(GlobSet::Guard(index), Covered), (GlobSet::Guard(index), Above)]);
+            all.extend([(GlobSet::Except(index), Covered), (GlobSet::Anchors(index), Above)]);
         }
         for (index, area) in self.rules.areas.iter().enumerate() {
-            all.extend([(Set::Area(index), Covered), (Set::Area(index), Above)]);
-            all.extend(area.kind.is_asked_for().then_some((Set::Area(index), Siblings)));
+            all.extend([(GlobSet::Area(index), Covered), (GlobSet::Area(index), Above)]);
+            all.extend(area.kind.is_asked_for().then_some((GlobSet::Area(index), Siblings)));
         }
-        let windows = (0..self.rules.bootstrap.len()).map(Set::Window);
-        for set in windows.chain((0..self.grants.len()).map(Set::Grant)) {
+        let windows = (0..self.rules.bootstrap.len()).map(GlobSet::Window);
+        for set in windows.chain((0..self.grants.len()).map(GlobSet::Grant)) {
             all.extend([Covered, Above, Siblings].map(|reach| (set, reach)));
         }
         all.retain(|&(set, _)| !self.globs(set).is_empty());
@@ -109,117 +107,126 @@ impl Policy<'_> {
     }
 
     /// A change must pass the boundary of the allowed set and every guard, so that nothing in a
-    /// manifest can widen the former. The first of them to close is the finding.
-    pub(crate) fn decide(&self, holds: &impl Holds, effect: Effect, client: bool) -> Finding {
-        let boundary = match self.area(holds, effect) {
+    /// manifest can widen the allowed set. The one with the earliest deadline decides.
+    pub(crate) fn decide(&self, in_set: &impl InSet, effect: Effect, client: bool) -> Judgement {
+        let boundary = match self.area(in_set, effect) {
             cause @ Some(_) => {
-                Finding { deadline: ALWAYS, class: Class::Allowed, cause, opener: None }
+                Judgement { deadline: ALWAYS, class: Class::Allowed, cause, opener: None }
             }
-            None => self.opening(holds, effect, Class::Outside, None, &[]),
+            None => self.longest_opening(in_set, effect, Class::Outside, None, &[]),
         };
         let guards = self.rules.guards.iter().enumerate().filter_map(|(index, guard)| {
-            let cause = self.guarded(holds, index, effect)?;
-            Some(self.opening(holds, effect, guard.class, Some(cause), &guard.windows))
+            let cause = self.guarded(in_set, index, effect)?;
+            Some(self.longest_opening(in_set, effect, guard.class, Some(cause), &guard.windows))
         });
-        let first = guards.chain([boundary]).min_by_key(|found| (found.deadline, found.class));
-        let found = first.unwrap_or(boundary);
+        let first =
+            guards.chain([boundary]).min_by_key(|judgement| (judgement.deadline, judgement.class));
+        let judgement = first.unwrap_or(boundary);
         let saves = || {
-            holds(Set::Settings, Reach::Covered)
-                || effect == Effect::EmptyDirectory && holds(Set::Settings, Reach::Above)
+            in_set(GlobSet::Settings, Reach::Covered)
+                || effect == Effect::EmptyDirectory && in_set(GlobSet::Settings, Reach::Above)
         };
-        if client && found.deadline != ALWAYS && saves() {
-            return Finding { deadline: ALWAYS, opener: Some(Set::Settings), ..found };
+        if client && judgement.deadline != ALWAYS && saves() {
+            return Judgement { deadline: ALWAYS, opener: Some(GlobSet::Settings), ..judgement };
         }
-        found
+        judgement
     }
 
-    pub(crate) fn is_bookkeeping(&self, holds: &impl Holds) -> bool {
+    pub(crate) fn is_bookkeeping(&self, in_set: &impl InSet) -> bool {
         self.rules.areas.iter().enumerate().any(|(index, area)| {
-            area.kind == AreaKind::Bookkeeping && holds(Set::Area(index), Reach::Covered)
+            area.kind == AreaKind::Bookkeeping && in_set(GlobSet::Area(index), Reach::Covered)
         })
     }
 
     /// How the guard at `index` applies to the change, if it does.
-    fn guarded(&self, holds: &impl Holds, index: usize, effect: Effect) -> Option<(Set, Reach)> {
-        // To write a directory is to put a file where it is missing.
+    fn guarded(
+        &self,
+        in_set: &impl InSet,
+        index: usize,
+        effect: Effect,
+    ) -> Option<(GlobSet, Reach)> {
+        // A write to the path of a missing directory would put a file in its place.
         let displaces = matches!(effect, Effect::Entry | Effect::Content);
-        let above = [(Set::Guard(index), Reach::Above), (Set::Anchors(index), Reach::Above)];
+        let above =
+            [(GlobSet::Guard(index), Reach::Above), (GlobSet::Anchors(index), Reach::Above)];
         let above: &[_] = match self.rules.guards[index].ancestors {
             AncestorProtection::Fixed | AncestorProtection::State
-                if displaces && !holds(Set::Movable, Reach::Above) =>
+                if displaces && !in_set(GlobSet::Movable, Reach::Above) =>
             {
                 &above
             }
             AncestorProtection::Metadata => {
-                let way = (Set::Guard(index), Reach::Exact);
-                return (effect == Effect::Metadata && holds(way.0, way.1)).then_some(way);
+                let (set, reach) = (GlobSet::Guard(index), Reach::Exact);
+                return (effect == Effect::Metadata && in_set(set, reach)).then_some((set, reach));
             }
             _ => &[],
         };
-        let mut ways =
-            [(Set::Guard(index), Reach::Covered)].into_iter().chain(above.iter().copied());
-        let way = ways.find(|&(set, reach)| holds(set, reach))?;
-        (!holds(Set::Except(index), Reach::Covered)).then_some(way)
+        let mut causes =
+            [(GlobSet::Guard(index), Reach::Covered)].into_iter().chain(above.iter().copied());
+        let cause = causes.find(|&(set, reach)| in_set(set, reach))?;
+        (!in_set(GlobSet::Except(index), Reach::Covered)).then_some(cause)
     }
 
     /// The part of the allowed set that the change is in.
-    fn area(&self, holds: &impl Holds, effect: Effect) -> Option<(Set, Reach)> {
+    fn area(&self, in_set: &impl InSet, effect: Effect) -> Option<(GlobSet, Reach)> {
         self.rules.areas.iter().enumerate().find_map(|(index, area)| {
-            let (set, asked) = (Set::Area(index), area.kind.is_asked_for());
+            let (set, asked) = (GlobSet::Area(index), area.kind.is_asked_for());
             let reach = match (area.kind, effect) {
                 (AreaKind::Output, Effect::Content) => Reach::Covered,
                 (AreaKind::Output, _) => return None,
                 (AreaKind::Device, Effect::Entry | Effect::EmptyDirectory) => return None,
-                _ if holds(set, Reach::Covered) => Reach::Covered,
+                _ if in_set(set, Reach::Covered) => Reach::Covered,
                 (_, Effect::EmptyDirectory) => Reach::Above,
                 _ if asked => Reach::Siblings,
                 _ => return None,
             };
             let named = asked || area.kind == AreaKind::Output;
-            (holds(set, reach) && (named || !holds(Set::Withheld, Reach::Covered)))
+            (in_set(set, reach) && (named || !in_set(GlobSet::Withheld, Reach::Covered)))
                 .then_some((set, reach))
         })
     }
 
-    /// Finds what keeps a path of this class open for longest.
-    fn opening(
+    /// Finds the grant or bootstrap window that keeps a path of this class open for longest.
+    fn longest_opening(
         &self,
-        holds: &impl Holds,
+        in_set: &impl InSet,
         effect: Effect,
         class: Class,
-        cause: Option<(Set, Reach)>,
+        cause: Option<(GlobSet, Reach)>,
         windows: &[usize],
-    ) -> Finding {
+    ) -> Judgement {
         let grants = self.grants.iter().enumerate();
         let grants = grants
             .filter(|(_, grant)| grant.kind == GrantKind::Unlock || class == Class::Protected);
-        let sets = grants.map(|(index, _)| Set::Grant(index));
+        let sets = grants.map(|(index, _)| GlobSet::Grant(index));
         let beside = if effect == Effect::EmptyDirectory { Reach::Above } else { Reach::Siblings };
         let opener = sets
-            .chain(windows.iter().copied().map(Set::Window))
-            .filter(|&set| holds(set, Reach::Covered) || holds(set, beside))
+            .chain(windows.iter().copied().map(GlobSet::Window))
+            .filter(|&set| in_set(set, Reach::Covered) || in_set(set, beside))
             .max_by_key(|&set| self.deadline(set));
-        Finding { deadline: opener.map_or(NEVER, |set| self.deadline(set)), class, cause, opener }
+        Judgement { deadline: opener.map_or(NEVER, |set| self.deadline(set)), class, cause, opener }
     }
 
     /// Until when a set counts.
-    fn deadline(&self, set: Set) -> u64 {
+    fn deadline(&self, set: GlobSet) -> u64 {
         match set {
-            Set::Grant(index) => nanoseconds(self.grants[index].until),
-            Set::Window(index) if self.rules.bootstrap[index].too_long => NEVER,
-            Set::Window(index) => nanoseconds(self.rules.bootstrap[index].until),
+            GlobSet::Grant(index) => nanoseconds(self.grants[index].until),
+            GlobSet::Window(index) if self.rules.bootstrap[index].too_long => NEVER,
+            GlobSet::Window(index) => nanoseconds(self.rules.bootstrap[index].until),
             _ => ALWAYS,
         }
     }
 
-    /// The rule behind a finding, in words.
-    fn explain(&self, found: &Finding, path: &[u8]) -> String {
-        let rule = match found.cause {
+    /// The rule behind a judgement, in words.
+    fn explain(&self, judgement: &Judgement, path: &[u8]) -> String {
+        let rule = match judgement.cause {
             None => format!("outside the root {} and the rest of the allowed set", self.rules.root),
             Some((set, reach)) => {
                 let source = match set {
-                    Set::Area(index) => self.rules.areas[index].kind.describe(),
-                    Set::Guard(index) | Set::Anchors(index) => &self.rules.guards[index].source,
+                    GlobSet::Area(index) => self.rules.areas[index].kind.describe(),
+                    GlobSet::Guard(index) | GlobSet::Anchors(index) => {
+                        &self.rules.guards[index].source
+                    }
                     _ => "",
                 };
                 let how = match reach {
@@ -230,13 +237,13 @@ impl Policy<'_> {
                 format!("{how}{} ({source})", self.glob_for(set, reach, path))
             }
         };
-        match found.opener {
-            Some(Set::Grant(index)) => {
+        match judgement.opener {
+            Some(GlobSet::Grant(index)) => {
                 let Grant { kind, until, .. } = &self.grants[index];
                 let by = if *kind == GrantKind::Unlock { "an unlock" } else { "the sentinel" };
                 format!("{rule}, opened by {by} until {until:.0}")
             }
-            Some(Set::Window(index)) => {
+            Some(GlobSet::Window(index)) => {
                 let until = self.rules.bootstrap[index].until;
                 format!("{rule}, opened by the bootstrap window until {until:.0}")
             }
@@ -246,12 +253,12 @@ impl Policy<'_> {
     }
 
     /// The one glob of a set that reaches `path`, relative to the root where it lies beneath.
-    fn glob_for(&self, set: Set, reach: Reach, path: &[u8]) -> BytePath {
-        let reaches = |glob: &BytePath| pattern::matches(glob.as_bytes(), reach, path);
+    fn glob_for(&self, set: GlobSet, reach: Reach, path: &[u8]) -> Glob {
+        let reaches = |glob: &Glob| pattern::matches(glob.as_bytes(), reach, path);
         let globs = self.globs(set).iter().filter(|glob| reaches(glob));
         let glob = globs.flat_map(glob::expand).find(reaches).unwrap_or_default();
         match glob.strip_prefix(glob::escape(&self.rules.root)) {
-            Ok(relative) if !matches!(set, Set::Area(_)) => relative.into(),
+            Ok(relative) if !matches!(set, GlobSet::Area(_)) => relative.into(),
             _ => glob,
         }
     }
@@ -269,19 +276,19 @@ impl Rules {
         now: Timestamp,
     ) -> Ruling {
         let (policy, now) = (Policy { rules: self, grants }, nanoseconds(now));
-        let holds = |set, reach| {
+        let in_set = |set, reach| {
             now < policy.deadline(set)
                 && policy
                     .globs(set)
                     .iter()
                     .any(|glob| pattern::matches(glob.as_bytes(), reach, path))
         };
-        let found = policy.decide(&holds, effect, client);
+        let judgement = policy.decide(&in_set, effect, client);
         Ruling {
-            class: found.class,
-            allowed: now < found.deadline,
-            rule: policy.explain(&found, path),
-            bookkeeping: policy.is_bookkeeping(&holds),
+            class: judgement.class,
+            allowed: now < judgement.deadline,
+            rule: policy.explain(&judgement, path),
+            bookkeeping: policy.is_bookkeeping(&in_set),
         }
     }
 }

@@ -6,13 +6,14 @@ use std::path::Path;
 use anyhow::{Context as _, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::absolute::{allowed_glob, real_globs};
 use super::builtin_locks::BuiltinLocks;
-use super::git::Repository;
-use super::host::{User, allowed_glob};
-use super::paths::{manifest_dirs, real_globs};
-use super::walk::{Budget, Resolver};
+use super::git::GitLayout;
+use super::roots::manifest_dirs;
+use super::user::UserSettings;
+use super::walk::{GuardExpander, SearchBudget};
 use super::{HostPolicy, MANIFEST, UserDirs, defaults, glob, manifest};
-use crate::records::{Area, AreaKind, Mode, Rules};
+use crate::records::{Area, AreaKind, Glob, Mode, Rules};
 use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance};
 
@@ -22,7 +23,7 @@ pub(crate) struct SessionSpec {
     /// Canonical.
     pub root: BytePath,
     /// `--allow` globs, already made absolute by [`absolute_glob`](super::absolute_glob).
-    pub allow: Vec<BytePath>,
+    pub allow: Vec<Glob>,
     /// Files and terminals that the command inherits open for writing.
     pub outputs: Vec<BytePath>,
     /// `--mode`, or else [`HostPolicy::default_mode`].
@@ -39,15 +40,21 @@ impl Rules {
         host: &HostPolicy,
         spec: &SessionSpec,
     ) -> anyhow::Result<Self> {
-        let SessionSpec { root, places, .. } = spec;
+        let SessionSpec { root, places: user_dirs, .. } = spec;
         let is_wide = root.parent().is_none()
-            || places.home.as_deref().is_some_and(|home| resolve(home).starts_with(root));
-        check(spec, is_wide, host).with_context(|| {
+            || user_dirs.home.as_deref().is_some_and(|home| resolve(home).starts_with(root));
+        check_spec(spec, is_wide, host).with_context(|| {
             format!("the host policy {} forbids this", BytePath::from(instance.host_policy()))
         })?;
-        let repository = Repository::find(root);
-        let mut rules =
-            Self::gather(instance, host, places, root, repository.as_ref(), Budget::THOROUGH)?;
+        let repository = GitLayout::find(root);
+        let mut rules = Self::gather(
+            instance,
+            host,
+            user_dirs,
+            root,
+            repository.as_ref(),
+            SearchBudget::THOROUGH,
+        )?;
         if is_wide {
             rules.notes.push(format!(
                 "the root is {root}, so nearly all of your files can be changed: start in a \
@@ -60,8 +67,8 @@ impl Rules {
         let common =
             repository.iter().map(|found| &found.common).filter(|dir| !dir.starts_with(root));
         rules.areas.extend(common.map(|dir| Area { kind: AreaKind::Git, globs: whole(dir) }));
-        rules.areas.extend(defaults::areas(root, places, host.users.flags));
-        rules.withheld = defaults::withheld(root, places, &rules.areas);
+        rules.areas.extend(defaults::areas(root, user_dirs, host.users.flags));
+        rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
         if !is_wide && !rules.withheld.is_empty() {
             rules.notes.push(
                 "the home directory lies in a temp directory, so only its start-up files and keys \
@@ -70,18 +77,19 @@ impl Rules {
             );
         }
 
-        let mut user = User::load(places)?.allow;
+        let mut user = UserSettings::load(user_dirs)?.allow;
         if !host.users.policy && !user.is_empty() {
             rules.notes.push("the host policy ignores `allow` in your own policy".into());
             user.clear();
         }
         // An entry with `~` means nothing to a session with no home directory.
         let hosts: Vec<_> =
-            host.allow.iter().flat_map(|entry| allowed_glob(entry, places)).collect();
+            host.allow.iter().flat_map(|entry| allowed_glob(entry, user_dirs)).collect();
         for (kind, globs) in
             [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
         {
-            let globs = globs.iter().map(asked_for).collect::<anyhow::Result<Vec<_>>>()?.concat();
+            let globs =
+                globs.iter().map(requested_globs).collect::<anyhow::Result<Vec<_>>>()?.concat();
             rules.areas.push(Area { kind, globs });
         }
         let outputs = spec.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
@@ -106,12 +114,18 @@ impl Rules {
     pub(crate) fn guarding(
         instance: &Instance,
         host: &HostPolicy,
-        places: &UserDirs,
+        user_dirs: &UserDirs,
         root: &Path,
     ) -> anyhow::Result<Self> {
-        let repository = Repository::find(root);
-        let mut rules =
-            Self::gather(instance, host, places, root, repository.as_ref(), Budget::QUICK)?;
+        let repository = GitLayout::find(root);
+        let mut rules = Self::gather(
+            instance,
+            host,
+            user_dirs,
+            root,
+            repository.as_ref(),
+            SearchBudget::QUICK,
+        )?;
         // With no manifest, the root may be just a build directory or a clone that the agent is in.
         if !root.join(MANIFEST).exists() {
             rules.movable.push(glob::join(root, "*"));
@@ -124,10 +138,10 @@ impl Rules {
     fn gather(
         instance: &Instance,
         host: &HostPolicy,
-        places: &UserDirs,
+        user_dirs: &UserDirs,
         root: &Path,
-        repository: Option<&Repository>,
-        budget: Budget,
+        repository: Option<&GitLayout>,
+        budget: SearchBudget,
     ) -> anyhow::Result<Self> {
         let shown = BytePath::from(root);
         ensure!(root.is_absolute(), "the root {shown} is not an absolute path");
@@ -137,24 +151,26 @@ impl Rules {
             max_unlock: host.grants.max_unlock.0,
             ..Self::default()
         };
-        let (mut projects, mut files) = (manifest_dirs(root), manifest::Files::default());
+        let (mut projects, mut files) = (manifest_dirs(root), manifest::ManifestPaths::default());
         for project in &projects {
             manifest::load(project, host, &mut rules, &mut files)?;
         }
         if projects.first() != Some(&root) {
             projects.insert(0, root);
         }
-        let mut locks = BuiltinLocks { rules: &mut rules, places };
+        let mut locks = BuiltinLocks { rules: &mut rules, user_dirs };
         locks.manifests(files);
         locks.clients(&projects, repository);
         locks.git(repository);
         locks.state(instance);
 
-        let mut resolver = Resolver { root, home: places.home.as_deref().map(resolve), budget };
-        // The built-in locks are few and last in the list, so a large harness cannot use up their share.
-        rules.guards.iter_mut().rev().for_each(|guard| resolver.widen(guard));
+        let mut expander =
+            GuardExpander { root, home: user_dirs.home.as_deref().map(resolve), budget };
+        // Backwards: the built-in locks are few and last in the list, so a large harness cannot use
+        // up the budget before they are searched.
+        rules.guards.iter_mut().rev().for_each(|guard| expander.expand(guard));
         for window in &mut rules.bootstrap {
-            resolver.add_real(&mut window.paths, &mut BTreeSet::new());
+            expander.add_canonical(&mut window.paths, &mut BTreeSet::new());
             if window.too_long {
                 rules.notes.push(format!(
                     "the bootstrap window in {} ends later than the host policy permits, so it is closed",
@@ -167,15 +183,16 @@ impl Rules {
 }
 
 /// Fails with the part of `spec` that the host forbids.
-fn check(spec: &SessionSpec, is_wide: bool, host: &HostPolicy) -> anyhow::Result<()> {
+fn check_spec(spec: &SessionSpec, is_wide: bool, host: &HostPolicy) -> anyhow::Result<()> {
     ensure!(spec.mode == Mode::Enforce || host.permits_audit(), "leave out `--mode audit`");
     ensure!(host.users.flags || spec.allow.is_empty(), "leave out `--allow`");
     ensure!(host.users.flags || !is_wide, "the root must be a project, not {}", spec.root);
     Ok(())
 }
 
-/// The globs for one that someone asked for. A directory has no temporary siblings.
-fn asked_for(glob: &BytePath) -> anyhow::Result<Vec<BytePath>> {
+/// The globs for an `allow` entry or flag. An existing directory becomes `DIR/**`, which has no
+/// temporary siblings.
+fn requested_globs(glob: &Glob) -> anyhow::Result<Vec<Glob>> {
     glob::checked_alternatives(glob.as_bytes())
         .with_context(|| format!("`{glob}` is not a glob"))?;
     Ok(match glob::split(glob.as_bytes()) {

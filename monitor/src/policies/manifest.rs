@@ -10,9 +10,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::file::{Lifetime, StringList, TomlFile, Version};
-use super::paths::MANIFEST;
+use super::roots::MANIFEST;
 use super::{HostPolicy, glob};
-use crate::records::{Bootstrap, Class, Guard, Rules};
+use crate::records::{Bootstrap, Class, Glob, Guard, Rules};
 use crate::sys::path::{resolve_in, tidy};
 use crate::sys::{BytePath, printable};
 
@@ -65,12 +65,12 @@ struct Locked {
 #[serde(deny_unknown_fields)]
 struct Window {
     paths: StringList,
-    #[serde(deserialize_with = "instant")]
+    #[serde(deserialize_with = "utc_timestamp")]
     until: Timestamp,
 }
 
 /// A date or time with no offset is in UTC, so that the reader's time zone cannot move it.
-fn instant<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
+fn utc_timestamp<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
     let text = match toml::Value::deserialize(deserializer)? {
         toml::Value::Datetime(time) => time.to_string(),
         toml::Value::String(text) => text,
@@ -83,7 +83,7 @@ fn instant<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::E
 
 /// The files of the manifests that were read. They are locked.
 #[derive(Default)]
-pub(crate) struct Files {
+pub(crate) struct ManifestPaths {
     pub manifests: Vec<PathBuf>,
     pub sentinels: Vec<PathBuf>,
 }
@@ -93,7 +93,7 @@ pub(crate) struct Files {
 struct Inherited {
     /// The canonical paths of the manifests that led here.
     chain: Vec<PathBuf>,
-    except: Vec<BytePath>,
+    except: Vec<Glob>,
     windows: Vec<usize>,
 }
 
@@ -102,9 +102,9 @@ pub(crate) fn load(
     project: &Path,
     host: &HostPolicy,
     rules: &mut Rules,
-    files: &mut Files,
+    files: &mut ManifestPaths,
 ) -> anyhow::Result<()> {
-    let mut reader = Reader { project, host, rules, files, max_ttl: None, globs: 0 };
+    let mut reader = ManifestReader { project, host, rules, files, max_ttl: None, glob_count: 0 };
     let path = project.join(MANIFEST);
     let real = reader.locate(&path, &[])?;
     reader.read(&path, real, Inherited::default())?;
@@ -112,16 +112,16 @@ pub(crate) fn load(
     Ok(())
 }
 
-struct Reader<'a> {
+struct ManifestReader<'a> {
     project: &'a Path,
     host: &'a HostPolicy,
     rules: &'a mut Rules,
-    files: &'a mut Files,
+    files: &'a mut ManifestPaths,
     max_ttl: Option<Duration>,
-    globs: usize,
+    glob_count: usize,
 }
 
-impl Reader<'_> {
+impl ManifestReader<'_> {
     /// The canonical path of a manifest that may be read after those in `chain`.
     fn locate(&self, path: &Path, chain: &[PathBuf]) -> anyhow::Result<PathBuf> {
         let shown = BytePath::from(path);
@@ -132,7 +132,7 @@ impl Reader<'_> {
         );
         if let Some(first) = chain.iter().position(|earlier| *earlier == real) {
             let names: Vec<_> =
-                chain[first..].iter().chain([&real]).map(|p| self.short(p)).collect();
+                chain[first..].iter().chain([&real]).map(|p| self.display_name(p)).collect();
             bail!("the includes form a cycle ({}): remove one", names.join(" → "));
         }
         ensure!(real.exists(), "{shown} does not exist: create it, or remove what names it");
@@ -145,29 +145,29 @@ impl Reader<'_> {
             self.files.manifests.len() < MAX_MANIFESTS,
             "{shown}: a project can include {MAX_MANIFESTS} manifests at most"
         );
-        let source = TomlFile::open(&real)?.with_context(|| format!("{shown} has gone"))?;
-        let ManifestFile { harness, locked, bootstrap, .. } = source.parse()?;
-        let (dir, name) = (path.parent().unwrap_or(self.project), self.short(path));
+        let file = TomlFile::open(&real)?.with_context(|| format!("{shown} has gone"))?;
+        let ManifestFile { harness, locked, bootstrap, .. } = file.parse()?;
+        let (dir, name) = (path.parent().unwrap_or(self.project), self.display_name(path));
         self.files.manifests.push(path.to_owned());
         inherited.chain.push(real);
-        inherited.except.extend(self.globs(&source, dir, &harness.exclude)?);
+        inherited.except.extend(self.globs(&file, dir, &harness.exclude)?);
 
         if let Some(Window { paths, until }) = bootstrap {
             let left = until.duration_since(Timestamp::now());
             let cap = self.host.grants.max_bootstrap;
             let too_long = cap.is_some_and(|cap| left.is_positive() && left.unsigned_abs() > cap.0);
-            let paths = self.globs(&source, dir, &paths)?;
+            let paths = self.globs(&file, dir, &paths)?;
             inherited.windows.push(self.rules.bootstrap.len());
             self.rules.bootstrap.push(Bootstrap { manifest: shown, paths, until, too_long });
         }
         let mut guards = Vec::new();
         for Locked { name: design, touches, exclude } in locked {
             let design = design.map(|design| format!(" \"{}\"", printable(design.as_bytes())));
-            let words = format!("locked design{} in {name}", design.unwrap_or_default());
-            let guard = Guard::new(Class::Locked, words, self.globs(&source, dir, &touches)?);
-            guards.push(Guard { except: self.globs(&source, dir, &exclude)?, ..guard });
+            let description = format!("locked design{} in {name}", design.unwrap_or_default());
+            let guard = Guard::new(Class::Locked, description, self.globs(&file, dir, &touches)?);
+            guards.push(Guard { except: self.globs(&file, dir, &exclude)?, ..guard });
         }
-        let protect = self.globs(&source, dir, &harness.protect)?;
+        let protect = self.globs(&file, dir, &harness.protect)?;
         let guard = Guard::new(Class::Protected, format!("protect in {name}"), protect);
         guards.push(Guard { except: inherited.except.clone(), ..guard });
         for guard in guards.into_iter().filter(|guard| !guard.globs.is_empty()) {
@@ -179,15 +179,15 @@ impl Reader<'_> {
             self.rules.workflow.take().or(workflow.filter(|text| !text.is_empty()));
         self.rules.user_activates |= harness.activate == Some(Activator::User);
         self.max_ttl = self.max_ttl.into_iter().chain(harness.max_ttl.map(|ttl| ttl.0)).min();
-        let sentinels = source.each(&harness.sentinel, |entry| {
-            let path = self.inside(dir, entry.as_ref())?;
+        let sentinels = file.each(&harness.sentinel, |entry| {
+            let path = self.path_in_project(dir, entry.as_ref())?;
             ensure!(!path.is_dir(), "`{entry}` is a directory, and the sentinel is a file");
             Ok(path)
         });
         self.files.sentinels.extend(sentinels?);
 
-        let includes = source.each(&harness.include, |entry| {
-            let mut path = self.inside(dir, entry.as_ref())?;
+        let includes = file.each(&harness.include, |entry| {
+            let mut path = self.path_in_project(dir, entry.as_ref())?;
             if path.is_dir() {
                 path.push(MANIFEST);
             }
@@ -199,26 +199,26 @@ impl Reader<'_> {
     /// The absolute globs of a list, with their braces expanded.
     fn globs(
         &mut self,
-        source: &TomlFile,
+        file: &TomlFile,
         dir: &Path,
         entries: &StringList,
-    ) -> anyhow::Result<Vec<BytePath>> {
-        let lists = source.each(entries, |entry| {
+    ) -> anyhow::Result<Vec<Glob>> {
+        let lists = file.each(entries, |entry| {
             ensure!(
                 !entry.starts_with('!'),
                 "`{entry}`: list exceptions under `exclude`, with no `!`"
             );
             let alternatives = glob::checked_alternatives(entry.as_bytes())
                 .with_context(|| format!("`{entry}` is not a glob"))?;
-            self.globs += alternatives.len();
-            ensure!(self.globs <= MAX_GLOBS, "a project can have {MAX_GLOBS} globs at most");
+            self.glob_count += alternatives.len();
+            ensure!(self.glob_count <= MAX_GLOBS, "a project can have {MAX_GLOBS} globs at most");
             let absolute = alternatives.iter().map(|glob| {
                 let (start, rest) = glob::split(glob);
                 // As a path, the rest loses its doubled slashes and dots.
                 let rest = tidy(&BytePath::from(rest));
                 let beneath = glob.ends_with(b"/") && !rest.ends_with("**");
                 let rest = if beneath { rest.join("**") } else { rest };
-                Ok(glob::join(&self.inside(dir, &start)?, rest.as_os_str().as_bytes()))
+                Ok(glob::join(&self.path_in_project(dir, &start)?, rest.as_os_str().as_bytes()))
             });
             absolute.collect::<anyhow::Result<Vec<_>>>()
         });
@@ -226,7 +226,7 @@ impl Reader<'_> {
     }
 
     /// The path that an entry of the manifest in `dir` names.
-    fn inside(&self, dir: &Path, entry: &Path) -> anyhow::Result<PathBuf> {
+    fn path_in_project(&self, dir: &Path, entry: &Path) -> anyhow::Result<PathBuf> {
         let path = tidy(&dir.join(entry));
         ensure!(
             path.starts_with(self.project)
@@ -239,7 +239,7 @@ impl Reader<'_> {
     }
 
     /// A manifest's name in messages.
-    fn short(&self, path: &Path) -> String {
+    fn display_name(&self, path: &Path) -> String {
         BytePath::from(path.strip_prefix(&self.rules.root).unwrap_or(path)).to_string()
     }
 }

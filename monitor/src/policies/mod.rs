@@ -6,12 +6,13 @@
 //!
 //! # Outside a session
 //!
-//! The gate alone has no root of its own. It judges a path by [`Rules::guarding`] the project that
-//! the client works in ([`default_root`] of its directory), and by those of [`governing_root`] of
-//! the path where that is another project. For a recursive change it also asks
-//! [`Rules::guarded_beneath`]. [`Rules::sentinel`] names the sentinel's file, [`UserDirs::state_dir`]
-//! is where the rest of the gate's state belongs, and both are locked.
+//! Outside a session there is no fixed root. The gate judges a path by [`Rules::guarding`] for the
+//! project that the client works in ([`default_root`] of its directory), and for the
+//! [`governing_root`] of the path if that is another project. For a recursive change it also asks
+//! [`Rules::guarded_beneath`]. [`Rules::sentinel`] is the sentinel's file and
+//! [`UserDirs::state_dir`] holds the rest of the gate's state. Both are locked.
 
+mod absolute;
 mod automaton;
 mod builtin_locks;
 mod default_paths;
@@ -27,16 +28,18 @@ mod host;
 mod judge;
 mod load;
 mod manifest;
-mod paths;
 mod pattern;
 mod registered;
+mod roots;
 mod table;
 #[cfg(test)]
 mod tests;
+mod user;
 mod user_dirs;
 mod walk;
 mod writable;
 
+pub(crate) use absolute::absolute_glob;
 pub(crate) use edit::UserPolicy;
 pub(crate) use file::{StringList, TomlFile, Version};
 pub(crate) use glob::{escape, expand};
@@ -44,7 +47,7 @@ pub(crate) use grant_file::{FileGrants, GrantFile, Scope, StoredGrant};
 pub(crate) use host::{GrantsTable, HostPolicy, UsersTable};
 pub(crate) use judge::Ruling;
 pub(crate) use load::SessionSpec;
-pub(crate) use paths::{MANIFEST, absolute_glob, default_root, governing_root};
+pub(crate) use roots::{MANIFEST, default_root, governing_root};
 pub(crate) use table::{Table, TableAnswer};
 pub(crate) use user_dirs::UserDirs;
 pub(crate) use writable::Writable;

@@ -11,7 +11,7 @@ const NAMED_SIBLINGS: [(&str, &str); 2] = [(".", ".sw?"), ("", "~")];
 /// The same where the name plays no part: `sed -i`, and vim's probe of the directory.
 const UNNAMED_SIBLINGS: [&str; 2] = ["sed??????", "4913"];
 
-/// Which paths are meant by a glob.
+/// Which paths a glob stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     /// Those that it matches, with all beneath them if its last name has no wildcard.
@@ -56,10 +56,10 @@ impl Pattern {
                     ranges.iter().any(|&(low, high)| (low..=high).contains(&byte))
                 }),
                 Token::Star => {
-                    let mut running = false;
+                    let mut in_star = false;
                     let ends = (first..=path.len()).filter(|&at| {
-                        let reached = running || offsets.binary_search(&at).is_ok();
-                        running = reached && !is_boundary(at);
+                        let reached = in_star || offsets.binary_search(&at).is_ok();
+                        in_star = reached && !is_boundary(at);
                         reached
                     });
                     offsets = ends.collect();
@@ -86,12 +86,12 @@ impl Pattern {
 
 /// Whether `path` is one of those meant by `glob`.
 pub(crate) fn matches(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
-    !parts_early(glob, reach, path)
+    !prefix_differs(glob, reach, path)
         && Pattern::all(glob, reach).iter().any(|pattern| pattern.matches(path))
 }
 
 /// Whether the glob's literal start already rules `path` out. Most globs are never parsed.
-fn parts_early(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
+fn prefix_differs(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
     let literal = || glob.iter().take_while(|&&byte| !glob::is_special(byte));
     let differs = literal().zip(path).position(|(ours, theirs)| ours != theirs);
     // A sibling has another last name, so only a difference in the directory counts.

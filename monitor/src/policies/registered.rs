@@ -16,17 +16,22 @@ const MAX_FILES: usize = 64;
 const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 
 /// A search through the hook commands of one project.
-pub(crate) struct Search<'a> {
+pub(crate) struct GateSearch<'a> {
     project: &'a Path,
-    places: &'a UserDirs,
-    looked_at: Vec<(PathBuf, bool)>,
+    user_dirs: &'a UserDirs,
+    visited: Vec<VisitedScript>,
     /// The files that lead to the gate, the gate included.
     pub found: Vec<PathBuf>,
 }
 
-impl<'a> Search<'a> {
-    pub(crate) fn new(project: &'a Path, places: &'a UserDirs) -> Self {
-        Self { project, places, looked_at: Vec::new(), found: Vec::new() }
+struct VisitedScript {
+    path: PathBuf,
+    leads_to_gate: bool,
+}
+
+impl<'a> GateSearch<'a> {
+    pub(crate) fn new(project: &'a Path, user_dirs: &'a UserDirs) -> Self {
+        Self { project, user_dirs, visited: Vec::new(), found: Vec::new() }
     }
 
     /// Whether the settings file at `path` registers the gate. Broken settings register nothing.
@@ -46,50 +51,53 @@ impl<'a> Search<'a> {
 
     /// Whether the words of a command or script lead to the gate. `dir` holds the script.
     fn command(&mut self, words: &[String], dir: &Path, depth: usize) -> bool {
-        let own_name = self.places.program.as_deref().and_then(Path::file_name);
+        let own_name = self.user_dirs.program.as_deref().and_then(Path::file_name);
         let is_program = |word: &String| {
             let name = Path::new(word).file_name();
             name.is_some_and(|name| name == "agentwatch" || Some(name) == own_name)
         };
         let runs_hook = words.iter().any(|word| word == "hook" || word == "guard-check");
         let program = words.iter().rposition(is_program).filter(|_| runs_hook);
-        let mut leads = program.is_some();
+        let mut leads_to_gate = program.is_some();
         for (index, word) in words.iter().enumerate() {
             let Some(path) = self.file(word, dir) else { continue };
             let is_wrapper = depth == 0 && program.is_some_and(|program| index < program);
             if is_wrapper || runs_hook && is_program(word) || self.script(&path, depth) {
                 self.found.push(path);
-                leads = true;
+                leads_to_gate = true;
             }
         }
-        leads
+        leads_to_gate
     }
 
     /// Whether the file at `path` is a script that leads to the gate.
     fn script(&mut self, path: &Path, depth: usize) -> bool {
-        if let Some(&(_, leads)) = self.looked_at.iter().find(|(seen, _)| seen == path) {
-            return leads;
+        if let Some(script) = self.visited.iter().find(|script| script.path == path) {
+            return script.leads_to_gate;
         }
-        if depth >= MAX_DEPTH || self.looked_at.len() >= MAX_FILES {
+        if depth >= MAX_DEPTH || self.visited.len() >= MAX_FILES {
             return false;
         }
-        let index = self.looked_at.len();
-        self.looked_at.push((path.to_owned(), false));
+        let index = self.visited.len();
+        // Noted before it is read, so that scripts which call each other end the search.
+        self.visited.push(VisitedScript { path: path.to_owned(), leads_to_gate: false });
         let mut text = String::new();
         let read = file::open(path).ok().flatten().filter(|(_, size)| *size <= MAX_SCRIPT_BYTES);
         if read.is_some_and(|(file, size)| file.take(size).read_to_string(&mut text).is_ok()) {
             let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
             let words: Vec<_> = code.flat_map(words).collect();
-            self.looked_at[index].1 =
+            self.visited[index].leads_to_gate =
                 self.command(&words, path.parent().unwrap_or(path), depth + 1);
         }
-        self.looked_at[index].1
+        self.visited[index].leads_to_gate
     }
 
     /// The regular file that a word names. An unknown variable stands for the project or for `dir`.
     fn file(&self, word: &str, dir: &Path) -> Option<PathBuf> {
         let candidates = match word.split_once('/') {
-            Some(("~" | "$HOME" | "${HOME}", rest)) => vec![self.places.home.as_ref()?.join(rest)],
+            Some(("~" | "$HOME" | "${HOME}", rest)) => {
+                vec![self.user_dirs.home.as_ref()?.join(rest)]
+            }
             Some(("", rest)) => vec![word.into(), dir.join(rest), self.project.join(rest)],
             Some((first, rest)) if first.contains('$') => {
                 vec![dir.join(rest), self.project.join(rest)]

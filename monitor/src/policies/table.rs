@@ -6,20 +6,20 @@ use monitor_common::Effect;
 use monitor_common::matcher::{self, MAX_CELLS, NEVER, Step, Test, VERDICT_CELLS};
 use rustc_hash::FxHashMap;
 
-use super::automaton::{Automaton, State};
-use super::judge::{Policy, Set, nanoseconds};
+use super::automaton::{Automaton, DfaState};
+use super::judge::{GlobSet, Policy, nanoseconds};
 use super::pattern::Pattern;
 use crate::records::{Class, Grant, Rules};
 
 /// The deadlines that the kernel reads, and a cell that it does not: a byte for the [`Class`] under
 /// each effect, then one that is set for a client's bookkeeping.
-type Verdict = [u64; STRIDE];
+type VerdictCells = [u64; STRIDE];
 const STRIDE: usize = VERDICT_CELLS + 1;
 
-/// What a [`Ruling`](super::Ruling) says, but for its words.
+/// A [`Ruling`](super::Ruling) without the rule's description.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct TableAnswer {
-    /// The path's standing if nothing opened it.
+    /// The path's class, whether or not a grant opens it.
     pub class: Class,
     /// The change may go ahead.
     pub allowed: bool,
@@ -33,52 +33,60 @@ pub(crate) struct TableAnswer {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table(Vec<u64>);
 
-/// Where a byte leads, before the cells have their places.
+/// Where a byte leads, before the cells have their offsets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Target {
+enum Destination {
     State(u32),
     Verdict(u32),
 }
 
-/// The targets of one state: one for most bytes, and the ranges that differ from it.
-struct Choice {
-    usual: Target,
-    others: Vec<(u8, u8, Target)>,
+/// An inclusive range of bytes, and where they lead.
+#[derive(Clone, Copy)]
+struct ByteRange {
+    low: u8,
+    high: u8,
+    to: Destination,
+}
+
+/// Where one state leads: one destination for most bytes, and the ranges that differ from it.
+struct Transitions {
+    default: Destination,
+    others: Vec<ByteRange>,
 }
 
 impl Table {
     /// Fails if the globs are so tangled that the automaton would be huge.
     pub(crate) fn compile(rules: &Rules, grants: &[Grant]) -> anyhow::Result<Self> {
         let policy = Policy { rules, grants };
-        let mut questions = policy.questions();
-        questions.sort_unstable();
+        let mut queries = policy.queries();
+        queries.sort_unstable();
         let mut automaton = Automaton::default();
-        for &(set, reach) in &questions {
+        for &(set, reach) in &queries {
             let globs = policy.globs(set).iter();
             automaton.add(globs.flat_map(|glob| Pattern::all(glob.as_bytes(), reach)));
         }
         let states = automaton.states()?;
 
-        let mut verdicts: Vec<Verdict> = Vec::new();
+        let mut verdicts: Vec<VerdictCells> = Vec::new();
         let mut known = FxHashMap::<&[u32], u32>::default();
         let mut verdict_of = Vec::with_capacity(states.len());
-        for State { groups, .. } in &states {
+        for DfaState { groups, .. } in &states {
             verdict_of.push(*known.entry(groups).or_insert_with(|| {
-                let holds =
-                    |set, reach| groups.iter().any(|&g| questions[g as usize] == (set, reach));
+                let in_set =
+                    |set, reach| groups.iter().any(|&g| queries[g as usize] == (set, reach));
                 let mut verdict = [NEVER; STRIDE];
                 for (effect, client) in
                     Effect::ALL.into_iter().flat_map(|e| [(e, false), (e, true)])
                 {
                     verdict[matcher::deadline_cell(0, effect, client) as usize] =
-                        policy.decide(&holds, effect, client).deadline;
+                        policy.decide(&in_set, effect, client).deadline;
                 }
                 let closed = |set, reach| {
-                    !matches!(set, Set::Grant(_) | Set::Window(_)) && holds(set, reach)
+                    !matches!(set, GlobSet::Grant(_) | GlobSet::Window(_)) && in_set(set, reach)
                 };
                 let [a, b, c, d] =
                     Effect::ALL.map(|e| policy.decide(&closed, e, false).class as u8);
-                let bookkeeping = policy.is_bookkeeping(&holds).into();
+                let bookkeeping = policy.is_bookkeeping(&in_set).into();
                 verdict[VERDICT_CELLS] = u64::from_le_bytes([a, b, c, d, bookkeeping, 0, 0, 0]);
                 verdicts.iter().position(|same| *same == verdict).unwrap_or_else(|| {
                     verdicts.push(verdict);
@@ -121,47 +129,60 @@ impl Table {
 }
 
 /// Places the states depth first, so that a literal path is a run of neighbouring cells.
-fn lay_out(states: &[State], verdict_of: &[u32], verdicts: &[Verdict]) -> anyhow::Result<Vec<u64>> {
+fn lay_out(
+    states: &[DfaState],
+    verdict_of: &[u32],
+    verdicts: &[VerdictCells],
+) -> anyhow::Result<Vec<u64>> {
     let open = undecided(states, verdict_of);
     let target = |state: u32| match open[state as usize] {
-        true => Target::State(state),
-        false => Target::Verdict(verdict_of[state as usize]),
+        true => Destination::State(state),
+        false => Destination::Verdict(verdict_of[state as usize]),
     };
-    let (mut places, mut choices, mut size) = (vec![None; states.len()], Vec::new(), 0);
+    let mut offsets = vec![None; states.len()];
+    let mut placed = Vec::new();
+    let mut size = 0;
     let mut pending = vec![0];
     while let Some(state) = pending.pop() {
-        if places[state].is_some() {
+        if offsets[state].is_some() {
             continue;
         }
-        let end = (0, 0, Target::Verdict(verdict_of[state]));
-        let edges = states[state].edges.iter().map(|&(low, high, next)| (low, high, target(next)));
-        let choice = Choice::among([end].into_iter().chain(edges));
-        for to in [choice.usual].into_iter().chain(choice.others.iter().map(|other| other.2)) {
-            if let Target::State(next) = to {
+        // A NUL ends the path.
+        let end = ByteRange { low: 0, high: 0, to: Destination::Verdict(verdict_of[state]) };
+        let edges = states[state].edges.iter().map(|&(low, high, next)| ByteRange {
+            low,
+            high,
+            to: target(next),
+        });
+        let transitions = Transitions::among([end].into_iter().chain(edges));
+        for to in
+            [transitions.default].into_iter().chain(transitions.others.iter().map(|other| other.to))
+        {
+            if let Destination::State(next) = to {
                 pending.push(next as usize);
             }
         }
-        places[state] = Some(size as u32);
-        size += cells_for(choice.others.len());
-        choices.push(choice);
+        offsets[state] = Some(size as u32);
+        size += cells_for(transitions.others.len());
+        placed.push(transitions);
     }
     let total = size + verdicts.len() * STRIDE;
     ensure!(total <= MAX_CELLS, "the rules are too large to compile: use fewer globs");
 
     let step = |to| match to {
-        Target::State(state) => Step::Next(places[state as usize].unwrap_or_default()),
-        Target::Verdict(verdict) => Step::Verdict((size + verdict as usize * STRIDE) as u32),
+        Destination::State(state) => Step::Next(offsets[state as usize].unwrap_or_default()),
+        Destination::Verdict(verdict) => Step::Verdict((size + verdict as usize * STRIDE) as u32),
     };
     let mut cells = Vec::with_capacity(total);
-    for Choice { usual, others } in &choices {
-        emit(&mut cells, others, step(*usual), &step);
+    for Transitions { default, others } in &placed {
+        emit(&mut cells, others, step(*default), &step);
     }
     cells.extend(verdicts.as_flattened());
     Ok(cells)
 }
 
 /// For each state, whether the rest of the path can still change the verdict.
-fn undecided(states: &[State], verdict_of: &[u32]) -> Vec<bool> {
+fn undecided(states: &[DfaState], verdict_of: &[u32]) -> Vec<bool> {
     let mut sources = vec![Vec::new(); states.len()];
     let mut pending = Vec::new();
     for (from, state) in states.iter().enumerate() {
@@ -181,20 +202,20 @@ fn undecided(states: &[State], verdict_of: &[u32]) -> Vec<bool> {
     open
 }
 
-impl Choice {
+impl Transitions {
     /// `ranges` cover every byte, in order.
-    fn among(ranges: impl Iterator<Item = (u8, u8, Target)>) -> Self {
+    fn among(ranges: impl Iterator<Item = ByteRange>) -> Self {
         let mut others: Vec<_> = ranges.collect();
         others.dedup_by(|next, kept| {
-            if next.2 == kept.2 {
-                kept.1 = next.1;
+            if next.to == kept.to {
+                kept.high = next.high;
             }
-            next.2 == kept.2
+            next.to == kept.to
         });
-        let widest = others.iter().max_by_key(|(low, high, _)| high - low);
-        let usual = widest.map_or(Target::Verdict(0), |range| range.2);
-        others.retain(|range| range.2 != usual);
-        Self { usual, others }
+        let widest = others.iter().max_by_key(|range| range.high - range.low);
+        let default = widest.map_or(Destination::Verdict(0), |range| range.to);
+        others.retain(|range| range.to != default);
+        Self { default, others }
     }
 }
 
@@ -209,25 +230,27 @@ fn cells_for(ranges: usize) -> usize {
 /// Writes a balanced tree of tests over `ranges`.
 fn emit(
     cells: &mut Vec<u64>,
-    ranges: &[(u8, u8, Target)],
-    usual: Step,
-    step: &impl Fn(Target) -> Step,
+    ranges: &[ByteRange],
+    default: Step,
+    step: &impl Fn(Destination) -> Step,
 ) {
     let after = |skipped: usize| Step::Retry((cells.len() + 1 + skipped) as u32);
     let (lower, upper) = ranges.split_at(ranges.len() / 2);
     let (test, rest): (_, [&[_]; 2]) = match *ranges {
-        [] => (Test { low: 0, high: 0, inside: usual, outside: usual }, [&[], &[]]),
-        [(low, high, to)] => (Test { low, high, inside: step(to), outside: usual }, [&[], &[]]),
-        [(low, high, to), _] => {
+        [] => (Test { low: 0, high: 0, inside: default, outside: default }, [&[], &[]]),
+        [ByteRange { low, high, to }] => {
+            (Test { low, high, inside: step(to), outside: default }, [&[], &[]])
+        }
+        [ByteRange { low, high, to }, _] => {
             (Test { low, high, inside: step(to), outside: after(0) }, [&[], upper])
         }
         _ => {
             let outside = after(cells_for(lower.len()));
-            (Test { low: 0, high: upper[0].0 - 1, inside: after(0), outside }, [lower, upper])
+            (Test { low: 0, high: upper[0].low - 1, inside: after(0), outside }, [lower, upper])
         }
     };
     cells.push(test.pack());
     for half in rest.into_iter().filter(|half| !half.is_empty()) {
-        emit(cells, half, usual, step);
+        emit(cells, half, default, step);
     }
 }

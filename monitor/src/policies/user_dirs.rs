@@ -13,11 +13,10 @@ use super::default_paths;
 use crate::clients::ClientPaths;
 use crate::sys::{BytePath, EnvDir, Instance};
 
-/// What the environment of the user says about where things are: HOME, XDG_*, TMPDIR, CARGO_HOME, …
+/// The user's directories, from HOME, XDG_*, TMPDIR, CARGO_HOME, …
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct UserDirs {
-    /// The home directory.
     pub home: Option<BytePath>,
     /// The working directory, where a client looks for the project's settings.
     pub cwd: Option<BytePath>,
@@ -32,7 +31,7 @@ impl UserDirs {
     pub(crate) fn from_env() -> Self {
         let absolute = |path: PathBuf| path.is_absolute().then(|| BytePath::from(path));
         let variables =
-            default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|place| place.variable);
+            default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|env_dir| env_dir.variable);
         let moved = variables.filter(|variable| !variable.is_empty()).filter_map(|variable| {
             let dir = absolute(env::var_os(variable)?.into())?;
             Some((variable.to_owned(), dir))
@@ -45,7 +44,6 @@ impl UserDirs {
         }
     }
 
-    /// The user policy.
     pub(crate) fn user_policy(&self) -> Option<PathBuf> {
         Some(self.find(EnvDir::CONFIG)?.join("agentwatch/policy.toml"))
     }
@@ -75,8 +73,8 @@ impl UserDirs {
         Some(self.find(EnvDir::STATE)?.join("agentwatch"))
     }
 
-    /// The same with no variable set.
-    pub(super) fn unmoved(&self) -> Self {
+    /// These directories as they would be with no environment variable set.
+    pub(super) fn without_overrides(&self) -> Self {
         Self { moved: BTreeMap::new(), ..self.clone() }
     }
 
@@ -86,10 +84,10 @@ impl UserDirs {
         Some(self.find(base)?.join(name).components().collect())
     }
 
-    pub(super) fn find(&self, place: EnvDir) -> Option<PathBuf> {
-        match self.moved.get(place.variable) {
+    pub(super) fn find(&self, env_dir: EnvDir) -> Option<PathBuf> {
+        match self.moved.get(env_dir.variable) {
             Some(dir) => Some(dir.to_path_buf()),
-            None => Some(self.home.as_ref()?.join(place.usual?)),
+            None => Some(self.home.as_ref()?.join(env_dir.usual?)),
         }
     }
 }

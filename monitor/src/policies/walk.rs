@@ -11,7 +11,7 @@ use monitor_common::Effect;
 
 use super::pattern::{Pattern, Reach};
 use super::{Ruling, glob};
-use crate::records::{AncestorProtection, Grant, Guard, Rules};
+use crate::records::{AncestorProtection, Glob, Grant, Guard, Rules};
 use crate::sys::BytePath;
 use crate::sys::path::{exists_with_no_link, is_shared, resolve_in};
 
@@ -20,23 +20,23 @@ const MAX_FILES: usize = 100_000;
 /// The most directories and links that are added to one guard.
 const MAX_ADDED: usize = 1024;
 /// How many links in a row are followed to guard what they lead to.
-const MAX_ROUNDS: usize = 4;
+const MAX_LINK_DEPTH: usize = 4;
 
 /// How much searching is left. Looking at a name costs one for each pattern that it is tried on.
-pub(crate) struct Budget {
-    work: usize,
+pub(crate) struct SearchBudget {
+    remaining: usize,
     /// Search the whole project for a glob such as `**/AGENTS.md`, not just its top.
     whole_project: bool,
 }
 
-impl Budget {
+impl SearchBudget {
     /// For what happens once: under a second.
-    pub(crate) const THOROUGH: Self = Self { work: 500_000, whole_project: true };
+    pub(crate) const THOROUGH: Self = Self { remaining: 500_000, whole_project: true };
     /// For what every hook call does.
-    pub(crate) const QUICK: Self = Self { work: 2_000, whole_project: false };
+    pub(crate) const QUICK: Self = Self { remaining: 2_000, whole_project: false };
 
     pub(crate) fn is_spent(&self) -> bool {
-        self.work == 0
+        self.remaining == 0
     }
 }
 
@@ -47,16 +47,16 @@ impl Guard {
 }
 
 /// The globs of a guard that start at one path.
-struct Branch {
+struct GlobGroup {
     start: BytePath,
     patterns: Vec<Pattern>,
 }
 
-fn patterns(globs: &[BytePath]) -> Vec<Pattern> {
+fn patterns(globs: &[Glob]) -> Vec<Pattern> {
     globs.iter().flat_map(|glob| Pattern::all(glob.as_bytes(), Reach::Covered)).collect()
 }
 
-fn branches(globs: &[BytePath]) -> impl Iterator<Item = Branch> + use<> {
+fn group_by_start(globs: &[Glob]) -> impl Iterator<Item = GlobGroup> + use<> {
     let mut by_start = BTreeMap::<BytePath, Vec<Pattern>>::new();
     for one in globs.iter().flat_map(glob::expand) {
         by_start
@@ -64,10 +64,10 @@ fn branches(globs: &[BytePath]) -> impl Iterator<Item = Branch> + use<> {
             .or_default()
             .extend(Pattern::all(one.as_bytes(), Reach::Covered));
     }
-    by_start.into_iter().map(|(start, patterns)| Branch { start, patterns })
+    by_start.into_iter().map(|(start, patterns)| GlobGroup { start, patterns })
 }
 
-impl Branch {
+impl GlobGroup {
     /// Reads each `**` as no directory at all.
     fn keep_to_top(&mut self) {
         for Pattern(tokens) in &mut self.patterns {
@@ -75,12 +75,13 @@ impl Branch {
         }
     }
 
-    /// Visits what exists at or beneath `from` and is in the branch, nearest first. It follows no link.
+    /// Visits the existing paths at or beneath `from` that match, breadth first. It follows no
+    /// symlink.
     fn visit<B>(
         &self,
         from: &Path,
         except: &[Pattern],
-        budget: &mut Budget,
+        budget: &mut SearchBudget,
         mut visit: impl FnMut(&BytePath, FileType) -> ControlFlow<B>,
     ) -> Option<B> {
         let depth = self.patterns.iter().map(Pattern::depth).max().unwrap_or_default();
@@ -97,7 +98,7 @@ impl Branch {
                 continue;
             }
             for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
-                budget.work = budget.work.saturating_sub(self.patterns.len());
+                budget.remaining = budget.remaining.saturating_sub(self.patterns.len());
                 if budget.is_spent() {
                     break;
                 }
@@ -108,35 +109,37 @@ impl Branch {
     }
 }
 
-/// Widens the guards of one project to what their paths lead to.
-pub(crate) struct Resolver<'a> {
+/// Extends the guards of one project to the targets of their symlinks.
+pub(crate) struct GuardExpander<'a> {
     pub root: &'a Path,
     pub home: Option<PathBuf>,
-    pub budget: Budget,
+    pub budget: SearchBudget,
 }
 
-impl Resolver<'_> {
+impl GuardExpander<'_> {
     /// Adds the canonical form of each glob, the targets of links among its matches, and anchors
     /// for those links and for the directories above the matches of a wildcard.
-    pub(crate) fn widen(&mut self, guard: &mut Guard) {
+    pub(crate) fn expand(&mut self, guard: &mut Guard) {
         if !guard.is_searched() {
             return;
         }
         let mut anchors = BTreeSet::new();
-        self.add_real(&mut guard.except, &mut BTreeSet::new());
-        let absent = self.add_real(&mut guard.globs, &mut anchors);
-        let (except, mut searched) = (patterns(&guard.except), 0);
-        for _ in 0..MAX_ROUNDS {
-            let fresh = branches(&guard.globs[searched..]);
+        self.add_canonical(&mut guard.except, &mut BTreeSet::new());
+        let absent = self.add_canonical(&mut guard.globs, &mut anchors);
+        let except = patterns(&guard.except);
+        // Each round searches only the globs that the round before added for symlinks.
+        let mut searched = 0;
+        for _ in 0..MAX_LINK_DEPTH {
+            let fresh = group_by_start(&guard.globs[searched..]);
             searched = guard.globs.len();
-            for mut branch in fresh.filter(|branch| !absent.contains(&branch.start)) {
-                let start = branch.start.clone();
+            for mut group in fresh.filter(|group| !absent.contains(&group.start)) {
+                let start = group.start.clone();
                 if !self.budget.whole_project && *start == *self.root {
-                    branch.keep_to_top();
+                    group.keep_to_top();
                 }
                 let mut links = Vec::new();
                 let spelled_out = |dir: &Path| start.starts_with(dir);
-                branch.visit::<()>(&start, &except, &mut self.budget, |path, kind| {
+                group.visit::<()>(&start, &except, &mut self.budget, |path, kind| {
                     if kind.is_symlink() && *path != start {
                         links.push(glob::escape(path));
                     }
@@ -144,7 +147,7 @@ impl Resolver<'_> {
                         path.parent().filter(|parent| !spelled_out(parent)).map(BytePath::from);
                     if let Some(parent) = parent
                         && anchors.len() < MAX_ADDED
-                        && !branch.patterns.iter().any(|pattern| pattern.matches(parent.as_bytes()))
+                        && !group.patterns.iter().any(|pattern| pattern.matches(parent.as_bytes()))
                     {
                         anchors.insert(parent.to_path_buf());
                     }
@@ -152,7 +155,7 @@ impl Resolver<'_> {
                 });
                 links.truncate(MAX_ADDED);
                 let known = links.len();
-                self.add_real(&mut links, &mut anchors);
+                self.add_canonical(&mut links, &mut anchors);
                 for target in links.split_off(known) {
                     if !guard.globs.contains(&target) {
                         guard.globs.push(target);
@@ -165,14 +168,15 @@ impl Resolver<'_> {
 
     /// Adds the canonical form of each glob that starts through a link, and collects the links.
     /// Returns the starts at which there is nothing.
-    pub(crate) fn add_real(
+    pub(crate) fn add_canonical(
         &self,
-        globs: &mut Vec<BytePath>,
+        globs: &mut Vec<Glob>,
         anchors: &mut BTreeSet<PathBuf>,
     ) -> BTreeSet<BytePath> {
         let (mut added, mut absent) = (Vec::new(), BTreeSet::new());
         for one in globs.iter().flat_map(glob::expand) {
-            let ((start, rest), mut links) = (glob::split(one.as_bytes()), Vec::new());
+            let (start, rest) = glob::split(one.as_bytes());
+            let mut links = Vec::new();
             if let Some(exists) = exists_with_no_link(&start) {
                 absent.extend((!exists).then_some(start));
                 continue;
@@ -192,10 +196,10 @@ impl Resolver<'_> {
 
     /// A link to `/dev/null`, to `/tmp` or back up the tree must not stop all work there.
     fn can_be_guarded(&self, target: &Path) -> bool {
-        let holds_work = self.root.starts_with(target)
+        let is_too_wide = self.root.starts_with(target)
             || self.home.as_ref().is_some_and(|home| home.starts_with(target))
             || is_shared(target);
-        !holds_work && !target.metadata().is_ok_and(|meta| !meta.is_file() && !meta.is_dir())
+        !is_too_wide && !target.metadata().is_ok_and(|meta| !meta.is_file() && !meta.is_dir())
     }
 }
 
@@ -204,19 +208,19 @@ impl Rules {
     ///
     /// agentwatch's own state is left out, since it is meant to change.
     pub(crate) fn guarded_files(&self) -> anyhow::Result<Vec<BytePath>> {
-        let (mut found, mut budget) = (BTreeSet::new(), Budget::THOROUGH);
+        let (mut found, mut budget) = (BTreeSet::new(), SearchBudget::THOROUGH);
         for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
             let except = patterns(&guard.except);
-            for branch in branches(&guard.globs) {
+            for group in group_by_start(&guard.globs) {
                 let mut links = Vec::new();
-                let parent = branch.start.parent().unwrap_or(&branch.start);
+                let parent = group.start.parent().unwrap_or(&group.start);
                 resolve_in(Path::new("/"), parent, &mut links);
                 // What lies behind a link has a glob of its own.
                 if let Some(link) = links.first() {
                     found.insert(link.as_path().into());
                     continue;
                 }
-                branch.visit::<()>(&branch.start, &except, &mut budget, |path, _| {
+                group.visit::<()>(&group.start, &except, &mut budget, |path, _| {
                     found.insert(path.clone());
                     ControlFlow::Continue(())
                 });
@@ -238,15 +242,15 @@ impl Rules {
         grants: &[Grant],
         now: Timestamp,
     ) -> Option<(BytePath, Ruling)> {
-        let mut budget = Budget::THOROUGH;
+        let mut budget = SearchBudget::THOROUGH;
         self.guards.iter().filter(|guard| guard.ancestors != AncestorProtection::Metadata).find_map(
             |guard| {
                 let except = patterns(&guard.except);
-                branches(&guard.globs).find_map(|branch| {
-                    let pairs = [(&*branch.start, dir), (dir, &*branch.start)];
+                group_by_start(&guard.globs).find_map(|group| {
+                    let pairs = [(&*group.start, dir), (dir, &*group.start)];
                     let (from, _) =
                         pairs.into_iter().find(|(inner, outer)| inner.starts_with(outer))?;
-                    branch.visit(from, &except, &mut budget, |path, _| {
+                    group.visit(from, &except, &mut budget, |path, _| {
                         match self.judge(path.as_bytes(), effect, false, grants, now) {
                             ruling if ruling.allowed => ControlFlow::Continue(()),
                             ruling => ControlFlow::Break((path.clone(), ruling)),

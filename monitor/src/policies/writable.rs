@@ -35,16 +35,23 @@ enum Shape {
     Wildcard,
 }
 
+/// The part of an allowed glob that comes before any wildcard.
+struct AllowedPath {
+    kind: AreaKind,
+    path: BytePath,
+    shape: Shape,
+}
+
 impl Rules {
-    /// The allowed set at the grain that Landlock can hold.
+    /// The allowed set as whole files and directories, which is all that Landlock can express.
     ///
     /// A wildcard that someone asked for opens the directory before it. One in a default is left
     /// out, since `~/.tool.json.*` would open the whole home directory.
     pub(crate) fn writable(&self) -> Vec<Writable> {
-        let open = self.shapes().filter(|(kind, _, shape)| {
+        let open = self.allowed_paths().filter(|AllowedPath { kind, shape, .. }| {
             *shape != Shape::Wildcard || kind.is_asked_for() || *kind == AreaKind::Device
         });
-        let writable = open.map(|(kind, path, shape)| {
+        let writable = open.map(|AllowedPath { kind, path, shape }| {
             let on_demand =
                 kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);
             Writable { path, create: on_demand && shape != Shape::File }
@@ -54,7 +61,7 @@ impl Rules {
 
     /// The allowed files that a fence should make, empty, if they are missing.
     pub(crate) fn files_to_create(&self) -> impl Iterator<Item = BytePath> {
-        self.shapes().filter_map(|(kind, path, shape)| {
+        self.allowed_paths().filter_map(|AllowedPath { kind, path, shape }| {
             let is_lock = kind == AreaKind::Cache && LOCK_FILES.iter().any(|it| path.ends_with(it));
             (shape == Shape::File && (kind.is_asked_for() || is_lock)).then_some(path)
         })
@@ -62,13 +69,13 @@ impl Rules {
 
     /// The directories that [`Rules::writable`] opens whole, though only a part was asked for.
     pub(crate) fn opened_whole(&self) -> impl Iterator<Item = BytePath> {
-        self.shapes().filter_map(|(kind, path, shape)| {
+        self.allowed_paths().filter_map(|AllowedPath { kind, path, shape }| {
             let is_wider = shape == Shape::Wildcard && !path.starts_with(&self.root);
             (kind.is_asked_for() && is_wider).then_some(path)
         })
     }
 
-    fn shapes(&self) -> impl Iterator<Item = (AreaKind, BytePath, Shape)> {
+    fn allowed_paths(&self) -> impl Iterator<Item = AllowedPath> {
         self.areas.iter().flat_map(|area| {
             area.globs.iter().flat_map(glob::expand).map(|glob| {
                 let (path, rest) = glob::split(glob.as_bytes());
@@ -81,7 +88,7 @@ impl Rules {
                     b"" => Shape::File,
                     _ => Shape::Wildcard,
                 };
-                (area.kind, path, shape)
+                AllowedPath { kind: area.kind, path, shape }
             })
         })
     }

@@ -4,9 +4,9 @@ use super::*;
 
 #[test]
 fn the_defaults_cover_ordinary_work_and_no_more() {
-    let tree = Tree::new();
-    tree.expect(
-        &tree.load(),
+    let fixture = Fixture::new();
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed write p/a p/deep/er home/.cache/uv/.lock home/.cargo/registry/x home/.npm/_logs/x
          allowed write home/.cargo/.global-cache-journal home/.rustup/tmp/x home/go/pkg/mod/x
@@ -26,11 +26,11 @@ fn the_defaults_cover_ordinary_work_and_no_more() {
 
 #[test]
 fn bookkeeping_is_flagged_wherever_it_lies() {
-    let tree = Tree::new();
-    let rules = tree.try_load().unwrap();
+    let fixture = Fixture::new();
+    let rules = fixture.try_load().unwrap();
     let flagged = |path| {
         rules
-            .judge(tree.path(path).as_bytes(), Effect::Content, false, &[], Timestamp::now())
+            .judge(fixture.path(path).as_bytes(), Effect::Content, false, &[], Timestamp::now())
             .bookkeeping
     };
     assert!(
@@ -41,15 +41,15 @@ fn bookkeeping_is_flagged_wherever_it_lies() {
 }
 
 #[test]
-fn variables_and_links_move_a_place_but_never_open_the_home_directory() {
-    let mut tree = Tree::new();
+fn variables_and_links_move_a_directory_but_never_open_the_home_directory() {
+    let mut fixture = Fixture::new();
     for (variable, dir) in [("CARGO_HOME", "cargo"), ("XDG_CACHE_HOME", "home"), ("GOCACHE", "/")] {
-        tree.spec.places.moved.insert(variable.into(), tree.path(dir));
+        fixture.spec.places.moved.insert(variable.into(), fixture.path(dir));
     }
-    tree.link("home/.npm", "../disk/npm");
-    tree.link("home/.rustup", ".");
-    tree.expect(
-        &tree.load(),
+    fixture.link("home/.npm", "../disk/npm");
+    fixture.link("home/.rustup", ".");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed write cargo/registry/x disk/npm/x
          outside write cargo/bin/x disk/x home/notes.txt",
@@ -58,12 +58,12 @@ fn variables_and_links_move_a_place_but_never_open_the_home_directory() {
 
 #[test]
 fn start_up_files_stay_outside_when_the_root_is_the_home_directory() {
-    let mut tree = Tree::new();
-    tree.spec.root = tree.path("home");
-    tree.spec.allow.push(tree.glob("home/.zshrc"));
-    let rules = tree.load();
+    let mut fixture = Fixture::new();
+    fixture.spec.root = fixture.path("home");
+    fixture.spec.allow.push(fixture.glob("home/.zshrc"));
+    let rules = fixture.load();
     assert!(rules.notes[0].contains("--root"));
-    tree.expect(
+    fixture.expect(
         &rules,
         &[],
         "allowed write home/notes.txt home/.zshrc
@@ -73,13 +73,13 @@ fn start_up_files_stay_outside_when_the_root_is_the_home_directory() {
 
 #[test]
 fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
-    let mut tree = Tree::new();
-    tree.git("p", "init -q");
-    tree.git("p", "commit -q --allow-empty -m x");
-    tree.git("p", "worktree add -q ../wt");
-    tree.spec.root = tree.path("wt");
-    tree.expect(
-        &tree.load(),
+    let mut fixture = Fixture::new();
+    fixture.git("p", "init -q");
+    fixture.git("p", "commit -q --allow-empty -m x");
+    fixture.git("p", "worktree add -q ../wt");
+    fixture.spec.root = fixture.path("wt");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed write wt/a p/.git/objects/x p/.git/worktrees/wt/index p/.git/config
          allowed move p/.git/worktrees p/.git/worktrees/nested wt/nested wt/nested/agentwatch.toml
@@ -91,20 +91,20 @@ fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
 
 #[test]
 fn a_git_file_that_points_anywhere_else_opens_nothing() {
-    let tree = Tree::new();
-    tree.write("p/.git", "gitdir: ../home\n");
-    tree.expect(&tree.load(), &[], "outside write home/notes.txt");
+    let fixture = Fixture::new();
+    fixture.write("p/.git", "gitdir: ../home\n");
+    fixture.expect(&fixture.load(), &[], "outside write home/notes.txt");
 }
 
 #[test]
 fn flags_and_outputs_open_what_they_name() {
-    let mut tree = Tree::new();
-    tree.write("data/x", "");
-    tree.spec.allow =
-        ["data", "new/dir/*.log", "home/notes.txt", "p"].map(|glob| tree.glob(glob)).into();
-    tree.spec.outputs.push(tree.path("out[1].txt"));
-    let rules = tree.load();
-    tree.expect(
+    let mut fixture = Fixture::new();
+    fixture.write("data/x", "");
+    fixture.spec.allow =
+        ["data", "new/dir/*.log", "home/notes.txt", "p"].map(|glob| fixture.glob(glob)).into();
+    fixture.spec.outputs.push(fixture.path("out[1].txt"));
+    let rules = fixture.load();
+    fixture.expect(
         &rules,
         &[],
         "allowed write data/a/b new/dir/a.log out[1].txt
@@ -116,21 +116,21 @@ fn flags_and_outputs_open_what_they_name() {
          locked write p/agentwatch.toml",
     );
     let writable = rules.writable();
-    let create = |path| writable.iter().find(|w| w.path == tree.path(path)).map(|w| w.create);
+    let create = |path| writable.iter().find(|w| w.path == fixture.path(path)).map(|w| w.create);
     assert_eq!(["p", "home/.claude.json", "home/notes.txt"].map(create), [Some(false); 3]);
     assert_eq!(["home/.cache", "home/.cargo/registry", "new/dir"].map(create), [Some(true); 3]);
     assert_eq!(["home", "home/.cargo", "home/.claude", "/dev"].map(create), [None; 4]);
     let files =
         ["home/.cargo/.package-cache", "home/.cargo/.package-cache-mutate", "home/notes.txt"];
-    assert_eq!(Vec::from_iter(rules.files_to_create()), files.map(|file| tree.path(file)));
-    assert_eq!(Vec::from_iter(rules.opened_whole()), [tree.path("new/dir")]);
+    assert_eq!(Vec::from_iter(rules.files_to_create()), files.map(|file| fixture.path(file)));
+    assert_eq!(Vec::from_iter(rules.opened_whole()), [fixture.path("new/dir")]);
 }
 
 #[test]
 fn a_glob_on_the_command_line_becomes_absolute_and_canonical() {
-    let tree = Tree::new();
-    tree.write("p/app/[id]/page.tsx", "");
-    tree.link("p/link", "../home");
+    let fixture = Fixture::new();
+    fixture.write("p/app/[id]/page.tsx", "");
+    fixture.link("p/link", "../home");
     let cases = [
         ("~", "home"),
         ("~/a/", "home/a/**"),
@@ -141,21 +141,22 @@ fn a_glob_on_the_command_line_becomes_absolute_and_canonical() {
         (r"app/\[id]/*", r"p/app/\[id]/*"),
         ("app/[ab]", "p/app/[ab]"),
     ];
-    let absolute = |glob: &str| absolute_glob(glob.as_ref(), &tree.spec.root, &tree.spec.places);
+    let absolute =
+        |glob: &str| absolute_glob(glob.as_ref(), &fixture.spec.root, &fixture.spec.places);
     for (glob, wanted) in cases {
-        assert_eq!(absolute(glob).unwrap(), tree.glob(wanted));
+        assert_eq!(absolute(glob).unwrap(), fixture.glob(wanted));
     }
     assert!(["", "a[", "*/.."].map(absolute).iter().all(Result::is_err));
 }
 
 #[test]
 fn the_root_is_the_nearest_worktree_or_manifest() {
-    let tree = Tree::new();
+    let fixture = Fixture::new();
     for file in ["p/.git/HEAD", "p/src/a", "p/sub/agentwatch.toml", "p/sub/src/a", "plain/a"] {
-        tree.write(file, "");
+        fixture.write(file, "");
     }
     for (cwd, root) in [("p", "p"), ("p/src", "p"), ("p/sub/src", "p/sub"), ("plain", "plain")] {
-        assert_eq!(default_root(&tree.path(cwd)).unwrap(), tree.path(root));
+        assert_eq!(default_root(&fixture.path(cwd)).unwrap(), fixture.path(root));
     }
-    assert!(default_root(&tree.path("gone")).is_err());
+    assert!(default_root(&fixture.path("gone")).is_err());
 }

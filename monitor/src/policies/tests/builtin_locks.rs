@@ -4,10 +4,10 @@ use super::*;
 use crate::records::Client;
 
 #[test]
-fn the_wiring_is_locked_with_no_manifest() {
-    let tree = Tree::new();
-    tree.expect(
-        &tree.load(),
+fn the_builtin_locks_need_no_manifest() {
+    let fixture = Fixture::new();
+    fixture.expect(
+        &fixture.load(),
         &[],
         "locked write p/agentwatch.toml p/.claude/.improve-tooling-active p/.claude
          locked write instance/policy.toml instance/any home/.config/agentwatch/policy.toml
@@ -22,22 +22,22 @@ fn the_wiring_is_locked_with_no_manifest() {
          allowed write p/.claude/notes.md p/sub/agentwatch.toml p/.claude/settings.json.tmp.1.a",
     );
     let exe = std::env::current_exe().unwrap();
-    tree.expect(&tree.load(), &[], &format!("locked write {}", exe.display()));
+    fixture.expect(&fixture.load(), &[], &format!("locked write {}", exe.display()));
 }
 
 #[test]
 fn moved_and_linked_settings_are_locked_where_they_are() {
-    let mut tree = Tree::new();
-    tree.spec.places.moved.insert("CLAUDE_CONFIG_DIR".into(), tree.path("cc"));
-    tree.spec.places.moved.insert("CODEX_HOME".into(), tree.path("cx"));
-    tree.write("p/dotfiles/gemini.json", "{}");
-    tree.link("home/.gemini/settings.json", "../../p/dotfiles/gemini.json");
-    tree.write("home/notes.txt", "");
-    tree.link("p/.claude/settings.local.json", "../../home/notes.txt");
-    tree.write("p/sub/.claude/notes.md", "");
-    tree.spec.places.cwd = Some(tree.path("p/sub"));
-    tree.expect(
-        &tree.load(),
+    let mut fixture = Fixture::new();
+    fixture.spec.places.moved.insert("CLAUDE_CONFIG_DIR".into(), fixture.path("cc"));
+    fixture.spec.places.moved.insert("CODEX_HOME".into(), fixture.path("cx"));
+    fixture.write("p/dotfiles/gemini.json", "{}");
+    fixture.link("home/.gemini/settings.json", "../../p/dotfiles/gemini.json");
+    fixture.write("home/notes.txt", "");
+    fixture.link("p/.claude/settings.local.json", "../../home/notes.txt");
+    fixture.write("p/sub/.claude/notes.md", "");
+    fixture.spec.places.cwd = Some(fixture.path("p/sub"));
+    fixture.expect(
+        &fixture.load(),
         &[],
         "saved write cc/settings.json cx/hooks.json home/.claude/settings.json p/dotfiles/gemini.json
          saved write p/sub/.claude/settings.json
@@ -48,9 +48,9 @@ fn moved_and_linked_settings_are_locked_where_they_are() {
 
 #[test]
 fn a_repository_can_be_made_and_removed_at_the_root() {
-    let tree = Tree::new();
-    tree.expect(
-        &tree.load(),
+    let fixture = Fixture::new();
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed mkdir p/.git p/.git/hooks
          allowed write p/.git/hooks/pre-commit.sample p/clone/.git/hooks/pre-commit
@@ -61,12 +61,12 @@ fn a_repository_can_be_made_and_removed_at_the_root() {
 
 #[test]
 fn git_hooks_are_locked_wherever_git_looks_for_them() {
-    let tree = Tree::new();
-    tree.git("p", "init -q");
-    tree.git("p", "config core.hooksPath tools/hooks#1");
-    tree.link("p/.git/hooks/pre-push", "../../scripts/check.sh");
-    tree.expect(
-        &tree.load(),
+    let fixture = Fixture::new();
+    fixture.git("p", "init -q");
+    fixture.git("p", "config core.hooksPath tools/hooks#1");
+    fixture.link("p/.git/hooks/pre-push", "../../scripts/check.sh");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "locked write p/.git/hooks/pre-commit p/tools/hooks#1/lib/x p/scripts/check.sh
          locked move p/.git p/.git/hooks p/tools
@@ -76,39 +76,39 @@ fn git_hooks_are_locked_wherever_git_looks_for_them() {
         ("/dev/null", "allowed write /dev/null"),
         (".", "allowed write p/a\nlocked write p/pre-push"),
     ] {
-        tree.git("p", &format!("config core.hooksPath {setting}"));
-        tree.expect(&tree.load(), &[], lines);
+        fixture.git("p", &format!("config core.hooksPath {setting}"));
+        fixture.expect(&fixture.load(), &[], lines);
     }
 }
 
 #[test]
 fn the_registered_gate_and_the_scripts_in_front_of_it_are_locked() {
-    let tree = Tree::new();
+    let fixture = Fixture::new();
     let settings = |event: &str, commands: &[&str]| {
         let hooks: Vec<_> = commands.iter().map(|c| serde_json::json!({"command": c})).collect();
         serde_json::json!({"hooks": {event: [{"hooks": hooks}]}}).to_string()
     };
     let commands = [r#""$CLAUDE_PROJECT_DIR"/"my tools"/outer.sh 2>>log.txt"#, "sh ./format.sh"];
-    tree.write("p/.claude/settings.json", settings("PreToolUse", &commands));
-    tree.write("p/my tools/outer.sh", "exec \"$(dirname \"$0\")/../inner.sh\" <./data.txt");
-    tree.write("p/inner.sh", "#!/bin/sh\nexec ~/.cache/agentwatch hook");
-    tree.write("p/format.sh", "# runs after the agentwatch hook\nrustfmt");
-    tree.write(
+    fixture.write("p/.claude/settings.json", settings("PreToolUse", &commands));
+    fixture.write("p/my tools/outer.sh", "exec \"$(dirname \"$0\")/../inner.sh\" <./data.txt");
+    fixture.write("p/inner.sh", "#!/bin/sh\nexec ~/.cache/agentwatch hook");
+    fixture.write("p/format.sh", "# runs after the agentwatch hook\nrustfmt");
+    fixture.write(
         "home/.gemini/settings.json",
         settings("BeforeTool", &["./wrap.sh agentwatch guard-check"]),
     );
-    tree.write("home/.codex/hooks.json", "{ broken");
+    fixture.write("home/.codex/hooks.json", "{ broken");
     for file in ["p/log.txt", "p/data.txt", "p/wrap.sh", "home/.cache/agentwatch"] {
-        tree.write(file, "");
+        fixture.write(file, "");
     }
-    let rules = tree.load();
+    let rules = fixture.load();
     assert_eq!(rules.hooked, [Client::Claude, Client::Gemini]);
-    let outer = tree.path("p/my tools/outer.sh");
+    let outer = fixture.path("p/my tools/outer.sh");
     assert_eq!(
         rules.judge(outer.as_bytes(), Effect::Content, false, &[], Timestamp::now()).class,
         Class::Locked
     );
-    tree.expect(
+    fixture.expect(
         &rules,
         &[],
         "locked write p/inner.sh p/wrap.sh home/.cache/agentwatch
@@ -118,14 +118,19 @@ fn the_registered_gate_and_the_scripts_in_front_of_it_are_locked() {
 
 #[test]
 fn an_instance_that_holds_the_root_locks_only_its_own_files() {
-    let tree = Tree::new();
-    let rules = Rules::load(&Instance::at(&tree.top), &HostPolicy::default(), &tree.spec).unwrap();
-    tree.expect(&rules, &[], "allowed write p/a\nlocked write policy.toml agentwatch.sock gate/x");
+    let fixture = Fixture::new();
+    let rules =
+        Rules::load(&Instance::at(&fixture.top), &HostPolicy::default(), &fixture.spec).unwrap();
+    fixture.expect(
+        &rules,
+        &[],
+        "allowed write p/a\nlocked write policy.toml agentwatch.sock gate/x",
+    );
 }
 
 #[test]
 fn rules_survive_the_socket_and_stay_small() {
-    let rules = Tree::new().load();
+    let rules = Fixture::new().load();
     let json = serde_json::to_string(&rules).unwrap();
     assert_eq!(serde_json::from_str::<Rules>(&json).unwrap(), rules);
     assert!(json.len() < 8192, "{} bytes", json.len());
@@ -133,15 +138,16 @@ fn rules_survive_the_socket_and_stay_small() {
 
 #[test]
 fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
-    let tree = Tree::new();
-    tree.git("p", "init -q");
-    let beneath =
-        || tree.alone().guarded_beneath(&tree.spec.root, Effect::Entry, &[], Timestamp::now());
-    tree.expect(&tree.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
+    let fixture = Fixture::new();
+    fixture.git("p", "init -q");
+    let beneath = || {
+        fixture.alone().guarded_beneath(&fixture.spec.root, Effect::Entry, &[], Timestamp::now())
+    };
+    fixture.expect(&fixture.alone(), &[], "allowed move p\nlocked move p/.claude p/.git home");
     assert!(beneath().is_none());
-    tree.write("p/.claude/settings.json", "{}");
-    tree.expect(&tree.alone(), &[], "locked chmod p/.claude");
-    assert_eq!(beneath().unwrap().0, tree.path("p/.claude/settings.json"));
-    tree.write("p/agentwatch.toml", "");
-    tree.expect(&tree.alone(), &[], "locked move p");
+    fixture.write("p/.claude/settings.json", "{}");
+    fixture.expect(&fixture.alone(), &[], "locked chmod p/.claude");
+    assert_eq!(beneath().unwrap().0, fixture.path("p/.claude/settings.json"));
+    fixture.write("p/agentwatch.toml", "");
+    fixture.expect(&fixture.alone(), &[], "locked move p");
 }

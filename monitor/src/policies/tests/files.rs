@@ -23,9 +23,13 @@ fn a_policy_reads_the_same_however_it_was_saved() {
         "allow = '~/data'".into(),
     ];
     for (form, file) in forms.iter().flat_map(|form| [(form, USER), (form, HOST)]) {
-        let tree = Tree::new();
-        tree.write(file, form);
-        tree.expect(&tree.load(), &[], "allowed write home/data/a/b\noutside write home/database");
+        let fixture = Fixture::new();
+        fixture.write(file, form);
+        fixture.expect(
+            &fixture.load(),
+            &[],
+            "allowed write home/data/a/b\noutside write home/database",
+        );
     }
 }
 
@@ -43,57 +47,65 @@ fn a_broken_policy_names_the_line_and_the_fix() {
         (HOST, b"[grants]\nmax_tll = '1h'", "did you mean `max_ttl`?"),
     ];
     for (file, text, wanted) in cases {
-        let tree = Tree::new();
-        tree.write(file, text);
-        assert!(tree.error().contains(file) && tree.error().contains(wanted), "{}", tree.error());
+        let fixture = Fixture::new();
+        fixture.write(file, text);
+        assert!(
+            fixture.error().contains(file) && fixture.error().contains(wanted),
+            "{}",
+            fixture.error()
+        );
     }
 }
 
 #[test]
 fn only_small_regular_files_are_read_and_none_is_quoted() {
     for file in [USER, HOST, "p/agentwatch.toml"] {
-        let tree = Tree::new();
-        tree.write(file, "root:$6$secret:19000:0:99999:7:::\n");
-        assert!(!tree.error().contains("secret"), "{}", tree.error());
-        fs::File::create(tree.path(file)).unwrap().set_len(1 << 30).unwrap();
-        assert!(tree.error().contains("larger than 1 MiB"));
-        fs::remove_file(tree.path(file)).unwrap();
-        rustix::fs::mkfifoat(rustix::fs::CWD, &*tree.path(file), 0o600.into()).unwrap();
-        assert!(tree.error().contains("not a regular file"));
+        let fixture = Fixture::new();
+        fixture.write(file, "root:$6$secret:19000:0:99999:7:::\n");
+        assert!(!fixture.error().contains("secret"), "{}", fixture.error());
+        fs::File::create(fixture.path(file)).unwrap().set_len(1 << 30).unwrap();
+        assert!(fixture.error().contains("larger than 1 MiB"));
+        fs::remove_file(fixture.path(file)).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, &*fixture.path(file), 0o600.into()).unwrap();
+        assert!(fixture.error().contains("not a regular file"));
     }
 }
 
 #[test]
 fn the_host_can_forbid_every_way_of_loosening() {
-    let mut tree = Tree::new();
-    tree.write(USER, "allow = ['~/mine']\nmode = 'audit'");
-    tree.spec.places.moved.insert("GOCACHE".into(), tree.path("home/docs"));
-    let mode = |tree: &Tree| {
-        HostConfig::load(&tree.instance()).unwrap().policy.default_mode(&tree.spec.places).unwrap()
+    let mut fixture = Fixture::new();
+    fixture.write(USER, "allow = ['~/mine']\nmode = 'audit'");
+    fixture.spec.places.moved.insert("GOCACHE".into(), fixture.path("home/docs"));
+    let mode = |fixture: &Fixture| {
+        HostConfig::load(&fixture.instance())
+            .unwrap()
+            .policy
+            .default_mode(&fixture.spec.places)
+            .unwrap()
     };
-    assert_eq!(mode(&tree), Mode::Audit);
-    tree.expect(&tree.load(), &[], "allowed write home/mine/a home/docs/a");
+    assert_eq!(mode(&fixture), Mode::Audit);
+    fixture.expect(&fixture.load(), &[], "allowed write home/mine/a home/docs/a");
 
     let strict = "allow = ['~/ours']\n[users]\npolicy = false\nflags = false\naudit = false";
-    tree.write(HOST, format!("{strict}\n[grants]\nunlock = 'root'"));
-    assert!(HostConfig::load(&tree.instance()).unwrap().policy.only_root_unlocks());
-    assert_eq!(mode(&tree), Mode::Enforce);
-    tree.expect(
-        &tree.load(),
+    fixture.write(HOST, format!("{strict}\n[grants]\nunlock = 'root'"));
+    assert!(HostConfig::load(&fixture.instance()).unwrap().policy.only_root_unlocks());
+    assert_eq!(mode(&fixture), Mode::Enforce);
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed write home/ours/a\noutside write home/mine/a home/docs/a",
     );
-    assert!(tree.load().notes.iter().any(|note| note.contains("ignores")));
+    assert!(fixture.load().notes.iter().any(|note| note.contains("ignores")));
 
-    let plain = tree.spec.clone();
+    let plain = fixture.spec.clone();
     let specs = [
         (SessionSpec { mode: Mode::Audit, ..plain.clone() }, "--mode audit"),
         (SessionSpec { allow: vec!["/srv".into()], ..plain.clone() }, "--allow"),
         (SessionSpec { root: "/".into(), ..plain }, "must be a project"),
     ];
     for (spec, wanted) in specs {
-        tree.spec = spec;
-        assert!(tree.error().contains("host policy") && tree.error().contains(wanted));
+        fixture.spec = spec;
+        assert!(fixture.error().contains("host policy") && fixture.error().contains(wanted));
     }
 }
 
@@ -111,11 +123,11 @@ fn adding_a_path_keeps_the_comments_and_the_layout() {
         ("allow = ['~/new/']\n", "allow = ['~/new/']\n"),
     ];
     for (before, after) in cases {
-        let tree = Tree::new();
-        tree.write(USER, before);
-        let mut policy = UserPolicy::open(&HostPolicy::default(), &tree.spec.places).unwrap();
+        let fixture = Fixture::new();
+        fixture.write(USER, before);
+        let mut policy = UserPolicy::open(&HostPolicy::default(), &fixture.spec.places).unwrap();
         assert_eq!(
-            policy.allow(&tree.glob("home/new")).unwrap(),
+            policy.allow(&fixture.glob("home/new")).unwrap(),
             ("~/new".into(), before != after)
         );
         assert_eq!(policy.text(), after);

@@ -9,12 +9,12 @@ const MANIFEST: &str =
 
 #[test]
 fn a_sentinel_opens_only_the_protected_paths_that_it_names() {
-    let tree = Tree::with_manifest(MANIFEST);
-    tree.link("p/out", "../home/docs");
+    let fixture = Fixture::with_manifest(MANIFEST);
+    fixture.link("p/out", "../home/docs");
     let grants = ["p/h/a.sh", "p/h/new/dir/b", "p/h/gov/**", "p/agentwatch.toml", "home/**"];
-    tree.expect(
-        &tree.load(),
-        &grants.map(|glob| tree.grant(Sentinel, glob)),
+    fixture.expect(
+        &fixture.load(),
+        &grants.map(|glob| fixture.grant(Sentinel, glob)),
         "open move p/h/a.sh p/h/a.sh.tmp.41.0123456789ab p/h/a.sh.1b-2c.tmp p/h/sedAb12Cd
          open write p/h/.a.sh.swp p/h/4913 p/h/a.sh~ p/h/new/dir/b
          open mkdir p/h/new p/h/new/dir
@@ -28,13 +28,13 @@ fn a_sentinel_opens_only_the_protected_paths_that_it_names() {
 
 #[test]
 fn an_unlock_opens_every_class_until_it_ends() {
-    let tree = Tree::with_manifest(MANIFEST);
+    let fixture = Fixture::with_manifest(MANIFEST);
     let mut grants =
-        ["p/h", "p/agentwatch.toml", "home/.bashrc"].map(|glob| tree.grant(Unlock, glob));
-    let rules = tree.load();
-    tree.expect(&rules, &grants, "open move p/h p/h/a p/h/gov/a p/agentwatch.toml home/.bashrc");
+        ["p/h", "p/agentwatch.toml", "home/.bashrc"].map(|glob| fixture.grant(Unlock, glob));
+    let rules = fixture.load();
+    fixture.expect(&rules, &grants, "open move p/h p/h/a p/h/gov/a p/agentwatch.toml home/.bashrc");
     grants.iter_mut().for_each(|grant| grant.until = Timestamp::now());
-    tree.expect(
+    fixture.expect(
         &rules,
         &grants,
         "protected write p/h/a\nlocked write p/h/gov/a\noutside write home/.bashrc",
@@ -42,34 +42,34 @@ fn an_unlock_opens_every_class_until_it_ends() {
 }
 
 #[test]
-fn the_bootstrap_window_opens_its_own_locks_and_never_the_wiring() {
+fn the_bootstrap_window_opens_its_own_locks_and_never_the_builtin_ones() {
     let window = |until| {
         format!("{MANIFEST}[bootstrap]\npaths = ['h/gov/', 'h/a', '*.toml']\nuntil = {until}")
     };
     for until in ["2999-01-01T00:00:00Z", "2999-01-01", "'2999-01-01 10:00'"] {
-        let tree = Tree::with_manifest(&window(until));
-        tree.expect(
-            &tree.load(),
+        let fixture = Fixture::with_manifest(&window(until));
+        fixture.expect(
+            &fixture.load(),
             &[],
             "open write p/h/gov/a p/h/a\nprotected write p/h/b\nlocked write p/agentwatch.toml",
         );
     }
-    let ended = Tree::with_manifest(&window("2001-01-01T00:00:00+02:00"));
-    let capped = Tree::with_manifest(&window("2999-01-01"));
+    let ended = Fixture::with_manifest(&window("2001-01-01T00:00:00+02:00"));
+    let capped = Fixture::with_manifest(&window("2999-01-01"));
     capped.write("instance/policy.toml", "[grants]\nmax_bootstrap = '30d'");
-    for tree in [ended, capped] {
-        let rules = tree.load();
+    for fixture in [ended, capped] {
+        let rules = fixture.load();
         assert!(!rules.bootstrap[0].is_open(Timestamp::now()));
-        tree.expect(&rules, &[], "locked write p/h/gov/a\nprotected write p/h/a");
+        fixture.expect(&rules, &[], "locked write p/h/gov/a\nprotected write p/h/a");
     }
 }
 
 #[test]
 fn a_grant_must_be_scoped_and_within_the_caps() {
-    let tree = Tree::with_manifest(&format!("{MANIFEST}max_ttl = '2h'"));
+    let fixture = Fixture::with_manifest(&format!("{MANIFEST}max_ttl = '2h'"));
     let ask = |kind, globs: &[&str], minutes, by_user| {
-        let paths: Vec<_> = globs.iter().map(|glob| tree.glob(glob)).collect();
-        let grant = tree.load().grant(
+        let paths: Vec<_> = globs.iter().map(|glob| fixture.glob(glob)).collect();
+        let grant = fixture.load().grant(
             kind,
             &paths,
             Duration::from_mins(minutes),
@@ -89,19 +89,19 @@ fn a_grant_must_be_scoped_and_within_the_caps() {
     for whole in ["p", "p/**", "p/*", "**", "p/{h,**/*}"] {
         assert!(ask(Sentinel, &[whole], 1, false).contains("whole project"), "{whole}");
     }
-    tree.write("instance/policy.toml", "[grants]\nmax_ttl = '10m'");
+    fixture.write("instance/policy.toml", "[grants]\nmax_ttl = '10m'");
     assert!(ask(Sentinel, &["p/h"], 11, false).contains("10m at most"));
-    tree.write("p/agentwatch.toml", format!("{MANIFEST}activate = 'user'"));
+    fixture.write("p/agentwatch.toml", format!("{MANIFEST}activate = 'user'"));
     assert!(ask(Sentinel, &["p/h"], 1, false).contains("only the user"));
     assert_eq!(ask(Sentinel, &["p/h"], 1, true), "1970-01-01T00:01:00Z");
 }
 
 #[test]
 fn advice_names_the_way_to_proceed_in_a_command_that_can_be_pasted() {
-    let tree = Tree::with_manifest(&format!("{MANIFEST}workflow = '/tune'"));
-    let rules = tree.load();
+    let fixture = Fixture::with_manifest(&format!("{MANIFEST}workflow = '/tune'"));
+    let rules = fixture.load();
     let advice = |path| {
-        let path = tree.path(path);
+        let path = fixture.path(path);
         rules.advice(
             &path,
             &rules.judge(path.as_bytes(), Effect::Content, false, &[], Timestamp::now()),

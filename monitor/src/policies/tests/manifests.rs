@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn protection_covers_what_is_missing_and_the_directories_above() {
-    let tree = Tree::with_manifest(
+    let fixture = Fixture::with_manifest(
         r#"[harness]
         protect = ["./.claude/hooks/**", "tools/ci", "rules/", "docs//*.md", "{a,b/c}.txt"]
         exclude = ["**/__pycache__", "agentwatch.toml", ".claude/settings.json", "tools/ci/keys"]
@@ -13,8 +13,8 @@ fn protection_covers_what_is_missing_and_the_directories_above() {
         touches = "tools/ci/keys/**"
         exclude = ["**/*.pyc"]"#,
     );
-    let rules = tree.load();
-    tree.expect(
+    let rules = fixture.load();
+    fixture.expect(
         &rules,
         &[],
         "protected write p/.claude/hooks/a/b p/tools/ci/x p/rules/x p/docs/a.md p/b/c.txt
@@ -29,7 +29,7 @@ fn protection_covers_what_is_missing_and_the_directories_above() {
          saved write p/.claude/settings.json",
     );
     let rule = |path| {
-        rules.judge(tree.path(path).as_bytes(), Effect::Entry, false, &[], Timestamp::now()).rule
+        rules.judge(fixture.path(path).as_bytes(), Effect::Entry, false, &[], Timestamp::now()).rule
     };
     assert_eq!(rule("p/.claude/hooks/x"), ".claude/hooks/** (protect in agentwatch.toml)");
     assert_eq!(
@@ -40,35 +40,36 @@ fn protection_covers_what_is_missing_and_the_directories_above() {
 
 #[test]
 fn a_wildcard_holds_only_the_directories_above_its_matches() {
-    let tree = Tree::with_manifest("[harness]\nprotect = ['**/CLAUDE.md']");
-    tree.write("p/a/b/CLAUDE.md", "");
-    tree.write("p/c/other.md", "");
-    tree.expect(
-        &tree.load(),
+    let fixture = Fixture::with_manifest("[harness]\nprotect = ['**/CLAUDE.md']");
+    fixture.write("p/a/b/CLAUDE.md", "");
+    fixture.write("p/c/other.md", "");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "protected move p/a p/a/b p/CLAUDE.md p/c/CLAUDE.md
          allowed move p/c p/a/other p/target",
     );
-    let rules = tree.alone();
+    let rules = fixture.alone();
     let reached =
-        |dir| rules.guarded_beneath(&tree.path(dir), Effect::Entry, &[], Timestamp::now());
-    assert_eq!(reached("p/a").unwrap().0, tree.path("p/a/b/CLAUDE.md"));
+        |dir| rules.guarded_beneath(&fixture.path(dir), Effect::Entry, &[], Timestamp::now());
+    assert_eq!(reached("p/a").unwrap().0, fixture.path("p/a/b/CLAUDE.md"));
     assert!(reached("p/c").is_none());
 }
 
 #[test]
 fn links_are_protected_together_with_their_targets() {
-    let tree = Tree::with_manifest("[harness]\nprotect = ['.claude/hooks/**', '**/CLAUDE.md']");
-    tree.link("p/.claude/hooks", "../via");
-    tree.link("p/via", "real");
-    tree.link("p/real/gate.sh", "../scripts/gate.sh");
-    tree.link("p/real/off.sh", "/dev/null");
-    tree.link("p/real/up", "..");
-    tree.link("p/real/loop", "loop");
-    tree.link("p/CLAUDE.md", "AGENTS.md");
-    tree.write("p/scripts/gate.sh", "");
-    for rules in [tree.load(), tree.alone()] {
-        tree.expect(
+    let fixture =
+        Fixture::with_manifest("[harness]\nprotect = ['.claude/hooks/**', '**/CLAUDE.md']");
+    fixture.link("p/.claude/hooks", "../via");
+    fixture.link("p/via", "real");
+    fixture.link("p/real/gate.sh", "../scripts/gate.sh");
+    fixture.link("p/real/off.sh", "/dev/null");
+    fixture.link("p/real/up", "..");
+    fixture.link("p/real/loop", "loop");
+    fixture.link("p/CLAUDE.md", "AGENTS.md");
+    fixture.write("p/scripts/gate.sh", "");
+    for rules in [fixture.load(), fixture.alone()] {
+        fixture.expect(
             &rules,
             &[],
             "protected write p/real/new p/scripts/gate.sh p/AGENTS.md
@@ -76,8 +77,8 @@ fn links_are_protected_together_with_their_targets() {
              allowed write p/scripts/other /dev/null p/a",
         );
     }
-    let files = tree.load().guarded_files().unwrap();
-    let listed = |path| files.contains(&tree.path(path));
+    let files = fixture.load().guarded_files().unwrap();
+    let listed = |path| files.contains(&fixture.path(path));
     assert!(
         ["p/agentwatch.toml", "p/.claude/hooks", "p/real", "p/real/off.sh", "p/scripts/gate.sh"]
             .map(listed)
@@ -88,17 +89,17 @@ fn links_are_protected_together_with_their_targets() {
 
 #[test]
 fn an_include_is_relative_to_itself_and_relaxes_nothing_above_it() {
-    let tree = Tree::with_manifest(
+    let fixture = Fixture::with_manifest(
         "[harness]\nprotect = ['h/top/**']\nexclude = ['**/*.pyc']\ninclude = ['h/m.toml', 'h/n']",
     );
-    tree.write(
+    fixture.write(
         "p/h/m.toml",
         "[harness]\nprotect = ['own/**', '../ci/**']\nexclude = ['top/**', 'own/free']\ninclude = ['n/agentwatch.toml']
          [bootstrap]\npaths = ['top/**']\nuntil = 2999-01-01T00:00:00Z",
     );
-    tree.write("p/h/n/agentwatch.toml", "[harness]\nprotect = ['deep']");
-    tree.expect(
-        &tree.load(),
+    fixture.write("p/h/n/agentwatch.toml", "[harness]\nprotect = ['deep']");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "protected write p/h/top/a p/h/own/a p/ci/a p/h/n/deep
          allowed write p/own/a p/h/own/free p/h/own/a.pyc
@@ -126,34 +127,34 @@ fn a_bad_entry_names_its_line() {
         ("[bootstrap]\npaths = ['a']\nuntil = 'soon'", "line 4: expected a time"),
     ];
     for (text, wanted) in cases {
-        let tree = Tree::with_manifest(&format!("[harness]\n{text}"));
-        tree.write("p/a.toml", "[harness]\ninclude = ['agentwatch.toml']");
-        tree.write("home/m.toml", "");
-        tree.link("p/out.toml", "../home/m.toml");
-        assert!(tree.error().contains(wanted), "{text}: {}", tree.error());
+        let fixture = Fixture::with_manifest(&format!("[harness]\n{text}"));
+        fixture.write("p/a.toml", "[harness]\ninclude = ['agentwatch.toml']");
+        fixture.write("home/m.toml", "");
+        fixture.link("p/out.toml", "../home/m.toml");
+        assert!(fixture.error().contains(wanted), "{text}: {}", fixture.error());
     }
 }
 
 #[test]
 fn a_planted_manifest_relaxes_nothing_and_a_worktree_stands_alone() {
-    let mut tree = Tree::with_manifest("[harness]\nprotect = ['.claude/**', 's/h/**']");
-    tree.git("p", "init -q");
-    tree.git("p", "add .");
-    tree.git("p", "commit -qm x");
-    tree.git("p", "worktree add -q .claude/worktrees/x");
-    tree.write("p/s/agentwatch.toml", "[harness]\nexclude = ['**']");
-    tree.write("p/s/.git", "gitdir: ../.git/worktrees/x");
-    let root_of = |path| governing_root(&tree.path(path));
-    assert_eq!(root_of("p/s/h/a"), Some(tree.path("p/s")));
-    assert_eq!(root_of("p/.claude/worktrees/x/src/a"), Some(tree.path("p/.claude/worktrees/x")));
-    assert_eq!(root_of("p/.claude/worktrees/x"), Some(tree.path("p")));
+    let mut fixture = Fixture::with_manifest("[harness]\nprotect = ['.claude/**', 's/h/**']");
+    fixture.git("p", "init -q");
+    fixture.git("p", "add .");
+    fixture.git("p", "commit -qm x");
+    fixture.git("p", "worktree add -q .claude/worktrees/x");
+    fixture.write("p/s/agentwatch.toml", "[harness]\nexclude = ['**']");
+    fixture.write("p/s/.git", "gitdir: ../.git/worktrees/x");
+    let root_of = |path| governing_root(&fixture.path(path));
+    assert_eq!(root_of("p/s/h/a"), Some(fixture.path("p/s")));
+    assert_eq!(root_of("p/.claude/worktrees/x/src/a"), Some(fixture.path("p/.claude/worktrees/x")));
+    assert_eq!(root_of("p/.claude/worktrees/x"), Some(fixture.path("p")));
     assert_eq!(root_of("p"), None);
 
-    tree.spec.root = tree.path("p/s");
-    tree.expect(&tree.load(), &[], "protected write p/s/h/a");
-    tree.spec.root = tree.path("p/.claude/worktrees/x");
-    tree.expect(
-        &tree.load(),
+    fixture.spec.root = fixture.path("p/s");
+    fixture.expect(&fixture.load(), &[], "protected write p/s/h/a");
+    fixture.spec.root = fixture.path("p/.claude/worktrees/x");
+    fixture.expect(
+        &fixture.load(),
         &[],
         "allowed write p/.claude/worktrees/x/src/a\nprotected write p/.claude/worktrees/x/s/h/a",
     );

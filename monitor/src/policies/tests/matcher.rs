@@ -130,7 +130,7 @@ fn the_table_answers_as_the_judge_does() {
     assert!(answers.iter().all(|&count| count > 2000), "{answers:?}");
 }
 
-fn allowing(globs: Vec<BytePath>) -> Rules {
+fn allowing(globs: Vec<Glob>) -> Rules {
     Rules { areas: vec![Area { kind: AreaKind::Root, globs }], ..Rules::default() }
 }
 
@@ -161,9 +161,9 @@ fn any_byte_in_a_name_can_be_escaped_and_told_apart() {
 fn a_thousand_rules_compile() {
     let kinds = ["d#/**", "src/m#/*.rs", "**/n#.md", "t#/**/*.sh"];
     let globs: Vec<_> = (0..1000).map(|n| kinds[n % 4].replace('#', &n.to_string())).collect();
-    let tree = Tree::with_manifest(&format!("[harness]\nprotect = {globs:?}"));
-    tree.expect(
-        &tree.load(),
+    let fixture = Fixture::with_manifest(&format!("[harness]\nprotect = {globs:?}"));
+    fixture.expect(
+        &fixture.load(),
         &[],
         "protected write p/d996/x p/src/m997/a.rs p/a/b/n998.md p/t999/a/b.sh
          allowed write p/d997/x p/src/m997/a/b.rs p/a/n999.md p/t999/b.py",

@@ -18,40 +18,42 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::HostConfig;
 use crate::records::{
-    AncestorProtection, Area, AreaKind, Bootstrap, Class, Effect, Grant, GrantKind, Guard, Rules,
+    AncestorProtection, Area, AreaKind, Bootstrap, Class, Effect, Glob, Grant, GrantKind, Guard,
+    Rules,
 };
 use crate::sys::{BytePath, Instance};
 
 /// A home directory, an instance and a project `p`, side by side.
-struct Tree {
+struct Fixture {
     _dir: TempDir,
     top: PathBuf,
     spec: SessionSpec,
 }
 
-impl Tree {
+impl Fixture {
     fn new() -> Self {
         // The name shows that nothing in a root is ever read as a glob.
         let dir = tempfile::Builder::new().prefix("a[1]{b,c}*").tempdir().unwrap();
         let top = dir.path().canonicalize().unwrap();
-        let places = UserDirs { home: Some(top.join("home").into()), ..UserDirs::default() };
-        let spec = SessionSpec { root: top.join("p").into(), places, ..SessionSpec::default() };
+        let user_dirs = UserDirs { home: Some(top.join("home").into()), ..UserDirs::default() };
+        let spec =
+            SessionSpec { root: top.join("p").into(), places: user_dirs, ..SessionSpec::default() };
         fs::create_dir(&spec.root).unwrap();
         fs::create_dir(top.join("home")).unwrap();
         Self { _dir: dir, top, spec }
     }
 
     fn with_manifest(text: &str) -> Self {
-        let tree = Self::new();
-        tree.write("p/agentwatch.toml", text);
-        tree
+        let fixture = Self::new();
+        fixture.write("p/agentwatch.toml", text);
+        fixture
     }
 
     fn path(&self, path: &str) -> BytePath {
         self.top.join(path).into()
     }
 
-    fn glob(&self, glob: &str) -> BytePath {
+    fn glob(&self, glob: &str) -> Glob {
         glob::join(&self.top, glob)
     }
 

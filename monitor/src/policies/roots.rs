@@ -1,0 +1,54 @@
+//! Finding a project's root, and the manifests that apply in it.
+
+use std::path::Path;
+
+use anyhow::Context as _;
+
+use super::git;
+use crate::sys::BytePath;
+use crate::sys::path::{is_shared, resolve};
+
+/// The name of a project's manifest.
+pub(crate) const MANIFEST: &str = "agentwatch.toml";
+
+/// The root for a command started in `cwd` with no `--root`: the nearest directory that has a
+/// manifest or is the top of a git worktree, or else `cwd`.
+pub(crate) fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
+    let cwd = cwd.canonicalize().with_context(|| format!("cannot find {}", BytePath::from(cwd)))?;
+    let home = std::env::home_dir().map(|home| resolve(&home));
+    // A repository of dotfiles must not make the home directory everybody's root.
+    let is_too_wide = |dir: &Path| {
+        dir.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(dir))
+    };
+    let mut candidates = cwd.ancestors().take_while(|dir| !is_too_wide(dir));
+    let top = candidates.find(|dir| (has(dir, MANIFEST) || has(dir, ".git")) && !is_shared(dir));
+    Ok(top.unwrap_or(&cwd).into())
+}
+
+/// The project whose manifest is nearest above the canonical `path`.
+///
+/// A project's own directory belongs to the project around it, which may remove it whole.
+pub(crate) fn governing_root(path: &Path) -> Option<BytePath> {
+    manifest_dirs(path.parent()?).first().copied().map(BytePath::from)
+}
+
+/// The directories from `start` upward that have a manifest, nearest first.
+///
+/// All of them apply, so that planting a manifest relaxes nothing. A linked worktree is a checkout
+/// of its own, wherever it lies, so the search ends at its top.
+pub(crate) fn manifest_dirs(start: &Path) -> Vec<&Path> {
+    let mut dirs = Vec::new();
+    for dir in start.ancestors() {
+        if has(dir, MANIFEST) && (dir == start || !is_shared(dir)) {
+            dirs.push(dir);
+        }
+        if git::is_linked_worktree(dir) {
+            break;
+        }
+    }
+    dirs
+}
+
+fn has(dir: &Path, name: &str) -> bool {
+    dir.join(name).symlink_metadata().is_ok()
+}
