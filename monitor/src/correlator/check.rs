@@ -89,7 +89,7 @@ impl Correlator {
                     killed,
                     other,
                     call,
-                    standing: status,
+                    status: status,
                 });
             }
             let excused = match answer.class {

@@ -37,7 +37,7 @@ pub(crate) enum Action {
         other: Option<BytePath>,
         /// The call that changed it.
         call: Option<CallId>,
-        standing: ChangeStatus,
+        status: ChangeStatus,
     },
     /// Changes were lost.
     Gap,

@@ -26,6 +26,7 @@ pub(crate) struct HostPolicy {
 /// The `[users]` table: the ways in which a user may loosen the host's policy.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a [users] table")]
 pub(crate) struct UsersTable {
     pub policy: bool,
     pub flags: bool,
@@ -41,6 +42,7 @@ impl Default for UsersTable {
 /// The `[grants]` table.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[serde(expecting = "a [grants] table")]
 pub(crate) struct GrantsTable {
     unlock: Unlocker,
     pub max_ttl: Lifetime,

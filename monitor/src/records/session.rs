@@ -62,7 +62,7 @@ pub(crate) enum SessionState {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Mode {
-    /// Record and alert, and change nothing that the command does.
+    /// Record and alert. Only the hook refuses, for protected and locked paths.
     Audit,
     /// Refuse what can be refused; stop and undo the rest.
     #[default]

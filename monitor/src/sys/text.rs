@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
-use encoding_rs::{DecoderResult, UTF_8};
+use encoding_rs::UTF_8;
+
+const REPLACEMENT: char = char::REPLACEMENT_CHARACTER;
 
 /// Bytes that are not text in an encoding that is accepted.
 #[derive(Debug, thiserror::Error)]
@@ -13,14 +15,14 @@ pub(crate) struct NotText {
     line: usize,
 }
 
-/// The text of a file that a person saved: UTF-8, or UTF-16 with a byte order mark. An incomplete
-/// last character, as `echo >> FILE` leaves in UTF-16, is left out.
+/// The text of a file that a person saved: UTF-8, or UTF-16 with a byte order mark.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, NotText> {
-    // No character is more than half as long again in UTF-8, so the output cannot be full.
-    let mut text = String::with_capacity(2 * bytes.len() + 4);
-    match UTF_8.new_decoder().decode_to_string_without_replacement(bytes, &mut text, false).0 {
-        DecoderResult::InputEmpty => Ok(text),
-        _ => Err(NotText { line: 1 + text.matches('\n').count() }),
+    let (text, encoding, malformed) = UTF_8.decode(bytes);
+    // `echo >> FILE` leaves half a character at the end of UTF-16.
+    let text = if encoding == UTF_8 { &text } else { text.trim_end_matches(REPLACEMENT) };
+    match text.split_once(REPLACEMENT).filter(|_| malformed) {
+        Some((before, _)) => Err(NotText { line: 1 + before.matches('\n').count() }),
+        None => Ok(text.into()),
     }
 }
 
@@ -40,7 +42,7 @@ mod tests {
 
     #[test]
     fn each_way_of_saving_gives_the_same_text() {
-        for text in ["", "a", "a = 'é'\r\nb = '😀'\n", &"語".repeat(100)] {
+        for text in ["", "a", "\u{fffd}\n", "a = 'é'\r\nb = '😀'\n", &"語".repeat(100)] {
             let marked = format!("\u{feff}{text}");
             let little: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
             let big: Vec<_> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
@@ -53,7 +55,7 @@ mod tests {
 
     #[test]
     fn other_bytes_are_refused_with_their_line() {
-        for bytes in [&b"a\n# caf\xe9\n"[..], b"\xff\xfea\0\n\0\x00\xd8a\0"] {
+        for bytes in [&b"a\n# caf\xe9"[..], b"\xff\xfea\0\n\0\x00\xd8a\0"] {
             assert_eq!(decode(bytes).unwrap_err().to_string(), "line 2: save the file as UTF-8");
         }
     }

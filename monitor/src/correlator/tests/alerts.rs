@@ -5,7 +5,7 @@ use crate::records::GrantKind;
 
 fn statuses(w: &World) -> Vec<ChangeStatus> {
     let status = |action: &Action| match action {
-        Action::Guarded { standing, .. } => Some(*standing),
+        Action::Guarded { status, .. } => Some(*status),
         _ => None,
     };
     w.out.actions.iter().filter_map(status).collect()

@@ -151,20 +151,20 @@ impl Worker {
             Message::Act(Action::MarkClient(client)) => drop(self.clients.insert(client)),
             Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
-            Message::Act(Action::Guarded { time, path, op, killed, other, call, standing }) => {
+            Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
                 self.due = true;
                 let path = path.to_path_buf();
-                if standing == ChangeStatus::ClientSaved && HookEntries::can_be_in(&path) {
+                if status == ChangeStatus::ClientSaved && HookEntries::can_be_in(&path) {
                     let before = self.baseline.entries.get(&path).map(|entry| &entry.node);
                     self.saving.entry(path.clone()).or_insert_with(|| hook_entries(before));
                 }
                 if self.setup.restore
-                    && matches!(standing, ChangeStatus::Forbidden | ChangeStatus::Doubtful)
+                    && matches!(status, ChangeStatus::Forbidden | ChangeStatus::Doubtful)
                 {
                     let offence =
                         self.offences.entry(path).or_insert_with(|| Offence::new(time, call));
                     offence.add(op, killed, other);
-                    offence.doubtful |= standing == ChangeStatus::Doubtful;
+                    offence.doubtful |= status == ChangeStatus::Doubtful;
                 } else if self.baseline.covers(&path) {
                     self.pending.entry(path).or_default().deep = true;
                 }

@@ -57,7 +57,7 @@ fn an_upward_import_is_found_however_it_is_written() {
 #[test]
 fn only_the_adapters_and_the_schema_name_a_client() {
     let schema = &sources("monitor")[Path::new("records/call.rs")];
-    let variants = schema.split_once("pub enum Client {").unwrap().1.split_once('}').unwrap().0;
+    let variants = schema.split_once("enum Client {").unwrap().1.split_once('}').unwrap().0;
     let variants = variants.lines().filter_map(|line| line.trim().strip_suffix(','));
     let clients: Vec<_> = variants.map(str::to_lowercase).collect();
     assert!(clients.len() >= 3, "{clients:?}");
