@@ -2,18 +2,18 @@
 //!
 //! Options are named in blank-separated lists without their dashes: `"t target-directory"`.
 
-use super::is_among;
+use super::text::is_among;
 
 /// A program's arguments.
 #[derive(Debug, Default)]
-pub(crate) struct Options {
+pub(crate) struct ToolOptions {
     given: Vec<(String, Option<String>)>,
     pub operands: Vec<String>,
     /// How many operands came before `--`, if that was given.
     pub before_dashes: Option<usize>,
 }
 
-impl Options {
+impl ToolOptions {
     /// `valued` lists the options that take a value. A short one marked as `i?` takes only the rest
     /// of its own argument.
     pub(crate) fn parse(arguments: &[String], valued: &str) -> Self {
@@ -51,6 +51,7 @@ impl Options {
         options
     }
 
+    /// Splits a group of short options such as `-xzf FILE`.
     fn cluster(&mut self, letters: &str, valued: &str, rest: &mut impl Iterator<Item = String>) {
         for (at, letter) in letters.char_indices() {
             let name = letter.to_string();

@@ -1,78 +1,79 @@
 //! Reads which files a patch changes: the format of `apply_patch`, and unified diffs.
 
-use super::interpret::{Shell, unescape};
-use super::tree::Kind;
-use super::{UNKNOWN, is_known};
+use super::escapes::unescape;
+use super::interpret::Shell;
+use super::text::{UNKNOWN, is_known};
+use super::tree::PathKind;
 
 impl Shell<'_> {
     /// Follows a patch between `*** Begin Patch` and `*** End Patch`.
     pub(super) fn apply_patch_text(&mut self, patch: &str) {
-        self.blame("apply_patch");
+        self.set_tool("apply_patch");
         let mut updated = None;
         for line in patch.lines() {
             // `apply_patch` trims its headers, but in an update an indented line is context.
             let line = if updated.is_some() { line.trim_end() } else { line.trim() };
             let header = line.strip_prefix("*** ").and_then(|header| header.split_once(": "));
-            let Some((action, name)) = header else { continue };
+            let Some((action, file)) = header else { continue };
             let (removed, written) = match action {
-                "Add File" | "Update File" => (None, Some(name)),
-                "Delete File" => (Some(name), None),
-                "Move to" => (updated, Some(name)),
+                "Add File" | "Update File" => (None, Some(file)),
+                "Delete File" => (Some(file), None),
+                "Move to" => (updated, Some(file)),
                 _ => continue,
             };
             if action != "Move to" {
-                updated = (action == "Update File").then_some(name);
+                updated = (action == "Update File").then_some(file);
             }
-            written.and_then(|name| self.write(name));
-            if let Some(path) = removed.and_then(|name| self.aim(name, false)) {
+            written.and_then(|file| self.write(file));
+            if let Some(path) = removed.and_then(|file| self.locate_target(file, false)) {
                 self.remove_at(&path, false);
             }
         }
         if !is_known(patch) {
-            self.opaque();
+            self.mark_opaque();
         }
     }
 
-    /// Follows a unified diff whose names lose `strip` leading directories, or all of them, and are
-    /// then taken beneath `directory`. Only `git apply` changes both names of a file's header.
+    /// Follows a unified diff. Its paths lose `strip` leading directories, or all of them for
+    /// `None`, and are then taken relative to `directory`.
     pub(super) fn apply_diff(&mut self, diff: &str, strip: Option<usize>, directory: &str) {
-        let place = |name: &str, prefixed: bool| {
+        let strip_path = |file: &str, prefixed: bool| {
             let count = strip.map(|count| count.saturating_sub(usize::from(!prefixed)));
-            let name = match count {
-                _ if name == "/dev/null" => None,
-                Some(count) => name.splitn(count.saturating_add(1), '/').nth(count),
-                None => name.rsplit('/').next(),
+            let file = match count {
+                _ if file == "/dev/null" => None,
+                Some(count) => file.splitn(count.saturating_add(1), '/').nth(count),
+                None => file.rsplit('/').next(),
             };
-            name.map(|name| [directory, name].concat())
+            file.map(|file| [directory, file].concat())
         };
-        for file in diff_files(diff) {
-            let names = file.names.iter().filter_map(|name| place(name, file.prefixed));
-            let mut names: Vec<_> = names.collect();
+        for header in diff_headers(diff) {
+            let files = header.files.iter().filter_map(|file| strip_path(file, header.prefixed));
+            let mut files: Vec<_> = files.collect();
             // Of `--- a.orig` and `+++ a`, only one is patched.
-            if let [old, new] = &names[..]
-                && file.prefixed
+            if let [old, new] = &files[..]
+                && header.prefixed
             {
-                let exists = |name| self.kind(name) != Some(Kind::Missing);
-                names.remove(usize::from(exists(old) && !exists(new)));
+                let exists = |file| self.kind(file) != Some(PathKind::Missing);
+                files.remove(usize::from(exists(old) && !exists(new)));
             }
-            for name in names {
-                self.aim(&name, false).map(|path| self.write_at(&path));
+            for file in files {
+                self.locate_target(&file, false).map(|path| self.write_at(&path));
             }
         }
         if !is_known(diff) {
-            self.opaque();
+            self.mark_opaque();
         }
     }
 }
 
-/// The names in one header of a diff.
-struct Header {
-    names: Vec<String>,
+/// The paths in one header of a diff.
+struct DiffHeader {
+    files: Vec<String>,
     /// They start with `a/` or `b/`, unlike those of a rename.
     prefixed: bool,
 }
 
-fn diff_files(diff: &str) -> Vec<Header> {
+fn diff_headers(diff: &str) -> Vec<DiffHeader> {
     let mut headers = Vec::new();
     let mut lines = diff.lines().peekable();
     while let Some(line) = lines.next() {
@@ -80,16 +81,16 @@ fn diff_files(diff: &str) -> Vec<Header> {
         if let Some(old) = line.strip_prefix("--- ")
             && let Some(new) = lines.peek().and_then(|next| next.strip_prefix("+++ "))
         {
-            headers.push(Header { names: vec![unquote(old), unquote(new)], prefixed: true });
-        } else if let Some(name) = moved.iter().find_map(|start| line.strip_prefix(start)) {
-            headers.push(Header { names: vec![unquote(name)], prefixed: false });
+            headers.push(DiffHeader { files: vec![unquote(old), unquote(new)], prefixed: true });
+        } else if let Some(file) = moved.iter().find_map(|start| line.strip_prefix(start)) {
+            headers.push(DiffHeader { files: vec![unquote(file)], prefixed: false });
         } else if let Some(both) = line.strip_prefix("diff --git ") {
             // A change of mode or of a binary file has no other header. Its two names are alike.
             if let Some((old, new)) = both.split_at_checked(both.len() / 2)
                 && old.split_once('/').map(|it| it.1) == new.split_once('/').map(|it| it.1)
                 && let Some(new) = new.strip_prefix(' ')
             {
-                headers.push(Header { names: vec![unquote(new)], prefixed: true });
+                headers.push(DiffHeader { files: vec![unquote(new)], prefixed: true });
             }
         } else if let Some(ranges) = line.strip_prefix("@@ ") {
             // A hunk may quote another diff, so its lines are counted off.
@@ -109,11 +110,11 @@ fn diff_files(diff: &str) -> Vec<Header> {
     headers
 }
 
-/// A name as git or diff prints it, without its quotes or time stamp.
+/// A path as git or diff prints it, without its quotes or time stamp.
 pub(crate) fn unquote(text: &str) -> String {
-    let name = text.split('\t').next().unwrap_or(UNKNOWN);
-    match name.strip_prefix('"').and_then(|name| name.strip_suffix('"')) {
+    let file = text.split('\t').next().unwrap_or(UNKNOWN);
+    match file.strip_prefix('"').and_then(|file| file.strip_suffix('"')) {
         Some(quoted) => unescape(quoted),
-        None => name.to_owned(),
+        None => file.to_owned(),
     }
 }

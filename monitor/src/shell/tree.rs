@@ -1,4 +1,4 @@
-//! The file tree as the command has left it so far: the disk, under the changes found.
+//! The file tree as the command has left it so far: the changes found, overlaid on the disk.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::ops::Bound;
 use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Component, Path, PathBuf};
 
-use super::UNKNOWN;
+use super::text::UNKNOWN;
 
 /// How many directory entries one analysis may list.
 const MAX_ENTRIES: usize = 50_000;
@@ -20,7 +20,7 @@ const MAX_LINKS: usize = 40;
 
 /// What the command has put at a path.
 #[derive(Clone, Debug)]
-pub(crate) enum Node {
+pub(crate) enum PathContent {
     Gone,
     /// A new directory, which holds only what is put there later.
     Directory,
@@ -32,7 +32,7 @@ pub(crate) enum Node {
 
 /// What is at a path, without following a link there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum PathKind {
     Missing,
     Directory,
     File,
@@ -40,32 +40,36 @@ pub(crate) enum Kind {
     Special,
 }
 
-/// Paths given to it are canonical, except to [`Tree::resolve`].
+/// The overlay. Paths given to it must be canonical, except those given to [`FileTree::resolve`].
 #[derive(Debug, Default)]
-pub(crate) struct Tree {
-    nodes: BTreeMap<PathBuf, Node>,
+pub(crate) struct FileTree {
+    nodes: BTreeMap<PathBuf, PathContent>,
     listed: Cell<usize>,
     read: Cell<usize>,
 }
 
-impl Tree {
-    fn node(&self, path: &Path) -> Node {
+impl FileTree {
+    /// What is at `path`, as decided by the nearest overlay entry at or above it.
+    fn node(&self, path: &Path) -> PathContent {
         let nearest = path.ancestors().find_map(|above| self.nodes.get_key_value(above));
         match nearest {
-            None => Node::Disk(path.to_owned()),
+            None => PathContent::Disk(path.to_owned()),
             Some((at, node)) if at == path => node.clone(),
-            Some((at, Node::Disk(source))) => Node::Disk(rebase(path, at, source)),
-            Some(_) => Node::Gone,
+            Some((at, PathContent::Disk(source))) => PathContent::Disk(rebase(path, at, source)),
+            Some(_) => PathContent::Gone,
         }
     }
 
-    fn beneath<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    fn beneath<'a>(
+        &'a self,
+        path: &'a Path,
+    ) -> impl Iterator<Item = (&'a PathBuf, &'a PathContent)> {
         let after = self.nodes.range::<Path, _>((Bound::Excluded(path), Bound::Unbounded));
         after.take_while(move |(other, _)| other.starts_with(path))
     }
 
     /// Puts `node` in place of whatever is at and beneath `path`.
-    pub(crate) fn set(&mut self, path: &Path, node: Node) {
+    pub(crate) fn set(&mut self, path: &Path, node: PathContent) {
         let old: Vec<_> = self.beneath(path).map(|(path, _)| path.clone()).collect();
         for path in old {
             self.nodes.remove(&path);
@@ -81,30 +85,31 @@ impl Tree {
         self.nodes.extend(copies);
     }
 
+    /// Counts one directory entry, and returns whether that is within [`MAX_ENTRIES`].
     fn spend_entry(&self) -> bool {
         self.listed.replace(self.listed.get() + 1) < MAX_ENTRIES
     }
 
-    pub(crate) fn kind(&self, path: &Path) -> Kind {
+    pub(crate) fn kind(&self, path: &Path) -> PathKind {
         match self.node(path) {
-            Node::Gone => Kind::Missing,
-            Node::Directory => Kind::Directory,
-            Node::File(_) => Kind::File,
-            Node::Link(_) => Kind::Link,
-            Node::Disk(path) => match fs::symlink_metadata(path) {
-                Ok(found) if found.is_dir() => Kind::Directory,
-                Ok(found) if found.is_file() => Kind::File,
-                Ok(found) if found.is_symlink() => Kind::Link,
-                Ok(_) => Kind::Special,
-                Err(_) => Kind::Missing,
+            PathContent::Gone => PathKind::Missing,
+            PathContent::Directory => PathKind::Directory,
+            PathContent::File(_) => PathKind::File,
+            PathContent::Link(_) => PathKind::Link,
+            PathContent::Disk(path) => match fs::symlink_metadata(path) {
+                Ok(found) if found.is_dir() => PathKind::Directory,
+                Ok(found) if found.is_file() => PathKind::File,
+                Ok(found) if found.is_symlink() => PathKind::Link,
+                Ok(_) => PathKind::Special,
+                Err(_) => PathKind::Missing,
             },
         }
     }
 
     fn link_target(&self, path: &Path) -> Option<PathBuf> {
         match self.node(path) {
-            Node::Link(target) => Some(target),
-            Node::Disk(path) => fs::read_link(path).ok(),
+            PathContent::Link(target) => Some(target),
+            PathContent::Disk(path) => fs::read_link(path).ok(),
             _ => None,
         }
     }
@@ -146,7 +151,7 @@ impl Tree {
     /// UTF-8 holds [`UNKNOWN`].
     pub(crate) fn list(&self, directory: &Path) -> Option<Vec<String>> {
         let mut names = Vec::new();
-        if let Node::Disk(path) = self.node(directory) {
+        if let PathContent::Disk(path) = self.node(directory) {
             for entry in fs::read_dir(path).into_iter().flatten().flatten() {
                 self.spend_entry().then(|| names.push(entry.file_name()))?;
             }
@@ -159,7 +164,9 @@ impl Tree {
         }
         names.sort();
         names.dedup();
-        names.retain(|name| !matches!(self.nodes.get(&directory.join(name)), Some(Node::Gone)));
+        names.retain(|name| {
+            !matches!(self.nodes.get(&directory.join(name)), Some(PathContent::Gone))
+        });
         let text = |name: OsString| name.to_string_lossy().replace('\u{fffd}', UNKNOWN);
         Some(names.into_iter().map(text).collect())
     }
@@ -167,7 +174,7 @@ impl Tree {
     /// What the command itself wrote to a file.
     pub(crate) fn written(&self, path: &Path) -> Option<&str> {
         match self.nodes.get(path)? {
-            Node::File(text) => Some(text),
+            PathContent::File(text) => Some(text),
             _ => None,
         }
     }
@@ -176,8 +183,8 @@ impl Tree {
     pub(crate) fn read(&self, path: &Path) -> Option<String> {
         let left = MAX_READ.checked_sub(self.read.get())?;
         let text = match self.node(path) {
-            Node::File(text) => text,
-            Node::Disk(source) if self.kind(path) == Kind::File => {
+            PathContent::File(text) => text,
+            PathContent::Disk(source) if self.kind(path) == PathKind::File => {
                 let file =
                     fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(source);
                 let file =

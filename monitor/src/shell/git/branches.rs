@@ -1,19 +1,19 @@
 //! Subcommands that move to other commits or bring them in.
 
-use super::{Files, Prediction};
-use crate::shell::options::Options;
+use super::prediction::{ChangedFiles, Prediction};
+use crate::shell::options::ToolOptions;
 
 /// How many commits of one rebase or cherry-pick are looked at.
 const MAX_COMMITS: &str = "--max-count=1000";
 
 impl Prediction {
     /// Also `switch`.
-    pub(super) fn checkout(&mut self, verb: &str, arguments: &[String]) -> Files {
-        let options = Options::parse(arguments, "b B c C create force-create orphan conflict");
+    pub(super) fn checkout(&mut self, subcommand: &str, arguments: &[String]) -> ChangedFiles {
+        let options = ToolOptions::parse(arguments, "b B c C create force-create orphan conflict");
         let discards = options.has("f force discard-changes");
         if options.has("p patch pathspec-from-file") {
             return None;
-        } else if options.has("orphan") && verb == "switch" {
+        } else if options.has("orphan") && subcommand == "switch" {
             return self.repository.files(&[], &[":/".into()]);
         }
         let Some((first, rest)) = options.operands.split_first() else {
@@ -22,12 +22,12 @@ impl Prediction {
         let target = (options.before_dashes != Some(0)).then(|| self.branch(first)).flatten();
         match target {
             Some(target) if rest.is_empty() => self.move_to(target, discards),
-            Some(_) => self.put_back(Some(first), options.has("no-overlay"), rest),
-            None if verb == "switch" || options.before_dashes > Some(0) => None,
+            Some(_) => self.restored_files(Some(first), options.has("no-overlay"), rest),
+            None if subcommand == "switch" || options.before_dashes > Some(0) => None,
             None => {
                 // A name that is no file may be a branch that this command makes or fetches.
                 self.repository.files(&["--error-unmatch"], &options.operands)?;
-                self.put_back(None, false, &options.operands)
+                self.restored_files(None, false, &options.operands)
             }
         }
     }
@@ -42,10 +42,11 @@ impl Prediction {
         })
     }
 
-    pub(super) fn merge(&mut self, _: &str, arguments: &[String]) -> Files {
-        let options = Options::parse(arguments, "m s X F message strategy strategy-option file");
+    pub(super) fn merge(&mut self, _: &str, arguments: &[String]) -> ChangedFiles {
+        let options =
+            ToolOptions::parse(arguments, "m s X F message strategy strategy-option file");
         if options.has("abort") {
-            return self.abandon();
+            return self.abort();
         } else if options.has("continue") || options.value("s strategy") == Some("ours") {
             return Some(Vec::new());
         }
@@ -61,9 +62,9 @@ impl Prediction {
         Some(files)
     }
 
-    /// The files that `theirs` has changed since the two parted, and that we do not have the same.
-    /// A trial merge would be exact, but writes objects and runs the repository's merge drivers.
-    fn merged(&mut self, theirs: &str, only_forward: bool) -> Files {
+    /// The files that `theirs` has changed since the merge base, and that differ from ours. A trial
+    /// merge would be exact, but writes objects and runs the repository's merge drivers.
+    fn merged(&mut self, theirs: &str, only_forward: bool) -> ChangedFiles {
         let head = self.commit("HEAD")?;
         let mut files = self.repository.between(&[&head, theirs])?;
         match self.base(&head, theirs) {
@@ -86,13 +87,13 @@ impl Prediction {
         self.repository.lines(&["merge-base", one, other])?.pop()
     }
 
-    /// `--abort` of a merge or a pick puts back what it had staged.
-    fn abandon(&self) -> Files {
+    /// `--abort` of a merge or a cherry-pick restores the files that it had staged.
+    fn abort(&self) -> ChangedFiles {
         self.repository.differing(Some(&self.commit("HEAD")?), &["--cached"], &[])
     }
 
-    pub(super) fn rebase(&mut self, _: &str, arguments: &[String]) -> Files {
-        let options = Options::parse(arguments, "s X x C onto strategy strategy-option exec");
+    pub(super) fn rebase(&mut self, _: &str, arguments: &[String]) -> ChangedFiles {
+        let options = ToolOptions::parse(arguments, "s X x C onto strategy strategy-option exec");
         if options.has("abort") {
             return self.move_to(self.commit("ORIG_HEAD")?, true);
         } else if options.has("continue skip root") {
@@ -107,15 +108,15 @@ impl Prediction {
         };
         files.extend(self.rebased(&upstream, &onto, options.has("f force-rebase no-ff"))?);
         if options.has("autostash") {
-            files.extend(self.put_back(Some("HEAD"), true, &[]).unwrap_or_default());
+            files.extend(self.restored_files(Some("HEAD"), true, &[]).unwrap_or_default());
         }
-        // What an edited plan or a command between the picks does cannot be seen.
+        // The effects of an edited todo list or of `--exec` cannot be predicted.
         (!files.is_empty() || !options.has("i x interactive exec")).then_some(files)
     }
 
     /// A rebase checks out `onto` and then makes each of our commits again, so it rewrites their
     /// files even where they end up as they were.
-    fn rebased(&mut self, upstream: &str, onto: &str, forced: bool) -> Files {
+    fn rebased(&mut self, upstream: &str, onto: &str, forced: bool) -> ChangedFiles {
         let head = self.commit("HEAD")?;
         if !forced && upstream == onto && self.base(&head, onto)? == onto {
             return Some(Vec::new());
@@ -126,13 +127,13 @@ impl Prediction {
     }
 
     /// The files that the commits in a range change.
-    fn touched(&self, range: &[&str]) -> Files {
+    fn touched(&self, range: &[&str]) -> ChangedFiles {
         let log = ["log", "--format=", "--name-only", "--diff-merges=first-parent", MAX_COMMITS];
-        self.repository.names(&[&log, range].concat())
+        self.repository.listed_paths(&[&log, range].concat())
     }
 
-    pub(super) fn pull(&mut self, _: &str, arguments: &[String]) -> Files {
-        let options = Options::parse(arguments, "s X strategy strategy-option depth");
+    pub(super) fn pull(&mut self, _: &str, arguments: &[String]) -> ChangedFiles {
+        let options = ToolOptions::parse(arguments, "s X strategy strategy-option depth");
         let current =
             self.repository.lines(&["branch", "--show-current"])?.pop().unwrap_or_default();
         let setting =
@@ -150,7 +151,7 @@ impl Prediction {
                 .is_some_and(|value| value != "false");
         let url =
             self.repository.setting(&format!("remote.{remote}.url")).unwrap_or(&remote).to_owned();
-        let theirs = self.repository.borrow(&url, branch);
+        let theirs = self.repository.add_local_remote(&url, branch);
         let theirs = theirs.or_else(|| self.commit(&format!("refs/remotes/{remote}/{branch}")))?;
         match rebases {
             true => self.rebased(&theirs, &theirs, false),
@@ -159,24 +160,25 @@ impl Prediction {
     }
 
     /// The files in the diff between commits that an earlier git command printed.
-    pub(super) fn printed_diff(&self) -> Files {
-        let (verb, arguments) = self.history.diff.as_ref().filter(|_| self.history.commits == 0)?;
-        let options = Options::parse(arguments, "");
+    pub(super) fn printed_diff(&self) -> ChangedFiles {
+        let (subcommand, arguments) =
+            self.history.diff.as_ref().filter(|_| self.history.commits == 0)?;
+        let options = ToolOptions::parse(arguments, "");
         let count = options.before_dashes.unwrap_or(options.operands.len());
         let (revisions, paths) = options.operands.split_at(count);
         let ends = revisions.iter().flat_map(|range| range.split(".."));
-        let mut question: Vec<_> = ends.map(|end| self.commit(end)).collect::<Option<_>>()?;
-        let is_one_commit = verb == "show" || options.has("1");
-        (question.len() == if is_one_commit { 1 } else { 2 }).then_some(())?;
-        question.extend(["--".to_owned()].into_iter().chain(paths.iter().cloned()));
-        self.repository.between(&question.iter().map(String::as_str).collect::<Vec<_>>())
+        let mut diff_arguments: Vec<_> = ends.map(|end| self.commit(end)).collect::<Option<_>>()?;
+        let is_one_commit = subcommand == "show" || options.has("1");
+        (diff_arguments.len() == if is_one_commit { 1 } else { 2 }).then_some(())?;
+        diff_arguments.extend(["--".to_owned()].into_iter().chain(paths.iter().cloned()));
+        self.repository.between(&diff_arguments.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// `cherry-pick` and `revert`.
-    pub(super) fn pick(&mut self, _: &str, arguments: &[String]) -> Files {
-        let options = Options::parse(arguments, "m X mainline strategy strategy-option");
+    pub(super) fn pick(&mut self, _: &str, arguments: &[String]) -> ChangedFiles {
+        let options = ToolOptions::parse(arguments, "m X mainline strategy strategy-option");
         if options.has("abort skip") {
-            return self.abandon();
+            return self.abort();
         }
         let mut files = Vec::new();
         for name in (!options.operands.is_empty()).then_some(&options.operands)? {

@@ -10,7 +10,7 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 /// Settings under which git starts no other program.
-const INERT: [(&str, &str); 5] = [
+const NO_SUBPROCESS_SETTINGS: [(&str, &str); 5] = [
     ("core.fsmonitor", "false"),
     ("core.hooksPath", "/dev/null"),
     ("core.quotePath", "false"),
@@ -22,8 +22,8 @@ const INERT: [(&str, &str); 5] = [
 const PLAIN_DIFF: [&str; 5] =
     ["-z", "--no-renames", "--no-ext-diff", "--no-textconv", "--ignore-submodules=all"];
 
-/// Every question gives `None` if git fails or takes too long.
-pub(crate) struct Repository {
+/// Every method that runs git returns `None` if git fails or times out.
+pub(crate) struct ReadOnlyRepository {
     cwd: PathBuf,
     /// The top of the work tree.
     pub top: PathBuf,
@@ -35,32 +35,40 @@ pub(crate) struct Repository {
     deadline: Instant,
 }
 
-impl Repository {
-    /// `environment` holds the `GIT_DIR` and its kind that the command would have.
+impl ReadOnlyRepository {
+    /// `environment` holds `GIT_DIR` and the related variables, as the command would have them.
     pub(crate) fn open(
         cwd: &Path,
         environment: Vec<(String, OsString)>,
         deadline: Instant,
     ) -> Option<Self> {
-        let (top, common, settings) = Default::default();
-        let mut this = Self { cwd: cwd.to_owned(), top, common, environment, settings, deadline };
-        let settings = this.ask(&["config", "--list", "-z"])?;
+        let mut this = Self {
+            cwd: cwd.to_owned(),
+            top: PathBuf::new(),
+            common: PathBuf::new(),
+            environment,
+            settings: Vec::new(),
+            deadline,
+        };
+        let settings = this.run_git(&["config", "--list", "-z"])?;
         this.settings = (settings.split(|byte| *byte == 0).map(str::from_utf8))
             .map(|setting| setting.map(|it| it.split_once('\n').unwrap_or((it, "true"))))
             .map(|setting| setting.map(|(name, value)| (name.to_owned(), value.to_owned())).ok())
             .collect::<Option<_>>()?;
         let filters = this.settings.iter().filter(|(name, _)| name.starts_with("filter."));
-        let overrides: Vec<_> = filters.map(|(name, _)| (name.as_str(), "")).chain(INERT).collect();
+        let overrides: Vec<_> =
+            filters.map(|(name, _)| (name.as_str(), "")).chain(NO_SUBPROCESS_SETTINGS).collect();
         for (at, (name, value)) in overrides.iter().enumerate() {
             this.environment.push((format!("GIT_CONFIG_KEY_{at}"), name.into()));
             this.environment.push((format!("GIT_CONFIG_VALUE_{at}"), value.into()));
         }
         this.environment.push(("GIT_CONFIG_COUNT".into(), overrides.len().to_string().into()));
-        let places = ["rev-parse", "--path-format=absolute", "--git-common-dir", "--show-cdup"];
-        let places = this.ask(&places)?;
-        let mut places = split(&places, b'\n');
-        this.common = places.next()?;
-        this.top = cwd.join(places.next().unwrap_or_default()).canonicalize().ok()?;
+        let directories =
+            ["rev-parse", "--path-format=absolute", "--git-common-dir", "--show-cdup"];
+        let directories = this.run_git(&directories)?;
+        let mut directories = split(&directories, b'\n');
+        this.common = directories.next()?;
+        this.top = cwd.join(directories.next().unwrap_or_default()).canonicalize().ok()?;
         Some(this)
     }
 
@@ -70,22 +78,23 @@ impl Repository {
 
     /// The commit that `branch` is at in the repository at `url`, if that is on this disk. Its
     /// objects can then be compared with ours.
-    pub(crate) fn borrow(&mut self, url: &str, branch: &str) -> Option<String> {
-        let place = self.top.join(url.strip_prefix("file://").unwrap_or(url));
-        let other = Self::open(place.is_dir().then_some(&place)?, Vec::new(), self.deadline)?;
+    pub(crate) fn add_local_remote(&mut self, url: &str, branch: &str) -> Option<String> {
+        let directory = self.top.join(url.strip_prefix("file://").unwrap_or(url));
+        let other =
+            Self::open(directory.is_dir().then_some(&directory)?, Vec::new(), self.deadline)?;
         let objects = other.common.join("objects").into();
         self.environment.push(("GIT_ALTERNATE_OBJECT_DIRECTORIES".into(), objects));
         other.commit(branch)
     }
 
-    fn ask(&self, arguments: &[&str]) -> Option<Vec<u8>> {
-        let limit = |name| Some((name, std::env::var_os(name)?));
+    fn run_git(&self, arguments: &[&str]) -> Option<Vec<u8>> {
+        let inherited = |name| Some((name, std::env::var_os(name)?));
         let mut child = Command::new("git")
             .arg("--no-pager")
             .args(arguments)
             .current_dir(&self.cwd)
             .env_clear()
-            .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(limit))
+            .envs(["PATH", "HOME", "XDG_CONFIG_HOME"].into_iter().filter_map(inherited))
             .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")])
             .env("GIT_ALLOW_PROTOCOL", "none")
             .envs(self.environment.iter().map(|(name, value)| (name, value)))
@@ -101,31 +110,36 @@ impl Repository {
         child.wait().ok()?.success().then_some(output?)
     }
 
-    /// The lines of an answer.
+    /// The lines that git prints.
     pub(crate) fn lines(&self, arguments: &[&str]) -> Option<Vec<String>> {
-        Some(String::from_utf8_lossy(&self.ask(arguments)?).lines().map(str::to_owned).collect())
+        Some(
+            String::from_utf8_lossy(&self.run_git(arguments)?).lines().map(str::to_owned).collect(),
+        )
     }
 
-    /// The id of the commit that `revision` names. Only ids go into further questions, so that no
-    /// word of the command can become an option.
+    /// The id of the commit that `revision` names. Only ids are passed to later git commands, so
+    /// that no word of the analysed command can become an option.
     pub(crate) fn commit(&self, revision: &str) -> Option<String> {
         let revision = format!("{revision}^{{commit}}");
         self.lines(&["rev-parse", "--verify", "--quiet", "--end-of-options", &revision])?.pop()
     }
 
-    /// The files that differ between two commits, or with one that it changed.
+    /// The files that differ between two commits, or that a single commit changed.
     pub(crate) fn between(&self, commits: &[&str]) -> Option<Vec<PathBuf>> {
         let command = ["diff-tree", "-r", "--root", "--no-commit-id", "--name-only"];
-        self.names(&[&command, commits].concat())
+        self.listed_paths(&[&command, commits].concat())
     }
 
-    /// The names that a command that takes diff options lists.
-    pub(crate) fn names(&self, command: &[&str]) -> Option<Vec<PathBuf>> {
-        Some(split(&self.ask(&[&command[..1], &PLAIN_DIFF, &command[1..]].concat())?, 0).collect())
+    /// The paths that a git command lists. The command must accept diff options.
+    pub(crate) fn listed_paths(&self, command: &[&str]) -> Option<Vec<PathBuf>> {
+        Some(
+            split(&self.run_git(&[&command[..1], &PLAIN_DIFF, &command[1..]].concat())?, 0)
+                .collect(),
+        )
     }
 
-    /// The path of a name that git gave from the working directory.
-    pub(crate) fn place(&self, name: &str) -> PathBuf {
+    /// Makes absolute a path that git printed relative to the working directory.
+    pub(crate) fn absolute_path(&self, name: &str) -> PathBuf {
         let (ups, rest) = (
             name.split('/').take_while(|part| *part == "..").count(),
             name.trim_start_matches("../"),
@@ -140,12 +154,12 @@ impl Repository {
         more: &[&str],
         paths: &[String],
     ) -> Option<Vec<PathBuf>> {
-        // Unlike a list of names, the counts leave out files that were only touched.
+        // Unlike `--name-only`, `--numstat` leaves out files that were only touched.
         let mut command =
             vec![if from.is_some() { "diff-index" } else { "diff-files" }, "--numstat"];
         command.extend(PLAIN_DIFF.iter().chain(more).copied().chain(from).chain(["--"]));
         command.extend(paths.iter().map(String::as_str));
-        let output = self.ask(&command)?;
+        let output = self.run_git(&command)?;
         let names = output.split(|byte| *byte == 0);
         let names = names.filter_map(|line| line.splitn(3, |byte| *byte == b'\t').nth(2));
         Some(names.map(|name| OsStr::from_bytes(name).into()).collect())
@@ -155,7 +169,7 @@ impl Repository {
     pub(crate) fn files(&self, options: &[&str], paths: &[String]) -> Option<Vec<PathBuf>> {
         let mut command = [&["ls-files", "-z", "--full-name"], options, &["--"]].concat();
         command.extend(paths.iter().map(String::as_str));
-        Some(split(&self.ask(&command)?, 0).collect())
+        Some(split(&self.run_git(&command)?, 0).collect())
     }
 }
 

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::scope::{Jump, is_name};
-use super::{Input, Shell, Status};
-use crate::shell::options::Options;
-use crate::shell::tree::Kind;
-use crate::shell::{UNKNOWN, is_known};
+use super::{Shell, Status, Stdin};
+use crate::shell::options::ToolOptions;
+use crate::shell::text::{UNKNOWN, is_known};
+use crate::shell::tree::PathKind;
 use crate::sys::path::tidy;
 
 impl Shell<'_> {
-    /// Follows `name` if it is such a builtin.
+    /// Follows `name` if it is such a builtin, and otherwise returns `None`.
     pub(super) fn builtin(&mut self, name: &str, arguments: &[String]) -> Option<Status> {
         match name {
             ":" | "true" => {}
@@ -28,7 +28,7 @@ impl Shell<'_> {
             "trap" => self.trap(arguments),
             "read" => return Some(self.read_line(arguments)),
             "mapfile" | "readarray" => {
-                let options = Options::parse(arguments, "d n O s u C c");
+                let options = ToolOptions::parse(arguments, "d n O s u C c");
                 let text = if options.has("n O s u") { UNKNOWN.into() } else { self.take_input() };
                 let name = options.operands.first().map_or("MAPFILE", String::as_str);
                 self.set_values(name, text.lines().map(str::to_owned).collect(), false);
@@ -37,7 +37,7 @@ impl Shell<'_> {
                 self.declare(name, arguments)
             }
             "unset" => {
-                for name in Options::parse(arguments, "").operands {
+                for name in ToolOptions::parse(arguments, "").operands {
                     self.set_values(&name, Vec::new(), false);
                 }
             }
@@ -68,7 +68,7 @@ impl Shell<'_> {
     }
 
     fn cd(&mut self, arguments: &[String]) -> Status {
-        let options = Options::leading(arguments, "");
+        let options = ToolOptions::leading(arguments, "");
         let name = match options.operands.first().map(String::as_str) {
             None => self.variable("HOME"),
             Some("-") => self.variable("OLDPWD"),
@@ -82,12 +82,12 @@ impl Shell<'_> {
         let logical = from.filter(|_| is_known(&name) && !options.has("P"));
         let logical = logical.map(|from| tidy(&from.join(&name)));
         let is_directory = |path: &PathBuf| {
-            path.to_str().is_some_and(|path| self.kind(path) == Some(Kind::Directory))
+            path.to_str().is_some_and(|path| self.kind(path) == Some(PathKind::Directory))
         };
         let target = logical.filter(is_directory).or_else(|| self.locate(&name, true));
         let arrives =
-            target.as_ref().map(|it| self.tree.kind(it) == Kind::Directory || is_directory(it));
-        if arrives == Some(false) && self.is_sure() {
+            target.as_ref().map(|it| self.tree.kind(it) == PathKind::Directory || is_directory(it));
+        if arrives == Some(false) && self.is_tree_certain() {
             return Some(false);
         }
         self.move_to(target.map(PathBuf::into));
@@ -115,22 +115,22 @@ impl Shell<'_> {
     fn source(&mut self, arguments: &[String]) -> Status {
         match self.script_in(arguments.first()?) {
             Some(text) => self.nested(|shell| shell.script(&text)),
-            None => self.opaque(),
+            None => self.mark_opaque(),
         }
     }
 
     fn trap(&mut self, arguments: &[String]) {
-        if let [action, _, ..] = &Options::leading(arguments, "").operands[..]
+        if let [action, _, ..] = &ToolOptions::leading(arguments, "").operands[..]
             && action != "-"
         {
             self.subshell(|shell| shell.nested(|shell| shell.script(action)));
-            // The tree now shows its changes, which in truth come later.
-            self.unsure = true;
+            // The tree now shows the trap's changes, although they happen later.
+            self.tree_uncertain = true;
         }
     }
 
     fn read_line(&mut self, arguments: &[String]) -> Status {
-        let options = Options::parse(arguments, "a d i n N p t u");
+        let options = ToolOptions::parse(arguments, "a d i n N p t u");
         let plain = !options.has("a n N u") && options.value("d").is_none_or(str::is_empty);
         let text = if plain { self.take_input() } else { UNKNOWN.into() };
         let (line, rest) = text.split_once('\n').unwrap_or((&text, ""));
@@ -149,13 +149,13 @@ impl Shell<'_> {
         if !is_known(line) {
             return None;
         }
-        self.input = Input::Text(rest.to_owned());
+        self.input = Stdin::Text(rest.to_owned());
         Some(text.contains('\n'))
     }
 
-    /// What is left of a declaration once its plain assignments are made.
+    /// Follows the operands of `export`, `local` and the like that did not parse as assignments.
     fn declare(&mut self, builtin: &str, arguments: &[String]) {
-        for operand in Options::parse(arguments, "").operands {
+        for operand in ToolOptions::parse(arguments, "").operands {
             let (name, value) = operand.split_once('=').unzip();
             let name = name.unwrap_or(&operand);
             if !is_name(name) {
@@ -175,10 +175,10 @@ impl Shell<'_> {
 
     /// Arranges for `name` to get its present value back when the running function returns.
     pub(super) fn make_local(&mut self, name: &str) {
-        if let Some((_, hidden)) = self.scope.calls.last_mut()
-            && hidden.iter().all(|(other, _)| other != name)
+        if let Some((_, shadowed)) = self.scope.calls.last_mut()
+            && shadowed.iter().all(|(other, _)| other != name)
         {
-            hidden.push((name.to_owned(), self.scope.variables.get(name).cloned()));
+            shadowed.push((name.to_owned(), self.scope.variables.get(name).cloned()));
         }
     }
 
@@ -187,7 +187,7 @@ impl Shell<'_> {
             self.scope.noglob &= !arguments.iter().any(|it| it == "+f" || it == "noglob");
             return;
         }
-        let options = Options::leading(arguments, "o");
+        let options = ToolOptions::leading(arguments, "o");
         self.scope.noglob |= options.has("f") || options.values("o").any(|it| it == "noglob");
         if options.before_dashes.is_some() || !options.operands.is_empty() {
             let zero = self.scope.arguments.iter().take(1).cloned();
@@ -196,7 +196,7 @@ impl Shell<'_> {
     }
 
     fn shopt(&mut self, arguments: &[String]) {
-        let options = Options::parse(arguments, "");
+        let options = ToolOptions::parse(arguments, "");
         for name in options.operands.iter().filter(|_| options.has("s u")) {
             let setting = match name.as_str() {
                 "dotglob" => &mut self.scope.dotglob,

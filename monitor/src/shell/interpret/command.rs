@@ -9,15 +9,17 @@ use brush_parser::ast::{
 };
 
 use super::condition::is_match;
-use super::{Input, Shell, Status};
-use crate::shell::tree::Node;
-use crate::shell::{MAX_COMMAND, UNKNOWN, is_among, tools};
+use super::{Shell, Status, Stdin};
+use crate::shell::limits::MAX_COMMAND;
+use crate::shell::text::{UNKNOWN, is_among};
+use crate::shell::tools;
+use crate::shell::tree::PathContent;
 
 /// The directory in which process substitutions appear as files. The tree holds it, the disk does not.
 const PIPES: &str = "/dev/fd-of-the-command";
 
 /// Where a command's standard output goes.
-enum Output {
+enum Stdout {
     Inherited,
     Elsewhere,
     /// A file, and the text that stays at its start.
@@ -33,11 +35,11 @@ impl Shell<'_> {
             _ => None,
         });
         let words = self.words(command, redirects.clone().next().is_some());
-        let mut hidden = Vec::new();
+        let mut shadowed = Vec::new();
         for item in prefix {
             if let Item::AssignmentWord(assignment, _) = item {
                 let name = assigned_name(assignment);
-                hidden.push((name, self.scope.variables.get(name).cloned()));
+                shadowed.push((name, self.scope.variables.get(name).cloned()));
                 self.assign(assignment, !words.is_empty());
             }
         }
@@ -49,7 +51,7 @@ impl Shell<'_> {
             }
         });
         if !words.is_empty() {
-            hidden.into_iter().rev().for_each(|(name, old)| self.scope.restore(name, old));
+            shadowed.into_iter().rev().for_each(|(name, old)| self.scope.restore(name, old));
         }
         status
     }
@@ -59,9 +61,9 @@ impl Shell<'_> {
         let mut words = self.fields(&name.value);
         let name = words.first().cloned().unwrap_or_default();
         let declares = is_among(&name, "export local declare typeset readonly");
-        // Most commands only read, and need not cost a look at the disk.
-        let idle = tools::only_reads(&name)
-            && !(redirected || self.is_heard() || self.scope.functions.contains_key(&*name));
+        // Most commands only read, so expanding their globs would be a needless look at the disk.
+        let skips_globbing = tools::only_reads(&name)
+            && !(redirected || self.is_output_used() || self.scope.functions.contains_key(&*name));
         for item in command.suffix.iter().flat_map(|suffix| &suffix.0) {
             match item {
                 Item::AssignmentWord(assignment, _) if declares => {
@@ -74,13 +76,17 @@ impl Shell<'_> {
                 Item::Word(word) if name == "[[" && words.last().is_some_and(|it| is_match(it)) => {
                     words.push(self.pattern(&word.value));
                 }
-                Item::Word(word) | Item::AssignmentWord(_, word) if idle || name == "[[" => {
+                Item::Word(word) | Item::AssignmentWord(_, word)
+                    if skips_globbing || name == "[[" =>
+                {
                     words.push(self.text(&word.value));
                 }
                 Item::Word(word) | Item::AssignmentWord(_, word) => {
                     words.extend(self.fields(&word.value));
                 }
-                Item::ProcessSubstitution(kind, group) => words.push(self.pipe(kind, group)),
+                Item::ProcessSubstitution(kind, group) => {
+                    words.push(self.process_substitution(kind, group))
+                }
                 Item::IoRedirect(_) => {}
             }
         }
@@ -113,15 +119,19 @@ impl Shell<'_> {
         self.set_values(name, values, export);
     }
 
-    /// Follows a process substitution, and gives the name under which the command sees it.
-    fn pipe(&mut self, kind: &ProcessSubstitutionKind, group: &ast::SubshellCommand) -> String {
-        let outer = mem::replace(&mut self.input, Input::Text(UNKNOWN.into()));
+    /// Follows a process substitution, and returns the path under which the command sees it.
+    fn process_substitution(
+        &mut self,
+        kind: &ProcessSubstitutionKind,
+        group: &ast::SubshellCommand,
+    ) -> String {
+        let outer = mem::replace(&mut self.input, Stdin::Text(UNKNOWN.into()));
         let (_, text) = self.capture(matches!(kind, ProcessSubstitutionKind::Read), |shell| {
             shell.subshell(|shell| shell.nested(|shell| shell.list(&group.list)))
         });
         self.input = outer;
         let name = format!("{PIPES}/{}", self.work);
-        self.tree.set(name.as_ref(), Node::File(text));
+        self.tree.set(name.as_ref(), PathContent::File(text));
         name
     }
 
@@ -130,18 +140,21 @@ impl Shell<'_> {
         redirects: impl Iterator<Item = &'r IoRedirect>,
         follow: impl FnOnce(&mut Self) -> Status,
     ) -> Status {
-        let (mut input, mut output) = (None, Output::Inherited);
+        let (mut input, mut output) = (None, Stdout::Inherited);
         for redirect in redirects {
             self.redirect(redirect, &mut input, &mut output);
         }
         let outer = input.map(|input| mem::replace(&mut self.input, input));
         let status = match output {
-            Output::Inherited => follow(self),
-            Output::Elsewhere => self.capture(false, follow).0,
-            Output::File(path, kept) => {
+            Stdout::Inherited => follow(self),
+            Stdout::Elsewhere => self.capture(false, follow).0,
+            Stdout::File(path, kept) => {
                 let (status, text) = self.capture(true, follow);
                 let fits = kept.len() + text.len() <= MAX_COMMAND;
-                self.tree.set(&path, Node::File(if fits { kept + &text } else { UNKNOWN.into() }));
+                self.tree.set(
+                    &path,
+                    PathContent::File(if fits { kept + &text } else { UNKNOWN.into() }),
+                );
                 status
             }
         };
@@ -151,16 +164,16 @@ impl Shell<'_> {
         status
     }
 
-    fn redirect(&mut self, redirect: &IoRedirect, input: &mut Option<Input>, output: &mut Output) {
+    fn redirect(&mut self, redirect: &IoRedirect, input: &mut Option<Stdin>, output: &mut Stdout) {
         let (descriptor, direction, name) = match redirect {
             IoRedirect::HereString(descriptor, word) => {
                 let text = self.text(&word.value) + "\n";
                 if descriptor.unwrap_or(0) == 0 {
-                    *input = Some(Input::Text(text));
+                    *input = Some(Stdin::Text(text));
                 }
                 return;
             }
-            // Lifting leaves none of these.
+            // Extracting the substitutions has turned every here-document into a here-string.
             IoRedirect::HereDocument(..) | IoRedirect::File(_, _, Target::Fd(_)) => return,
             IoRedirect::OutputAndError(word, false) => (None, &Direction::Write, self.target(word)),
             IoRedirect::OutputAndError(word, true) => (None, &Direction::Append, self.target(word)),
@@ -168,7 +181,7 @@ impl Shell<'_> {
                 (*at, direction, self.target(word))
             }
             IoRedirect::File(at, direction, Target::ProcessSubstitution(kind, group)) => {
-                (*at, direction, self.pipe(kind, group))
+                (*at, direction, self.process_substitution(kind, group))
             }
         };
         let is_descriptor = name.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
@@ -176,11 +189,11 @@ impl Shell<'_> {
             Direction::Read | Direction::DuplicateInput => {
                 if descriptor.unwrap_or(0) == 0 {
                     let path = self.locate(&name, true);
-                    *input = Some(path.map_or(Input::Text(UNKNOWN.into()), Input::File));
+                    *input = Some(path.map_or(Stdin::Text(UNKNOWN.into()), Stdin::File));
                 }
                 return;
             }
-            Direction::DuplicateOutput if is_descriptor => Output::Elsewhere,
+            Direction::DuplicateOutput if is_descriptor => Stdout::Elsewhere,
             _ => self.open(&name, matches!(direction, Direction::Append)),
         };
         if descriptor.unwrap_or(1) == 1 {
@@ -193,13 +206,13 @@ impl Shell<'_> {
         <[String; 1]>::try_from(self.fields(&word.value)).map_or(UNKNOWN.into(), |[name]| name)
     }
 
-    fn open(&mut self, name: &str, append: bool) -> Output {
+    fn open(&mut self, name: &str, append: bool) -> Stdout {
         if name.starts_with(PIPES) {
-            return Output::Elsewhere;
+            return Stdout::Elsewhere;
         }
-        self.blame(if append { ">>" } else { ">" });
+        self.set_tool(if append { ">>" } else { ">" });
         let kept = if append { self.text_to_extend(name) } else { String::new() };
-        self.write(name).map_or(Output::Elsewhere, |path| Output::File(path, kept))
+        self.write(name).map_or(Stdout::Elsewhere, |path| Stdout::File(path, kept))
     }
 }
 

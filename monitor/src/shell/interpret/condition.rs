@@ -2,8 +2,9 @@
 
 use super::expand::is_blank;
 use super::{Shell, Status};
-use crate::shell::tree::Kind;
-use crate::shell::{is_known, pattern};
+use crate::shell::pattern;
+use crate::shell::text::is_known;
+use crate::shell::tree::PathKind;
 
 /// Whether `[[` takes the word after `operator` as a pattern.
 pub(super) fn is_match(operator: &str) -> bool {
@@ -28,14 +29,14 @@ impl Shell<'_> {
             [] => Some(false),
             [text] | ["-n", text] => is_empty(text).map(|empty| !empty),
             ["-z", text] => is_empty(text),
-            [test, name] if self.is_sure() => {
+            [test, name] if self.is_tree_certain() => {
                 let kind = self.tree.kind(&self.locate(name, !matches!(test, "-L" | "-h"))?);
                 match test {
-                    "-e" => Some(kind != Kind::Missing),
-                    "-f" => Some(kind == Kind::File),
-                    "-d" => Some(kind == Kind::Directory),
-                    "-L" | "-h" => Some(kind == Kind::Link),
-                    "-r" | "-w" | "-x" | "-s" if kind == Kind::Missing => Some(false),
+                    "-e" => Some(kind != PathKind::Missing),
+                    "-f" => Some(kind == PathKind::File),
+                    "-d" => Some(kind == PathKind::Directory),
+                    "-L" | "-h" => Some(kind == PathKind::Link),
+                    "-r" | "-w" | "-x" | "-s" if kind == PathKind::Missing => Some(false),
                     _ => None,
                 }
             }

@@ -4,10 +4,14 @@ use std::mem;
 
 use brush_parser::word::{TildeExpr, WordPiece};
 
+use super::Shell;
 use super::scope::is_name;
-use super::{BYTES_PER_WORK, Shell};
-use crate::shell::syntax::{self, Lifted, braces};
-use crate::shell::{MAX_COMMAND, UNKNOWN, is_known, pattern};
+use super::state::BYTES_PER_WORK;
+use crate::shell::escapes::unescape;
+use crate::shell::limits::MAX_COMMAND;
+use crate::shell::pattern;
+use crate::shell::syntax::{self, Substitution, braces};
+use crate::shell::text::{UNKNOWN, is_known};
 
 /// One argument in the making.
 #[derive(Default)]
@@ -74,7 +78,7 @@ impl Fields {
 impl Shell<'_> {
     /// The arguments that `word` becomes.
     pub(super) fn fields(&mut self, word: &str) -> Vec<String> {
-        let expanded = (!word.contains('{') || self.spend(0)).then(|| braces::expand(word));
+        let expanded = (!word.contains('{') || self.spend_work(0)).then(|| braces::expand(word));
         let Some(words) = expanded.flatten() else {
             self.text(word);
             return vec![UNKNOWN.into()];
@@ -108,7 +112,7 @@ impl Shell<'_> {
     fn expand(&mut self, word: &str, separators: String) -> Vec<Field> {
         let mut fields = Fields { separators, ..Fields::default() };
         self.add_word(word, false, &mut fields);
-        self.spend(1 + fields.done.len() + fields.size / BYTES_PER_WORK);
+        self.spend_work(1 + fields.done.len() + fields.size / BYTES_PER_WORK);
         fields.finish()
     }
 
@@ -118,7 +122,7 @@ impl Shell<'_> {
 
     fn add_pieces(&mut self, pieces: Option<Vec<WordPiece>>, quoted: bool, fields: &mut Fields) {
         let Some(pieces) = pieces else {
-            self.opaque();
+            self.mark_opaque();
             return fields.push(UNKNOWN, quoted);
         };
         for piece in pieces {
@@ -137,7 +141,7 @@ impl Shell<'_> {
                 WordPiece::ParameterExpansion(it) => self.add_parameter(it, quoted, fields),
                 WordPiece::CommandSubstitution(index) => {
                     self.nested(|shell| {
-                        shell.add_lifted(&index, quoted, fields);
+                        shell.add_substitution(&index, quoted, fields);
                         None
                     });
                 }
@@ -157,9 +161,9 @@ impl Shell<'_> {
         value.unwrap_or_else(|| UNKNOWN.into())
     }
 
-    fn add_lifted(&mut self, index: &str, quoted: bool, fields: &mut Fields) {
-        match index.parse().ok().and_then(|index: usize| self.lifted.get(index)).cloned() {
-            Some(Lifted::Command(script)) => {
+    fn add_substitution(&mut self, index: &str, quoted: bool, fields: &mut Fields) {
+        match index.parse().ok().and_then(|index: usize| self.substitutions.get(index)).cloned() {
+            Some(Substitution::Command(script)) => {
                 let text = match script.trim().strip_prefix('<') {
                     Some(name) if !name.contains(['<', '(']) => {
                         self.output_of(&format!("cat {name}"))
@@ -169,24 +173,24 @@ impl Shell<'_> {
                 fields.extend(&[text.trim_end_matches('\n').to_owned()], quoted);
             }
             // The parser backtracks on each bracket.
-            Some(Lifted::Parameter(text)) if text.matches(['[', '(']).count() <= 4 => {
+            Some(Substitution::Parameter(text)) if text.matches(['[', '(']).count() <= 4 => {
                 self.add_word(&text, quoted, fields);
             }
-            Some(Lifted::Arithmetic(text)) => {
+            Some(Substitution::Arithmetic(text)) => {
                 self.forget_counters(&text);
                 for inner in text.split("$(").skip(1).filter_map(|rest| rest.split_once(')')) {
                     self.text(&format!("$({})", inner.0));
                 }
                 fields.push(UNKNOWN, quoted);
             }
-            Some(Lifted::Document { body, expands })
+            Some(Substitution::Heredoc { body, expands })
                 if expands && body.contains(['$', '`', '\\']) =>
             {
-                let flat = syntax::lift_document(&body, &mut self.lifted);
-                self.add_pieces(flat.and_then(|flat| syntax::document_pieces(&flat)), true, fields);
+                let flat = syntax::extract_from_heredoc(&body, &mut self.substitutions);
+                self.add_pieces(flat.and_then(|flat| syntax::heredoc_pieces(&flat)), true, fields);
             }
-            Some(Lifted::Unknown) => fields.push(UNKNOWN, quoted),
-            Some(Lifted::Document { body, .. }) => fields.push(&body, true),
+            Some(Substitution::Unknown) => fields.push(UNKNOWN, quoted),
+            Some(Substitution::Heredoc { body, .. }) => fields.push(&body, true),
             _ => self.add_pieces(None, quoted, fields),
         }
     }
@@ -202,34 +206,6 @@ impl Shell<'_> {
             words.filter(|word| is_name(word)).for_each(|name| self.set(name, UNKNOWN));
         }
     }
-}
-
-/// Decodes the backslash escapes of `$'…'`, `printf` and `echo -e`. A NUL becomes a newline, so that
-/// lists of names read the same either way.
-pub(crate) fn unescape(text: &str) -> String {
-    let mut decoded = String::new();
-    let mut rest = text;
-    while let Some((plain, escape)) = rest.split_once('\\') {
-        decoded.push_str(plain);
-        let (skip, radix, most) = match escape.bytes().next() {
-            Some(b'x') => (1, 16, 2),
-            Some(b'u') => (1, 16, 4),
-            _ => (0, 8, 3),
-        };
-        let digits = escape[skip..].chars().take(most).take_while(|c| c.is_digit(radix)).count();
-        if let Ok(code) = u32::from_str_radix(&escape[skip..skip + digits], radix) {
-            let c = char::from_u32(code).filter(|c| c.is_ascii() || most == 4);
-            decoded.push(if code == 0 { '\n' } else { c.unwrap_or('\0') });
-            rest = &escape[skip + digits..];
-        } else if let Some(at) = escape.get(..1).and_then(|c| "ntre\\'\"".find(c)) {
-            decoded.push_str(&"\n\t\r\x1b\\'\""[at..=at]);
-            rest = &escape[1..];
-        } else {
-            decoded.push('\\');
-            rest = escape;
-        }
-    }
-    decoded + rest
 }
 
 /// Whether `values` is known to be unset, or with `or_empty` to be empty.

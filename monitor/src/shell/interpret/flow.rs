@@ -5,9 +5,10 @@ use std::rc::Rc;
 
 use brush_parser::ast::{self, AndOr, Command, CompoundCommand, CompoundList, SeparatorOperator};
 
-use super::scope::{Jump, Scope};
-use super::{Input, Shell, Status};
-use crate::shell::{UNKNOWN, is_known, pattern, tools};
+use super::scope::{Jump, ShellScope};
+use super::{Shell, Status, Stdin};
+use crate::shell::text::{UNKNOWN, is_known};
+use crate::shell::{pattern, tools};
 
 /// How often a loop is followed before its remaining rounds count as one unknown round.
 const MAX_ROUNDS: usize = 1024;
@@ -37,24 +38,27 @@ impl Shell<'_> {
             return status;
         }
         // The scope after failure and after success, where each is possible.
-        let mut ways: [Option<Scope>; 2] = [None, None];
+        let mut outcomes: [Option<ShellScope>; 2] = [None, None];
         let mut rest = chain.additional.iter();
         loop {
-            for (way, succeeded) in ways.iter_mut().zip([false, true]) {
+            for (outcome, succeeded) in outcomes.iter_mut().zip([false, true]) {
                 if self.scope.jump.is_none() && status != Some(!succeeded) {
                     let scope = self.scope.clone();
-                    *way = Some(way.take().into_iter().fold(scope, Scope::merge));
+                    *outcome = Some(match outcome.take() {
+                        Some(earlier) => scope.merge(earlier),
+                        None => scope,
+                    });
                 }
             }
             let next = rest.find_map(|link| match link {
-                AndOr::Or(pipeline) => Some((ways[0].take()?, pipeline)),
-                AndOr::And(pipeline) => Some((ways[1].take()?, pipeline)),
+                AndOr::Or(pipeline) => Some((outcomes[0].take()?, pipeline)),
+                AndOr::And(pipeline) => Some((outcomes[1].take()?, pipeline)),
             });
             let Some((scope, pipeline)) = next else { break };
             self.scope = scope;
             status = self.pipeline(pipeline);
         }
-        let [failed, succeeded] = ways;
+        let [failed, succeeded] = outcomes;
         let status = (failed.is_some() != succeeded.is_some()).then_some(succeeded.is_some());
         if let Some(scope) = succeeded.or(failed) {
             self.scope = scope;
@@ -68,11 +72,11 @@ impl Shell<'_> {
             [only] => self.command(only),
             [first @ .., last] => {
                 let outer = self.input.clone();
-                let last_listener = pipeline.seq.iter().rposition(may_act_on_input);
+                let last_consumer = pipeline.seq.iter().rposition(may_act_on_input);
                 for (at, stage) in first.iter().enumerate() {
-                    let wanted = self.is_heard() || last_listener > Some(at);
+                    let wanted = self.is_output_used() || last_consumer > Some(at);
                     let follow = |shell: &mut Self| shell.subshell(|shell| shell.command(stage));
-                    self.input = Input::Text(self.capture(wanted, follow).1);
+                    self.input = Stdin::Text(self.capture(wanted, follow).1);
                 }
                 let status = self.subshell(|shell| shell.command(last));
                 self.input = outer;
@@ -84,16 +88,16 @@ impl Shell<'_> {
     }
 
     fn command(&mut self, command: &Command) -> Status {
-        self.spend(1);
+        self.spend_work(1);
         match command {
             Command::Simple(simple) => self.simple(simple),
             Command::Compound(compound, redirects) => self.block(compound, redirects.as_ref()),
-            Command::Function(function) if self.spend(self.scope.functions.len()) => {
+            Command::Function(function) if self.spend_work(self.scope.functions.len()) => {
                 let (name, body) = (function.fname.value.as_str(), function.body.clone());
                 Rc::make_mut(&mut self.scope.functions).insert(name.into(), body.into());
                 Some(true)
             }
-            Command::Function(_) | Command::ExtendedTest(..) => self.opaque(),
+            Command::Function(_) | Command::ExtendedTest(..) => self.mark_opaque(),
         }
     }
 
@@ -115,7 +119,7 @@ impl Shell<'_> {
                 if let Some(header) = &clause.initializer {
                     self.text(&header.value);
                 }
-                self.perhaps(&clause.body.list)
+                self.uncertain_loop(&clause.body.list)
             }
             CompoundCommand::ForClause(clause) => self.for_loop(clause),
             CompoundCommand::WhileClause(clause) => self.while_loop(clause, true),
@@ -154,21 +158,21 @@ impl Shell<'_> {
                 continue;
             }
             let before = self.scope.clone();
-            let changes = self.found.changes.len();
+            let changes = self.analysis.changes.len();
             body.map(|body| self.list(body));
             if holds == Some(true) {
                 break;
             }
-            self.unsure |= self.found.changes.len() > changes;
+            self.tree_uncertain |= self.analysis.changes.len() > changes;
             self.print(UNKNOWN);
             outcomes.push(mem::replace(&mut self.scope, before));
         }
-        self.scope = outcomes.into_iter().fold(self.scope.clone(), Scope::merge);
+        self.scope = outcomes.into_iter().fold(self.scope.clone(), ShellScope::merge);
         None
     }
 
     /// Follows the body of a loop that may run any number of times.
-    fn perhaps(&mut self, body: &CompoundList) -> Status {
+    fn uncertain_loop(&mut self, body: &CompoundList) -> Status {
         let before = self.scope.clone();
         self.round(body);
         self.print(UNKNOWN);
@@ -189,7 +193,7 @@ impl Shell<'_> {
             None => self.scope.arguments.get(1..).unwrap_or_default().to_vec(),
         };
         for (round, value) in values.iter().enumerate() {
-            let gives_up = round == MAX_ROUNDS || !self.spend(1);
+            let gives_up = round == MAX_ROUNDS || !self.spend_work(1);
             self.set(&clause.variable_name, if gives_up { UNKNOWN } else { value });
             if !self.round(&clause.body.list) || gives_up {
                 break;
@@ -202,10 +206,11 @@ impl Shell<'_> {
         for _ in 0..MAX_ROUNDS {
             let before = (self.scope.variables.clone(), self.scope.arguments.clone());
             match self.list(&clause.0) {
-                None => return self.perhaps(&clause.1.list),
+                None => return self.uncertain_loop(&clause.1.list),
                 Some(holds) if holds != wanted || !self.round(&clause.1.list) => return None,
-                Some(_) if !self.spend(1) => break,
-                // It waits for something else to end it.
+                Some(_) if !self.spend_work(1) => break,
+                // Nothing changed in this round, so only something outside the script can end the
+                // loop.
                 Some(_)
                     if before == (self.scope.variables.clone(), self.scope.arguments.clone()) =>
                 {
@@ -214,20 +219,20 @@ impl Shell<'_> {
                 Some(_) => {}
             }
         }
-        self.opaque()
+        self.mark_opaque()
     }
 
     /// Calls the function `name`. Recursion is not followed.
     pub(super) fn call(&mut self, name: &str, body: &ast::FunctionBody, rest: &[String]) -> Status {
-        if self.scope.calls.iter().any(|(running, _)| **running == *name) || !self.spend(1) {
-            return self.opaque();
+        if self.scope.calls.iter().any(|(running, _)| **running == *name) || !self.spend_work(1) {
+            return self.mark_opaque();
         }
         let arguments = self.scope.arguments.iter().take(1).chain(rest).cloned().collect();
         let outer = mem::replace(&mut self.scope.arguments, arguments);
         self.scope.calls.push((name.into(), Vec::new()));
         self.block(&body.0, body.1.as_ref());
-        let hidden = self.scope.calls.pop().map(|(_, hidden)| hidden).unwrap_or_default();
-        for (name, old) in hidden.into_iter().rev() {
+        let shadowed = self.scope.calls.pop().map(|(_, shadowed)| shadowed).unwrap_or_default();
+        for (name, old) in shadowed.into_iter().rev() {
             self.scope.restore(&name, old);
         }
         self.scope.arguments = outer;

@@ -6,7 +6,8 @@ use brush_parser::word::{
 
 use super::Shell;
 use super::expand::{Fields, is_blank};
-use crate::shell::{UNKNOWN, is_known, pattern};
+use crate::shell::pattern;
+use crate::shell::text::{UNKNOWN, is_known};
 
 /// The longest value, in bytes, that is trimmed or edited.
 const MAX_EDITED: usize = 1024;
@@ -78,7 +79,7 @@ impl Shell<'_> {
         fields.extend(&values.unwrap_or_else(|| vec![UNKNOWN.into()]), quoted);
     }
 
-    /// Its values, none if it is unset, or `None` if nothing says what it is.
+    /// A parameter's values: empty if it is unset, and `None` if they are not known.
     fn parameter(&mut self, parameter: &Parameter) -> Option<Vec<String>> {
         let nth = |values: &[String], at: usize| Vec::from_iter(values.get(at).cloned());
         let all = |values: &[String], joined: bool| {
@@ -108,7 +109,8 @@ impl Shell<'_> {
         })
     }
 
-    /// A default stands in for a variable that the hook's environment lacks.
+    /// Whether the default of `${name:-default}` applies. A variable that the hook's environment
+    /// lacks counts as unset.
     fn is_missing(&mut self, parameter: &Parameter, test: &ParameterTestType) -> Option<bool> {
         let values = self.parameter(parameter);
         if values.is_none() && !matches!(parameter, Parameter::Named(_)) {
@@ -127,7 +129,8 @@ impl Shell<'_> {
         let values = self.parameter(parameter)?;
         let is_plain = |text: &str| is_known(text) && text.len() <= MAX_EDITED;
         let mut edit = |value: &String| {
-            (is_plain(value) && is_plain(&pattern) && self.spend(value.len() / 8)).then_some(())?;
+            (is_plain(value) && is_plain(&pattern) && self.spend_work(value.len() / 8))
+                .then_some(())?;
             edit(value, &pattern)
         };
         values.iter().map(&mut edit).collect()

@@ -2,16 +2,18 @@
 
 use brush_parser::Token;
 
-use crate::shell::{MAX_NESTING, TooComplex, is_among};
+use crate::shell::limits::{MAX_NESTING, TooComplex};
+use crate::shell::text::is_among;
 
 /// The parser tries a `case` item or a process substitution twice, so each level doubles its work.
 /// They count as this many levels.
-const BACKTRACKING: usize = 5;
+const BACKTRACKING_LEVELS: usize = 5;
 
 /// Where each outermost line ends. Also turns `[[ … ]]`, whose grammar recurses without limit, into
 /// a plain command with the same words.
 pub(crate) fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> {
     let mut ends = Vec::new();
+    // For each open block: the token that closes it, and how many levels it counts as.
     let mut open: Vec<(&str, usize)> = Vec::new();
     let mut may_close = false;
     let mut continues = false;
@@ -20,21 +22,21 @@ pub(crate) fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> 
         if tokens[at].to_str() == "[[" && starts_command(&tokens[..at]) {
             at += flatten_test(&mut tokens[at..]);
         }
-        disarm_subscripts(&mut tokens[at]);
+        hide_subscripts(&mut tokens[at]);
         let before = |back| at.checked_sub(back).map_or("", |at: usize| tokens[at].to_str());
         let text = tokens[at].to_str();
         let closes = open.last().is_some_and(|(closer, _)| *closer == text)
             && (may_close || text == ")" || (text == "esac" && before(1) == "in"));
         match text {
             _ if closes => drop(open.pop()),
-            "(" if matches!(before(1), "<" | ">") => open.push((")", BACKTRACKING)),
+            "(" if matches!(before(1), "<" | ">") => open.push((")", BACKTRACKING_LEVELS)),
             "(" => open.push((")", 1)),
             "\n" if open.is_empty() && !continues => ends.push(at + 1),
             _ if !starts_command(&tokens[..at]) => {}
             "{" => open.push(("}", 1)),
             "if" => open.push(("fi", 1)),
             "for" | "while" | "until" => open.push(("done", 1)),
-            "case" => open.push(("esac", BACKTRACKING)),
+            "case" => open.push(("esac", BACKTRACKING_LEVELS)),
             "coproc" => open.push(("", 1)),
             _ => {}
         }
@@ -53,7 +55,8 @@ pub(crate) fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> 
     Ok(ends)
 }
 
-/// Whether a reserved word could be one after `before`. It errs towards yes.
+/// Whether the token after `before` starts a command, so that a reserved word counts as one. In
+/// doubt it returns true.
 fn starts_command(before: &[Token]) -> bool {
     match before {
         [] => true,
@@ -65,11 +68,11 @@ fn starts_command(before: &[Token]) -> bool {
     }
 }
 
-/// Returns how far on the closing `]]` is.
+/// Turns the operators of a `[[ … ]]` into quoted words, and returns the index of the `]]`.
 fn flatten_test(tokens: &mut [Token]) -> usize {
     let end = tokens.iter().position(|token| token.to_str() == "]]").unwrap_or(tokens.len() - 1);
     for (at, token) in tokens[..=end].iter_mut().enumerate() {
-        disarm_subscripts(token);
+        hide_subscripts(token);
         if at == 0 || matches!(token, Token::Operator(..)) {
             *token = Token::Word(format!("'{}'", token.to_str()), token.location().clone());
         }
@@ -78,8 +81,8 @@ fn flatten_test(tokens: &mut [Token]) -> usize {
 }
 
 /// The parser tries `a[b[c[…` as an assignment, and recurses on each bracket. Empty quotes in front
-/// leave the word's meaning, but for that.
-fn disarm_subscripts(token: &mut Token) {
+/// stop that, and do not otherwise change the word's meaning.
+fn hide_subscripts(token: &mut Token) {
     if let Token::Word(word, _) = token
         && word.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').starts_with('[')
         && word.matches('[').count() > 4

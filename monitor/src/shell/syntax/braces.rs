@@ -5,7 +5,8 @@ const MAX_WORDS: usize = 1024;
 /// The longest word, in bytes, whose braces are expanded.
 const MAX_LENGTH: usize = 4096;
 
-/// The words that a lifted `word` stands for, or `None` if they are too many.
+/// The words that `word` expands to, or `None` if they are too many. Its substitutions must have
+/// been extracted.
 pub(crate) fn expand(word: &str) -> Option<Vec<String>> {
     let mut done = Vec::new();
     let mut waiting = vec![word.to_owned()];
@@ -27,7 +28,7 @@ pub(crate) fn expand(word: &str) -> Option<Vec<String>> {
 /// The leftmost unquoted group: where it opens, its members, and where it closes.
 fn first_group(word: &str) -> Option<(usize, Vec<String>, usize)> {
     let mut first: Option<Vec<usize>> = None;
-    // For each open brace, its place and those of its commas.
+    // For each open brace, its offset and those of its commas.
     let mut open: Vec<Vec<usize>> = Vec::new();
     let mut quote = None;
     let mut bytes = word.bytes().enumerate();
@@ -61,16 +62,16 @@ fn first_group(word: &str) -> Option<(usize, Vec<String>, usize)> {
 
 /// The members of `1..9`, `01..10..2` or `a..f`, up to one more than the limit.
 fn sequence(text: &str) -> Option<Vec<String>> {
-    const LONGEST: usize = 40;
-    if text.len() > LONGEST {
+    const MAX_BYTES: usize = 40;
+    if text.len() > MAX_BYTES {
         return None;
     }
     let (from, rest) = text.split_once("..")?;
     let (to, step) = rest.split_once("..").unwrap_or((rest, "1"));
     let step = step.parse::<i32>().ok()?.unsigned_abs().max(1);
     let range = |from: i64, to: i64| {
-        let places = (0..=from.abs_diff(to) as i64).step_by(step as usize).take(MAX_WORDS + 1);
-        places.map(move |place| from + place * (to - from).signum())
+        let offsets = (0..=from.abs_diff(to) as i64).step_by(step as usize).take(MAX_WORDS + 1);
+        offsets.map(move |offset| from + offset * (to - from).signum())
     };
     if let (&[from], &[to]) = (from.as_bytes(), to.as_bytes())
         && from.is_ascii_alphabetic()

@@ -1,7 +1,8 @@
 //! git's predictions against the real git.
 
+use monitor_common::Effect;
+
 use super::{PROTECTED, Project, commands};
-use crate::shell::Effect;
 
 const SET_UP: &str = "set -e
     git config --global user.name dev; git config --global user.email dev@example.invalid

@@ -1,7 +1,8 @@
 //! Any input gets an answer. These tests would overflow the stack or never end if one did not.
 
 use super::{Project, commands};
-use crate::shell::{MAX_COMMAND, MAX_NESTING, analyse, patch_changes};
+use crate::shell::limits::{MAX_COMMAND, MAX_NESTING};
+use crate::shell::{analyse, patch_changes};
 
 #[test]
 fn the_limits_are_named() {

@@ -12,7 +12,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
-use super::{Analysis, Change, Effect, analyse};
+use monitor_common::Effect;
+
+use super::analyse;
+use super::analysis::{Analysis, Change};
 
 /// The directory that the tests treat as protected.
 const PROTECTED: &str = ".claude/hooks";

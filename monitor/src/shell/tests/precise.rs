@@ -1,7 +1,9 @@
 //! Exact answers, also for programs that a test cannot count on running.
 
+use monitor_common::Effect;
+
 use super::Project;
-use crate::shell::{Effect, patch_changes};
+use crate::shell::patch_changes;
 
 #[test]
 fn each_command_changes_exactly_these_paths() {
@@ -75,8 +77,8 @@ fn agentwatch_is_found_through_wrappers() {
     let command = "sudo env A=1 /opt/agentwatch unlock a; echo agentwatch lock; \
         agentwatch run --root . -- sh -c 'agentwatch uninit'";
     let found = Project::new().analyse(command).agentwatch;
-    let verbs: Vec<_> = found.iter().map(|arguments| &*arguments[0]).collect();
-    assert_eq!(verbs, ["unlock", "run", "uninit"]);
+    let subcommands: Vec<_> = found.iter().map(|arguments| &*arguments[0]).collect();
+    assert_eq!(subcommands, ["unlock", "run", "uninit"]);
 }
 
 #[test]

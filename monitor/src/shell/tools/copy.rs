@@ -2,10 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use monitor_common::Effect;
+
 use crate::shell::interpret::Shell;
-use crate::shell::options::Options;
-use crate::shell::tree::{Kind, Node};
-use crate::shell::{Effect, UNKNOWN, is_known, pattern};
+use crate::shell::options::ToolOptions;
+use crate::shell::pattern;
+use crate::shell::text::{UNKNOWN, is_known};
+use crate::shell::tree::{PathContent, PathKind};
 
 const VALUED: &str = "t S target-directory suffix";
 
@@ -14,7 +17,7 @@ const MAX_LISTED: usize = 256;
 
 /// How a copy treats what is already at its destination.
 #[derive(Clone, Copy, Default)]
-struct Manner<'a> {
+struct CopyBehaviour<'a> {
     keeps_existing: bool,
     /// It replaces a link rather than writing through it.
     replaces_links: bool,
@@ -25,23 +28,23 @@ struct Manner<'a> {
 }
 
 impl Shell<'_> {
-    /// Each source with the name that it gets.
-    fn destinations(&mut self, options: &Options, into_links: bool) -> Vec<(String, String)> {
+    /// Each source with its destination path.
+    fn destinations(&mut self, options: &ToolOptions, into_links: bool) -> Vec<(String, String)> {
         let (sources, target, into) =
             match (options.value("t target-directory"), &options.operands[..]) {
                 (Some(directory), sources) => (sources, directory, true),
                 (None, [sources @ .., last]) => {
                     let kind = self.locate(last, into_links).map(|path| self.tree.kind(&path));
-                    let is_directory = kind == Some(Kind::Directory) || sources.len() > 1;
+                    let is_directory = kind == Some(PathKind::Directory) || sources.len() > 1;
                     let renames_directory =
-                        || sources.iter().all(|it| self.kind(it) == Some(Kind::Directory));
+                        || sources.iter().all(|it| self.kind(it) == Some(PathKind::Directory));
                     let into = is_directory || (last.ends_with('/') && !renames_directory());
                     (sources, last.as_str(), into && !options.has("T no-target-directory"))
                 }
                 (None, []) => return Vec::new(),
             };
         let is_unmatched =
-            |it: &str| pattern::literal(it).is_none() && self.kind(it) == Some(Kind::Missing);
+            |it: &str| pattern::literal(it).is_none() && self.kind(it) == Some(PathKind::Missing);
         let pair = |source: &String| {
             let name = if options.has("parents") { source } else { base_name(source) };
             (source.clone(), if into { format!("{target}/{name}") } else { target.to_owned() })
@@ -50,54 +53,56 @@ impl Shell<'_> {
     }
 
     pub(super) fn cp(&mut self, arguments: &[String]) {
-        let options = Options::parse(arguments, VALUED);
+        let options = ToolOptions::parse(arguments, VALUED);
         let recursive = options.has("r R a recursive archive");
-        let manner = Manner {
+        let behaviour = CopyBehaviour {
             keeps_existing: options.has("n no-clobber") || options.value("update") == Some("none"),
             replaces_links: options.has("remove-destination"),
-            ..Manner::default()
+            ..CopyBehaviour::default()
         };
         let follow =
             options.has("L H dereference") || !(recursive || options.has("P d no-dereference"));
-        for (source, name) in self.destinations(&options, true) {
+        for (source, destination) in self.destinations(&options, true) {
             let from = self.locate(&source, follow);
-            if !recursive && from.as_ref().is_some_and(|it| self.tree.kind(it) == Kind::Directory) {
+            if !recursive
+                && from.as_ref().is_some_and(|it| self.tree.kind(it) == PathKind::Directory)
+            {
                 continue;
             }
-            let Some(to) = self.aim(&name, false) else { continue };
+            let Some(to) = self.locate_target(&destination, false) else { continue };
             if options.has("s symbolic-link") {
                 self.symlink(&source, &to);
                 continue;
             }
             if let Some(from) = from.as_ref().filter(|_| options.has("l link")) {
-                self.record(from, Effect::Content, self.tree.kind(from) == Kind::Directory);
+                self.record(from, Effect::Content, self.tree.kind(from) == PathKind::Directory);
             }
-            self.copy(from.as_deref(), &to, manner);
+            self.copy(from.as_deref(), &to, behaviour);
         }
     }
 
     /// Copies onto `to`, merging directories.
-    fn copy(&mut self, from: Option<&Path>, to: &Path, manner: Manner) {
-        let Some(from) = from.filter(|from| self.tree.kind(from) != Kind::Missing) else {
-            if self.tree.kind(to) == Kind::Directory {
-                self.opaque();
+    fn copy(&mut self, from: Option<&Path>, to: &Path, behaviour: CopyBehaviour) {
+        let Some(from) = from.filter(|from| self.tree.kind(from) != PathKind::Missing) else {
+            if self.tree.kind(to) == PathKind::Directory {
+                self.mark_opaque();
             }
-            return self.copy_file(None, to, manner);
+            return self.copy_file(None, to, behaviour);
         };
         let mut waiting = vec![(from.to_owned(), to.to_owned())];
         let mut listed = 0;
         while let Some((from, into)) = waiting.pop() {
             if from == to {
                 continue;
-            } else if self.tree.kind(&from) != Kind::Directory {
-                self.copy_file(Some(&from), &into, manner);
+            } else if self.tree.kind(&from) != PathKind::Directory {
+                self.copy_file(Some(&from), &into, behaviour);
                 continue;
             }
             let into = self.tree.resolve(&into, true).unwrap_or(into);
-            let is_new = self.tree.kind(&into) == Kind::Missing;
+            let is_new = self.tree.kind(&into) == PathKind::Missing;
             let names = if is_new && listed > MAX_LISTED { None } else { self.tree.list(&from) };
-            let Some(mut names) = names.filter(|names| self.spend(names.len())) else {
-                self.opaque();
+            let Some(mut names) = names.filter(|names| self.spend_work(names.len())) else {
+                self.mark_opaque();
                 if is_new {
                     self.record(&into, Effect::Entry, true);
                     self.tree.duplicate(&from, &into);
@@ -106,9 +111,9 @@ impl Shell<'_> {
             };
             self.make_directories(&into);
             let is_included = |name: &String| {
-                is_known(name) && !manner.excluded.iter().any(|it| pattern::matches(it, name))
+                is_known(name) && !behaviour.excluded.iter().any(|it| pattern::matches(it, name))
             };
-            if manner.mirrors {
+            if behaviour.mirrors {
                 let present = self.tree.list(&into).unwrap_or_default();
                 for name in
                     present.iter().filter(|it| is_included(it) && names.binary_search(it).is_err())
@@ -122,14 +127,14 @@ impl Shell<'_> {
         }
     }
 
-    fn copy_file(&mut self, from: Option<&Path>, to: &Path, manner: Manner) {
-        if manner.keeps_existing && self.tree.kind(to) != Kind::Missing {
+    fn copy_file(&mut self, from: Option<&Path>, to: &Path, behaviour: CopyBehaviour) {
+        if behaviour.keeps_existing && self.tree.kind(to) != PathKind::Missing {
             return;
         }
-        let is_link = from.is_some_and(|from| self.tree.kind(from) == Kind::Link);
-        let Some(to) = self.tree.resolve(to, !manner.replaces_links && !is_link) else { return };
+        let is_link = from.is_some_and(|from| self.tree.kind(from) == PathKind::Link);
+        let Some(to) = self.tree.resolve(to, !behaviour.replaces_links && !is_link) else { return };
         if from != Some(&to)
-            && self.tree.kind(&to) != Kind::Special
+            && self.tree.kind(&to) != PathKind::Special
             && self.write_at(&to)
             && let Some(from) = from
         {
@@ -138,37 +143,38 @@ impl Shell<'_> {
     }
 
     pub(crate) fn mv(&mut self, arguments: &[String]) {
-        let options = Options::parse(arguments, VALUED);
-        for (source, name) in self.destinations(&options, true) {
-            let from = self.aim(source.trim_end_matches('/'), false);
-            let to = self.aim(&name, false);
-            let occupied = to.as_ref().is_some_and(|to| self.tree.kind(to) != Kind::Missing);
+        let options = ToolOptions::parse(arguments, VALUED);
+        for (source, destination) in self.destinations(&options, true) {
+            let from = self.locate_target(source.trim_end_matches('/'), false);
+            let to = self.locate_target(&destination, false);
+            let occupied = to.as_ref().is_some_and(|to| self.tree.kind(to) != PathKind::Missing);
             if from == to || (occupied && options.has("n no-clobber")) {
                 continue;
             }
             if let Some(to) = &to {
-                let is_tree = from.as_ref().is_some_and(|it| self.tree.kind(it) == Kind::Directory);
+                let is_tree =
+                    from.as_ref().is_some_and(|it| self.tree.kind(it) == PathKind::Directory);
                 self.record(to, Effect::Entry, is_tree);
-                match from.as_ref().filter(|from| self.tree.kind(from) != Kind::Missing) {
+                match from.as_ref().filter(|from| self.tree.kind(from) != PathKind::Missing) {
                     Some(from) => self.tree.duplicate(from, to),
-                    None => self.tree.set(to, Node::File(UNKNOWN.into())),
+                    None => self.tree.set(to, PathContent::File(UNKNOWN.into())),
                 }
             }
             if let Some(from) = from {
-                self.remove_at(&from, self.tree.kind(&from) == Kind::Directory);
+                self.remove_at(&from, self.tree.kind(&from) == PathKind::Directory);
             }
         }
     }
 
     pub(super) fn ln(&mut self, arguments: &[String]) {
-        let mut options = Options::parse(arguments, VALUED);
+        let mut options = ToolOptions::parse(arguments, VALUED);
         if options.operands.len() == 1 && !options.has("t target-directory") {
             options.operands.push(".".into());
         }
-        for (source, name) in self.destinations(&options, !options.has("n no-dereference")) {
-            let Some(to) = self.aim(&name, false) else { continue };
+        for (source, destination) in self.destinations(&options, !options.has("n no-dereference")) {
+            let Some(to) = self.locate_target(&destination, false) else { continue };
             if !options.has("s symbolic") {
-                if let Some(from) = self.aim(&source, options.has("L logical")) {
+                if let Some(from) = self.locate_target(&source, options.has("L logical")) {
                     self.record(&from, Effect::Content, false);
                     self.tree.duplicate(&from, &to);
                 }
@@ -183,29 +189,32 @@ impl Shell<'_> {
     }
 
     fn symlink(&mut self, target: &str, path: &Path) {
-        if self.tree.kind(path) == Kind::Directory {
+        if self.tree.kind(path) == PathKind::Directory {
             return;
         }
         self.record(path, Effect::Entry, false);
-        // A link to itself can never be resolved, just as one to an unknown place.
-        self.tree.set(path, Node::Link(if is_known(target) { target.into() } else { path.into() }));
+        // An unknown target is modelled as a link to itself, since neither can be resolved.
+        self.tree.set(
+            path,
+            PathContent::Link(if is_known(target) { target.into() } else { path.into() }),
+        );
     }
 
     pub(super) fn install(&mut self, arguments: &[String]) {
-        let options = Options::parse(arguments, &format!("{VALUED} m o g mode owner group"));
+        let options = ToolOptions::parse(arguments, &format!("{VALUED} m o g mode owner group"));
         if options.has("d directory") {
             return self.mkdir(&[&["--".to_owned()], &options.operands[..]].concat());
         }
-        for (source, name) in self.destinations(&options, true) {
-            let Some(to) = self.aim(&name, false) else { continue };
+        for (source, destination) in self.destinations(&options, true) {
+            let Some(to) = self.locate_target(&destination, false) else { continue };
             if let Some(parent) = to.parent().filter(|_| options.has("D")) {
                 self.make_directories(parent);
             }
-            let from = self.locate(&source, true).filter(|it| self.tree.kind(it) == Kind::File);
+            let from = self.locate(&source, true).filter(|it| self.tree.kind(it) == PathKind::File);
             self.copy_file(
                 from.as_deref(),
                 &to,
-                Manner { replaces_links: true, ..Manner::default() },
+                CopyBehaviour { replaces_links: true, ..CopyBehaviour::default() },
             );
         }
     }
@@ -213,7 +222,7 @@ impl Shell<'_> {
     pub(super) fn rsync(&mut self, arguments: &[String]) {
         let valued =
             "e f B T M rsh filter exclude include exclude-from include-from files-from chmod";
-        let options = Options::parse(arguments, valued);
+        let options = ToolOptions::parse(arguments, valued);
         let [sources @ .., target] = &options.operands[..] else { return };
         let is_remote = |name: &str| name.split('/').next().is_some_and(|it| it.contains(':'));
         if options.has("n dry-run list-only") || is_remote(target) {
@@ -223,10 +232,10 @@ impl Shell<'_> {
         let selects =
             options.has("f F R filter include exclude-from include-from files-from relative");
         if selects || excluded.iter().any(|pattern| pattern.contains('/')) {
-            self.opaque();
+            self.mark_opaque();
             return;
         }
-        let manner = Manner {
+        let behaviour = CopyBehaviour {
             keeps_existing: options.has("ignore-existing"),
             replaces_links: true,
             mirrors: options.has("del delete delete-before delete-during delete-after"),
@@ -234,18 +243,19 @@ impl Shell<'_> {
         };
         for source in sources {
             let from = self.locate(source, false).filter(|_| !is_remote(source));
-            let is_tree = from.as_ref().is_some_and(|from| self.tree.kind(from) == Kind::Directory);
+            let is_tree =
+                from.as_ref().is_some_and(|from| self.tree.kind(from) == PathKind::Directory);
             if is_tree && !options.has("r a recursive archive") {
                 continue;
             }
             let into =
-                is_tree || target.ends_with('/') || self.kind(target) == Some(Kind::Directory);
-            let name = match into && !source.ends_with('/') {
+                is_tree || target.ends_with('/') || self.kind(target) == Some(PathKind::Directory);
+            let destination = match into && !source.ends_with('/') {
                 true => format!("{target}/{}", base_name(source)),
                 false => target.clone(),
             };
-            if let Some(to) = self.aim(&name, false) {
-                self.copy(from.as_deref(), &to, manner);
+            if let Some(to) = self.locate_target(&destination, false) {
+                self.copy(from.as_deref(), &to, behaviour);
             }
             if let Some(from) = from.filter(|_| options.has("remove-source-files")) {
                 self.remove_at(&from, true);
@@ -254,7 +264,7 @@ impl Shell<'_> {
     }
 }
 
-/// The last name in `path`, even if that is `.`.
+/// The last component of `path`, even if that is `.`.
 pub(crate) fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or(path)
 }

@@ -5,25 +5,27 @@ use std::slice::Iter;
 
 use super::copy::base_name;
 use crate::shell::interpret::{Shell, Status};
-use crate::shell::tree::Kind;
-use crate::shell::{MAX_NESTING, UNKNOWN, is_among, is_known, pattern};
+use crate::shell::limits::MAX_NESTING;
+use crate::shell::pattern;
+use crate::shell::text::{UNKNOWN, is_among, is_known};
+use crate::shell::tree::PathKind;
 
 const PLAIN_TESTS: &str = "-true -false -print -print0 -prune -delete -empty -depth -xdev -mount \
     -noleaf -follow -daystart -ls -quit -readable -writable -executable -nouser -nogroup";
 
-enum Term<'a> {
-    Any(Vec<Term<'a>>),
-    All(Vec<Term<'a>>),
-    Not(Box<Term<'a>>),
+enum FindExpr<'a> {
+    Any(Vec<FindExpr<'a>>),
+    All(Vec<FindExpr<'a>>),
+    Not(Box<FindExpr<'a>>),
     /// A test or action, and its value.
     Primary(&'a str, &'a str),
-    /// `-exec` and its kind, the command, and whether it ends in `+`.
+    /// `-exec` or a variant of it, the command, and whether it ends in `+`.
     Run(&'a str, Vec<String>, bool),
 }
 
 type Words<'a> = Peekable<Iter<'a, String>>;
 
-fn alternatives<'a>(words: &mut Words<'a>, depth: usize) -> Option<Term<'a>> {
+fn alternatives<'a>(words: &mut Words<'a>, depth: usize) -> Option<FindExpr<'a>> {
     let mut any = Vec::new();
     loop {
         let mut all = Vec::new();
@@ -32,32 +34,32 @@ fn alternatives<'a>(words: &mut Words<'a>, depth: usize) -> Option<Term<'a>> {
                 all.push(term(word, words, depth)?);
             }
         }
-        any.push(Term::All(all));
+        any.push(FindExpr::All(all));
         if words.next().is_none_or(|word| word == ")") {
-            return Some(Term::Any(any));
+            return Some(FindExpr::Any(any));
         }
     }
 }
 
-fn term<'a>(word: &'a str, words: &mut Words<'a>, depth: usize) -> Option<Term<'a>> {
+fn term<'a>(word: &'a str, words: &mut Words<'a>, depth: usize) -> Option<FindExpr<'a>> {
     Some(match word {
         _ if depth > MAX_NESTING => return None,
         "(" => alternatives(words, depth + 1)?,
-        "!" | "-not" => Term::Not(term(words.next()?, words, depth + 1)?.into()),
+        "!" | "-not" => FindExpr::Not(term(words.next()?, words, depth + 1)?.into()),
         "-exec" | "-execdir" | "-ok" | "-okdir" => {
             let mut command: Vec<String> = Vec::new();
             loop {
                 match words.next()?.as_str() {
-                    ";" => break Term::Run(word, command, false),
+                    ";" => break FindExpr::Run(word, command, false),
                     "+" if command.last().is_some_and(|it| it == "{}") => {
-                        break Term::Run(word, command, true);
+                        break FindExpr::Run(word, command, true);
                     }
                     argument => command.push(argument.to_owned()),
                 }
             }
         }
-        _ if is_among(word, PLAIN_TESTS) => Term::Primary(word, ""),
-        _ if word.starts_with('-') => Term::Primary(word, words.next()?),
+        _ if is_among(word, PLAIN_TESTS) => FindExpr::Primary(word, ""),
+        _ if word.starts_with('-') => FindExpr::Primary(word, words.next()?),
         _ => return None,
     })
 }
@@ -65,10 +67,10 @@ fn term<'a>(word: &'a str, words: &mut Words<'a>, depth: usize) -> Option<Term<'
 /// One file under test.
 struct Visit<'a> {
     name: &'a str,
-    kind: Kind,
+    kind: PathKind,
     pruned: bool,
-    /// A test that could not be decided stands between it and the next action.
-    doubtful: bool,
+    /// An earlier test could not be decided, so it is unknown whether the next action applies.
+    uncertain: bool,
 }
 
 impl Shell<'_> {
@@ -85,35 +87,37 @@ impl Shell<'_> {
             self.write(output);
         }
         let acts = has("-delete -exec -execdir -ok -okdir");
-        if !acts && !self.is_heard() {
+        if !acts && !self.is_output_used() {
             return;
         }
         let Some(mut test) = alternatives(&mut expression.iter().peekable(), 0) else {
-            self.opaque();
+            self.mark_opaque();
             return;
         };
         if !acts && !has("-print -print0 -printf -ls -fprint -fprint0 -fprintf -fls") {
-            test = Term::All(vec![test, Term::Primary("-print", "")]);
+            test = FindExpr::All(vec![test, FindExpr::Primary("-print", "")]);
         }
         let starts = if starts.is_empty() { &[".".to_owned()] } else { starts };
-        // Each name with its depth, and whether what it holds has been visited.
+        // Each path with its depth, and whether its children have been visited.
         let mut waiting: Vec<_> =
             starts.iter().rev().map(|name| (name.clone(), 0, false)).collect();
-        let (least, most, depth_first) =
+        let (min_depth, max_depth, depth_first) =
             (depth("-mindepth"), depth("-maxdepth"), has("-delete -depth"));
-        while let Some((name, level, emptied)) = waiting.pop() {
-            let path = self.locate(&name, false).filter(|_| self.spend(1 + expression.len() / 8));
+        while let Some((name, level, children_visited)) = waiting.pop() {
+            let path =
+                self.locate(&name, false).filter(|_| self.spend_work(1 + expression.len() / 8));
             let Some(path) = path else {
                 self.give_up_find(acts);
                 continue;
             };
             let kind = self.tree.kind(&path);
-            let mut visit = Visit { name: &name, kind, pruned: false, doubtful: false };
-            let descends =
-                kind == Kind::Directory && !emptied && most.is_none_or(|most| level < most);
+            let mut visit = Visit { name: &name, kind, pruned: false, uncertain: false };
+            let descends = kind == PathKind::Directory
+                && !children_visited
+                && max_depth.is_none_or(|max_depth| level < max_depth);
             if depth_first && descends {
                 waiting.push((name.clone(), level, true));
-            } else if kind != Kind::Missing && level >= least.unwrap_or(0) {
+            } else if kind != PathKind::Missing && level >= min_depth.unwrap_or(0) {
                 self.evaluate(&test, &mut visit);
             }
             if descends && !visit.pruned {
@@ -129,19 +133,19 @@ impl Shell<'_> {
     fn give_up_find(&mut self, acts: bool) {
         self.print("\0\n");
         if acts {
-            self.opaque();
+            self.mark_opaque();
         }
     }
 
-    fn evaluate(&mut self, term: &Term, visit: &mut Visit) -> Status {
+    fn evaluate(&mut self, term: &FindExpr, visit: &mut Visit) -> Status {
         match term {
-            Term::Not(term) => self.evaluate(term, visit).map(|holds| !holds),
-            Term::Any(terms) | Term::All(terms) => {
-                let decides = matches!(term, Term::Any(_));
-                let (doubtful, mut result) = (visit.doubtful, Some(!decides));
+            FindExpr::Not(term) => self.evaluate(term, visit).map(|holds| !holds),
+            FindExpr::Any(terms) | FindExpr::All(terms) => {
+                let decides = matches!(term, FindExpr::Any(_));
+                let (uncertain, mut result) = (visit.uncertain, Some(!decides));
                 for term in terms {
                     match self.evaluate(term, visit) {
-                        None => (visit.doubtful, result) = (true, None),
+                        None => (visit.uncertain, result) = (true, None),
                         Some(holds) if holds == decides => {
                             result = Some(decides);
                             break;
@@ -149,12 +153,12 @@ impl Shell<'_> {
                         Some(_) => {}
                     }
                 }
-                visit.doubtful = doubtful;
+                visit.uncertain = uncertain;
                 result
             }
-            Term::Primary(primary, value) => self.primary(primary, value, visit),
-            Term::Run(action, command, batched) => {
-                let name = if visit.doubtful { UNKNOWN } else { visit.name };
+            FindExpr::Primary(primary, value) => self.primary(primary, value, visit),
+            FindExpr::Run(action, command, batched) => {
+                let name = if visit.uncertain { UNKNOWN } else { visit.name };
                 self.subshell(|shell| match name.trim_end_matches('/').rsplit_once('/') {
                     Some((directory, base)) if action.ends_with("dir") => {
                         shell.enter(&format!("{directory}/"));
@@ -168,7 +172,7 @@ impl Shell<'_> {
     }
 
     fn primary(&mut self, primary: &str, value: &str, visit: &mut Visit) -> Status {
-        let name = if visit.doubtful { UNKNOWN } else { visit.name };
+        let name = if visit.uncertain { UNKNOWN } else { visit.name };
         let folded = |text: &str| pattern::matches(&value.to_lowercase(), &text.to_lowercase());
         match primary {
             _ if !is_known(value) => return None,
@@ -178,14 +182,14 @@ impl Shell<'_> {
             "-ipath" => return Some(folded(visit.name)),
             "-type" => {
                 return match visit.kind {
-                    Kind::File => Some(value.contains('f')),
-                    Kind::Directory => Some(value.contains('d')),
-                    Kind::Link => Some(value.contains('l')),
+                    PathKind::File => Some(value.contains('f')),
+                    PathKind::Directory => Some(value.contains('d')),
+                    PathKind::Link => Some(value.contains('l')),
                     _ if value.contains(['b', 'c', 'p', 's']) => None,
                     _ => Some(false),
                 };
             }
-            "-empty" if visit.kind == Kind::Directory => {
+            "-empty" if visit.kind == PathKind::Directory => {
                 return Some(self.tree.list(&self.locate(visit.name, false)?)?.is_empty());
             }
             "-false" => return Some(false),
@@ -193,10 +197,10 @@ impl Shell<'_> {
             "-print" | "-print0" => self.print(&format!("{name}\n")),
             "-printf" | "-ls" => self.print(UNKNOWN),
             "-delete" => {
-                self.blame("find -delete");
+                self.set_tool("find -delete");
                 match visit.kind {
-                    Kind::Directory if name == "." => {}
-                    Kind::Directory => self.remove_if_empty(name),
+                    PathKind::Directory if name == "." => {}
+                    PathKind::Directory => self.remove_if_empty(name),
                     _ => self.rm("rm", &["--".into(), name.into()]),
                 }
             }

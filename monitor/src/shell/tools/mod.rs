@@ -10,7 +10,7 @@ mod table;
 mod wrappers;
 
 use super::interpret::{Shell, Status};
-use super::{UNKNOWN, is_among, is_known};
+use super::text::{UNKNOWN, is_among, is_known};
 
 /// Programs and builtins that change no file, whatever their arguments.
 const READERS: &str = "cat echo printf ls grep egrep fgrep rg head tail wc diff cmp comm cut tr \
@@ -30,7 +30,7 @@ impl Shell<'_> {
     pub(super) fn program(&mut self, command: &str, arguments: &[String]) -> Status {
         let name = command.rsplit('/').next().unwrap_or(command);
         if name == "agentwatch" {
-            self.found
+            self.analysis
                 .agentwatch
                 .push(arguments.iter().map(|it| it.replace(UNKNOWN, "?")).collect());
         }
@@ -43,7 +43,7 @@ impl Shell<'_> {
             }
             // A project's own `./install` is not the system's.
             if !command.ends_with(&format!("bin/{name}")) && name != "agentwatch" {
-                return self.opaque();
+                return self.mark_opaque();
             }
         }
         if only_reads(name) {
@@ -53,7 +53,7 @@ impl Shell<'_> {
             self.print(UNKNOWN);
             return None;
         }
-        self.blame(name);
+        self.set_tool(name);
         match name {
             "git" => return self.subshell(|shell| shell.git(arguments)),
             "find" => self.find(arguments),
@@ -84,7 +84,7 @@ impl Shell<'_> {
                 self.compress(name, arguments);
             }
             _ => match table::find(name) {
-                Some(tool) => self.tabled(name, tool, arguments),
+                Some(tool) => self.table_tool(name, tool, arguments),
                 None => return self.nested(|shell| shell.wrapper(name, arguments)),
             },
         }

@@ -1,10 +1,13 @@
 //! What read-only programs print, where another command may act on it.
 
 use super::copy::base_name;
-use crate::shell::interpret::{Shell, Status, unescape};
-use crate::shell::options::Options;
-use crate::shell::tree::Kind;
-use crate::shell::{MAX_COMMAND, UNKNOWN, is_known, pattern};
+use crate::shell::escapes::unescape;
+use crate::shell::interpret::{Shell, Status};
+use crate::shell::limits::MAX_COMMAND;
+use crate::shell::options::ToolOptions;
+use crate::shell::pattern;
+use crate::shell::text::{UNKNOWN, is_known};
+use crate::shell::tree::PathKind;
 
 impl Shell<'_> {
     pub(super) fn printer(&mut self, name: &str, arguments: &[String]) -> Status {
@@ -14,16 +17,16 @@ impl Shell<'_> {
             self.set(variable, printf(rest).as_deref().unwrap_or(UNKNOWN));
         } else if name == "grep" && arguments.first().is_some_and(|it| it == "-q" || it == "-qF") {
             return self.quiet_grep(arguments);
-        } else if self.is_heard() {
+        } else if self.is_output_used() {
             let text = self.printed(name, arguments);
-            self.spend(text.as_ref().map_or(0, |text| text.len() / 64));
+            self.spend_work(text.as_ref().map_or(0, |text| text.len() / 64));
             self.print(text.as_deref().unwrap_or(UNKNOWN));
         }
         matches!(name, "echo" | "printf" | "pwd").then_some(true)
     }
 
     fn printed(&mut self, name: &str, arguments: &[String]) -> Option<String> {
-        let options = Options::parse(arguments, "");
+        let options = ToolOptions::parse(arguments, "");
         let operands = &options.operands[..];
         let has_options = operands.len() < arguments.len();
         let lines: Vec<String> = match (name, operands) {
@@ -60,10 +63,10 @@ impl Shell<'_> {
         Some(lines.iter().flat_map(|line| [line, "\n"]).collect())
     }
 
-    fn ls(&self, options: &Options, arguments: &[String]) -> Option<Vec<String>> {
+    fn ls(&self, options: &ToolOptions, arguments: &[String]) -> Option<Vec<String>> {
         let is_plain = |it: &String| !it.starts_with('-') || it.chars().all(|c| "-1dA".contains(c));
         arguments.iter().all(is_plain).then_some(())?;
-        let lists = |name: &str| !options.has("d") && self.kind(name) != Some(Kind::File);
+        let lists = |name: &str| !options.has("d") && self.kind(name) != Some(PathKind::File);
         let directory = match &options.operands[..] {
             [] => ".",
             names if !names.iter().any(|name| lists(name)) => return Some(names.to_vec()),
@@ -79,9 +82,9 @@ impl Shell<'_> {
     fn quiet_grep(&mut self, arguments: &[String]) -> Status {
         let [option, text, name] = arguments else { return None };
         let is_plain = !text.contains(char::is_whitespace) && !text.starts_with('-');
-        (is_plain && self.is_sure() && self.kind(name)? == Kind::File).then_some(())?;
+        (is_plain && self.is_tree_certain() && self.kind(name)? == PathKind::File).then_some(())?;
         let contents = self.tree.read(&self.locate(name, true)?).filter(|it| is_known(it))?;
-        self.spend(contents.len() / 1024);
+        self.spend_work(contents.len() / 1024);
         (is_literal(text) || option == "-qF" && is_known(text)).then(|| contents.contains(text))
     }
 
@@ -94,7 +97,7 @@ impl Shell<'_> {
                 || filters.iter().any(|filter| it.starts_with(filter))
         };
         arguments.iter().all(is_plain).then_some(())?;
-        let options = Options::parse(arguments, "");
+        let options = ToolOptions::parse(arguments, "");
         let (text, names) = options.operands.split_first()?;
         (is_literal(text) || options.has("F") && is_known(text)).then_some(())?;
         if names.is_empty() && !options.has("r R l") {
@@ -109,15 +112,15 @@ impl Shell<'_> {
         let mut waiting = if names.is_empty() { vec![".".to_owned()] } else { names.to_vec() };
         let mut found = Vec::new();
         while let Some(name) = waiting.pop() {
-            self.spend(4).then_some(())?;
+            self.spend_work(4).then_some(())?;
             let path = self.locate(&name, names.contains(&name))?;
             match self.tree.kind(&path) {
-                Kind::Directory if options.has("r R") && !any("exclude-dir", &name) => {
+                PathKind::Directory if options.has("r R") && !any("exclude-dir", &name) => {
                     waiting.extend(self.tree.list(&path)?.iter().map(|it| format!("{name}/{it}")));
                 }
-                Kind::File if any("exclude", &name) => {}
-                Kind::File if options.has("include") && !any("include", &name) => {}
-                Kind::File if self.tree.read(&path)?.contains(text) => found.push(name),
+                PathKind::File if any("exclude", &name) => {}
+                PathKind::File if options.has("include") && !any("include", &name) => {}
+                PathKind::File if self.tree.read(&path)?.contains(text) => found.push(name),
                 _ => {}
             }
         }

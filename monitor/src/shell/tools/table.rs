@@ -1,11 +1,13 @@
 //! Programs whose changes follow from their options alone.
 
-use crate::shell::interpret::Shell;
-use crate::shell::options::Options;
-use crate::shell::tree::Kind;
-use crate::shell::{Effect, UNKNOWN, is_among};
+use monitor_common::Effect;
 
-/// Every field of names is a blank-separated list.
+use crate::shell::interpret::Shell;
+use crate::shell::options::ToolOptions;
+use crate::shell::text::{UNKNOWN, is_among};
+use crate::shell::tree::PathKind;
+
+/// What one program changes. Each string is a blank-separated list.
 pub(crate) struct Tool {
     names: &'static str,
     /// The options that take a value, beside `outputs`.
@@ -76,9 +78,9 @@ pub(crate) fn find(name: &str) -> Option<&'static Tool> {
 }
 
 impl Shell<'_> {
-    pub(super) fn tabled(&mut self, name: &str, tool: &Tool, arguments: &[String]) {
-        let options = Options::parse(arguments, &[tool.valued, tool.outputs].join(" "));
-        if self.is_heard() {
+    pub(super) fn table_tool(&mut self, name: &str, tool: &Tool, arguments: &[String]) {
+        let options = ToolOptions::parse(arguments, &[tool.valued, tool.outputs].join(" "));
+        if self.is_output_used() {
             self.filter(name, &options);
         }
         for output in options.values(tool.outputs).filter(|name| *name != "-") {
@@ -90,7 +92,7 @@ impl Shell<'_> {
         for name in operands.filter(|name| acts && *name != "-") {
             // A formatter's other operands are subcommands and globs of its own.
             if !tool.not_with.is_empty()
-                && self.kind(name) == Some(Kind::Missing)
+                && self.kind(name) == Some(PathKind::Missing)
                 && tool.changes.end > 1
             {
                 continue;
@@ -101,12 +103,12 @@ impl Shell<'_> {
             }
         }
         if tool.opaque {
-            self.opaque();
+            self.mark_opaque();
         }
     }
 
-    /// `sort` and `uniq` pass on every name that they are given.
-    fn filter(&mut self, name: &str, options: &Options) {
+    /// `sort` and `uniq` pass on every line of their input, which may be a list of paths.
+    fn filter(&mut self, name: &str, options: &ToolOptions) {
         let passes = is_among(name, "sort uniq") && options.operands.is_empty();
         let text =
             if passes && !options.has("c d o count") { self.take_input() } else { UNKNOWN.into() };

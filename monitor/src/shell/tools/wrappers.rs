@@ -1,10 +1,10 @@
 //! Programs that run another command: shells, `env`, `sudo`, `xargs` and their kind.
 
 use crate::shell::interpret::{Shell, Status};
-use crate::shell::options::Options;
-use crate::shell::{UNKNOWN, is_among, is_known};
+use crate::shell::options::ToolOptions;
+use crate::shell::text::{UNKNOWN, is_among, is_known};
 
-/// Every field of names is a blank-separated list.
+/// How one program takes its command. Each string is a blank-separated list.
 struct Wrapper {
     names: &'static str,
     /// The options that take a value, beside `directory`, `script` and `output`.
@@ -18,9 +18,9 @@ struct Wrapper {
     /// The options that name a file which it writes itself.
     output: &'static str,
     /// The options with which it runs nothing.
-    idle: &'static str,
+    no_command: &'static str,
     /// The subcommands that run a command, if it has others.
-    verbs: &'static str,
+    subcommands: &'static str,
 }
 
 const PLAIN: Wrapper = Wrapper {
@@ -30,8 +30,8 @@ const PLAIN: Wrapper = Wrapper {
     directory: "",
     script: "",
     output: "",
-    idle: "",
-    verbs: "",
+    no_command: "",
+    subcommands: "",
 };
 
 #[rustfmt::skip]
@@ -39,12 +39,12 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { names: "nohup setsid busybox toybox unbuffer chronic eatmydata fakeroot", ..PLAIN },
     Wrapper { names: "exec", valued: "a", ..PLAIN },
     Wrapper { names: "env", valued: "u a unset argv0", directory: "C chdir", script: "S split-string", ..PLAIN },
-    Wrapper { names: "sudo doas", valued: "u g h p r t C T U user group host prompt", directory: "D chdir", idle: "l v K list validate", ..PLAIN },
+    Wrapper { names: "sudo doas", valued: "u g h p r t C T U user group host prompt", directory: "D chdir", no_command: "l v K list validate", ..PLAIN },
     Wrapper { names: "su runuser", valued: "u g s user group shell", script: "c command", ..PLAIN },
     Wrapper { names: "timeout", valued: "k s kill-after signal", skip: 1, ..PLAIN },
     Wrapper { names: "nice", valued: "n adjustment", ..PLAIN },
-    Wrapper { names: "ionice", valued: "c n class classdata", idle: "p P u", ..PLAIN },
-    Wrapper { names: "chrt taskset", skip: 1, idle: "p pid", ..PLAIN },
+    Wrapper { names: "ionice", valued: "c n class classdata", no_command: "p P u", ..PLAIN },
+    Wrapper { names: "chrt taskset", skip: 1, no_command: "p pid", ..PLAIN },
     Wrapper { names: "stdbuf", valued: "i o e input output error", ..PLAIN },
     Wrapper { names: "time", valued: "f format", output: "o output", ..PLAIN },
     Wrapper { names: "flock", valued: "w E timeout conflict-exit-code", skip: 1, script: "c command", ..PLAIN },
@@ -53,9 +53,9 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { names: "setpriv", valued: "reuid regid groups", ..PLAIN },
     Wrapper { names: "unshare", valued: "S G", directory: "w wd", ..PLAIN },
     Wrapper { names: "npx bunx uvx", valued: "p package from", script: "c call", ..PLAIN },
-    Wrapper { names: "uv poetry pipenv", valued: "with python project", directory: "directory", verbs: "run", ..PLAIN },
-    Wrapper { names: "npm pnpm yarn bundle", verbs: "exec dlx", ..PLAIN },
-    Wrapper { names: "agentwatch", valued: "root allow mode events fail-on", verbs: "run", ..PLAIN },
+    Wrapper { names: "uv poetry pipenv", valued: "with python project", directory: "directory", subcommands: "run", ..PLAIN },
+    Wrapper { names: "npm pnpm yarn bundle", subcommands: "exec dlx", ..PLAIN },
+    Wrapper { names: "agentwatch", valued: "root allow mode events fail-on", subcommands: "run", ..PLAIN },
 ];
 
 impl Shell<'_> {
@@ -64,31 +64,33 @@ impl Shell<'_> {
             "sh" | "bash" | "dash" | "zsh" | "ksh" | "ash" => self.shell(name, arguments),
             "xargs" => self.subshell(|shell| shell.xargs(arguments)),
             "watch" => {
-                let script = Options::leading(arguments, "n interval").operands.join(" ");
+                let script = ToolOptions::leading(arguments, "n interval").operands.join(" ");
                 self.child_shell(&script, &["sh".into()])
             }
-            "command" | "builtin" => match Options::leading(arguments, "") {
+            "command" | "builtin" => match ToolOptions::leading(arguments, "") {
                 options if options.has("v V") => self.printer("type", &[]),
                 options => self.run(&options.operands),
             },
             _ => match WRAPPERS.iter().find(|wrapper| is_among(name, wrapper.names)) {
                 Some(wrapper) => self.subshell(|shell| shell.wrapped(name, wrapper, arguments)),
-                None => self.opaque(),
+                None => self.mark_opaque(),
             },
         }
     }
 
     fn wrapped(&mut self, name: &str, wrapper: &Wrapper, mut arguments: &[String]) -> Status {
-        if !wrapper.verbs.is_empty() {
+        if !wrapper.subcommands.is_empty() {
             match arguments.split_first() {
-                Some((verb, rest)) if is_among(verb, wrapper.verbs) => arguments = rest,
+                Some((subcommand, rest)) if is_among(subcommand, wrapper.subcommands) => {
+                    arguments = rest
+                }
                 _ if name == "agentwatch" => return self.printer(name, &[]),
-                _ => return self.opaque(),
+                _ => return self.mark_opaque(),
             }
         }
         let valued = [wrapper.valued, wrapper.directory, wrapper.script, wrapper.output].join(" ");
-        let options = Options::leading(arguments, &valued);
-        if options.has(wrapper.idle) {
+        let options = ToolOptions::leading(arguments, &valued);
+        if options.has(wrapper.no_command) {
             return self.printer(name, &[]);
         }
         let log = options.operands.first().map(String::as_str).filter(|_| name == "script");
@@ -98,7 +100,7 @@ impl Shell<'_> {
         options.values(wrapper.directory).for_each(|directory| self.enter(directory));
         let mut command = options.after(if name == "su" { 1 } else { wrapper.skip });
         // As in `flock FILE -c SCRIPT` and `su USER -c SCRIPT`.
-        let later = Options::leading(command, wrapper.script);
+        let later = ToolOptions::leading(command, wrapper.script);
         if let Some(script) = options.value(wrapper.script).or(later.value(wrapper.script)) {
             let rest = if name == "env" { command } else { &[] };
             return self.child_shell(&format!("{script} \"$@\""), &[&["sh".into()], rest].concat());
@@ -115,7 +117,7 @@ impl Shell<'_> {
     }
 
     fn shell(&mut self, name: &str, arguments: &[String]) -> Status {
-        let options = Options::leading(arguments, "o O rcfile init-file");
+        let options = ToolOptions::leading(arguments, "o O rcfile init-file");
         if options.has("n") {
             return None;
         }
@@ -125,7 +127,7 @@ impl Shell<'_> {
             Some((script, rest)) if options.has("c") => self.child_shell(script, rest),
             Some((file, _)) if file != "-" && !options.has("s") => match self.script_in(file) {
                 Some(script) => self.child_shell(&script, &options.operands),
-                None => self.opaque(),
+                None => self.mark_opaque(),
             },
             _ => {
                 let script = self.take_input();
@@ -136,7 +138,7 @@ impl Shell<'_> {
 
     fn xargs(&mut self, arguments: &[String]) -> Status {
         let valued = "a d E I L n P s i? e? l? arg-file delimiter max-args max-procs max-chars";
-        let options = Options::leading(arguments, valued);
+        let options = ToolOptions::leading(arguments, valued);
         let command = if options.operands.is_empty() {
             vec!["echo".into()]
         } else {
@@ -161,8 +163,8 @@ impl Shell<'_> {
         for batch in
             items.chunks(if marker.is_some() { 1 } else { most.unwrap_or(usize::MAX).max(1) })
         {
-            if !self.spend(command.len()) {
-                return self.opaque();
+            if !self.spend_work(command.len()) {
+                return self.mark_opaque();
             }
             match marker {
                 Some(marker) => self.run_with(&command, marker, &batch[0]),
@@ -177,7 +179,7 @@ impl Shell<'_> {
         let item =
             if item.len() < libc::PATH_MAX as usize && is_known(marker) { item } else { UNKNOWN };
         let words: Vec<_> = command.iter().map(|word| word.replace(marker, item)).collect();
-        self.spend(words.iter().map(|word| word.len() / 32).sum());
+        self.spend_work(words.iter().map(|word| word.len() / 32).sum());
         self.subshell(|shell| shell.nested(|shell| shell.run(&words)))
     }
 }

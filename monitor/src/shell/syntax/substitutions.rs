@@ -1,72 +1,73 @@
-//! Replaces each substitution and here-document by `$(N)`, where N is its place in a table.
+//! Replaces each substitution and here-document by `$(N)`, where N is its index in a table.
 
 use std::fmt::Write as _;
 use std::rc::Rc;
 
-use crate::shell::{MAX_NESTING, TooComplex};
+use crate::shell::limits::{MAX_NESTING, TooComplex};
 
 /// What a `$(N)` stands for.
 #[derive(Clone, Debug)]
-pub(crate) enum Lifted {
+pub(crate) enum Substitution {
     /// The script in `$(…)` or backquotes, as written.
     Command(Rc<str>),
-    /// A whole `${…}`, with what it holds lifted in turn.
+    /// A whole `${…}`, with its own substitutions extracted in turn.
     Parameter(Rc<str>),
-    /// The inside of `$((…))`, with what it holds lifted in turn.
+    /// The inside of `$((…))`, with its own substitutions extracted in turn.
     Arithmetic(Rc<str>),
     /// A here-document, as written.
-    Document { body: Rc<str>, expands: bool },
+    Heredoc { body: Rc<str>, expands: bool },
     /// `$$`, or an extended glob.
     Unknown,
 }
 
-/// The script without nesting or comments, and whether that is all of it. If a quote or bracket is
-/// never closed, only the lines before it come back.
-pub(crate) fn lift_script(
+/// Returns the script with placeholders and without comments, and whether that is all of it. If a
+/// quote or bracket is never closed, only the lines before it are returned.
+pub(crate) fn extract_substitutions(
     text: &str,
-    table: &mut Vec<Lifted>,
+    table: &mut Vec<Substitution>,
 ) -> Result<(String, bool), TooComplex> {
-    let mut lifter = Lifter::new(text, table);
-    match lifter.script(false) {
-        Ok(()) => Ok((lifter.flat, true)),
-        Err(Stop::TooDeep) => Err(TooComplex::nesting()),
-        Err(Stop::Unclosed) => Ok((lifter.flat[..lifter.whole_lines].to_owned(), false)),
+    let mut extractor = Extractor::new(text, table);
+    match extractor.script(false) {
+        Ok(()) => Ok((extractor.flat, true)),
+        Err(ScanError::TooDeep) => Err(TooComplex::nesting()),
+        Err(ScanError::Unclosed) => Ok((extractor.flat[..extractor.whole_lines].to_owned(), false)),
     }
 }
 
 /// The same for the body of a here-document that expands.
-pub(crate) fn lift_document(text: &str, table: &mut Vec<Lifted>) -> Option<String> {
-    let mut lifter = Lifter::new(text, table);
-    lifter.quoted(None).ok()?;
-    Some(lifter.flat)
+pub(crate) fn extract_from_heredoc(text: &str, table: &mut Vec<Substitution>) -> Option<String> {
+    let mut extractor = Extractor::new(text, table);
+    extractor.quoted(None).ok()?;
+    Some(extractor.flat)
 }
 
-enum Stop {
+enum ScanError {
     Unclosed,
     TooDeep,
 }
 
 /// A here-document whose body starts on the next line.
-struct Pending {
+struct PendingHeredoc {
     index: usize,
-    tag: String,
+    delimiter: String,
     strips_tabs: bool,
     expands: bool,
 }
 
-struct Lifter<'a> {
+struct Extractor<'a> {
     rest: &'a str,
+    /// The output: the text scanned so far, with placeholders.
     flat: String,
     /// The length of `flat` at the end of the last outermost line.
     whole_lines: usize,
     depth: usize,
-    table: &'a mut Vec<Lifted>,
+    table: &'a mut Vec<Substitution>,
 }
 
 const ENDS_WORD: [char; 10] = [' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>'];
 
-impl<'a> Lifter<'a> {
-    fn new(text: &'a str, table: &'a mut Vec<Lifted>) -> Self {
+impl<'a> Extractor<'a> {
+    fn new(text: &'a str, table: &'a mut Vec<Substitution>) -> Self {
         Self { rest: text, flat: String::new(), whole_lines: 0, depth: 0, table }
     }
 
@@ -80,15 +81,18 @@ impl<'a> Lifter<'a> {
         self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
     }
 
-    fn place(&mut self, lifted: Lifted) {
+    fn push_placeholder(&mut self, substitution: Substitution) {
         let _ = write!(self.flat, "$({})", self.table.len());
-        self.table.push(lifted);
+        self.table.push(substitution);
     }
 
-    /// Runs `scan` one level down, and takes back what it wrote.
-    fn nested(&mut self, scan: impl FnOnce(&mut Self) -> Result<(), Stop>) -> Result<String, Stop> {
+    /// Runs `scan` one nesting level deeper, and removes and returns what it added to `flat`.
+    fn nested(
+        &mut self,
+        scan: impl FnOnce(&mut Self) -> Result<(), ScanError>,
+    ) -> Result<String, ScanError> {
         if self.depth == MAX_NESTING {
-            return Err(Stop::TooDeep);
+            return Err(ScanError::TooDeep);
         }
         let start = self.flat.len();
         self.depth += 1;
@@ -98,7 +102,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Commands, up to the end of the text or the `)` of a substitution.
-    fn script(&mut self, substitution: bool) -> Result<(), Stop> {
+    fn script(&mut self, in_substitution: bool) -> Result<(), ScanError> {
         let (mut parentheses, mut cases) = (0_usize, 0_usize);
         let mut pending = Vec::new();
         let mut starts_word = true;
@@ -111,7 +115,7 @@ impl<'a> Lifter<'a> {
                 }
             }
             let Some(c) = self.next() else {
-                return if substitution { Err(Stop::Unclosed) } else { Ok(()) };
+                return if in_substitution { Err(ScanError::Unclosed) } else { Ok(()) };
             };
             match c {
                 '\\' if self.eat("\n") => continue,
@@ -120,18 +124,20 @@ impl<'a> Lifter<'a> {
                 }
                 '\n' => {
                     self.flat.push(c);
-                    pending.drain(..).for_each(|document| self.body(document, substitution));
+                    pending
+                        .drain(..)
+                        .for_each(|document| self.heredoc_body(document, in_substitution));
                     if self.depth == 0 {
                         self.whole_lines = self.flat.len();
                     }
                 }
                 '<' if self.eat("<<") => self.flat.push_str("<<<"),
-                '<' if self.eat("<") => pending.push(self.document()?),
+                '<' if self.eat("<") => pending.push(self.heredoc_start()?),
                 '@' | '?' | '+' | '*' | '!'
                     if (c != '!' || !self.at_command()) && self.eat("(") =>
                 {
-                    self.nested(|lifter| lifter.bracketed(Some('('), ')'))?;
-                    self.place(Lifted::Unknown);
+                    self.nested(|extractor| extractor.bracketed(Some('('), ')'))?;
+                    self.push_placeholder(Substitution::Unknown);
                 }
                 '(' if self.opens_arithmetic() => {
                     let is_loop = self.flat.trim_end().ends_with("for");
@@ -147,7 +153,7 @@ impl<'a> Lifter<'a> {
                         self.flat.push('\n');
                     }
                 }
-                ')' if substitution && parentheses == 0 && cases == 0 => return Ok(()),
+                ')' if in_substitution && parentheses == 0 && cases == 0 => return Ok(()),
                 ')' => {
                     parentheses = parentheses.saturating_sub(1);
                     self.flat.push(c);
@@ -158,6 +164,7 @@ impl<'a> Lifter<'a> {
         }
     }
 
+    /// Whether the next word is where a command's name would be.
     fn at_command(&self) -> bool {
         let before = self.flat.trim_end_matches([' ', '\t']);
         before.is_empty()
@@ -167,10 +174,10 @@ impl<'a> Lifter<'a> {
 
     /// After one `(`: whether a second follows, and the two close together.
     fn opens_arithmetic(&self) -> bool {
-        const LONGEST: usize = 1024;
+        const MAX_BYTES: usize = 1024;
         let bytes = self.rest.as_bytes();
         let mut depth = 0;
-        for (at, byte) in bytes.iter().enumerate().take(LONGEST) {
+        for (at, byte) in bytes.iter().enumerate().take(MAX_BYTES) {
             depth += i32::from(*byte == b'(') - i32::from(*byte == b')');
             if depth <= 0 {
                 return at > 0 && bytes.get(at + 1) == Some(&b')');
@@ -179,18 +186,18 @@ impl<'a> Lifter<'a> {
         false
     }
 
-    fn arithmetic(&mut self) -> Result<(), Stop> {
+    fn arithmetic(&mut self) -> Result<(), ScanError> {
         self.eat("(");
-        let inside = self.nested(|lifter| lifter.bracketed(Some('('), ')'))?;
+        let inside = self.nested(|extractor| extractor.bracketed(Some('('), ')'))?;
         self.eat(")");
-        self.place(Lifted::Arithmetic(inside.into()));
+        self.push_placeholder(Substitution::Arithmetic(inside.into()));
         Ok(())
     }
 
-    fn bracketed(&mut self, open: Option<char>, close: char) -> Result<(), Stop> {
+    fn bracketed(&mut self, open: Option<char>, close: char) -> Result<(), ScanError> {
         let mut depth = 1;
         loop {
-            let c = self.next().ok_or(Stop::Unclosed)?;
+            let c = self.next().ok_or(ScanError::Unclosed)?;
             depth += i32::from(Some(c) == open) - i32::from(c == close);
             if depth == 0 {
                 return Ok(());
@@ -200,10 +207,10 @@ impl<'a> Lifter<'a> {
     }
 
     /// Whatever starts with `c` outside quotes.
-    fn word_part(&mut self, c: char) -> Result<(), Stop> {
+    fn word_part(&mut self, c: char) -> Result<(), ScanError> {
         match c {
             '\'' => {
-                let (inside, rest) = self.rest.split_once('\'').ok_or(Stop::Unclosed)?;
+                let (inside, rest) = self.rest.split_once('\'').ok_or(ScanError::Unclosed)?;
                 self.rest = rest;
                 // brush-parser would take even an escaped `$` for the start of `$'…'`.
                 let gap = if self.flat.ends_with('$') { "\"\"" } else { "" };
@@ -223,18 +230,18 @@ impl<'a> Lifter<'a> {
         Ok(())
     }
 
-    fn quoted(&mut self, close: Option<char>) -> Result<(), Stop> {
+    fn quoted(&mut self, close: Option<char>) -> Result<(), ScanError> {
         loop {
             match self.next() {
                 c if c == close => return Ok(()),
                 Some(c) => self.quoted_part(c)?,
-                None => return Err(Stop::Unclosed),
+                None => return Err(ScanError::Unclosed),
             }
         }
     }
 
     /// Whatever starts with `c` and means the same inside double quotes.
-    fn quoted_part(&mut self, c: char) -> Result<(), Stop> {
+    fn quoted_part(&mut self, c: char) -> Result<(), ScanError> {
         match c {
             '\\' if self.eat("\n") => {}
             '\\' => {
@@ -247,7 +254,7 @@ impl<'a> Lifter<'a> {
                     .split("\\\\")
                     .map(|part| part.replace("\\`", "`").replace("\\$", "$"))
                     .collect();
-                self.place(Lifted::Command(parts.join("\\").into()));
+                self.push_placeholder(Substitution::Command(parts.join("\\").into()));
             }
             '$' => self.dollar()?,
             _ => self.flat.push(c),
@@ -255,27 +262,30 @@ impl<'a> Lifter<'a> {
         Ok(())
     }
 
-    fn dollar(&mut self) -> Result<(), Stop> {
+    fn dollar(&mut self) -> Result<(), ScanError> {
         while self.eat("\\\n") {}
         if self.eat("(") {
             if self.opens_arithmetic() {
                 return self.arithmetic();
             }
             let (start, entries) = (self.rest, self.table.len());
-            self.nested(|lifter| {
-                lifter.flat.push('\n');
-                lifter.script(true)
+            self.nested(|extractor| {
+                extractor.flat.push('\n');
+                extractor.script(true)
             })?;
+            // That scan only found the end. The script is kept as written and parsed when it runs.
             self.table.truncate(entries);
-            self.place(Lifted::Command(start[..start.len() - self.rest.len() - 1].into()));
+            self.push_placeholder(Substitution::Command(
+                start[..start.len() - self.rest.len() - 1].into(),
+            ));
         } else if self.eat("{") {
-            let inside = self.nested(|lifter| lifter.bracketed(None, '}'))?;
-            self.place(Lifted::Parameter(format!("${{{inside}}}").into()));
+            let inside = self.nested(|extractor| extractor.bracketed(None, '}'))?;
+            self.push_placeholder(Substitution::Parameter(format!("${{{inside}}}").into()));
         } else if self.eat("[") {
-            let inside = self.nested(|lifter| lifter.bracketed(Some('['), ']'))?;
-            self.place(Lifted::Arithmetic(inside.into()));
+            let inside = self.nested(|extractor| extractor.bracketed(Some('['), ']'))?;
+            self.push_placeholder(Substitution::Arithmetic(inside.into()));
         } else if self.eat("$") {
-            self.place(Lifted::Unknown);
+            self.push_placeholder(Substitution::Unknown);
         } else {
             self.flat.push('$');
         }
@@ -283,10 +293,10 @@ impl<'a> Lifter<'a> {
     }
 
     /// The text before the first `close` that no backslash escapes.
-    fn escaped_until(&mut self, close: char) -> Result<&'a str, Stop> {
+    fn escaped_until(&mut self, close: char) -> Result<&'a str, ScanError> {
         let start = self.rest;
         loop {
-            match self.next().ok_or(Stop::Unclosed)? {
+            match self.next().ok_or(ScanError::Unclosed)? {
                 '\\' => drop(self.next()),
                 c if c == close => return Ok(&start[..start.len() - self.rest.len() - 1]),
                 _ => {}
@@ -295,34 +305,34 @@ impl<'a> Lifter<'a> {
     }
 
     /// After `<<`: reads the tag, and leaves a here-string in its place.
-    fn document(&mut self) -> Result<Pending, Stop> {
+    fn heredoc_start(&mut self) -> Result<PendingHeredoc, ScanError> {
         let strips_tabs = self.eat("-");
         self.rest = self.rest.trim_start_matches([' ', '\t']);
-        let (mut tag, mut expands) = (String::new(), true);
+        let (mut delimiter, mut expands) = (String::new(), true);
         while !self.rest.starts_with(ENDS_WORD)
             && let Some(c) = self.next()
         {
             match c {
-                '\'' | '"' => tag.push_str(self.escaped_until(c)?),
-                '\\' => tag.extend(self.next()),
-                _ => tag.push(c),
+                '\'' | '"' => delimiter.push_str(self.escaped_until(c)?),
+                '\\' => delimiter.extend(self.next()),
+                _ => delimiter.push(c),
             }
             expands &= !matches!(c, '\'' | '"' | '\\');
         }
         let index = self.table.len();
         self.flat.push_str("<<<");
-        self.place(Lifted::Document { body: "".into(), expands });
-        Ok(Pending { index, tag, strips_tabs, expands })
+        self.push_placeholder(Substitution::Heredoc { body: "".into(), expands });
+        Ok(PendingHeredoc { index, delimiter, strips_tabs, expands })
     }
 
-    fn body(&mut self, document: Pending, substitution: bool) {
+    fn heredoc_body(&mut self, document: PendingHeredoc, in_substitution: bool) {
         let mut body = String::new();
         while !self.rest.is_empty() {
             if document.strips_tabs {
                 self.rest = self.rest.trim_start_matches('\t');
             }
-            if substitution
-                && let Some(rest) = self.rest.strip_prefix(&document.tag)
+            if in_substitution
+                && let Some(rest) = self.rest.strip_prefix(&document.delimiter)
                 && rest.starts_with(')')
             {
                 self.rest = rest;
@@ -330,7 +340,7 @@ impl<'a> Lifter<'a> {
             }
             let (line, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
             self.rest = rest;
-            if line == document.tag {
+            if line == document.delimiter {
                 break;
             }
             body.extend([line, "\n"]);
@@ -338,6 +348,6 @@ impl<'a> Lifter<'a> {
         // The here-string puts the last newline back.
         body.pop();
         self.table[document.index] =
-            Lifted::Document { body: body.into(), expands: document.expands };
+            Substitution::Heredoc { body: body.into(), expands: document.expands };
     }
 }
