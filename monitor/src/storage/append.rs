@@ -8,60 +8,40 @@ use rustc_hash::FxHashMap;
 
 use super::Kind;
 use super::block::Encoder;
+use super::row::{ROW_OVERHEAD_BYTES, RowClass};
 use super::schema::{self, BLOCK};
 use crate::records::{Body, Outcome, Record, SessionState};
 
-/// About what a row takes beside its data, with its indexes.
-pub(crate) const ROW_BYTES: i64 = 64;
-
-/// The kinds of row that retention counts apart.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Class {
-    Routine,
-    Alert,
-    Session,
-}
-
-impl Class {
-    /// The class of a row with this `kind`.
-    pub(crate) fn of(kind: i64) -> Self {
-        match kind.abs() {
-            kind if kind == Kind::Alert as i64 => Self::Alert,
-            kind if kind == Kind::Session as i64 => Self::Session,
-            _ => Self::Routine,
-        }
-    }
-}
-
 /// Adds `records`, session by session so that blocks are long, and returns the last cursor.
 pub(crate) fn append(db: &Connection, records: &[Record]) -> Result<i64> {
-    let mut places = FxHashMap::default();
+    let mut indexes = FxHashMap::default();
     let mut sessions: Vec<Vec<&[Record]>> = Vec::new();
     for run in records.chunk_by(|a, b| a.session == b.session) {
-        let place = *places.entry(&run[0].session).or_insert(sessions.len());
-        sessions.resize_with(places.len(), Vec::new);
-        sessions[place].push(run);
+        let index = *indexes.entry(&run[0].session).or_insert(sessions.len());
+        sessions.resize_with(indexes.len(), Vec::new);
+        sessions[index].push(run);
     }
-    let clock = schema::number(db, "SELECT clock FROM rows ORDER BY cursor DESC LIMIT 1", [])?;
-    let mut end = End { cursor: schema::head(db)?, clock: clock.unwrap_or(i64::MIN) };
+    let clock =
+        schema::select_integer(db, "SELECT clock FROM rows ORDER BY cursor DESC LIMIT 1", [])?;
+    let mut end = StoreEnd { cursor: schema::last_cursor(db)?, clock: clock.unwrap_or(i64::MIN) };
     for runs in sessions {
-        let mut rows = Rows::new(db, &mut end, &runs[0][0].session)?;
+        let mut rows = SessionRows::new(db, &mut end, &runs[0][0].session)?;
         runs.into_iter().flatten().try_for_each(|record| rows.add(record))?;
         rows.finish()?;
     }
     Ok(end.cursor)
 }
 
-/// Where the store ends.
-struct End {
+/// The `cursor` and `clock` columns of the store's last row.
+struct StoreEnd {
     cursor: i64,
     clock: i64,
 }
 
 /// One session's part of a batch.
-struct Rows<'a> {
+struct SessionRows<'a> {
     db: &'a Connection,
-    end: &'a mut End,
+    end: &'a mut StoreEnd,
     session: i64,
     /// Until a record names the owner, only root sees the session.
     uid: Option<u32>,
@@ -76,12 +56,12 @@ struct Counts {
     denied: i64,
     alerts: i64,
     lost: i64,
-    /// By [`Class`].
+    /// By [`RowClass`].
     bytes: [i64; 3],
 }
 
-impl<'a> Rows<'a> {
-    fn new(db: &'a Connection, end: &'a mut End, id: &str) -> Result<Self> {
+impl<'a> SessionRows<'a> {
+    fn new(db: &'a Connection, end: &'a mut StoreEnd, id: &str) -> Result<Self> {
         let mut find = db.prepare_cached("SELECT key, uid FROM sessions WHERE id = ?")?;
         let known = find.query_row([id], |row| row.try_into()).optional()?;
         let (session, uid) = match known {
@@ -90,8 +70,15 @@ impl<'a> Rows<'a> {
                 (db.prepare_cached("INSERT INTO sessions (id) VALUES (?)")?.insert([id])?, None)
             }
         };
-        let (block, added) = Default::default();
-        Ok(Self { db, end, session, uid, block, block_time: None, added })
+        Ok(Self {
+            db,
+            end,
+            session,
+            uid,
+            block: Encoder::default(),
+            block_time: None,
+            added: Counts::default(),
+        })
     }
 
     fn add(&mut self, record: &Record) -> Result<()> {
@@ -130,9 +117,10 @@ impl<'a> Rows<'a> {
             }
             _ => None,
         };
-        if Class::of(kind) != Class::Routine {
+        if RowClass::of(kind) != RowClass::Routine {
             let sql = "SELECT 1 FROM rows WHERE id = ? AND session = ? AND kind = ?";
-            if schema::number(self.db, sql, params![id, self.session, kind])?.is_some() {
+            if schema::select_integer(self.db, sql, params![id, self.session, kind])?.is_some() {
+                // A later state of a stored alert or session has its kind negated.
                 kind = -kind;
             }
         }
@@ -166,8 +154,8 @@ impl<'a> Rows<'a> {
     ) -> Result<()> {
         self.end.cursor += count;
         self.end.clock = self.end.clock.max(time);
-        self.added.bytes[Class::of(kind) as usize] += data.len() as i64 + ROW_BYTES;
-        let (End { cursor, clock }, uid) = (&*self.end, self.uid.unwrap_or(0));
+        self.added.bytes[RowClass::of(kind) as usize] += data.len() as i64 + ROW_OVERHEAD_BYTES;
+        let (StoreEnd { cursor, clock }, uid) = (&*self.end, self.uid.unwrap_or(0));
         self.db
             .prepare_cached("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?
             .execute((cursor, count, self.session, uid, kind, time, clock, id, data))?;

@@ -15,26 +15,26 @@ use super::schema::{self, BLOCK};
 
 /// A block belongs to the segment of its last cursor, shifted by this.
 const SEGMENT_BITS: u32 = 15;
-/// Changed paths take the first so many buckets, and the two names of a rename as many again.
+/// The number of buckets for changed paths. As many again follow for the two paths of renames.
 const BUCKETS: u64 = 128;
-/// Four bytes of hash, then two for the block's place in the segment.
+/// Four bytes of hash, then two for the block's offset in the segment.
 const ENTRY_BYTES: usize = 6;
 
 /// The first cursor whose block is not in the index yet.
-pub(crate) fn unindexed(db: &Connection) -> Result<i64> {
-    Ok(schema::number(db, "SELECT indexed FROM progress", [])?.unwrap_or(0) << SEGMENT_BITS)
+pub(crate) fn first_unindexed(db: &Connection) -> Result<i64> {
+    Ok(schema::select_integer(db, "SELECT indexed FROM progress", [])?.unwrap_or(0) << SEGMENT_BITS)
 }
 
 /// Notes that the block at `cursor` is gone, so that its entries go too.
-pub(crate) fn forget(db: &Connection, cursor: i64) -> Result<()> {
+pub(crate) fn mark_stale(db: &Connection, cursor: i64) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO stale_segments SELECT ?1 FROM progress WHERE ?1 < indexed";
     db.prepare_cached(sql)?.execute([cursor >> SEGMENT_BITS])?;
     Ok(())
 }
 
 /// Indexes a segment that has lost blocks again, or returns false if there is none.
-pub(crate) fn refresh(db: &Connection) -> Result<bool> {
-    let stale = schema::number(db, "SELECT min(segment) FROM stale_segments", [])?;
+pub(crate) fn reindex_stale(db: &Connection) -> Result<bool> {
+    let stale = schema::select_integer(db, "SELECT min(segment) FROM stale_segments", [])?;
     let Some(segment) = stale else { return Ok(false) };
     let mut delete = db.prepare_cached("DELETE FROM paths WHERE key = ?")?;
     (0..2 * BUCKETS).try_for_each(|bucket| delete.execute([key(bucket, segment)]).map(drop))?;
@@ -44,11 +44,13 @@ pub(crate) fn refresh(db: &Connection) -> Result<bool> {
 }
 
 /// Indexes the next finished segment, or returns false if there is none.
-pub(crate) fn extend(db: &Connection) -> Result<bool> {
+pub(crate) fn index_next(db: &Connection) -> Result<bool> {
     let sql = "SELECT min(cursor) FROM rows WHERE cursor >= ?";
-    let Some(first) = schema::number(db, sql, [unindexed(db)?])? else { return Ok(false) };
+    let Some(first) = schema::select_integer(db, sql, [first_unindexed(db)?])? else {
+        return Ok(false);
+    };
     let segment = first >> SEGMENT_BITS;
-    if segment == schema::head(db)? >> SEGMENT_BITS {
+    if segment == schema::last_cursor(db)? >> SEGMENT_BITS {
         return Ok(false);
     }
     build(db, segment)?;
@@ -63,11 +65,11 @@ fn build(db: &Connection, segment: i64) -> Result<()> {
     let mut blocks = select.query([start, (segment + 1) << SEGMENT_BITS, BLOCK])?;
     let mut buckets = vec![Vec::new(); 2 * BUCKETS as usize];
     while let Some(row) = blocks.next()? {
-        let place = (row.get::<_, i64>(0)? - start) as u16;
+        let offset = (row.get::<_, i64>(0)? - start) as u16;
         for term in terms(&row.get::<_, Vec<u8>>(1)?)? {
             let entries = &mut buckets[term.bucket() as usize];
-            entries.extend(term.check());
-            entries.extend(place.to_le_bytes());
+            entries.extend(term.hash_bytes());
+            entries.extend(offset.to_le_bytes());
         }
     }
     let mut insert = db.prepare_cached("INSERT INTO paths VALUES (?, ?)")?;
@@ -77,11 +79,11 @@ fn build(db: &Connection, segment: i64) -> Result<()> {
     Ok(())
 }
 
-/// What a block is listed under.
-fn terms(block: &[u8]) -> Result<Vec<Term>> {
+/// The terms under which a block is indexed: its paths, and every directory above them.
+fn terms(block: &[u8]) -> Result<Vec<IndexTerm>> {
     let mut terms = Vec::new();
     let mut decoder = Decoder::new(block)?;
-    // Neighbours mostly share their directory, which then needs no second look.
+    // Consecutive paths mostly share their directory, which is then hashed only once.
     let (mut directory, mut above) = (None::<Vec<u8>>, Hash::EMPTY);
     while decoder.advance()? {
         for path in decoder.paths() {
@@ -112,6 +114,7 @@ pub(crate) fn find(
     limit: usize,
 ) -> Result<Vec<i64>> {
     let mut terms = Vec::new();
+    // A path is affected by a change at or beneath it, and by a rename of any directory above it.
     let whole = Hash::walk(path, |above| terms.push(above.renamed()));
     terms.push(whole.changed());
     let sql =
@@ -126,10 +129,10 @@ pub(crate) fn find(
             && let Some(row) = rows.next()?
         {
             let start = (row.get::<_, i64>(0)? - key(term.bucket(), 0)) << SEGMENT_BITS;
-            let entries = row.get_ref(1)?.as_blob().map_err(|_| super::file::Damaged)?;
+            let entries = row.get_ref(1)?.as_blob().map_err(|_| super::error::Corrupt)?;
             for &[a, b, c, d, low, high] in entries.as_chunks::<ENTRY_BYTES>().0 {
                 let cursor = start + i64::from(u16::from_le_bytes([low, high]));
-                if [a, b, c, d] == term.check() && range.contains(&cursor) {
+                if [a, b, c, d] == term.hash_bytes() && range.contains(&cursor) {
                     found.push(cursor);
                 }
             }
@@ -142,8 +145,8 @@ fn key(bucket: u64, segment: i64) -> i64 {
     (bucket as i64) << 48 | segment
 }
 
-/// FNV-1a. It is stored, so it cannot be a library's, which may change; and the hash of a path goes
-/// on from that of its directory.
+/// FNV-1a. The hashes are stored, so they cannot come from a library that may change them. The hash
+/// of a path continues from that of its directory.
 #[derive(Clone, Copy)]
 struct Hash(u64);
 
@@ -156,35 +159,37 @@ impl Hash {
 
     /// Hashes `path`, and shows `visit` each directory above it.
     fn walk(path: &[u8], mut visit: impl FnMut(Self)) -> Self {
-        path.iter().fold(Self::EMPTY, |hash, &byte| {
+        let mut hash = Self::EMPTY;
+        for &byte in path {
             if byte == b'/' {
                 visit(hash);
             }
-            hash.then(byte)
-        })
+            hash = hash.then(byte);
+        }
+        hash
     }
 
-    fn changed(self) -> Term {
+    fn changed(self) -> IndexTerm {
         // FNV leaves the last byte in the low bits; this spreads it over the high ones.
         let mixed = self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Term(mixed >> (32 - BUCKETS.ilog2()))
+        IndexTerm(mixed >> (32 - BUCKETS.ilog2()))
     }
 
-    fn renamed(self) -> Term {
-        Term(self.changed().0 + (BUCKETS << 32))
+    fn renamed(self) -> IndexTerm {
+        IndexTerm(self.changed().0 + (BUCKETS << 32))
     }
 }
 
-/// A bucket, above the 32 bits that tell its paths apart.
+/// A path's key in the index: its bucket in the high half, and 32 bits of hash in the low half.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Term(u64);
+struct IndexTerm(u64);
 
-impl Term {
+impl IndexTerm {
     fn bucket(self) -> u64 {
         self.0 >> 32
     }
 
-    fn check(self) -> [u8; 4] {
+    fn hash_bytes(self) -> [u8; 4] {
         (self.0 as u32).to_le_bytes()
     }
 }

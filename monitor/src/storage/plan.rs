@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use rusqlite::{Connection, ToSql};
 
-use super::append::Class;
+use super::row::RowClass;
 use super::{Kind, Query, paths, schema};
 
 /// How many rows are picked at a time.
-pub(crate) const BATCH: usize = 512;
+pub(crate) const BATCH_ROWS: usize = 512;
 
 /// Which end of a range to start from.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,7 +19,7 @@ pub(crate) enum Direction {
 }
 
 /// A query with its session and viewer looked up.
-pub(crate) struct Plan<'a> {
+pub(crate) struct QueryPlan<'a> {
     pub db: &'a Connection,
     pub query: &'a Query,
     pub session: Option<i64>,
@@ -27,8 +27,8 @@ pub(crate) struct Plan<'a> {
     pub uid: Option<u32>,
 }
 
-impl Plan<'_> {
-    /// The cursors of the next [`BATCH`] rows in `range` that may match; fewer only at its end.
+impl QueryPlan<'_> {
+    /// The cursors of the next [`BATCH_ROWS`] rows in `range` that may match; fewer only at its end.
     pub(crate) fn rows(
         &self,
         range: RangeInclusive<i64>,
@@ -42,8 +42,8 @@ impl Plan<'_> {
         } else if !routine {
             self.by_kind(&range, order)?
         } else if let Some(path) = self.query.path_bytes() {
-            let unindexed = paths::unindexed(self.db)?.max(*range.start())..=*range.end();
-            let indexed = paths::find(self.db, path, &range, order, BATCH)?;
+            let unindexed = paths::first_unindexed(self.db)?.max(*range.start())..=*range.end();
+            let indexed = paths::find(self.db, path, &range, order, BATCH_ROWS)?;
             [indexed, self.by_owner(&unindexed, order)?, self.by_kind(&range, order)?].concat()
         } else {
             self.by_owner(&range, order)?
@@ -53,7 +53,7 @@ impl Plan<'_> {
         if direction == Direction::Backward {
             rows.reverse();
         }
-        rows.truncate(BATCH);
+        rows.truncate(BATCH_ROWS);
         Ok(rows)
     }
 
@@ -73,7 +73,7 @@ impl Plan<'_> {
         for kind in Kind::ALL.into_iter().filter(|&k| !k.is_routine() && self.query.wants(k)) {
             let first = kind as i64;
             let later =
-                (!self.query.latest && Class::of(first) != Class::Routine).then_some(-first);
+                (!self.query.latest && RowClass::of(first) != RowClass::Routine).then_some(-first);
             for kind in later.iter().chain([&first]) {
                 rows.extend(match &self.session {
                     Some(session) => {
@@ -99,9 +99,13 @@ impl Plan<'_> {
     ) -> Result<Vec<i64>> {
         let sql = format!(
             "SELECT cursor FROM rows {filter} cursor BETWEEN ? AND ?
-             ORDER BY cursor {order} LIMIT {BATCH}"
+             ORDER BY cursor {order} LIMIT {BATCH_ROWS}"
         );
-        schema::numbers(self.db, &sql, &[values, &[range.start(), range.end()]].concat()[..])
+        schema::select_integers(
+            self.db,
+            &sql,
+            &[values, &[range.start(), range.end()]].concat()[..],
+        )
     }
 
     /// A cursor up to which every record is older than `since`.
@@ -113,7 +117,7 @@ impl Plan<'_> {
         let (mut low, mut high) = (0, head);
         while low < high {
             let middle = high - (high - low) / 2;
-            match schema::number(self.db, sql, [middle, since.as_microsecond()])? {
+            match schema::select_integer(self.db, sql, [middle, since.as_microsecond()])? {
                 Some(older) => low = older,
                 None => high = middle - 1,
             }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::records::{Body, Op, Record, SessionId};
 use crate::sys::BytePath;
 
-/// A place in the store. Every record has its own, and they only rise.
+/// A position in the store. Every record has its own, and they only increase.
 pub(crate) type Cursor = u64;
 
 /// Which records to read. Sent over the socket as it is.
@@ -32,7 +32,7 @@ pub(crate) struct Query {
     pub last: Option<usize>,
 }
 
-/// Some of the answer to a query, of bounded size and bounded work.
+/// One page of a query's result. Its size, and the work to read it, are bounded.
 #[derive(Debug, Default)]
 pub(crate) struct Page {
     /// The records, in cursor order.
@@ -43,34 +43,23 @@ pub(crate) struct Page {
     pub done: bool,
 }
 
-/// The `type` of a record. The numbers are stored.
+/// The `type` of a record: one variant for each of [`Body`]. The numbers are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
-    /// [`Body::Write`].
     Write = 1,
-    /// [`Body::Process`].
     Process = 2,
-    /// [`Body::Call`].
     Call = 3,
-    /// [`Body::CallEnd`].
     CallEnd = 4,
-    /// [`Body::Hook`].
     Hook = 5,
-    /// [`Body::Alert`].
     Alert = 6,
-    /// [`Body::Session`].
     Session = 7,
-    /// [`Body::Grant`].
     Grant = 8,
-    /// [`Body::Loss`].
     Loss = 9,
-    /// [`Body::Response`].
     Response = 10,
 }
 
 impl Kind {
-    /// Every type.
     pub(crate) const ALL: [Self; 10] = [
         Self::Write,
         Self::Process,
@@ -84,7 +73,6 @@ impl Kind {
         Self::Response,
     ];
 
-    /// The type of `body`.
     pub(crate) const fn of(body: &Body) -> Self {
         match body {
             Body::Write(_) => Self::Write,
@@ -122,14 +110,15 @@ impl Query {
         Some(path.strip_suffix(b"/").unwrap_or(path))
     }
 
-    /// Whether a change of `name`, which a rename has `moved` or not, passes the path filter.
-    pub(super) fn covers(&self, name: &[u8], moved: bool) -> bool {
-        self.path_bytes().is_none_or(|path| within(name, path) || moved && within(path, name))
+    /// Whether a change to the path `changed` passes the path filter. If it was `moved` by a
+    /// rename, a filter beneath it passes too.
+    pub(super) fn covers(&self, changed: &[u8], moved: bool) -> bool {
+        self.path_bytes().is_none_or(|path| within(changed, path) || moved && within(path, changed))
     }
 
     /// Whether a record that is not routine passes the filters on type, time and path.
     pub(super) fn admits(&self, record: &Record) -> bool {
-        let covers = |name: &BytePath| self.covers(name.as_bytes(), false);
+        let covers = |changed: &BytePath| self.covers(changed.as_bytes(), false);
         let on_path = match &record.body {
             _ if self.path.is_none() => true,
             Body::Call(call) => call.paths.iter().chain(&call.refused).any(covers),
@@ -137,8 +126,9 @@ impl Query {
             Body::Alert(alert) => {
                 alert.path.iter().any(covers)
                     || alert.write.iter().any(|write| {
-                        let mut names = write.to.iter().chain([&write.path]);
-                        names.any(|name| self.covers(name.as_bytes(), write.op == Op::Rename))
+                        let mut changed_paths = write.to.iter().chain([&write.path]);
+                        changed_paths
+                            .any(|changed| self.covers(changed.as_bytes(), write.op == Op::Rename))
                     })
             }
             _ => false,
@@ -149,6 +139,6 @@ impl Query {
     }
 }
 
-fn within(name: &[u8], directory: &[u8]) -> bool {
-    name.strip_prefix(directory).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+fn within(path: &[u8], directory: &[u8]) -> bool {
+    path.strip_prefix(directory).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
 }

@@ -5,33 +5,34 @@ use std::path::Path;
 use anyhow::Result;
 use rusqlite::{Connection, Row};
 
-use super::append::Class;
 use super::block::Decoder;
-use super::file::{self, Damaged, Database, Files};
-use super::plan::{BATCH, Direction, Plan};
+use super::error::{Corrupt, is_corruption};
+use super::file::{Database, StoreFiles};
+use super::plan::{BATCH_ROWS, Direction, QueryPlan};
+use super::row::RowClass;
 use super::schema::{self, BLOCK};
 use super::{Cursor, Page, Query};
 use crate::records::{Body, Record, SessionId};
 
 /// A page ends with the row that takes it to this many records, or this many bytes looked at.
-const PAGE_RECORDS: usize = 1024;
-const PAGE_BYTES: usize = 1 << 20;
+const MAX_PAGE_RECORDS: usize = 1024;
+const MAX_PAGE_BYTES: usize = 1 << 20;
 
 /// A read-only connection. It finds the store when that appears, or is replaced.
 pub(crate) struct Reader {
-    files: Files,
+    files: StoreFiles,
     open: Option<Database>,
 }
 
 impl Reader {
     /// A store that does not exist yet reads as empty.
     pub(crate) fn open(dir: &Path) -> Result<Self> {
-        let mut reader = Self { files: Files::new(dir), open: None };
+        let mut reader = Self { files: StoreFiles::new(dir), open: None };
         reader.connect().map_err(|error| reader.fail(error))?;
         Ok(reader)
     }
 
-    /// Only the sessions of `viewer`, unless that is root.
+    /// Reads one page. `viewer` is a uid, and sees only its own sessions unless it is root.
     pub(crate) fn read(&mut self, viewer: u32, query: &Query) -> Result<Page> {
         let page = self.connect().and_then(|()| match &mut self.open {
             Some(open) => read(&*open.db.transaction()?, viewer, query),
@@ -41,29 +42,31 @@ impl Reader {
     }
 
     fn connect(&mut self) -> Result<()> {
-        if !self.open.as_ref().is_some_and(|open| self.files.holds(open)) {
+        if !self.open.as_ref().is_some_and(|open| self.files.is_current(open)) {
             self.open = None;
             self.open = self.files.open_to_read()?;
         }
         Ok(())
     }
 
+    /// Closes the connection, and marks the store as corrupt if `error` says so and the file has
+    /// not been replaced since.
     fn fail(&mut self, error: anyhow::Error) -> anyhow::Error {
-        let replaced = self.open.take().is_some_and(|open| !self.files.holds(&open));
-        if file::is_damage(&error) && !replaced {
-            self.files.note_damage();
+        let replaced = self.open.take().is_some_and(|open| !self.files.is_current(&open));
+        if is_corruption(&error) && !replaced {
+            self.files.mark_corrupt();
         }
         self.files.explain("read", error)
     }
 }
 
 fn read(db: &Connection, viewer: u32, query: &Query) -> Result<Page> {
-    let head = schema::head(db)?;
+    let head = schema::last_cursor(db)?;
     let mut page = Page { records: Vec::new(), next: head as Cursor, done: true };
-    let mut plan = Plan { db, query, session: None, uid: (viewer != 0).then_some(viewer) };
+    let mut plan = QueryPlan { db, query, session: None, uid: (viewer != 0).then_some(viewer) };
     if let Some(id) = &query.session {
         let sql = "SELECT key FROM sessions WHERE id = ? AND ?2 IN (0, uid)";
-        plan.session = schema::number(db, sql, (&**id, viewer))?;
+        plan.session = schema::select_integer(db, sql, (&**id, viewer))?;
         if plan.session.is_none() {
             return Ok(page);
         }
@@ -77,7 +80,8 @@ fn read(db: &Connection, viewer: u32, query: &Query) -> Result<Page> {
     let mut bytes = 0;
     for (done, &row) in (1..).zip(&rows) {
         bytes += load(&plan, row, after, &mut page.records)?;
-        let full = done == BATCH || page.records.len() >= PAGE_RECORDS || bytes >= PAGE_BYTES;
+        let full =
+            done == BATCH_ROWS || page.records.len() >= MAX_PAGE_RECORDS || bytes >= MAX_PAGE_BYTES;
         if full && row < head {
             (page.next, page.done) = (row as Cursor, false);
             break;
@@ -87,7 +91,7 @@ fn read(db: &Connection, viewer: u32, query: &Query) -> Result<Page> {
 }
 
 /// The cursor after which `wanted` records match, or `floor` if fewer do.
-fn before_last(plan: &Plan, mut wanted: usize, floor: i64, head: i64) -> Result<i64> {
+fn before_last(plan: &QueryPlan, mut wanted: usize, floor: i64, head: i64) -> Result<i64> {
     let mut end = head;
     while wanted > 0 {
         let rows = plan.rows(floor + 1..=end, Direction::Backward)?;
@@ -100,7 +104,7 @@ fn before_last(plan: &Plan, mut wanted: usize, floor: i64, head: i64) -> Result<
             wanted -= records.len();
             end = row - 1;
         }
-        if rows.len() < BATCH {
+        if rows.len() < BATCH_ROWS {
             return Ok(floor);
         }
     }
@@ -109,8 +113,13 @@ fn before_last(plan: &Plan, mut wanted: usize, floor: i64, head: i64) -> Result<
 
 /// Adds the matching records of the row at `cursor` that come after `after`, and returns the cost
 /// in bytes.
-fn load(plan: &Plan, cursor: i64, after: i64, out: &mut Vec<(Cursor, Record)>) -> Result<usize> {
-    let Plan { db, query, session, uid } = plan;
+fn load(
+    plan: &QueryPlan,
+    cursor: i64,
+    after: i64,
+    out: &mut Vec<(Cursor, Record)>,
+) -> Result<usize> {
+    let QueryPlan { db, query, session, uid } = plan;
     let mut select = db.prepare_cached(
         "SELECT kind, data, count, sessions.id, rows.id, session FROM rows
          JOIN sessions ON key = session WHERE cursor = ?1
@@ -124,9 +133,9 @@ fn load(plan: &Plan, cursor: i64, after: i64, out: &mut Vec<(Cursor, Record)>) -
         let first = cursor.saturating_sub(row.get(2)?) + 1;
         return load_block(query, &session, data, first..cursor + 1, after, out);
     }
-    let record = match Class::of(kind) {
-        Class::Alert | Class::Session if query.latest && kind < 0 => return Ok(0),
-        Class::Alert | Class::Session if query.latest => {
+    let record = match RowClass::of(kind) {
+        RowClass::Alert | RowClass::Session if query.latest && kind < 0 => return Ok(0),
+        RowClass::Alert | RowClass::Session if query.latest => {
             latest(db, parse(data)?, kind, &row.get::<_, String>(4)?, row.get(5)?)?
         }
         _ => parse(data)?,
@@ -149,7 +158,7 @@ fn load_block(
     let mut block = Decoder::new(data)?;
     let mut bytes = data.len();
     for cursor in cursors {
-        anyhow::ensure!(block.advance()?, Damaged);
+        anyhow::ensure!(block.advance()?, Corrupt);
         if cursor > after
             && block.time() >= since
             && query.wants(block.kind())
@@ -193,10 +202,10 @@ fn latest(db: &Connection, first: Record, kind: i64, id: &str, session: i64) -> 
 }
 
 fn blob<'a>(row: &'a Row, column: usize) -> Result<&'a [u8]> {
-    Ok(row.get_ref(column)?.as_blob().map_err(|_| Damaged)?)
+    Ok(row.get_ref(column)?.as_blob().map_err(|_| Corrupt)?)
 }
 
-/// A row of JSON as a record.
-pub(crate) fn parse(data: &[u8]) -> Result<Record, Damaged> {
-    serde_json::from_slice(data).map_err(|_| Damaged)
+/// Parses a row of JSON.
+pub(crate) fn parse(data: &[u8]) -> Result<Record, Corrupt> {
+    serde_json::from_slice(data).map_err(|_| Corrupt)
 }

@@ -65,7 +65,7 @@ pub(crate) fn version(db: &Connection, known: usize) -> Result<usize> {
     Ok(version)
 }
 
-/// Takes the steps that the store has not taken yet: all of them, or none.
+/// Applies the migrations that the store lacks, in one transaction.
 pub(crate) fn migrate(db: &mut Connection, steps: &[&str]) -> Result<()> {
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version = version(&transaction, steps.len())?;
@@ -77,13 +77,13 @@ pub(crate) fn migrate(db: &mut Connection, steps: &[&str]) -> Result<()> {
 }
 
 /// The last cursor that was given out.
-pub(crate) fn head(db: &Connection) -> Result<i64> {
+pub(crate) fn last_cursor(db: &Connection) -> Result<i64> {
     let sql = "SELECT max(floor, coalesce((SELECT max(cursor) FROM rows), 0)) FROM progress";
-    number(db, sql, [])?.ok_or_else(|| super::file::Damaged.into())
+    select_integer(db, sql, [])?.ok_or_else(|| super::error::Corrupt.into())
 }
 
-/// The number that `sql` selects, if it selects one.
-pub(crate) fn number(
+/// The integer in the first row of the result, if there is one.
+pub(crate) fn select_integer(
     db: &Connection,
     sql: &str,
     params: impl rusqlite::Params,
@@ -92,8 +92,8 @@ pub(crate) fn number(
     Ok(statement.query(params)?.next()?.map(|row| row.get(0)).transpose()?.flatten())
 }
 
-/// The numbers that `sql` selects.
-pub(crate) fn numbers(
+/// The integer in each row of the result.
+pub(crate) fn select_integers(
     db: &Connection,
     sql: &str,
     params: impl rusqlite::Params,

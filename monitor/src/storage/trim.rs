@@ -6,8 +6,8 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Connection;
 
-use super::append::{Class, ROW_BYTES};
-use super::schema::{BLOCK, number, numbers};
+use super::row::{ROW_OVERHEAD_BYTES, RowClass};
+use super::schema::{BLOCK, select_integer, select_integers};
 use super::{Kind, Retention, paths};
 
 /// The most that one step removes.
@@ -22,22 +22,22 @@ pub(crate) fn by_age(db: &Connection, retention: &Retention, now: Timestamp) -> 
     let now = now.as_microsecond();
     let ago =
         |age: SignedDuration| now.saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
-    if old_routine(db, ago(retention.max_age), now)? {
+    if remove_expired_routine(db, ago(retention.max_age), now)? {
         return Ok(true);
     }
     let cutoff = ago(retention.alert_age.max(retention.max_age));
     let sql = "SELECT cursor FROM (SELECT cursor, time FROM rows WHERE kind != 0 AND kind = ?
                ORDER BY cursor LIMIT 1) WHERE time < ?";
-    if let Some(alert) = number(db, sql, [ALERT, cutoff])? {
+    if let Some(alert) = select_integer(db, sql, [ALERT, cutoff])? {
         return remove_alert(db, alert).map(|_| true);
     }
-    match number(db, "SELECT key FROM sessions WHERE ended < ? LIMIT 1", [cutoff])? {
+    match select_integer(db, "SELECT key FROM sessions WHERE ended < ? LIMIT 1", [cutoff])? {
         Some(session) => remove_session(db, session).map(|()| true),
         None => Ok(false),
     }
 }
 
-fn old_routine(db: &Connection, cutoff: i64, now: i64) -> Result<bool> {
+fn remove_expired_routine(db: &Connection, cutoff: i64, now: i64) -> Result<bool> {
     let mut select = db.prepare_cached(
         "SELECT cursor, kind, time FROM rows WHERE cursor > (SELECT aged FROM progress)
          ORDER BY cursor LIMIT ?",
@@ -47,7 +47,7 @@ fn old_routine(db: &Connection, cutoff: i64, now: i64) -> Result<bool> {
         let (cursor, kind, time) = row?;
         // A row from the future, left by a wrong clock, must not shield the old ones behind it.
         if time < cutoff {
-            old.extend((Class::of(kind) == Class::Routine).then_some(cursor));
+            old.extend((RowClass::of(kind) == RowClass::Routine).then_some(cursor));
             passed = Some(cursor);
         } else if time <= now {
             break;
@@ -71,48 +71,57 @@ pub(crate) fn by_size(db: &Connection, max_size: u64) -> Result<bool> {
     let (routine, alerts, sessions): (f64, f64, f64) = db.query_row(sql, [], |r| r.try_into())?;
     let all = routine + alerts + sessions;
     let step = STEP_BYTES.min(max_size / 32);
-    Ok(alerts > all / 2.0 && oldest_alerts(db, step)?
-        || sessions > all / 4.0 && oldest_session(db, "alert_bytes = 0")?
-        || oldest_routine(db, step)?
-        || oldest_session(db, "true")?
-        || oldest_alerts(db, step)?)
+    Ok(alerts > all / 2.0 && remove_oldest_alerts(db, step)?
+        || sessions > all / 4.0 && remove_oldest_session(db, "alert_bytes = 0")?
+        || remove_oldest_routine(db, step)?
+        || remove_oldest_session(db, "true")?
+        || remove_oldest_alerts(db, step)?)
 }
 
-/// The session that is to give up some of the bytes that `column` counts.
-fn largest(db: &Connection, column: &str) -> Result<Option<i64>> {
+/// The session with the most bytes in `column`, among those of the user with the most.
+fn largest_session(db: &Connection, column: &str) -> Result<Option<i64>> {
     let sql = format!(
         "SELECT key FROM sessions WHERE {column} > 0 AND uid IS
          (SELECT uid FROM sessions GROUP BY uid ORDER BY sum({column}) DESC LIMIT 1)
          ORDER BY {column} DESC LIMIT 1"
     );
-    number(db, &sql, [])
+    select_integer(db, &sql, [])
 }
 
-fn oldest_routine(db: &Connection, step: i64) -> Result<bool> {
-    let Some(session) = largest(db, "routine_bytes")? else { return Ok(false) };
+fn remove_oldest_routine(db: &Connection, step: i64) -> Result<bool> {
+    let Some(session) = largest_session(db, "routine_bytes")? else { return Ok(false) };
     let sql = "SELECT cursor FROM rows WHERE session = ? AND abs(kind) NOT IN (?, ?)
                ORDER BY cursor LIMIT ?";
-    remove_some(db, numbers(db, sql, [session, ALERT, SESSION, STEP_ROWS])?, step, remove)
+    remove_some(db, select_integers(db, sql, [session, ALERT, SESSION, STEP_ROWS])?, step, remove)
 }
 
-fn oldest_alerts(db: &Connection, step: i64) -> Result<bool> {
-    let Some(session) = largest(db, "alert_bytes")? else { return Ok(false) };
+fn remove_oldest_alerts(db: &Connection, step: i64) -> Result<bool> {
+    let Some(session) = largest_session(db, "alert_bytes")? else { return Ok(false) };
     let sql = "SELECT cursor FROM rows INDEXED BY rows_by_session_kind
                WHERE kind != 0 AND session = ? AND kind = ? ORDER BY cursor LIMIT ?";
-    // The counts on the way to an alert's latest go before any alert does.
+    // An alert's superseded updates are removed before any alert is.
     let superseded = "SELECT cursor FROM rows a INDEXED BY rows_by_session_kind
         WHERE kind != 0 AND session = ?1 AND kind = ?2 AND EXISTS (SELECT 1 FROM rows b
         INDEXED BY rows_by_id WHERE id = a.id AND session = ?1 AND kind = ?2 AND cursor > a.cursor)
         ORDER BY cursor LIMIT ?3";
-    Ok(remove_some(db, numbers(db, superseded, [session, -ALERT, STEP_ROWS])?, step, remove)?
-        || remove_some(db, numbers(db, sql, [session, ALERT, STEP_ROWS])?, step, remove_alert)?)
+    Ok(remove_some(
+        db,
+        select_integers(db, superseded, [session, -ALERT, STEP_ROWS])?,
+        step,
+        remove,
+    )? || remove_some(
+        db,
+        select_integers(db, sql, [session, ALERT, STEP_ROWS])?,
+        step,
+        remove_alert,
+    )?)
 }
 
-fn oldest_session(db: &Connection, filter: &str) -> Result<bool> {
+fn remove_oldest_session(db: &Connection, filter: &str) -> Result<bool> {
     let sql = format!(
         "SELECT key FROM sessions WHERE ended IS NOT NULL AND {filter} ORDER BY ended LIMIT 1"
     );
-    let Some(session) = number(db, &sql, [])? else { return Ok(false) };
+    let Some(session) = select_integer(db, &sql, [])? else { return Ok(false) };
     remove_session(db, session).map(|()| true)
 }
 
@@ -135,7 +144,7 @@ fn remove_some(
 /// Removes some of a session's rows, and the session itself with the last of them.
 fn remove_session(db: &Connection, session: i64) -> Result<()> {
     let sql = "SELECT cursor FROM rows WHERE session = ? ORDER BY cursor DESC LIMIT ?";
-    if !remove_some(db, numbers(db, sql, [session, STEP_ROWS])?, STEP_BYTES, remove)? {
+    if !remove_some(db, select_integers(db, sql, [session, STEP_ROWS])?, STEP_BYTES, remove)? {
         db.execute("DELETE FROM sessions WHERE key = ?", [session])?;
     }
     Ok(())
@@ -146,7 +155,7 @@ fn remove_alert(db: &Connection, cursor: i64) -> Result<i64> {
     let sql =
         "SELECT b.cursor FROM rows a CROSS JOIN rows b INDEXED BY rows_by_id USING (id, session)
                WHERE a.cursor = ? AND b.kind = -a.kind";
-    numbers(db, sql, [cursor])?.into_iter().chain([cursor]).map(|row| remove(db, row)).sum()
+    select_integers(db, sql, [cursor])?.into_iter().chain([cursor]).map(|row| remove(db, row)).sum()
 }
 
 /// Removes a row, and returns its bytes.
@@ -155,15 +164,15 @@ fn remove(db: &Connection, cursor: i64) -> Result<i64> {
     let (session, kind, count, length): (i64, i64, i64, i64) =
         db.prepare_cached(sql)?.query_row([cursor], |row| row.try_into())?;
     let mut freed = [0; 3];
-    freed[Class::of(kind) as usize] = length + ROW_BYTES;
+    freed[RowClass::of(kind) as usize] = length + ROW_OVERHEAD_BYTES;
     let sql = "UPDATE sessions SET trimmed = trimmed + ?, routine_bytes = routine_bytes - ?,
                alert_bytes = alert_bytes - ?, session_bytes = session_bytes - ? WHERE key = ?";
     db.prepare_cached(sql)?.execute([count, freed[0], freed[1], freed[2], session])?;
     db.prepare_cached("UPDATE progress SET floor = max(floor, ?)")?.execute([cursor])?;
     if kind == BLOCK {
-        paths::forget(db, cursor)?;
+        paths::mark_stale(db, cursor)?;
     }
-    Ok(length + ROW_BYTES)
+    Ok(length + ROW_OVERHEAD_BYTES)
 }
 
 /// Gives free pages back to the file system, unless new records will soon fill them.
@@ -180,5 +189,5 @@ pub(crate) fn shrink(db: &Connection, max_size: u64) -> Result<bool> {
 }
 
 fn pragma(db: &Connection, name: &str) -> Result<i64> {
-    Ok(number(db, &format!("PRAGMA {name}"), [])?.unwrap_or(0))
+    Ok(select_integer(db, &format!("PRAGMA {name}"), [])?.unwrap_or(0))
 }

@@ -1,4 +1,4 @@
-//! The one writer, and what it does when the store goes bad.
+//! The one writer, and its recovery from a corrupt or removed store.
 
 use std::path::Path;
 
@@ -8,14 +8,15 @@ use rusqlite::{Connection, TransactionBehavior};
 use rustc_hash::FxHashMap;
 
 use super::append::append;
-use super::file::{self, Damaged, Database, Files};
+use super::error::{Corrupt, is_corruption};
+use super::file::{Database, StoreFiles};
 use super::{Cursor, Kind, Retention, paths, reader, trim};
 use crate::records::{Body, Record, SessionId, SessionState};
 
 /// The one writer. It lives on a thread of its own.
 pub(crate) struct Store {
-    files: Files,
-    /// `None` between the loss of a store and the making of the next.
+    files: StoreFiles,
+    /// `None` until the store is opened, and between losing a store and creating the next.
     open: Option<Database>,
     /// The next store replaces a lost one.
     replacing: bool,
@@ -27,13 +28,13 @@ pub(crate) struct Store {
 impl Store {
     /// Sets a corrupt store aside, logs that, and starts a new one.
     pub(crate) fn open(dir: &Path, retention: Retention) -> Result<Self> {
-        let (files, running) = (Files::new(dir), FxHashMap::default());
+        let (files, running) = (StoreFiles::new(dir), FxHashMap::default());
         std::fs::create_dir_all(dir).map_err(|error| files.explain("open", error.into()))?;
         let mut store = Self { files, open: None, replacing: false, retention, running };
         match store.transact("open", running_sessions) {
             Ok(starts) => store.track(&starts),
             // Each append tries again, and reports it.
-            Err(_) if store.files.has_no_room() => {}
+            Err(_) if store.files.is_disk_full() => {}
             Err(error) => return Err(error),
         }
         Ok(store)
@@ -54,11 +55,11 @@ impl Store {
     pub(crate) fn maintain(&mut self, now: Timestamp) -> Result<bool> {
         let retention = self.retention.clone();
         self.transact("tidy", |db| {
-            // Size is judged only once the index has let go of what was trimmed before.
+            // The size is checked only after the index has dropped the entries of trimmed blocks.
             Ok(trim::by_age(db, &retention, now)?
-                || paths::refresh(db)?
+                || paths::reindex_stale(db)?
                 || trim::by_size(db, retention.max_size)?
-                || paths::extend(db)?
+                || paths::index_next(db)?
                 || trim::shrink(db, retention.max_size)?)
         })
     }
@@ -84,10 +85,11 @@ impl Store {
         }
     }
 
-    /// Commits `work`: in a new store, if this one proves corrupt.
+    /// Runs `work` in a transaction. If the store proves corrupt, sets it aside and retries in a
+    /// new one.
     fn transact<T>(&mut self, doing: &str, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         let result = match self.attempt(&work) {
-            Err(error) if file::is_damage(&error) => {
+            Err(error) if is_corruption(&error) => {
                 self.set_aside(&error).and_then(|()| self.attempt(&work))
             }
             result => result,
@@ -96,8 +98,8 @@ impl Store {
     }
 
     fn attempt<T>(&mut self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-        anyhow::ensure!(!self.files.damage_noted(), Damaged);
-        if self.open.take_if(|open| !self.files.holds(open)).is_some() {
+        anyhow::ensure!(!self.files.is_marked_corrupt(), Corrupt);
+        if self.open.take_if(|open| !self.files.is_current(open)).is_some() {
             tracing::warn!("the store was removed or replaced; opening it anew");
             self.replacing = true;
         }
@@ -108,7 +110,8 @@ impl Store {
         let transaction = open.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if self.replacing {
             // The old store's last cursor may be unreadable, but it is below the microseconds since
-            // 1970. Readers that resume from one of its cursors then miss nothing of this store.
+            // 1970. Starting there means that a reader who resumes from an old cursor misses
+            // nothing of the new store.
             let sql = "UPDATE progress SET floor = max(floor, ?)";
             transaction.execute(sql, [Timestamp::now().as_microsecond()])?;
             append(&transaction, &self.running.values().cloned().collect::<Vec<_>>())?;

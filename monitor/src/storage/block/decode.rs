@@ -1,13 +1,13 @@
-//! A block to records.
+//! Decodes a block into records.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{COLUMNS, Column, EVENTS, NUMBERS, OUTCOMES, PROCESS, VERDICTS, VERSION};
+use super::{COLUMNS, Column, EVENTS, FIRST_PROCESS_TAG, NUMBERS, OUTCOMES, VERDICTS, VERSION};
 use crate::records::{Body, Op, Process, Record, SessionId, Write};
 use crate::storage::Kind;
-use crate::storage::file::Damaged;
+use crate::storage::error::Corrupt;
 use crate::sys::{BytePath, ProcessId};
 
 /// Steps through a block. Looking at a record allocates nothing, so filters are cheap.
@@ -18,34 +18,35 @@ pub(crate) struct Decoder<'a> {
     time: i64,
     pid: u32,
     numbers: [u64; NUMBERS],
+    /// One bit for each column that the current record has.
     filled: u64,
-    columns: [Text; COLUMNS],
+    columns: [ColumnText; COLUMNS],
 }
 
 /// A column's last text, and the copies of it that records share.
 #[derive(Default)]
-struct Text {
+struct ColumnText {
     bytes: Vec<u8>,
-    name: Option<BytePath>,
+    path: Option<BytePath>,
     id: Option<Arc<str>>,
 }
 
 impl<'a> Decoder<'a> {
-    pub(crate) fn new(block: &'a [u8]) -> Result<Self, Damaged> {
-        Ok(Self { rest: block.strip_prefix(&[VERSION]).ok_or(Damaged)?, ..Self::default() })
+    pub(crate) fn new(block: &'a [u8]) -> Result<Self, Corrupt> {
+        Ok(Self { rest: block.strip_prefix(&[VERSION]).ok_or(Corrupt)?, ..Self::default() })
     }
 
     /// Moves to the next record, or returns false at the end.
-    pub(crate) fn advance(&mut self) -> Result<bool, Damaged> {
+    pub(crate) fn advance(&mut self) -> Result<bool, Corrupt> {
         let Some(&tag) = self.rest.split_off_first() else { return Ok(false) };
         self.tag = tag;
-        self.time = self.time.wrapping_add(self.change()?);
-        self.pid = self.pid.wrapping_add(self.change()? as u32);
+        self.time = self.time.wrapping_add(self.delta()?);
+        self.pid = self.pid.wrapping_add(self.delta()? as u32);
         self.numbers = [0; NUMBERS];
-        for place in 0..self.number()? as usize {
-            *self.numbers.get_mut(place).ok_or(Damaged)? = self.number()?;
+        for index in 0..self.varint()? as usize {
+            *self.numbers.get_mut(index).ok_or(Corrupt)? = self.varint()?;
         }
-        self.filled = self.number()?;
+        self.filled = self.varint()?;
         for column in 0..COLUMNS {
             if self.filled >> column & 1 == 1 {
                 self.read_text(column)?;
@@ -55,7 +56,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        if self.tag < PROCESS { Kind::Write } else { Kind::Process }
+        if self.tag < FIRST_PROCESS_TAG { Kind::Write } else { Kind::Process }
     }
 
     /// In microseconds.
@@ -72,17 +73,17 @@ impl<'a> Decoder<'a> {
         [Column::Path, Column::To, Column::SameAs].into_iter().filter_map(|at| self.bytes(at))
     }
 
-    pub(crate) fn record(&mut self, session: &SessionId) -> Result<Record, Damaged> {
-        let time = Timestamp::from_microsecond(self.time).map_err(|_| Damaged)?;
+    pub(crate) fn record(&mut self, session: &SessionId) -> Result<Record, Corrupt> {
+        let time = Timestamp::from_microsecond(self.time).map_err(|_| Corrupt)?;
         let body = match self.kind() {
             Kind::Write => self.write().map(Body::Write),
             _ => self.process().map(Body::Process),
         };
-        Ok(Record::new(time, session.clone(), body.ok_or(Damaged)?))
+        Ok(Record::new(time, session.clone(), body.ok_or(Corrupt)?))
     }
 
     fn write(&mut self) -> Option<Write> {
-        let [standing, flags, errno, repeats, _] = self.numbers;
+        let [outcome_and_verdict, flags, errno, repeats, _] = self.numbers;
         let [created, exchange, private, killed, doubtful_path, uncertain] = bits(flags);
         let candidates = self.bytes(Column::Candidates).map(serde_json::from_slice);
         Some(Write {
@@ -90,35 +91,35 @@ impl<'a> Decoder<'a> {
             call: self.id(Column::Call),
             agent: self.id(Column::Agent),
             pid: self.pid,
-            exe: self.name(Column::Exe)?,
+            exe: self.path(Column::Exe)?,
             op: *Op::ALL.get(usize::from(self.tag))?,
-            path: self.name(Column::Path)?,
-            to: self.name(Column::To),
-            target: self.name(Column::Target),
-            outcome: *OUTCOMES.get(standing as usize & 7)?,
+            path: self.path(Column::Path)?,
+            to: self.path(Column::To),
+            target: self.path(Column::Target),
+            outcome: *OUTCOMES.get(outcome_and_verdict as usize & 7)?,
             errno: errno.checked_sub(1).map(|errno| errno as i32),
-            verdict: *VERDICTS.get(standing as usize >> 3)?,
+            verdict: *VERDICTS.get(outcome_and_verdict as usize >> 3)?,
             count: (repeats as u32).wrapping_add(1),
             certain: !uncertain,
             doubtful_path,
             created,
             exchange,
-            same_as: self.name(Column::SameAs),
+            same_as: self.path(Column::SameAs),
             private,
             killed,
         })
     }
 
     fn process(&mut self) -> Option<Process> {
-        let [start, ppid, flags, branch_pid, branch_start] = self.numbers;
-        let [has_branch, cut] = bits(flags);
+        let [start, ppid, flags, subtree_pid, subtree_start] = self.numbers;
+        let [has_subtree, cut] = bits(flags);
         Some(Process {
-            event: *EVENTS.get(usize::from(self.tag - PROCESS))?,
+            event: *EVENTS.get(usize::from(self.tag - FIRST_PROCESS_TAG))?,
             id: ProcessId { pid: self.pid, start },
             ppid: ppid as u32,
-            subtree: has_branch
-                .then_some(ProcessId { pid: branch_pid as u32, start: branch_start }),
-            exe: self.name(Column::Exe),
+            subtree: has_subtree
+                .then_some(ProcessId { pid: subtree_pid as u32, start: subtree_start }),
+            exe: self.path(Column::Exe),
             command: self.bytes(Column::Command).map(|text| String::from_utf8_lossy(text).into()),
             call: self.id(Column::Call),
             cut,
@@ -130,46 +131,47 @@ impl<'a> Decoder<'a> {
         (self.filled >> column as u8 & 1 == 1).then(|| &self.columns[column as usize].bytes[..])
     }
 
-    fn name(&mut self, column: Column) -> Option<BytePath> {
+    fn path(&mut self, column: Column) -> Option<BytePath> {
         self.bytes(column)?;
-        let Text { bytes, name, .. } = &mut self.columns[column as usize];
-        Some(name.get_or_insert_with(|| bytes[..].into()).clone())
+        let ColumnText { bytes, path, .. } = &mut self.columns[column as usize];
+        Some(path.get_or_insert_with(|| bytes[..].into()).clone())
     }
 
     fn id(&mut self, column: Column) -> Option<Arc<str>> {
         self.bytes(column)?;
-        let Text { bytes, id, .. } = &mut self.columns[column as usize];
+        let ColumnText { bytes, id, .. } = &mut self.columns[column as usize];
         Some(id.get_or_insert_with(|| String::from_utf8_lossy(bytes).into()).clone())
     }
 
-    fn read_text(&mut self, column: usize) -> Result<(), Damaged> {
-        let Some(kept) = self.number()?.checked_sub(1) else { return Ok(()) };
-        let length = self.number()? as usize;
+    fn read_text(&mut self, column: usize) -> Result<(), Corrupt> {
+        let Some(kept) = self.varint()?.checked_sub(1) else { return Ok(()) };
+        let length = self.varint()? as usize;
         let text = &mut self.columns[column];
         text.bytes.truncate(kept as usize);
-        text.bytes.extend_from_slice(self.rest.split_off(..length).ok_or(Damaged)?);
-        (text.name, text.id) = (None, None);
+        text.bytes.extend_from_slice(self.rest.split_off(..length).ok_or(Corrupt)?);
+        (text.path, text.id) = (None, None);
         Ok(())
     }
 
-    fn change(&mut self) -> Result<i64, Damaged> {
-        let number = self.number()?;
+    /// Reads a signed number, zigzag-encoded.
+    fn delta(&mut self) -> Result<i64, Corrupt> {
+        let number = self.varint()?;
         Ok((number >> 1).cast_signed() ^ -(number & 1).cast_signed())
     }
 
-    fn number(&mut self) -> Result<u64, Damaged> {
+    fn varint(&mut self) -> Result<u64, Corrupt> {
         let mut number = 0;
         for shift in (0..64).step_by(7) {
-            let byte = self.rest.split_off_first().ok_or(Damaged)?;
+            let byte = self.rest.split_off_first().ok_or(Corrupt)?;
             number |= u64::from(byte & 0x7f) << shift;
             if byte & 0x80 == 0 {
                 return Ok(number);
             }
         }
-        Err(Damaged)
+        Err(Corrupt)
     }
 }
 
 fn bits<const N: usize>(bits: u64) -> [bool; N] {
-    std::array::from_fn(|place| bits >> place & 1 == 1)
+    std::array::from_fn(|index| bits >> index & 1 == 1)
 }

@@ -1,10 +1,10 @@
-//! Records to a block.
+//! Encodes records as a block.
 
-use super::{COLUMNS, Column, EVENTS, NUMBERS, OUTCOMES, PROCESS, VERDICTS, VERSION};
+use super::{COLUMNS, Column, EVENTS, FIRST_PROCESS_TAG, NUMBERS, OUTCOMES, VERDICTS, VERSION};
 use crate::records::{Process, Write};
 use crate::sys::BytePath;
 
-/// With these, a block decodes to a page of modest size.
+/// These limits keep a decoded block small enough for one page of results.
 const MAX_RECORDS: usize = 2048;
 const MAX_TEXT_BYTES: usize = 512 << 10;
 
@@ -74,7 +74,7 @@ impl Encoder {
         texts[Column::SameAs as usize] = same_as.as_ref().map(BytePath::as_bytes);
         texts[Column::Candidates as usize] = candidates.as_deref();
         let numbers = [
-            place(&VERDICTS, verdict) << 3 | place(&OUTCOMES, outcome),
+            index_of(&VERDICTS, verdict) << 3 | index_of(&OUTCOMES, outcome),
             bits([*created, *exchange, *private, *killed, *doubtful_path, !certain]),
             errno.map_or(0, |errno| u64::from(errno.cast_unsigned()) + 1),
             count.wrapping_sub(1).into(),
@@ -92,7 +92,13 @@ impl Encoder {
         let top = subtree.unwrap_or_default();
         let flags = bits([subtree.is_some(), *cut]);
         let numbers = [id.start, (*ppid).into(), flags, top.pid.into(), top.start];
-        self.record(PROCESS + place(&EVENTS, event) as u8, time, id.pid, numbers, texts);
+        self.record(
+            FIRST_PROCESS_TAG + index_of(&EVENTS, event) as u8,
+            time,
+            id.pid,
+            numbers,
+            texts,
+        );
     }
 
     fn record(
@@ -104,13 +110,13 @@ impl Encoder {
         texts: [Option<&[u8]>; COLUMNS],
     ) {
         self.bytes.push(tag);
-        self.change(time.wrapping_sub(self.time));
-        self.change(i64::from(pid) - i64::from(self.pid));
+        self.delta(time.wrapping_sub(self.time));
+        self.delta(i64::from(pid) - i64::from(self.pid));
         (self.time, self.pid) = (time, pid);
         let used = numbers.iter().rposition(|&number| number != 0).map_or(0, |last| last + 1);
-        self.number(used as u64);
-        numbers[..used].iter().for_each(|&number| self.number(number));
-        self.number(bits(texts.map(|text| text.is_some())));
+        self.varint(used as u64);
+        numbers[..used].iter().for_each(|&number| self.varint(number));
+        self.varint(bits(texts.map(|text| text.is_some())));
         for (column, text) in texts.into_iter().enumerate() {
             if let Some(text) = text {
                 self.text(column, text);
@@ -119,7 +125,8 @@ impl Encoder {
         self.count += 1;
     }
 
-    /// 0 for the column's last text again; else 1 + the bytes kept of it, and the rest.
+    /// Writes 0 if `text` repeats the column's last text. Otherwise writes the length of their
+    /// common prefix plus 1, the length of the rest, and the rest.
     fn text(&mut self, column: usize, text: &[u8]) {
         self.text_bytes += text.len();
         let last = &mut self.columns[column];
@@ -130,16 +137,17 @@ impl Encoder {
         let rest = &text[kept..];
         last.truncate(kept);
         last.extend_from_slice(rest);
-        self.number(kept as u64 + 1);
-        self.number(rest.len() as u64);
+        self.varint(kept as u64 + 1);
+        self.varint(rest.len() as u64);
         self.bytes.extend_from_slice(rest);
     }
 
-    fn change(&mut self, change: i64) {
-        self.number((change << 1 ^ change >> 63).cast_unsigned());
+    /// Writes a signed number, zigzag-encoded.
+    fn delta(&mut self, delta: i64) {
+        self.varint((delta << 1 ^ delta >> 63).cast_unsigned());
     }
 
-    fn number(&mut self, mut number: u64) {
+    fn varint(&mut self, mut number: u64) {
         while number >= 0x80 {
             self.bytes.push(number as u8 | 0x80);
             number >>= 7;
@@ -148,10 +156,10 @@ impl Encoder {
     }
 }
 
-fn place<T: PartialEq>(list: &[T], item: &T) -> u64 {
+fn index_of<T: PartialEq>(list: &[T], item: &T) -> u64 {
     list.iter().take_while(|other| *other != item).count() as u64
 }
 
 fn bits<const N: usize>(flags: [bool; N]) -> u64 {
-    flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag))
+    flags.iter().enumerate().map(|(index, &flag)| u64::from(flag) << index).sum()
 }

@@ -1,9 +1,9 @@
-//! The binary form of a run of one session's writes and process steps.
+//! The binary form of a run of one session's write and process records.
 //!
-//! A block is its version and then its records. Every record has the same shape: a tag, the change
-//! in time, the change in pid, its numbers, and its texts. Numbers are LEB128. A text is spelt
-//! against the one before it in the same column, so a repeated executable costs a byte and a path
-//! little more than its last component.
+//! A block is its version and then its records. Every record has the same shape: a tag, the time
+//! delta, the pid delta, its numbers, and its texts. Numbers are LEB128 varints. A text omits the
+//! prefix that it shares with the previous one in its column, so a repeated executable costs a byte
+//! and a path little more than its last component.
 
 mod decode;
 mod encode;
@@ -15,10 +15,10 @@ use crate::records::{Outcome, ProcessEvent, Verdict};
 
 const VERSION: u8 = 1;
 
-/// The tag of a process step is this plus its place in [`EVENTS`]; that of a write is its `Op`.
-const PROCESS: u8 = 64;
+/// The tag of a process record is this plus its index in [`EVENTS`]. That of a write is its `Op`.
+const FIRST_PROCESS_TAG: u8 = 64;
 
-// The places in these lists are stored: add at the end.
+// The indexes in these lists are stored: add only at the end.
 const OUTCOMES: [Outcome; 4] =
     [Outcome::Done, Outcome::Denied, Outcome::Failed, Outcome::Permitted];
 const VERDICTS: [Verdict; 5] = [

@@ -46,7 +46,7 @@ fn a_migration_takes_every_step_or_none() {
     for _ in 0..2 {
         schema::migrate(&mut db, &steps).unwrap();
         assert_eq!(schema::version(&db, 99).unwrap(), steps.len());
-        assert_eq!(schema::number(&db, "SELECT count(*) FROM copy", []).unwrap(), Some(1));
+        assert_eq!(schema::select_integer(&db, "SELECT count(*) FROM copy", []).unwrap(), Some(1));
     }
 }
 

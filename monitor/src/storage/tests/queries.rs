@@ -49,7 +49,7 @@ fn every_query_agrees_with_a_plain_scan() {
         stored.extend(batch);
     }
     fixture.settle(0);
-    assert!(crate::storage::paths::unindexed(fixture.store.connection()).unwrap() > 0);
+    assert!(crate::storage::paths::first_unindexed(fixture.store.connection()).unwrap() > 0);
 
     let everything = fixture.pages(0, &Query::default());
     assert!(everything.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0));

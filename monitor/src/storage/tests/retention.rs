@@ -1,5 +1,5 @@
 use super::*;
-use crate::storage::schema::number;
+use crate::storage::schema::select_integer;
 
 const MAX_SIZE: u64 = 1_000_000;
 
@@ -18,7 +18,8 @@ fn storm(fixture: &mut Fixture, session: &str, batches: usize) {
 }
 
 fn size(fixture: &Fixture) -> u64 {
-    number(fixture.store.connection(), "PRAGMA page_count", []).unwrap().unwrap() as u64 * 4096
+    select_integer(fixture.store.connection(), "PRAGMA page_count", []).unwrap().unwrap() as u64
+        * 4096
 }
 
 #[test]
