@@ -9,46 +9,46 @@ use tokio::sync::watch;
 use tokio::time;
 
 use super::Feed;
-use super::bookmark::Bookmark;
+use super::cursor_file::CursorFile;
 use super::worker::Control;
 use crate::records::Record;
 use crate::storage::{Cursor, Kind, Page, Query, Reader};
 
-/// The least time between two looks at the store, so that a build's records go in batches.
-const REST: Duration = Duration::from_millis(250);
-const ROOT: u32 = 0;
+/// The least time between two reads of the store, so that a build's records go in batches.
+const MIN_READ_INTERVAL: Duration = Duration::from_millis(250);
+const ROOT_UID: u32 = 0;
 
 /// A receiver of records.
 pub(crate) trait Sink: Send + 'static {
     /// Its table in the host policy, and its name in logs and metrics.
     const NAME: &str;
     /// The most records that it takes at once.
-    const BATCH: usize = 1;
+    const MAX_BATCH: usize = 1;
 
     /// The types of record that it takes.
     fn kinds(&self) -> &[Kind] {
         &[Kind::Alert]
     }
 
-    /// Hands over some records. It may block, but not for ever.
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure>;
+    /// Sends a batch of records. It may block, but must time out.
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError>;
 }
 
 /// Why records did not arrive.
-pub(crate) enum Failure {
+pub(crate) enum SendError {
     /// They are to be sent again, but no sooner than `after`.
-    Passing { why: Error, after: Duration },
+    Transient { error: Error, after: Duration },
     /// The receiver will never take `count` of them, and has the rest.
-    Rejected { why: Error, count: u64 },
+    Rejected { error: Error, count: u64 },
 }
 
-impl<E: Into<Error>> From<E> for Failure {
-    fn from(why: E) -> Self {
-        Self::Passing { why: why.into(), after: Duration::ZERO }
+impl<E: Into<Error>> From<E> for SendError {
+    fn from(error: E) -> Self {
+        Self::Transient { error: error.into(), after: Duration::ZERO }
     }
 }
 
-/// How one output has fared since the daemon started.
+/// One exporter's counts since the daemon started.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Progress {
     pub sent: u64,
@@ -58,7 +58,7 @@ pub(crate) struct Progress {
     pub waiting_since: Option<Timestamp>,
 }
 
-/// The progress of each configured output.
+/// The progress of each configured exporter.
 #[derive(Clone, Default)]
 pub(crate) struct ProgressTable(watch::Sender<BTreeMap<&'static str, Progress>>);
 
@@ -72,13 +72,15 @@ impl ProgressTable {
     }
 }
 
+/// Feeds one sink. The cursor is saved only after a batch is delivered, so a crash repeats records
+/// and never skips them.
 pub(crate) struct Follower<S> {
     sink: S,
     reader: Reader,
     commits: watch::Receiver<Cursor>,
-    bookmark: Bookmark,
+    cursor_file: CursorFile,
     progress_table: ProgressTable,
-    /// The end of the store when it started, if it has no bookmark.
+    /// The end of the store when it started, if it has no cursor file.
     start: Option<Cursor>,
     /// How many tries in a row have failed.
     failures: u32,
@@ -87,21 +89,28 @@ pub(crate) struct Follower<S> {
 impl<S: Sink> Follower<S> {
     pub(crate) fn new(sink: S, feed: &Feed, progress_table: &ProgressTable) -> Result<Self> {
         let state = feed.instance.state_dir();
-        let (mut reader, bookmark) = (Reader::open(&state)?, Bookmark::new(&state, S::NAME));
+        let (mut reader, cursor_file) = (Reader::open(&state)?, CursorFile::new(&state, S::NAME));
         let end = Query { last: Some(0), ..Query::default() };
-        let start = (!bookmark.exists()).then(|| reader.read(ROOT, &end)).transpose()?;
+        let start = (!cursor_file.exists()).then(|| reader.read(ROOT_UID, &end)).transpose()?;
         progress_table.0.send_modify(|all| all.entry(S::NAME).or_default().waiting_since = None);
         tracing::info!("exporting to {}", S::NAME);
-        let (commits, progress_table, start) =
-            (feed.commits.clone(), progress_table.clone(), start.map(|it| it.next));
-        Ok(Self { sink, reader, commits, bookmark, progress_table, start, failures: 0 })
+        Ok(Self {
+            sink,
+            reader,
+            commits: feed.commits.clone(),
+            cursor_file,
+            progress_table: progress_table.clone(),
+            start: start.map(|page| page.next),
+            failures: 0,
+        })
     }
 
     pub(crate) async fn run(mut self, mut control: Control) {
-        // The follower before this one may have made the bookmark meanwhile.
-        let start = self.start.filter(|_| !self.bookmark.exists());
-        let mut cursor = start.unwrap_or_else(|| self.bookmark.load());
+        // The follower before this one may have made the cursor file meanwhile.
+        let start = self.start.filter(|_| !self.cursor_file.exists());
+        let mut cursor = start.unwrap_or_else(|| self.cursor_file.load());
         self.save(cursor);
+        // When told to finish, it reads to the end of the store once more before it returns.
         let mut ending = false;
         while let Some(page) = self.read(cursor, &mut control).await {
             if page.next < cursor {
@@ -110,7 +119,7 @@ impl<S: Sink> Follower<S> {
                 self.save(cursor);
                 continue;
             }
-            for batch in page.records.chunks(S::BATCH) {
+            for batch in page.records.chunks(S::MAX_BATCH) {
                 if self.deliver(batch, &mut control).await.is_none() {
                     return;
                 }
@@ -122,37 +131,39 @@ impl<S: Sink> Follower<S> {
                 if ending {
                     return;
                 }
-                control.wait(time::sleep(REST)).await;
+                control.wait(time::sleep(MIN_READ_INTERVAL)).await;
                 ending = !matches!(control.wait(self.commits.changed()).await, Some(Ok(())));
             }
         }
     }
 
-    /// The page after `cursor`, or `None` if the output is to end.
+    /// The page after `cursor`, or `None` if the exporter is to end.
     async fn read(&mut self, cursor: Cursor, control: &mut Control) -> Option<Page> {
         let query = Query { after: Some(cursor), ..Query::of(self.sink.kinds()) };
-        while !control.is_dismissed() {
+        while !control.is_stopped() {
             self.commits.mark_unchanged();
-            match self.reader.read(ROOT, &query) {
+            match self.reader.read(ROOT_UID, &query) {
                 Ok(page) => return Some(page),
-                Err(why) => self.fail(&why, Duration::ZERO, control).await?,
+                Err(error) => self.fail(&error, Duration::ZERO, control).await?,
             }
         }
         None
     }
 
-    /// Tries until the receiver has answered for `batch`, or the output is to end.
+    /// Tries until the receiver has answered for `batch`, or the exporter is to end.
     async fn deliver(&mut self, batch: &[(Cursor, Record)], control: &mut Control) -> Option<()> {
         self.report(|progress| progress.waiting_since = Some(batch[0].1.time));
         let rejected = loop {
-            if control.is_dismissed() {
+            if control.is_stopped() {
                 return None;
             }
             match self.sink.send(batch) {
                 Ok(()) => break 0,
-                Err(Failure::Passing { why, after }) => self.fail(&why, after, control).await?,
-                Err(Failure::Rejected { why, count }) => {
-                    tracing::error!("the {} receiver rejected {count} records: {why:#}", S::NAME);
+                Err(SendError::Transient { error, after }) => {
+                    self.fail(&error, after, control).await?
+                }
+                Err(SendError::Rejected { error, count }) => {
+                    tracing::error!("the {} receiver rejected {count} records: {error:#}", S::NAME);
                     break count.min(batch.len() as u64);
                 }
             }
@@ -167,18 +178,20 @@ impl<S: Sink> Follower<S> {
         Some(())
     }
 
-    async fn fail(&mut self, why: &Error, after: Duration, control: &mut Control) -> Option<()> {
+    /// Counts a failure, logs the first of a series, and backs off. `None` if the exporter is to
+    /// end.
+    async fn fail(&mut self, error: &Error, after: Duration, control: &mut Control) -> Option<()> {
         let before = self.failures;
         self.failures = before.saturating_add(1);
         if before == 0 {
-            tracing::warn!("the {} export failed, and will keep trying: {why:#}", S::NAME);
+            tracing::warn!("the {} export failed, and will keep trying: {error:#}", S::NAME);
         }
         self.report(|progress| progress.failures += 1);
         control.back_off(before, after).await
     }
 
     fn save(&self, cursor: Cursor) {
-        if let Err(error) = self.bookmark.save(cursor) {
+        if let Err(error) = self.cursor_file.save(cursor) {
             tracing::warn!("cannot save the {} cursor, so a restart may repeat: {error}", S::NAME);
         }
     }

@@ -1,4 +1,4 @@
-//! What the outputs that post over HTTP share.
+//! What the exporters that post over HTTP share.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,13 +12,13 @@ use ureq::Agent;
 use ureq::http::{HeaderName, HeaderValue, StatusCode, Uri};
 use ureq::tls::{Certificate, TlsConfig};
 
-use super::follow::Failure;
+use super::follow::SendError;
 use crate::sys::{BytePath, text};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-/// A receiver cannot put an output off for longer than this.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(1);
-const LONGEST_ANSWER: u64 = 1 << 20;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest `Retry-After` that is honoured.
+const MAX_RETRY_AFTER: Duration = Duration::from_hours(1);
+const MAX_RESPONSE_BYTES: u64 = 1 << 20;
 
 /// An `http://` or `https://` address. It may hold a secret, so it is never logged.
 #[derive(Clone, Debug, Deserialize)]
@@ -46,30 +46,29 @@ pub(crate) struct Endpoint<'a> {
 
 /// Keeps its connection from one post to the next.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Client(Option<Agent>);
+pub(crate) struct HttpClient(Option<Agent>);
 
-/// What a receiver said.
-pub(crate) struct Answer {
+pub(crate) struct HttpResponse {
     pub status: StatusCode,
     pub body: Vec<u8>,
     retry_after: Duration,
 }
 
-impl Answer {
-    /// The failure that has the same request sent again.
-    pub(crate) fn try_again(&self) -> Failure {
-        let why = anyhow!("the receiver answered {}", self.status);
-        Failure::Passing { why, after: self.retry_after }
+impl HttpResponse {
+    /// The error that makes the caller send the same request again.
+    pub(crate) fn retry_error(&self) -> SendError {
+        let error = anyhow!("the receiver answered {}", self.status);
+        SendError::Transient { error, after: self.retry_after }
     }
 }
 
-impl Client {
+impl HttpClient {
     pub(crate) fn post(
         &mut self,
         to: &Endpoint,
         content_type: &str,
         body: &[u8],
-    ) -> Result<Answer> {
+    ) -> Result<HttpResponse> {
         let agent = self.0.take().map_or_else(|| to.agent(), Ok)?;
         let mut request = agent.post(to.url).content_type(content_type);
         for (name, value) in to.headers()? {
@@ -77,13 +76,13 @@ impl Client {
         }
         let mut response = request.send(body)?;
         let retry_after = response.headers().get("retry-after").and_then(|it| it.to_str().ok());
-        let retry_after = retry_after.and_then(|text| delay(text, Timestamp::now()));
-        let body = response.body_mut().with_config().limit(LONGEST_ANSWER).read_to_vec();
+        let retry_after = retry_after.and_then(|text| parse_retry_after(text, Timestamp::now()));
+        let body = response.body_mut().with_config().limit(MAX_RESPONSE_BYTES).read_to_vec();
         self.0 = Some(agent);
-        Ok(Answer {
+        Ok(HttpResponse {
             status: response.status(),
             body: body.unwrap_or_default(),
-            retry_after: retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER),
+            retry_after: retry_after.unwrap_or_default().min(MAX_RETRY_AFTER),
         })
     }
 }
@@ -97,7 +96,7 @@ impl Endpoint<'_> {
             .root_certs(self.authorities()?.into());
         let config = Agent::config_builder()
             .tls_config(tls.build())
-            .timeout_global(Some(TIMEOUT))
+            .timeout_global(Some(REQUEST_TIMEOUT))
             .http_status_as_error(false)
             // A redirect would turn the post into a get, or take the headers elsewhere.
             .max_redirects(0)
@@ -120,9 +119,9 @@ impl Endpoint<'_> {
 
     fn headers(&self) -> Result<Vec<(HeaderName, HeaderValue)>> {
         let Some(file) = self.headers_file else { return Ok(Vec::new()) };
-        let name = BytePath::from(&**file);
-        let bytes = fs::read(file).with_context(|| format!("cannot read {name}"))?;
-        let text = text::decode(&bytes).map_err(|error| anyhow::anyhow!("{name}, {error}"))?;
+        let path = BytePath::from(&**file);
+        let bytes = fs::read(file).with_context(|| format!("cannot read {path}"))?;
+        let text = text::decode(&bytes).map_err(|error| anyhow::anyhow!("{path}, {error}"))?;
         let header = |line: &str| {
             let (name, value) = line.split_once(':')?;
             Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
@@ -131,14 +130,14 @@ impl Endpoint<'_> {
             .zip(text.lines())
             .filter(|(_, line)| !line.trim().is_empty() && !line.starts_with('#'))
             .map(|(at, line)| {
-                header(line).with_context(|| format!("{name}:{at}: write `Name: value`"))
+                header(line).with_context(|| format!("{path}:{at}: write `Name: value`"))
             })
             .collect()
     }
 }
 
 /// A `Retry-After` value: seconds, or a date.
-fn delay(text: &str, now: Timestamp) -> Option<Duration> {
+fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
     if let Ok(seconds) = text.parse() {
         return Some(Duration::from_secs(seconds));
     }
@@ -152,9 +151,12 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         let now = "2015-10-21T07:27:00Z".parse().unwrap();
-        assert_eq!(delay("120", now), Some(Duration::from_secs(120)));
-        assert_eq!(delay("Wed, 21 Oct 2015 07:28:00 GMT", now), Some(Duration::from_secs(60)));
-        assert_eq!(delay("Wed, 21 Oct 2015 07:26:00 GMT", now), None);
-        assert_eq!(delay("-1", now), None);
+        assert_eq!(parse_retry_after("120", now), Some(Duration::from_secs(120)));
+        assert_eq!(
+            parse_retry_after("Wed, 21 Oct 2015 07:28:00 GMT", now),
+            Some(Duration::from_secs(60))
+        );
+        assert_eq!(parse_retry_after("Wed, 21 Oct 2015 07:26:00 GMT", now), None);
+        assert_eq!(parse_retry_after("-1", now), None);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context as _;
 use serde::Deserialize;
 
-use super::follow::{Failure, Sink};
+use super::follow::{SendError, Sink};
 use crate::records::{Alert, Body, Record};
 use crate::storage::Cursor;
 use crate::sys::{BytePath, printable};
@@ -15,8 +15,8 @@ use crate::sys::{BytePath, printable};
 /// Marks agentwatch's alerts among all the journal's entries.
 const MESSAGE_ID: &str = "5b1c7e0a93d44f6e8a27c4d1e6f09b38";
 /// The longest field, in bytes, so that an entry always fits in one datagram.
-const LONGEST_FIELD: usize = 16 * 1024;
-const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_FIELD_BYTES: usize = 16 * 1024;
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The `[export.journal]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -34,12 +34,12 @@ impl Default for Journal {
 impl Sink for Journal {
     const NAME: &str = "journal";
 
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure> {
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError> {
         let [(cursor, record @ Record { body: Body::Alert(alert), .. })] = records else {
             return Ok(());
         };
         let socket = UnixDatagram::unbound()?;
-        socket.set_write_timeout(Some(TIMEOUT))?;
+        socket.set_write_timeout(Some(SEND_TIMEOUT))?;
         let sent = socket.send_to(&entry(*cursor, record, alert), &self.socket);
         sent.with_context(|| format!("cannot send to {}", BytePath::from(&*self.socket)))?;
         Ok(())
@@ -50,7 +50,7 @@ fn entry(cursor: Cursor, record: &Record, alert: &Alert) -> Vec<u8> {
     let mut entry = Vec::new();
     // The form with a length holds any bytes, so that no value can start another field.
     let mut field = |name: &str, value: &[u8]| {
-        let value = &value[..value.len().min(LONGEST_FIELD)];
+        let value = &value[..value.len().min(MAX_FIELD_BYTES)];
         let length = (value.len() as u64).to_le_bytes();
         entry.extend([name.as_bytes(), b"\n", &length, value, b"\n"].concat());
     };

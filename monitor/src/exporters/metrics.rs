@@ -17,7 +17,7 @@ pub(crate) struct Counters {
     pub alerts: BTreeMap<AlertRule, u64>,
     /// The file changes that were not recorded.
     pub lost: u64,
-    /// The holes in the record, whether or not their size is known.
+    /// The gaps in the record, whether or not their size is known.
     pub gaps: u64,
     /// The sessions running now.
     pub sessions: u64,
@@ -32,7 +32,6 @@ pub(crate) struct Counters {
 pub(crate) struct Metrics(Mutex<Counters>);
 
 impl Metrics {
-    /// The counters now.
     pub(crate) fn snapshot(&self) -> Counters {
         lock(&self.0).clone()
     }
@@ -41,7 +40,7 @@ impl Metrics {
         change(&mut lock(&self.0))
     }
 
-    /// Counts a session in, with a `step` of 1, or out, with -1.
+    /// Adds a session to the counts with a `step` of 1, or removes it with -1.
     pub(crate) fn count_session(&self, layers: &[Layer], step: i64) {
         let mut counters = lock(&self.0);
         counters.sessions = counters.sessions.saturating_add_signed(step);

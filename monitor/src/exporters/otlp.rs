@@ -8,9 +8,9 @@ use prost::{Message, Oneof};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::follow::{Failure, Sink};
-use super::host_name;
-use super::http::{Client, Endpoint, Url};
+use super::follow::{SendError, Sink};
+use super::host::host_name;
+use super::http::{Endpoint, HttpClient, Url};
 use crate::records::{Body, Record};
 use crate::storage::{Cursor, Kind};
 
@@ -25,72 +25,77 @@ pub(crate) struct Otlp {
     #[serde(default)]
     records: Vec<Kind>,
     #[serde(skip)]
-    client: Client,
+    client: HttpClient,
 }
 
 impl Sink for Otlp {
     const NAME: &str = "otlp";
-    const BATCH: usize = 512;
+    const MAX_BATCH: usize = 512;
 
     fn kinds(&self) -> &[Kind] {
         &self.records
     }
 
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure> {
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError> {
         let mut url = self.url.0.clone();
         if url.path() == "/" && url.query().is_none() {
             url = format!("{url}v1/logs").parse()?;
         }
         let to = Endpoint { url: &url, headers_file: &self.headers_file, ca_file: &self.ca_file };
         let body = request(records)?.encode_to_vec();
-        let answer = self.client.post(&to, "application/x-protobuf", &body)?;
+        let response = self.client.post(&to, "application/x-protobuf", &body)?;
         // The specification names the statuses to retry, and forbids retrying any other.
-        match answer.status.as_u16() {
-            200..300 => partial_success(&answer.body),
-            429 | 502 | 503 | 504 => Err(answer.try_again()),
+        match response.status.as_u16() {
+            200..300 => partial_success(&response.body),
+            429 | 502 | 503 | 504 => Err(response.retry_error()),
             _ => {
-                let said = Status::decode(&*answer.body).unwrap_or_default().message;
-                let why = anyhow!("{} {said:.200}", answer.status);
-                Err(Failure::Rejected { why, count: records.len() as u64 })
+                let message = RpcStatus::decode(&*response.body).unwrap_or_default().message;
+                let error = anyhow!("{} {message:.200}", response.status);
+                Err(SendError::Rejected { error, count: records.len() as u64 })
             }
         }
     }
 }
 
-fn partial_success(body: &[u8]) -> Result<(), Failure> {
-    let partial = Response::decode(body).unwrap_or_default().partial_success.unwrap_or_default();
-    let why = anyhow!("{:.200}", partial.error_message);
+fn partial_success(body: &[u8]) -> Result<(), SendError> {
+    let partial = ExportLogsServiceResponse::decode(body)
+        .unwrap_or_default()
+        .partial_success
+        .unwrap_or_default();
+    let error = anyhow!("{:.200}", partial.error_message);
     if let Ok(count @ 1..) = u64::try_from(partial.rejected_log_records) {
-        return Err(Failure::Rejected { why, count });
+        return Err(SendError::Rejected { error, count });
     }
     if !partial.error_message.is_empty() {
-        tracing::warn!("the otlp receiver warns: {why}");
+        tracing::warn!("the otlp receiver warns: {error}");
     }
     Ok(())
 }
 
-fn request(records: &[(Cursor, Record)]) -> serde_json::Result<Request> {
+fn request(records: &[(Cursor, Record)]) -> serde_json::Result<ExportLogsServiceRequest> {
     let (name, version, host) = ("agentwatch", env!("CARGO_PKG_VERSION"), host_name());
     let resource = [("service.name", name), ("service.version", version), ("host.name", &host)];
-    let attributes = resource.map(|(key, text)| pair(key, Value::String(text.into()))).into();
+    let attributes =
+        resource.map(|(key, text)| pair(key, AttributeValue::String(text.into()))).into();
     let log_records = records.iter().map(|(cursor, record)| log_record(&host, *cursor, record));
     let scope_logs = vec![ScopeLogs {
-        scope: Some(Scope { name: name.into(), version: version.into() }),
+        scope: Some(InstrumentationScope { name: name.into(), version: version.into() }),
         log_records: log_records.collect::<Result<_, _>>()?,
     }];
     let resource_logs = vec![ResourceLogs { resource: Some(Resource { attributes }), scope_logs }];
-    Ok(Request { resource_logs })
+    Ok(ExportLogsServiceRequest { resource_logs })
 }
 
 /// The body is the record's JSON, and each of its plain fields is also an attribute.
 fn log_record(host: &str, cursor: Cursor, record: &Record) -> serde_json::Result<LogRecord> {
     let json = serde_json::to_value(record)?;
-    let mut attributes = vec![pair("log.record.uid", Value::String(format!("{host}-{cursor}")))];
+    let mut attributes =
+        vec![pair("log.record.uid", AttributeValue::String(format!("{host}-{cursor}")))];
     attributes.extend(json.as_object().into_iter().flatten().filter_map(|(key, value)| {
         let value = match value {
-            Json::String(text) if key != "time" => Value::String(text.clone()),
-            Json::Bool(truth) => Value::Bool(*truth),
-            _ => Value::Int(value.as_i64()?),
+            Json::String(text) if key != "time" => AttributeValue::String(text.clone()),
+            Json::Bool(truth) => AttributeValue::Bool(*truth),
+            _ => AttributeValue::Int(value.as_i64()?),
         };
         Some(pair(&format!("agentwatch.{key}"), value))
     }));
@@ -105,19 +110,19 @@ fn log_record(host: &str, cursor: Cursor, record: &Record) -> serde_json::Result
         severity_number,
         severity_text: severity_text.into(),
         event_name: format!("agentwatch.{}", json["type"].as_str().unwrap_or_default()),
-        body: Some(AnyValue { value: Some(Value::String(json.to_string())) }),
+        body: Some(AnyValue { value: Some(AttributeValue::String(json.to_string())) }),
         attributes,
     })
 }
 
-fn pair(key: &str, value: Value) -> KeyValue {
+fn pair(key: &str, value: AttributeValue) -> KeyValue {
     KeyValue { key: key.into(), value: Some(AnyValue { value: Some(value) }) }
 }
 
 // The parts of opentelemetry/proto/{collector/logs,logs,resource,common}/v1 that are used.
 
 #[derive(Message)]
-struct Request {
+struct ExportLogsServiceRequest {
     #[prost(message, repeated, tag = "1")]
     resource_logs: Vec<ResourceLogs>,
 }
@@ -139,13 +144,13 @@ struct Resource {
 #[derive(Message)]
 struct ScopeLogs {
     #[prost(message, optional, tag = "1")]
-    scope: Option<Scope>,
+    scope: Option<InstrumentationScope>,
     #[prost(message, repeated, tag = "2")]
     log_records: Vec<LogRecord>,
 }
 
 #[derive(Message)]
-struct Scope {
+struct InstrumentationScope {
     #[prost(string, tag = "1")]
     name: String,
     #[prost(string, tag = "2")]
@@ -180,12 +185,12 @@ struct KeyValue {
 
 #[derive(Message)]
 struct AnyValue {
-    #[prost(oneof = "Value", tags = "1, 2, 3")]
-    value: Option<Value>,
+    #[prost(oneof = "AttributeValue", tags = "1, 2, 3")]
+    value: Option<AttributeValue>,
 }
 
 #[derive(Oneof)]
-enum Value {
+enum AttributeValue {
     #[prost(string, tag = "1")]
     String(String),
     #[prost(bool, tag = "2")]
@@ -195,7 +200,7 @@ enum Value {
 }
 
 #[derive(Message)]
-struct Response {
+struct ExportLogsServiceResponse {
     #[prost(message, optional, tag = "1")]
     partial_success: Option<PartialSuccess>,
 }
@@ -210,7 +215,7 @@ struct PartialSuccess {
 
 /// `google.rpc.Status`, the body of a refusal.
 #[derive(Message)]
-struct Status {
+struct RpcStatus {
     #[prost(string, tag = "2")]
     message: String,
 }

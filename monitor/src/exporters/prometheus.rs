@@ -21,8 +21,8 @@ use crate::records::{AlertRule, Layer};
 
 /// Beyond this many connections the oldest is closed, so that idle ones cannot keep a scrape out.
 const MAX_CONNECTIONS: usize = 32;
-const LONGEST_REQUEST: u64 = 16 * 1024;
-const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REQUEST_BYTES: u64 = 16 * 1024;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The `[export.prometheus]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -62,9 +62,9 @@ impl Prometheus {
     }
 }
 
-type Page = Arc<dyn Fn() -> String + Send + Sync>;
+type RenderMetrics = Arc<dyn Fn() -> String + Send + Sync>;
 
-async fn listen(address: SocketAddr, page: Page) -> io::Result<()> {
+async fn listen(address: SocketAddr, page: RenderMetrics) -> io::Result<()> {
     let listener = TcpListener::bind(address).await?;
     tracing::info!("serving metrics on {}", listener.local_addr()?);
     let mut open: Vec<AbortHandle> = Vec::new();
@@ -75,13 +75,14 @@ async fn listen(address: SocketAddr, page: Page) -> io::Result<()> {
             open.remove(0).abort();
         }
         open.push(
-            tokio::spawn(time::timeout(TIMEOUT, answer(stream, page.clone()))).abort_handle(),
+            tokio::spawn(time::timeout(CONNECTION_TIMEOUT, respond(stream, page.clone())))
+                .abort_handle(),
         );
     }
 }
 
-async fn answer(mut stream: TcpStream, page: Page) -> io::Result<()> {
-    let mut lines = BufReader::new((&mut stream).take(LONGEST_REQUEST)).lines();
+async fn respond(mut stream: TcpStream, page: RenderMetrics) -> io::Result<()> {
+    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let request = lines.next_line().await?.unwrap_or_default();
     while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
     let mut words = request.split([' ', '?']);
@@ -129,9 +130,12 @@ fn render(counters: &Counters, progress_table: &ProgressTable) -> String {
         "Running sessions in which a layer is in force.",
         Layer::ALL.map(sessions).into(),
     );
-    let outputs = progress_table.snapshot();
+    let exporters = progress_table.snapshot();
     let each = |value: fn(&Progress) -> u64| {
-        outputs.iter().map(|(name, progress)| (label("exporter", name), value(progress))).collect()
+        exporters
+            .iter()
+            .map(|(name, progress)| (label("exporter", name), value(progress)))
+            .collect()
     };
     metric("export_sent_total", "Records that a receiver took.", each(|it| it.sent));
     metric(

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
-use super::follow::{Failure, Sink};
-use super::host_name;
-use super::http::{Client, Endpoint, Url};
+use super::follow::{SendError, Sink};
+use super::host::host_name;
+use super::http::{Endpoint, HttpClient, Url};
 use crate::records::{Body, Record};
 use crate::storage::Cursor;
 
@@ -19,11 +19,11 @@ pub(crate) struct Webhook {
     headers_file: Option<PathBuf>,
     ca_file: Option<PathBuf>,
     #[serde(skip)]
-    client: Client,
+    client: HttpClient,
 }
 
 #[derive(Serialize)]
-struct Payload<'a> {
+struct WebhookBody<'a> {
     #[serde(flatten)]
     record: &'a Record,
     host: &'a str,
@@ -36,23 +36,25 @@ struct Payload<'a> {
 impl Sink for Webhook {
     const NAME: &str = "webhook";
 
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), Failure> {
+    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError> {
         let [(cursor, record @ Record { body: Body::Alert(alert), .. })] = records else {
             return Ok(());
         };
         let host = &host_name();
-        // A file's name must not become a link or a mention there.
+        // A file name must not become a link or a mention in a chat service.
         let message = alert.message.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let text = format!("agentwatch on {host}: {}: {message}", alert.rule.name());
-        let body = serde_json::to_vec(&Payload { record, host, cursor: *cursor, text })?;
+        let body = serde_json::to_vec(&WebhookBody { record, host, cursor: *cursor, text })?;
         let to =
             Endpoint { url: &self.url.0, headers_file: &self.headers_file, ca_file: &self.ca_file };
-        let answer = self.client.post(&to, "application/json", &body)?;
-        match answer.status.as_u16() {
+        let response = self.client.post(&to, "application/json", &body)?;
+        match response.status.as_u16() {
             200..300 => Ok(()),
-            // It is this alert that the receiver cannot take, and it must not hold up the next.
-            400 | 413 | 422 => Err(Failure::Rejected { why: anyhow!(answer.status), count: 1 }),
-            _ => Err(answer.try_again()),
+            // The receiver will never accept this alert, and it must not hold up the next.
+            400 | 413 | 422 => {
+                Err(SendError::Rejected { error: anyhow!(response.status), count: 1 })
+            }
+            _ => Err(response.retry_error()),
         }
     }
 }

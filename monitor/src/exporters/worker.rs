@@ -1,4 +1,4 @@
-//! The thread of one output.
+//! The thread of one exporter.
 
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::{runtime, time};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Order {
+enum Instruction {
     Run,
     /// End as soon as there is nothing to do but wait.
     Finish,
@@ -18,38 +18,39 @@ enum Order {
     Stop,
 }
 
-/// What an output has been told.
-pub(crate) struct Control(watch::Receiver<Order>);
+/// The exporter's end of the channel that tells it to finish or stop.
+pub(crate) struct Control(watch::Receiver<Instruction>);
 
 impl Control {
-    pub(crate) fn is_dismissed(&self) -> bool {
-        *self.0.borrow() == Order::Stop
+    pub(crate) fn is_stopped(&self) -> bool {
+        *self.0.borrow() == Instruction::Stop
     }
 
-    /// Waits for `event`, unless the output is to end first.
+    /// Waits for `event`, unless the exporter is to end first.
     pub(crate) async fn wait<T>(&mut self, event: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             result = event => Some(result),
-            _ = self.0.wait_for(|order| *order != Order::Run) => None,
+            _ = self.0.wait_for(|instruction| *instruction != Instruction::Run) => None,
         }
     }
 
     /// Waits after `failures` in a row: twice as long each time, and at least what was `asked`.
     pub(crate) async fn back_off(&mut self, failures: u32, asked: Duration) -> Option<()> {
-        let pause = FIRST_PAUSE.saturating_mul(1 << failures.min(16)).min(LONGEST_PAUSE);
-        // So that a fleet does not return to a receiver all at once.
+        let pause = INITIAL_BACKOFF.saturating_mul(1 << failures.min(16)).min(MAX_BACKOFF);
+        // Jitter, so that the machines of a fleet do not all retry at once.
         let jitter = f64::from(jiff::Timestamp::now().subsec_microsecond() % 1000) / 2000.0;
         self.wait(time::sleep(pause.mul_f64(1.0 - jitter).max(asked))).await
     }
 }
 
-/// The place of one output, which is empty until it is configured.
+/// The thread of one exporter. It is empty until the exporter is first started.
 #[derive(Default)]
-pub(crate) struct Worker(Option<(watch::Sender<Order>, JoinHandle<()>)>);
+pub(crate) struct ExportWorker(Option<(watch::Sender<Instruction>, JoinHandle<()>)>);
 
-impl Worker {
-    /// Runs `work` on a thread where it may block, once the dismissed one before it has ended.
+impl ExportWorker {
+    /// Runs `work` on a thread where it may block. That thread first joins the stopped one before
+    /// it, so two never use the same cursor file or port.
     pub(crate) fn start<F>(
         &mut self,
         name: &'static str,
@@ -58,13 +59,13 @@ impl Worker {
         F: Future<Output = ()>,
     {
         let before = self.0.take();
-        let (control, heard) = watch::channel(Order::Run);
+        let (control, receiver) = watch::channel(Instruction::Run);
         let run = move || {
             if let Some((_, thread)) = before {
                 let _ = thread.join();
             }
             match runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(work(Control(heard))),
+                Ok(runtime) => runtime.block_on(work(Control(receiver))),
                 Err(error) => tracing::error!("cannot run the {name} export: {error}"),
             }
         };
@@ -74,17 +75,19 @@ impl Worker {
         }
     }
 
-    pub(crate) fn dismiss(&self) {
-        self.order(Order::Stop);
+    pub(crate) fn stop(&self) {
+        self.instruct(Instruction::Stop);
     }
 
     pub(crate) fn finish(&self) {
-        self.order(Order::Finish);
+        self.instruct(Instruction::Finish);
     }
 
-    fn order(&self, order: Order) {
-        if let Some((control, _)) = self.0.as_ref().filter(|it| *it.0.borrow() != Order::Stop) {
-            control.send_replace(order);
+    /// `Stop` is final: no later instruction replaces it.
+    fn instruct(&self, instruction: Instruction) {
+        if let Some((control, _)) = self.0.as_ref().filter(|it| *it.0.borrow() != Instruction::Stop)
+        {
+            control.send_replace(instruction);
         }
     }
 
