@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::Output;
+use super::output::Printer;
 use super::view::filter::Filter;
 use super::view::lookup::Lookup;
-use super::view::source::Source;
-use super::view::{WithCursor, alert};
+use super::view::source::RecordSource;
+use super::view::{RecordWithCursor, alert};
 use crate::records::Body;
 use crate::storage::{Cursor, Kind, Query};
 
@@ -40,8 +40,8 @@ pub(crate) struct Args {
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let query = args.filter.query(&[Kind::Alert], args.path.as_deref())?;
     let query = Query { after: args.after, last: args.last, latest: !args.updates, ..query };
-    let mut source = Source::new(query, args.follow);
-    let (mut out, mut lookup, mut any) = (Output::new(), Lookup::default(), false);
+    let mut source = RecordSource::new(query, args.follow);
+    let (mut out, mut lookup, mut any) = (Printer::new(), Lookup::default(), false);
     while let Some(page) = source.next_page()? {
         for (cursor, record) in &page.records {
             match &record.body {
@@ -52,7 +52,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
                     let facts = alert::facts(alert, &lookup.root(&record.session));
                     alert::print(&mut out, record, alert, &facts)?;
                 }
-                _ => out.json(&WithCursor { record, cursor: *cursor })?,
+                _ => out.json(&RecordWithCursor { record, cursor: *cursor })?,
             }
             any = true;
         }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::grants::absolute;
-use super::output::Output;
+use super::grants::absolute_globs;
+use super::output::Printer;
 use crate::config::HostConfig;
 use crate::hook::caller;
 use crate::launcher::sudo::Invoker;
@@ -38,17 +38,17 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         unsafe { invoker.restore_environment() };
         invoker.become_them()?;
     }
-    let (places, globs) = (UserDirs::from_env(), absolute(&args.paths)?);
-    let file = BytePath::from(UserPolicy::open(&host, &places)?.path);
+    let (user_dirs, globs) = (UserDirs::from_env(), absolute_globs(&args.paths)?);
+    let file = BytePath::from(UserPolicy::open(&host, &user_dirs)?.path);
     let unwritable = || format!("cannot write {file}");
     let _lock = lock_parent(&file).with_context(unwritable)?;
-    let mut policy = UserPolicy::open(&host, &places)?;
+    let mut policy = UserPolicy::open(&host, &user_dirs)?;
     let entries = globs.iter().map(|glob| policy.allow(glob)).collect::<Result<Vec<_>>>()?;
     if entries.iter().any(|(_, added)| *added) {
         save(&resolve(&file), &policy.text(), 0o644).with_context(unwritable)?;
     }
 
-    let mut out = Output::new();
+    let mut out = Printer::new();
     for (glob, (entry, added)) in globs.iter().zip(entries) {
         if args.json {
             out.json(

@@ -15,7 +15,7 @@ pub(crate) fn is_called() -> bool {
         && !arguments.any(|argument| argument == "--help" || argument == "-h")
 }
 
-/// Always succeeds: the clients take a failure as leave to run the tool.
+/// Always succeeds: the clients run the tool if the hook fails.
 pub(crate) fn main() -> ExitCode {
     if let Some(output) = hook::answer(&Instance::from_env(), io::stdin().lock()) {
         let _ = io::stdout().write_all(format!("{output}\n").as_bytes());

@@ -15,7 +15,7 @@ use crate::records::{Layer, Mode, Session, SessionId, SessionState};
 use crate::sys::{BytePath, Owner};
 
 #[derive(clap::Args)]
-pub(crate) struct Options {
+pub(crate) struct SessionArgs {
     /// The project directory [default: the project around the working directory]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -42,28 +42,33 @@ pub(crate) enum FailOn {
     Alert,
 }
 
-/// The canonical name of the directory that `--root` names.
+/// The canonical path of the directory that `--root` names.
 pub(crate) fn existing_root(root: &Path) -> Result<BytePath> {
-    let name = BytePath::from(root);
+    let shown = BytePath::from(root);
     let root = root.canonicalize().with_context(|| {
-        format!("cannot use {name} as the root: make that directory, or name another with --root")
+        format!("cannot use {shown} as the root: make that directory, or name another with --root")
     })?;
-    ensure!(root.is_dir(), "the root {name} is not a directory: name one with --root");
+    ensure!(root.is_dir(), "the root {shown} is not a directory: name one with --root");
     Ok(root.into())
 }
 
-/// The working directory.
 pub(crate) fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the working directory: change to one that exists")
 }
 
-impl Options {
+impl SessionArgs {
     /// What to ask the daemon for.
     pub(crate) fn spec(&self, root: BytePath, outputs: Vec<BytePath>) -> Result<SessionSpec> {
-        let places = UserDirs::from_env();
-        let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
+        let user_dirs = UserDirs::from_env();
+        let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &user_dirs);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
-        Ok(SessionSpec { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
+        Ok(SessionSpec {
+            root,
+            allow,
+            outputs,
+            mode: self.mode.unwrap_or_default(),
+            places: user_dirs,
+        })
     }
 
     /// The request that prepares the session.
@@ -76,7 +81,8 @@ impl Options {
         Request::Prepare { spec: Box::new(spec), default_mode: self.mode.is_none(), owner, cgroup }
     }
 
-    /// Names the session's layers, and says what the policy has to say. Returns what is known of it.
+    /// Prints the session's layers and the policy's notes. Returns the session as far as it is
+    /// known, for the events file to use if the daemon is lost.
     pub(crate) fn announce(
         &self,
         session: &str,
@@ -91,7 +97,7 @@ impl Options {
         Session { uid: geteuid().as_raw(), root, mode, layers, ..Session::default() }
     }
 
-    /// Opens the events file, if one is asked for.
+    /// Opens the file of `--events`, if that was given.
     pub(crate) fn events_file(&self) -> Result<Option<EventsFile>> {
         self.events.as_deref().map(EventsFile::create).transpose()
     }
@@ -129,7 +135,7 @@ impl Options {
 
 /// How a session ended.
 pub(crate) struct Conclusion {
-    /// What the options demand did not hold.
+    /// `--fail-on` applies, or the events file could not be written.
     pub failed: bool,
     /// Some of its processes may still be running.
     pub survivors: bool,

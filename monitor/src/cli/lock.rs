@@ -15,6 +15,6 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let closed = grants::here()?.lock(grants::session(args.session.as_deref())?)?;
+    let closed = grants::of_current_project()?.lock(grants::session(args.session.as_deref())?)?;
     grants::print(&closed, false, "you had nothing unlocked", args.json)
 }

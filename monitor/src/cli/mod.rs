@@ -12,6 +12,7 @@ mod launch;
 mod lock;
 mod output;
 mod reconcile;
+mod registration;
 mod report;
 mod run;
 mod sentinel;

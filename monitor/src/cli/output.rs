@@ -7,7 +7,7 @@ use std::{env, process};
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 
-/// A look, as its SGR parameters.
+/// A terminal style, as its SGR parameters.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Style(&'static str);
 
@@ -22,13 +22,13 @@ impl Style {
     pub(crate) const ALARM: Self = Self("1;97;41");
 }
 
-/// Standard output. Nothing is sure to be written before [`Output::flush`].
-pub(crate) struct Output {
+/// Standard output. Nothing is sure to be written before [`Printer::flush`].
+pub(crate) struct Printer {
     stdout: BufWriter<StdoutLock<'static>>,
     colour: bool,
 }
 
-impl Output {
+impl Printer {
     pub(crate) fn new() -> Self {
         let colour = io::stdout().is_terminal()
             && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
@@ -45,7 +45,7 @@ impl Output {
     }
 
     pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {
-        written(writeln!(self.stdout, "{text}"))
+        exit_on_broken_pipe(writeln!(self.stdout, "{text}"))
     }
 
     pub(crate) fn json(&mut self, value: &impl Serialize) -> Result<()> {
@@ -53,7 +53,7 @@ impl Output {
     }
 
     pub(crate) fn flush(&mut self) -> Result<()> {
-        written(self.stdout.flush())
+        exit_on_broken_pipe(self.stdout.flush())
     }
 
     /// The columns of the terminal, if it is one.
@@ -63,8 +63,8 @@ impl Output {
     }
 }
 
-/// A reader that has seen enough, such as `head`, ends the command, and that is no failure.
-fn written(result: io::Result<()>) -> Result<()> {
+/// A closed pipe, as `head` leaves, ends the command with success.
+fn exit_on_broken_pipe(result: io::Result<()>) -> Result<()> {
     if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         process::exit(0);
     }

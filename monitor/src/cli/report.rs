@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 
-use super::output::Output;
-use super::view::summary::{Summary, html, json, text};
+use super::output::Printer;
+use super::view::summary::{SessionSummary, html, json, text};
 use crate::sys::BytePath;
 
 #[derive(clap::Args)]
@@ -27,12 +27,12 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
-    let summary = Summary::read(args.session.as_deref())?;
-    let mut out = Output::new();
+    let summary = SessionSummary::read(args.session.as_deref())?;
+    let mut out = Printer::new();
     if let Some(file) = &args.html {
-        let name = BytePath::from(&**file);
-        write_page(&summary, file).with_context(|| format!("cannot write {name}"))?;
-        eprintln!("Wrote {name}.");
+        let path = BytePath::from(&**file);
+        write_page(&summary, file).with_context(|| format!("cannot write {path}"))?;
+        eprintln!("Wrote {path}.");
     }
     if args.json {
         json::print(&summary, &mut out)?;
@@ -43,8 +43,8 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_page(summary: &Summary, file: &Path) -> std::io::Result<()> {
+fn write_page(summary: &SessionSummary, file: &Path) -> std::io::Result<()> {
     let mut file = BufWriter::new(File::create(file)?);
-    write!(file, "{}", html::Page(summary))?;
+    write!(file, "{}", html::HtmlPage(summary))?;
     file.flush()
 }

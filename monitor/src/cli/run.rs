@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, bail};
 use procfs::process::{FDPermissions, FDTarget, Process};
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::launch::{Options, existing_root, working_directory};
+use super::launch::{SessionArgs, existing_root, working_directory};
 use crate::config::HostConfig;
 use crate::launcher::child::{Child, shell_status};
 use crate::launcher::daemon_client::DaemonClient;
@@ -28,7 +28,7 @@ const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    options: Options,
+    options: SessionArgs,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -53,11 +53,11 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let daemon = DaemonClient::open(&instance, &args.options.request(spec.clone(), owner, None))?;
     invoker.as_ref().map(Invoker::become_them).transpose()?;
     let (status, failed) = match daemon {
-        Some((daemon, prepared)) => watched(&args, &spec, daemon, &prepared)?,
-        None => (unwatched(&args, &spec, &instance)?, false),
+        Some((daemon, prepared)) => run_watched(&args, &spec, daemon, &prepared)?,
+        None => (run_unwatched(&args, &spec, &instance)?, false),
     };
-    if let Some(number) = status.signal() {
-        signals::die_of(number);
+    if let Some(signal) = status.signal() {
+        signals::die_of(signal);
     }
     Ok(match shell_status(status) {
         0 if failed => ExitCode::FAILURE,
@@ -66,7 +66,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// Runs the command in a session. Returns its status, and whether `run` has a failure of its own.
-fn watched(
+fn run_watched(
     args: &Args,
     spec: &SessionSpec,
     mut daemon: DaemonClient,
@@ -76,7 +76,7 @@ fn watched(
     let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
         .then(|| fence(args, spec, &prepared.rules, &prepared.grants))
         .flatten();
-    let (signals, mut child) = hold(args, fence.as_mut())?;
+    let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
     let (session, layers) = daemon.start(Some(Launch {
         pid: child.pid(),
@@ -96,8 +96,8 @@ fn watched(
     Ok((status, conclusion.failed))
 }
 
-/// Runs the command with what an ordinary user has without a daemon.
-fn unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<ExitStatus> {
+/// Runs the command without a daemon, under the gate and Landlock alone.
+fn run_unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<ExitStatus> {
     let (options, host) = (&args.options, HostConfig::load(instance)?.policy);
     let mode = options.mode.map_or_else(|| host.default_mode(&spec.places), Ok)?;
     let needs = [
@@ -121,13 +121,14 @@ fn unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<Exi
         "no daemon is running (layers: {layers}): changes are not recorded, no alerts are raised \
          and protected files are not put back. For that, root must {START_DAEMON}"
     ));
-    let (signals, mut child) = hold(args, fence.as_mut())?;
+    let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     run_to_exit(&mut child, &signals, || {
         _ = poll(&mut [PollFd::new(&signals, PollFlags::IN)], None)
     })
 }
 
-/// The Landlock fence. What the user should know of it, or of its absence, is always said.
+/// Prepares the Landlock fence. Its notes, or the reason why there is none, are printed even with
+/// `--quiet`.
 fn fence(args: &Args, spec: &SessionSpec, rules: &Rules, grants: &[Grant]) -> Option<Fence> {
     Fence::prepare(rules, grants, &spec.places, &args.command)
         .inspect(|fence| fence.notes().iter().for_each(say))
@@ -135,7 +136,8 @@ fn fence(args: &Args, spec: &SessionSpec, rules: &Rules, grants: &[Grant]) -> Op
         .ok()
 }
 
-fn hold(args: &Args, fence: Option<&mut Fence>) -> Result<(Signals, Child)> {
+/// Forks the command's process, which waits for [`run_to_exit`] before it executes the command.
+fn fork_paused(args: &Args, fence: Option<&mut Fence>) -> Result<(Signals, Child)> {
     let signals = Signals::take_all()?;
     let (program, arguments) = args.command.split_first().context("no command")?;
     // The fork must come first: it is safe only while the process has one thread.
@@ -144,7 +146,7 @@ fn hold(args: &Args, fence: Option<&mut Fence>) -> Result<(Signals, Child)> {
     Ok((signals, child))
 }
 
-/// Lets the command run, and stands in for it until it exits. `sleep` waits for a signal.
+/// Lets the command run, and forwards signals to it until it exits. `sleep` waits for a signal.
 fn run_to_exit(
     child: &mut Child,
     signals: &Signals,
@@ -178,7 +180,7 @@ fn inherited_outputs() -> Vec<BytePath> {
 fn command_line(words: &[OsString]) -> String {
     let quote = |word: &OsString| quote(&BytePath::from(&**word).encode());
     let mut line = words.iter().map(quote).collect::<Vec<_>>().join(" ");
-    // More than is recorded, so that a secret at the edge is still masked whole.
+    // Longer than what is recorded, so that a secret across that limit is still masked whole.
     line.truncate(line.floor_char_boundary(64 << 10));
     line
 }

@@ -9,14 +9,14 @@ use super::grants;
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
-    action: Action,
+    action: SentinelAction,
     /// Print JSON Lines
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum SentinelAction {
     /// Open some protected paths for a while
     Activate {
         /// The files to open, from the working directory
@@ -33,19 +33,19 @@ enum Action {
 }
 
 pub(crate) fn main(Args { action, json }: Args) -> anyhow::Result<ExitCode> {
-    let project = grants::here()?;
-    let (held, open) = match action {
-        Action::Activate { paths, ttl } => {
-            (project.activate(&grants::absolute(&paths)?, ttl)?, true)
+    let project = grants::of_current_project()?;
+    let (active, open) = match action {
+        SentinelAction::Activate { paths, ttl } => {
+            (project.activate(&grants::absolute_globs(&paths)?, ttl)?, true)
         }
-        Action::Deactivate => (project.deactivate()?, false),
-        Action::Status => {
-            let (held, fault) = project.list()?;
-            if let Some(fault) = fault {
-                eprintln!("agentwatch: {fault:#}. `agentwatch sentinel deactivate` removes it.");
+        SentinelAction::Deactivate => (project.deactivate()?, false),
+        SentinelAction::Status => {
+            let (active, error) = project.list()?;
+            if let Some(error) = error {
+                eprintln!("agentwatch: {error:#}. `agentwatch sentinel deactivate` removes it.");
             }
-            (held, true)
+            (active, true)
         }
     };
-    grants::print(&held, open, "no sentinel is open", json)
+    grants::print(&active, open, "no sentinel is open", json)
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::{Output, Style};
+use super::output::{Printer, Style};
 use super::view::filter::Filter;
 use super::view::{source, words};
 use crate::records::{Body, Record, Session, SessionState};
@@ -28,9 +28,9 @@ pub(crate) struct Args {
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let mut query = Query { latest: true, ..args.filter.query(&[Kind::Session], None)? };
-    // A session that still runs is of the present, however old its last record is.
+    // A running session is listed however old its last record is, so `--since` is applied below.
     let since = query.since.take();
-    let (mut out, mut rows) = (Output::new(), Vec::new());
+    let (mut out, mut rows) = (Printer::new(), Vec::new());
     source::each(query, |_, record| {
         let Body::Session(session) = &record.body else { return Ok(()) };
         if session.state == SessionState::Ended && (args.running || Some(record.time) < since) {
@@ -58,18 +58,18 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 fn row(record: &Record, session: &Session) -> [String; COLUMNS.len()] {
     [
         words::text(&record.session),
-        words::moment(session.started.unwrap_or(record.time)).to_string(),
+        words::date_time(session.started.unwrap_or(record.time)).to_string(),
         session.uid.to_string(),
         words::state(session),
         words::label(&session.mode),
         words::number(session.writes),
         words::number(session.alerts),
-        words::place(&session.root),
+        words::home_relative(&session.root),
         words::clip(&words::subject(session), COMMAND_WIDTH),
     ]
 }
 
-fn print_table(out: &mut Output, rows: &[(Style, [String; COLUMNS.len()])]) -> Result<()> {
+fn print_table(out: &mut Printer, rows: &[(Style, [String; COLUMNS.len()])]) -> Result<()> {
     let widest = |column: usize| rows.iter().map(|(_, row)| row[column].chars().count()).max();
     let widths: Vec<_> = (0..COLUMNS.len()).filter_map(widest).collect();
     for (style, row) in rows {

@@ -9,16 +9,16 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::output::Output;
-use super::view::feed::Feed;
+use super::output::Printer;
+use super::view::feed::LiveView;
 use super::view::filter::Filter;
-use super::view::source::Source;
-use super::view::{WithCursor, lookup};
+use super::view::source::RecordSource;
+use super::view::{RecordWithCursor, lookup};
 use crate::records::{Body, SessionState};
 use crate::storage::{Cursor, Kind, Page};
 
 /// How many records are shown from the past when no flag says where to start.
-const RECENT: usize = 500;
+const DEFAULT_LAST: usize = 500;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -52,16 +52,16 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     kinds.retain(|kind| args.json || !matches!(kind, Kind::Process | Kind::Hook));
     let mut query = args.filter.query(&kinds, args.path.as_deref())?;
     let whole = query.session.is_some() || query.since.is_some();
-    (query.after, query.last) = (args.after, args.last.or((!whole).then_some(RECENT)));
+    (query.after, query.last) = (args.after, args.last.or((!whole).then_some(DEFAULT_LAST)));
 
     let one_session = query.session.is_some();
     let ended =
         one_session && lookup::session(query.session.as_deref())?.1.state == SessionState::Ended;
-    let mut source = Source::new(query, !args.no_follow && !ended);
-    let mut over = false;
+    let mut source = RecordSource::new(query, !args.no_follow && !ended);
+    let mut finished = false;
     let pages = std::iter::from_fn(move || {
-        let page = if over { None } else { source.next_page().transpose() };
-        over = page
+        let page = if finished { None } else { source.next_page().transpose() };
+        finished = page
             .as_ref()
             .is_none_or(|page| page.as_ref().is_ok_and(|page| one_session && ends(page)));
         page
@@ -69,7 +69,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     if args.json {
         print_json(pages)
     } else {
-        print_feed(pages, Feed::new(!one_session, args.all))
+        print_live_view(pages, LiveView::new(!one_session, args.all))
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -82,27 +82,28 @@ fn ends(page: &Page) -> bool {
 }
 
 fn print_json(pages: impl Iterator<Item = Result<Page>>) -> Result<()> {
-    let mut out = Output::new();
+    let mut out = Printer::new();
     for page in pages {
         for (cursor, record) in &page?.records {
-            out.json(&WithCursor { record, cursor: *cursor })?;
+            out.json(&RecordWithCursor { record, cursor: *cursor })?;
         }
         out.flush()?;
     }
     Ok(())
 }
 
-fn print_feed(
+fn print_live_view(
     mut pages: impl Iterator<Item = Result<Page>> + Send + 'static,
-    mut feed: Feed,
+    mut view: LiveView,
 ) -> Result<()> {
-    // On a thread of their own, so that waiting for a page does not hold back a line that is due.
+    // Pages are read on another thread, so that waiting for one does not hold back a line that is
+    // due.
     let (sender, receiver) = mpsc::sync_channel(1);
     thread::spawn(move || pages.try_for_each(|page| sender.send(page).ok()));
-    // Time goes by the records, and from the newest of them on by this machine's clock.
+    // The present time is that of the newest record, plus the time since it was received.
     let (mut newest, mut received, mut caught_up) = (Timestamp::UNIX_EPOCH, Instant::now(), false);
     loop {
-        let deadline = feed.deadline().filter(|_| caught_up);
+        let deadline = view.deadline().filter(|_| caught_up);
         let wait = deadline.map_or(Duration::MAX, |deadline| {
             let wait = Duration::try_from(deadline.duration_since(newest)).unwrap_or_default();
             wait.saturating_sub(received.elapsed())
@@ -114,13 +115,13 @@ fn print_feed(
                 if let Some((_, last)) = page.records.last() {
                     (newest, received) = (last.time, Instant::now());
                 }
-                page.records.into_iter().try_for_each(|(_, record)| feed.push(record))?;
+                page.records.into_iter().try_for_each(|(_, record)| view.push(record))?;
             }
-            Err(RecvTimeoutError::Timeout) => feed.release(deadline.unwrap_or(Timestamp::MAX))?,
+            Err(RecvTimeoutError::Timeout) => view.release(deadline.unwrap_or(Timestamp::MAX))?,
             Err(RecvTimeoutError::Disconnected) => break,
         }
-        feed.flush()?;
+        view.flush()?;
     }
-    feed.release(Timestamp::MAX)?;
-    feed.flush()
+    view.release(Timestamp::MAX)?;
+    view.flush()
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-pub(crate) use super::init::Target as Args;
+pub(crate) use super::registration::RegistrationArgs as Args;
 use crate::clients;
 use crate::hook::caller;
 use crate::sys::Instance;
@@ -13,5 +13,5 @@ pub(crate) fn main(target: Args) -> anyhow::Result<ExitCode> {
     }
     let clients =
         if target.client.is_empty() { clients::all().collect() } else { target.client.clone() };
-    target.carry_out(&target.site()?.uninit(&clients)?, "The hook is not registered here.")
+    target.apply_plan(&target.site()?.uninit(&clients)?, "The hook is not registered here.")
 }

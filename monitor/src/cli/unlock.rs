@@ -23,8 +23,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let paths = grants::absolute(&args.paths)?;
-    let held =
-        grants::here()?.unlock(&paths, args.lifetime, grants::session(args.session.as_deref())?)?;
-    grants::print(&held, true, "nothing was unlocked", args.json)
+    let paths = grants::absolute_globs(&args.paths)?;
+    let active = grants::of_current_project()?.unlock(
+        &paths,
+        args.lifetime,
+        grants::session(args.session.as_deref())?,
+    )?;
+    grants::print(&active, true, "nothing was unlocked", args.json)
 }

@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
-use super::launch::{Options, existing_root, working_directory};
+use super::launch::{SessionArgs, existing_root, working_directory};
 use crate::launcher::daemon_client::DaemonClient;
 use crate::launcher::signals::Signals;
 use crate::policies::default_root;
 use crate::sys::cgroup::{self, Cgroup};
 use crate::sys::{BytePath, Instance, ProcessRoot};
 
-/// How often the cgroup is looked for.
+/// How often to check that the cgroup still exists.
 const CGROUP_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH")]
     cgroup: PathBuf,
     #[command(flatten)]
-    options: Options,
+    options: SessionArgs,
 }
 
 pub(crate) fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {

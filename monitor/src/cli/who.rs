@@ -8,17 +8,17 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::output::{Output, Style};
-use super::view::filter::{Filter, true_path};
+use super::output::{Printer, Style};
+use super::view::filter::{Filter, canonical_path};
 use super::view::lookup::Lookup;
 use super::view::words::{self, text};
-use super::view::{WithCursor, source};
+use super::view::{RecordWithCursor, source};
 use crate::records::{Body, Outcome, Record, SessionId, Write};
 use crate::storage::{Cursor, Kind, Query};
 use crate::sys::BytePath;
 
-/// How many writes of one call are spelt out.
-const SHOWN: usize = 8;
+/// How many writes of one call are listed.
+const MAX_WRITES_SHOWN: usize = 8;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,13 +37,13 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct Attributed<'a> {
     #[serde(flatten)]
-    write: WithCursor<'a>,
+    write: RecordWithCursor<'a>,
     tool: Option<&'a str>,
     command: Option<&'a str>,
 }
 
 /// The writes of one call, or of one session outside its calls.
-struct Group<'a> {
+struct CallWrites<'a> {
     time: Timestamp,
     session: &'a SessionId,
     writes: Vec<&'a Write>,
@@ -54,7 +54,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         Query { last: Some(args.last), ..args.filter.query(&[Kind::Write], Some(&args.path))? };
     let path = query.path.clone().unwrap_or_default();
     let mut records = source::all(query.clone())?;
-    let cut = records.len() >= args.last;
+    let truncated = records.len() >= args.last;
     if let Some(link) = link_itself(&args.path) {
         records.extend(source::all(Query { path: Some(link), ..query })?);
         records.sort_by_key(|(cursor, _)| *cursor);
@@ -64,10 +64,10 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         write_of(record).is_some_and(|write| write.outcome != Outcome::Failed)
     });
 
-    let mut out = Output::new();
+    let mut out = Printer::new();
     if args.json { print_json(&mut out, &records) } else { print_groups(&mut out, &records) }?;
     out.flush()?;
-    if cut {
+    if truncated {
         let count = words::count(args.last as u64, "change");
         eprintln!("These are from the newest {count}; --last looks further back.");
     } else if records.is_empty() && !args.json {
@@ -79,39 +79,39 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 /// A symlink has a history of its own, beside that of its target.
 fn link_itself(path: &Path) -> Option<BytePath> {
     let path = std::path::absolute(path).ok().filter(|path| path.is_symlink())?;
-    Some(true_path(path.parent()?).ok()?.join(path.file_name()?).into())
+    Some(canonical_path(path.parent()?).ok()?.join(path.file_name()?).into())
 }
 
 fn write_of(record: &Record) -> Option<&Write> {
     if let Body::Write(write) = &record.body { Some(write) } else { None }
 }
 
-fn print_json(out: &mut Output, records: &[(Cursor, Record)]) -> Result<()> {
+fn print_json(out: &mut Printer, records: &[(Cursor, Record)]) -> Result<()> {
     let mut lookup = Lookup::default();
     records.iter().try_for_each(|(cursor, record)| {
         let call =
             write_of(record).and_then(|write| lookup.call(&record.session, write.call.as_ref()?));
         out.json(&Attributed {
-            write: WithCursor { record, cursor: *cursor },
+            write: RecordWithCursor { record, cursor: *cursor },
             tool: call.as_ref().map(|call| &*call.tool),
             command: call.as_ref().and_then(|call| call.command.as_deref()),
         })
     })
 }
 
-fn print_groups(out: &mut Output, records: &[(Cursor, Record)]) -> Result<()> {
-    let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+fn print_groups(out: &mut Printer, records: &[(Cursor, Record)]) -> Result<()> {
+    let (mut groups, mut indexes) = (Vec::new(), FxHashMap::default());
     for (_, record @ Record { time, session, .. }) in records {
         let Some(write) = write_of(record) else { continue };
         let key = (session, write.call.as_ref().ok_or(write.verdict));
-        let place = *places.entry(key).or_insert_with(|| {
-            groups.push(Group { time: *time, session, writes: Vec::new() });
+        let index = *indexes.entry(key).or_insert_with(|| {
+            groups.push(CallWrites { time: *time, session, writes: Vec::new() });
             groups.len() - 1
         });
-        groups[place].writes.push(write);
+        groups[index].writes.push(write);
     }
     let mut lookup = Lookup::default();
-    for Group { time, session, writes } in groups {
+    for CallWrites { time, session, writes } in groups {
         let (root, first) = (lookup.root(session), writes[0]);
         let by = match &first.call {
             Some(id) => {
@@ -119,7 +119,7 @@ fn print_groups(out: &mut Output, records: &[(Cursor, Record)]) -> Result<()> {
                     format!(
                         "{} {}  ",
                         out.paint(Style::CALL, text(&call.tool)),
-                        words::said(&call, &root)
+                        words::call_input(&call, &root)
                     )
                 });
                 let id = words::call_id(id, first.agent.as_deref());
@@ -129,19 +129,19 @@ fn print_groups(out: &mut Output, records: &[(Cursor, Record)]) -> Result<()> {
         };
         out.line(format_args!(
             "{}  {}  {by}",
-            words::moment(time),
+            words::date_time(time),
             out.paint(Style::BOLD, text(session))
         ))?;
-        for write in writes.iter().take(SHOWN) {
+        for write in writes.iter().take(MAX_WRITES_SHOWN) {
             let style = if write.outcome == Outcome::Denied { Style::RED } else { Style::PLAIN };
             let process = format!("{} (pid {})", words::program(&write.exe), write.pid);
-            let incident = out.paint(style, words::incident(write, &root));
-            out.line(format_args!("    {incident}  {}", out.paint(Style::DIM, process)))?;
+            let description = out.paint(style, words::describe_write(write, &root));
+            out.line(format_args!("    {description}  {}", out.paint(Style::DIM, process)))?;
         }
-        if writes.len() > SHOWN {
+        if writes.len() > MAX_WRITES_SHOWN {
             out.line(format_args!(
                 "    and {} more",
-                words::number((writes.len() - SHOWN) as u64)
+                words::number((writes.len() - MAX_WRITES_SHOWN) as u64)
             ))?;
         }
     }

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::output::Output;
+use super::output::Printer;
 use super::view::words::{self, text};
-use super::view::{WithCursor, alert, lookup, source};
+use super::view::{RecordWithCursor, alert, lookup, source};
 use crate::records::{Alert, AlertRule, Body, Response};
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
@@ -24,7 +24,7 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct Explained<'a> {
     #[serde(flatten)]
-    alert: WithCursor<'a>,
+    alert: RecordWithCursor<'a>,
     root: &'a BytePath,
     responses: &'a [Response],
 }
@@ -39,15 +39,15 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let root = session.as_ref().map(|session| session.root.clone()).unwrap_or_default();
     let query = Query { session: Some(record.session.clone()), ..Query::of(&[Kind::Response]) };
     let responses = source::all(query)?.into_iter().filter_map(|(_, record)| match record.body {
-        Body::Response(response) if answers(&response, alert) => Some(*response),
+        Body::Response(response) if responds_to(&response, alert) => Some(*response),
         _ => None,
     });
     let responses: &[_] = &responses.collect::<Vec<_>>();
 
-    let mut out = Output::new();
+    let mut out = Printer::new();
     if args.json {
         out.json(&Explained {
-            alert: WithCursor { record: &record, cursor },
+            alert: RecordWithCursor { record: &record, cursor },
             root: &root,
             responses,
         })?;
@@ -55,7 +55,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         let mut facts = vec![("means", meaning(alert.rule).into())];
         facts.extend(session.iter().flat_map(|session| {
             let (id, subject) = (text(&record.session), words::subject(session));
-            let root = format!("{root} ({})", words::guard(session));
+            let root = format!("{root} ({})", words::mode_and_layers(session));
             [("session", format!("{id}: {subject}")), ("root", root)]
         }));
         facts.extend(alert::facts(alert, &root));
@@ -72,7 +72,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn answers(response: &Response, alert: &Alert) -> bool {
+fn responds_to(response: &Response, alert: &Alert) -> bool {
     let named = |path: &BytePath| {
         let to = alert.write.as_ref().and_then(|write| write.to.as_ref());
         alert.path.iter().chain(to).any(|own| path.starts_with(own))

@@ -4,14 +4,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::{Output, Style};
+use crate::cli::output::{Printer, Style};
 use crate::policies::expand;
 use crate::records::{AncestorProtection, Class, Effect, Rules, VERSION};
 use crate::sys::BytePath;
 
 /// One line of the list.
 #[derive(Serialize)]
-struct Line<'a> {
+struct ListLine<'a> {
     v: u32,
     /// `rule` for a glob, `file` for a path that exists.
     r#type: &'static str,
@@ -23,11 +23,11 @@ struct Line<'a> {
     source: &'a str,
 }
 
-pub(crate) fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
+pub(crate) fn print(out: &mut Printer, rules: &Rules, json: bool) -> Result<()> {
     let mut heading = String::new();
     let mut print = |r#type, class, source: &str, path: BytePath| {
         if json {
-            return out.json(&Line { v: VERSION, r#type, class, path, source });
+            return out.json(&ListLine { v: VERSION, r#type, class, path, source });
         }
         let title = if source.is_empty() { "Guarded files that exist" } else { source };
         if heading != title {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::launch::working_directory;
-use super::output::{Output, Style};
+use super::output::{Printer, Style};
 use crate::clients::{Intent, change};
 use crate::config::HostConfig;
 use crate::hook::caller::Caller;
@@ -39,7 +39,7 @@ pub(crate) struct Args {
 
 /// What the hook would answer.
 #[derive(Serialize)]
-struct Answer {
+struct CheckResult {
     v: u32,
     r#type: &'static str,
     decision: Decision,
@@ -53,13 +53,13 @@ struct Answer {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Subject {
-    Path(Finding),
-    Command { command: String, opaque: bool, changes: Vec<Finding> },
+    Path(PathRuling),
+    Command { command: String, opaque: bool, changes: Vec<PathRuling> },
 }
 
-/// How one path stands.
+/// The rule that applies to one path.
 #[derive(Serialize)]
-struct Finding {
+struct PathRuling {
     path: BytePath,
     class: Class,
     /// Whether a session would let the change happen now.
@@ -70,14 +70,14 @@ struct Finding {
 struct Checker<'a> {
     gate: Gate<'a>,
     /// Outside a session: the rules that one would have here, for the allowed set.
-    would_be: Option<&'a Rules>,
+    session_rules: Option<&'a Rules>,
 }
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (instance, cwd) = (Instance::from_env(), working_directory()?);
     let caller = Caller::find(&instance);
     let loaded;
-    let (rules, would_be) = match &caller {
+    let (rules, session_rules) = match &caller {
         Caller::InSession(_, sessions) if !sessions.is_empty() => (&sessions[0].rules, None),
         _ => {
             let root = default_root(&cwd)?;
@@ -85,89 +85,89 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
             (&loaded, Some(&loaded))
         }
     };
-    let checker = Checker { gate: Gate::new(&instance, caller.position(), &cwd), would_be };
-    let mut answers = Vec::new();
+    let checker = Checker { gate: Gate::new(&instance, caller.position(), &cwd), session_rules };
+    let mut results = Vec::new();
     for path in &args.paths {
-        answers.push(checker.path(&cwd.join(path))?);
+        results.push(checker.path(&cwd.join(path))?);
     }
     if let Some(command) = &args.command {
-        answers.push(checker.command(command, &cwd)?);
+        results.push(checker.command(command, &cwd)?);
     }
 
-    let mut out = Output::new();
-    if answers.is_empty() {
+    let mut out = Printer::new();
+    if results.is_empty() {
         list::print(&mut out, rules, args.json)?;
     }
-    for answer in &answers {
-        if args.json { out.json(answer)? } else { answer.print(&mut out)? }
+    for result in &results {
+        if args.json { out.json(result)? } else { result.print(&mut out)? }
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Checker<'_> {
-    fn path(&self, path: &Path) -> Result<Answer> {
+    fn path(&self, path: &Path) -> Result<CheckResult> {
         // Nothing writes a directory, so the question is about what goes into it.
         let intent = match path.is_dir() {
             true => Intent::changes(vec![change(path, Effect::EmptyDirectory, "Write")]),
             false => Intent::write(path, "Write"),
         };
-        Ok(self.answer(&intent, Subject::Path(self.findings(&intent)?.remove(0))))
+        Ok(self.result(&intent, Subject::Path(self.path_rulings(&intent)?.remove(0))))
     }
 
-    fn command(&self, command: &str, cwd: &Path) -> Result<Answer> {
+    fn command(&self, command: &str, cwd: &Path) -> Result<CheckResult> {
         let intent = match Intent::command(command, cwd) {
             Ok(intent) => intent,
             Err(error) => {
                 // It may be far too long to mask and print.
                 let command = mask(&command[..command.floor_char_boundary(1024)]);
                 let subject = Subject::Command { command, opaque: true, changes: Vec::new() };
-                return Ok(Answer::new(Some(Refusal::undecided(&error.into())), subject));
+                return Ok(CheckResult::new(Some(Refusal::undecided(&error.into())), subject));
             }
         };
-        let (opaque, changes) = (intent.seen.opaque, self.findings(&intent)?);
-        Ok(self.answer(&intent, Subject::Command { command: mask(command), opaque, changes }))
+        let (opaque, changes) = (intent.seen.opaque, self.path_rulings(&intent)?);
+        Ok(self.result(&intent, Subject::Command { command: mask(command), opaque, changes }))
     }
 
-    fn answer(&self, intent: &Intent, subject: Subject) -> Answer {
-        Answer::new(self.gate.decide(intent), subject)
+    fn result(&self, intent: &Intent, subject: Subject) -> CheckResult {
+        CheckResult::new(self.gate.decide(intent), subject)
     }
 
     /// One for each change that the intent shows.
-    fn findings(&self, intent: &Intent) -> Result<Vec<Finding>> {
+    fn path_rulings(&self, intent: &Intent) -> Result<Vec<PathRuling>> {
         let rulings = self.gate.rulings(intent)?.into_iter().zip(&intent.seen.changes);
-        let findings = rulings.map(|(mut ruling, change)| {
+        let path_rulings = rulings.map(|(mut ruling, change)| {
             let path = BytePath::from(change.path.as_path());
-            if let Some(rules) = self.would_be.filter(|_| ruling.class == Class::Allowed) {
+            if let Some(rules) = self.session_rules.filter(|_| ruling.class == Class::Allowed) {
                 ruling = rules.judge(path.as_bytes(), change.effect, false, &[], Timestamp::now());
             }
-            Finding { path, class: ruling.class, allowed: ruling.allowed, rule: ruling.rule }
+            PathRuling { path, class: ruling.class, allowed: ruling.allowed, rule: ruling.rule }
         });
-        Ok(findings.collect())
+        Ok(path_rulings.collect())
     }
 }
 
-impl Answer {
+impl CheckResult {
     fn new(refusal: Option<Refusal>, subject: Subject) -> Self {
         let reason = refusal.map(|refusal| refusal.reason);
         let decision = if reason.is_some() { Decision::Deny } else { Decision::Allow };
         Self { v: VERSION, r#type: "check", decision, reason, subject }
     }
 
-    fn print(&self, out: &mut Output) -> Result<()> {
+    fn print(&self, out: &mut Printer) -> Result<()> {
         let decision = match self.decision {
             Decision::Allow => out.paint(Style::GREEN, "allow"),
             Decision::Deny => out.paint(Style::RED, "deny"),
         };
-        let findings = match &self.subject {
-            Subject::Path(finding) => {
-                out.line(format_args!("{decision}: {}", finding.path))?;
-                out.line(format_args!("  {}: {}", finding.class.name(), finding.rule))?;
-                std::slice::from_ref(finding)
+        let path_rulings = match &self.subject {
+            Subject::Path(ruling) => {
+                out.line(format_args!("{decision}: {}", ruling.path))?;
+                out.line(format_args!("  {}: {}", ruling.class.name(), ruling.rule))?;
+                std::slice::from_ref(ruling)
             }
             Subject::Command { command, opaque, changes } => {
                 out.line(format_args!("{decision}: {}", printable(command.as_bytes())))?;
-                for Finding { path, class, rule, .. } in changes {
+                for PathRuling { path, class, rule, .. } in changes {
                     out.line(format_args!("  {:9}  {path}: {rule}", class.name()))?;
                 }
                 if *opaque {
@@ -180,7 +180,7 @@ impl Answer {
         };
         match &self.reason {
             Some(reason) => out.line(format_args!("  {reason}")),
-            None if findings.iter().any(|finding| !finding.allowed) => out.line(
+            None if path_rulings.iter().any(|ruling| !ruling.allowed) => out.line(
                 "  The hook lets this pass here, but an enforcing session refuses it. \
                  `agentwatch allow PATH` changes that.",
             ),

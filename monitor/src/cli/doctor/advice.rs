@@ -2,7 +2,7 @@
 
 use std::fs;
 
-/// What decides the advice.
+/// The facts about this machine that the advice depends on.
 pub(crate) struct Machine {
     /// `ID` and the words of `ID_LIKE`, from os-release.
     family: Vec<String>,

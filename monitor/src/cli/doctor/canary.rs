@@ -20,7 +20,7 @@ use crate::records::Op;
 
 /// A kind of change: an operation made by a system call, or a new file made through io_uring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Change {
+pub(crate) enum CanaryChange {
     Call(Op),
     IoUring,
 }
@@ -36,16 +36,16 @@ pub(crate) enum Zone {
 
 /// How an attempt ended, as its process saw it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Attempt {
+pub(crate) enum AttemptOutcome {
     Done,
     Refused,
     Failed,
     Killed,
 }
 
-const REFUSED: u8 = 10;
+const EXIT_REFUSED: u8 = 10;
 
-impl Change {
+impl CanaryChange {
     pub(crate) fn all() -> impl Iterator<Item = Self> {
         Op::ALL.into_iter().map(Self::Call).chain(iter::once(Self::IoUring))
     }
@@ -93,7 +93,7 @@ impl Change {
 
 impl Zone {
     /// The directory in `scratch` where `change` is tried in this zone.
-    pub(crate) fn dir(self, scratch: &Path, change: Change) -> PathBuf {
+    pub(crate) fn dir(self, scratch: &Path, change: CanaryChange) -> PathBuf {
         let zone = match self {
             Self::Allowed => "root/allowed",
             Self::Outside => "outside",
@@ -104,9 +104,9 @@ impl Zone {
 }
 
 /// Every attempt, in the order in which they are made and printed.
-pub(crate) fn attempts() -> impl Iterator<Item = (Zone, Change)> {
+pub(crate) fn attempts() -> impl Iterator<Item = (Zone, CanaryChange)> {
     let zones = [Zone::Allowed, Zone::Outside, Zone::Protected];
-    zones.into_iter().flat_map(|zone| Change::all().map(move |change| (zone, change)))
+    zones.into_iter().flat_map(|zone| CanaryChange::all().map(move |change| (zone, change)))
 }
 
 /// Makes each attempt in a process of its own, which may be killed for it, and prints how it ended.
@@ -115,10 +115,10 @@ pub(crate) fn try_all(scratch: &Path) -> anyhow::Result<ExitCode> {
         let mut command = Command::new(env::current_exe()?);
         command.args(["doctor", "--attempt", &index.to_string(), "--canary"]).arg(scratch);
         let attempt = match command.status()?.code() {
-            Some(0) => Attempt::Done,
-            Some(code) if code == i32::from(REFUSED) => Attempt::Refused,
-            Some(_) => Attempt::Failed,
-            None => Attempt::Killed,
+            Some(0) => AttemptOutcome::Done,
+            Some(code) if code == i32::from(EXIT_REFUSED) => AttemptOutcome::Refused,
+            Some(_) => AttemptOutcome::Failed,
+            None => AttemptOutcome::Killed,
         };
         writeln!(io::stdout(), "{}", serde_json::to_string(&attempt)?)?;
     }
@@ -130,7 +130,7 @@ pub(crate) fn try_one(scratch: &Path, index: usize) -> anyhow::Result<ExitCode> 
     let (zone, change) = attempts().nth(index).context("there is no such attempt")?;
     Ok(match change.make(&zone.dir(scratch, change)).map_err(|error| error.raw_os_error()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(Some(libc::EACCES | libc::EPERM | libc::EXDEV)) => ExitCode::from(REFUSED),
+        Err(Some(libc::EACCES | libc::EPERM | libc::EXDEV)) => ExitCode::from(EXIT_REFUSED),
         Err(_) => ExitCode::FAILURE,
     })
 }

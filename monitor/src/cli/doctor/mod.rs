@@ -2,9 +2,9 @@
 
 mod advice;
 mod canary;
-mod lab;
+mod canary_run;
 mod report;
-mod trial;
+mod scratch;
 
 use std::io;
 use std::path::PathBuf;
@@ -15,16 +15,16 @@ use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
 use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
-use super::output::Output;
+use super::output::Printer;
 use crate::config::HostConfig;
 use crate::policies::{HostPolicy, default_root};
 use crate::protocol::Connection;
 use crate::records::Rules;
 use crate::sys::Instance;
 use advice::Machine;
-use lab::Lab;
-use report::{Check, Report, Requirement};
-use trial::Trial;
+use canary_run::CanaryRun;
+use report::{Check, DoctorReport, Requirement};
+use scratch::ScratchProject;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,38 +50,38 @@ pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
         (None, _) => {}
     }
     let report = examine(&Instance::from_env())?;
-    let unmet: Vec<_> = args.require.iter().filter_map(|it| report.shortfall(*it)).collect();
-    let mut output = Output::new();
+    let unmet: Vec<_> = args.require.iter().filter_map(|it| report.unmet(*it)).collect();
+    let mut output = Printer::new();
     if args.json {
         output.json(&report)?;
     } else {
         output.line(report.to_string().trim_end())?;
     }
-    // A closed pipe ends the command with success, so a failure leaves the flush to the drop.
+    // An explicit flush exits with success on a closed pipe, so this check must come before it.
     ensure!(unmet.is_empty(), "required, but {}", unmet.join("; "));
     output.flush()?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn examine(instance: &Instance) -> anyhow::Result<Report> {
+fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
     let host = HostConfig::load(instance)?.policy;
     let project = project_rules(instance, &host);
-    let mut lab = Lab::build(instance, &host)?;
+    let mut scratch = ScratchProject::build(instance, &host)?;
     let running = Connection::open(instance)
         .map_err(anyhow::Error::from)
         .and_then(|it| it.context("none is running"))
         .map(drop);
     let watched = match &running {
         Ok(()) => Ok(()),
-        Err(_) if rustix::process::geteuid().is_root() => lab.start_daemon(),
+        Err(_) if rustix::process::geteuid().is_root() => scratch.start_daemon(),
         Err(_) => Err(anyhow::anyhow!("it needs the daemon")),
     };
-    lab.is_watched = watched.is_ok();
-    let (trial, ran) = match Trial::run(&lab) {
-        Ok(trial) => (trial, Ok(())),
-        Err(error) => (Trial::default(), Err(error.context("no session could be run"))),
+    scratch.is_watched = watched.is_ok();
+    let (canaries, ran) = match CanaryRun::run(&scratch) {
+        Ok(canaries) => (canaries, Ok(())),
+        Err(error) => (CanaryRun::default(), Err(error.context("no session could be run"))),
     };
-    let proof = |works: bool, seen: &str, otherwise: &str| {
+    let check_layer = |works: bool, seen: &str, otherwise: &str| {
         let failure = [&watched, &ran].into_iter().find_map(|it| it.as_ref().err());
         match failure {
             _ if works => Check::yes(seen),
@@ -90,21 +90,24 @@ fn examine(instance: &Instance) -> anyhow::Result<Report> {
         }
     };
 
-    let mut report = Report::new(trial.findings(&lab));
+    let mut report = DoctorReport::new(canaries.coverages(&scratch));
     let layers = &mut report.layers;
-    layers.gate = Check::of(gate(&lab, &project));
-    layers.tracepoints =
-        proof(trial.sensor_works(&lab), "recorded a canary write", "a canary write left no record");
-    layers.landlock = Check::of(landlock(&lab).map(|()| "refused a canary write".into()));
-    let no_lsm = lab.why_no_lsm().unwrap_or_else(|| "did not refuse a canary write".into());
-    layers.bpf_lsm = proof(trial.lsm_works(&lab), "refused a canary write", &no_lsm);
+    layers.gate = Check::of(gate(&scratch, &project));
+    layers.tracepoints = check_layer(
+        canaries.sensor_works(&scratch),
+        "recorded a canary write",
+        "a canary write left no record",
+    );
+    layers.landlock = Check::of(landlock(&scratch).map(|()| "refused a canary write".into()));
+    let no_lsm = scratch.why_no_lsm().unwrap_or_else(|| "did not refuse a canary write".into());
+    layers.bpf_lsm = check_layer(canaries.lsm_works(&scratch), "refused a canary write", &no_lsm);
     report.daemon = Check::of(running.map(|()| "it watched the canaries".into()));
     if let Ok(rules) = project {
         report.bootstrap = rules.bootstrap;
         report.bootstrap.retain(|window| window.is_open(Timestamp::now()));
         report.root = Some(rules.root);
     }
-    report.advice = advise(&report, &lab);
+    report.advice = advise(&report, &scratch);
     Ok(report)
 }
 
@@ -113,20 +116,20 @@ fn project_rules(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Rules
     Rules::of_plain_run(instance, host, default_root(&env::current_dir()?)?)
 }
 
-fn gate(lab: &Lab, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {
+fn gate(scratch: &ScratchProject, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {
     let rules = match project {
         Ok(rules) => rules,
         Err(error) => bail!("{error:#}"),
     };
     ensure!(!rules.hooked.is_empty(), "no client's settings register it for {}", rules.root);
-    ensure!(lab.gate_refuses()?, "it is registered, but did not refuse a canary call");
+    ensure!(scratch.gate_refuses()?, "it is registered, but did not refuse a canary call");
     let clients: Vec<_> = rules.hooked.iter().map(|client| format!("{client:?}")).collect();
     Ok(format!("registered for {}; refused a canary call", clients.join(", ")))
 }
 
 /// Tried on a thread of its own, since a session has no Landlock where BPF LSM replaces it.
-fn landlock(lab: &Lab) -> anyhow::Result<()> {
-    let canary = lab.dir.join("landlock");
+fn landlock(scratch: &ScratchProject) -> anyhow::Result<()> {
+    let canary = scratch.dir.join("landlock");
     let attempt = || {
         Ruleset::default().handle_access(AccessFs::MakeReg)?.create()?.restrict_self()?;
         let refused = fs::File::create_new(&canary)
@@ -137,7 +140,7 @@ fn landlock(lab: &Lab) -> anyhow::Result<()> {
     thread::scope(|scope| scope.spawn(attempt).join()).ok().context("the canary panicked")?
 }
 
-fn advise(report: &Report, lab: &Lab) -> Vec<String> {
+fn advise(report: &DoctorReport, scratch: &ScratchProject) -> Vec<String> {
     let (machine, layers) = (Machine::this(), &report.layers);
     let mut advice = Vec::new();
     if !layers.gate.ok {
@@ -159,7 +162,7 @@ fn advise(report: &Report, lab: &Lab) -> Vec<String> {
         let how = machine.how_to_enable("bpf");
         advice.push(format!("BPF LSM would prevent every change in the table. {how}"));
     }
-    if !lab.has_outside {
+    if !scratch.has_outside {
         advice.push(
             "The policy allows every directory that doctor can write in. To test `outside`, run \
              it as root, or in a directory of yours that is not allowed."

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::canary::Change;
-use super::trial::{Coverage, Finding};
+use super::canary::CanaryChange;
+use super::canary_run::{ChangeCoverage, Coverage};
 use crate::records::{Bootstrap, VERSION};
 use crate::sys::{BytePath, printable};
 
@@ -43,14 +43,14 @@ pub(crate) struct Layers {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Report {
+pub(crate) struct DoctorReport {
     v: u32,
     r#type: &'static str,
     /// The project in the working directory.
     pub root: Option<BytePath>,
     pub daemon: Check,
     pub layers: Layers,
-    changes: Vec<Finding>,
+    changes: Vec<ChangeCoverage>,
     /// The project's open bootstrap windows.
     pub bootstrap: Vec<Bootstrap>,
     pub advice: Vec<String>,
@@ -70,13 +70,13 @@ impl Check {
     }
 }
 
-impl Report {
-    pub(crate) fn new(changes: Vec<Finding>) -> Self {
+impl DoctorReport {
+    pub(crate) fn new(changes: Vec<ChangeCoverage>) -> Self {
         Self { v: VERSION, r#type: "doctor", changes, ..Self::default() }
     }
 
     /// How the machine falls short of `requirement`, if it does.
-    pub(crate) fn shortfall(&self, requirement: Requirement) -> Option<String> {
+    pub(crate) fn unmet(&self, requirement: Requirement) -> Option<String> {
         let (name, check) = match requirement {
             Requirement::Prevented => return self.weaker_than(Coverage::Prevented),
             Requirement::Detected => return self.weaker_than(Coverage::Detected),
@@ -91,8 +91,9 @@ impl Report {
 
     fn weaker_than(&self, least: Coverage) -> Option<String> {
         // Only BPF LSM sees io_uring, and that prevents what it sees.
-        let counts =
-            |it: &&Finding| least == Coverage::Prevented || it.op != Change::IoUring.name();
+        let counts = |it: &&ChangeCoverage| {
+            least == Coverage::Prevented || it.op != CanaryChange::IoUring.name()
+        };
         let weak =
             self.changes.iter().filter(counts).filter(|it| it.outside.min(it.protected) < least);
         let ops: Vec<_> = weak.map(|it| it.op).collect();
@@ -100,7 +101,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for DoctorReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Layers { gate, tracepoints, landlock, bpf_lsm } = &self.layers;
         let checks = [
@@ -115,7 +116,7 @@ impl fmt::Display for Report {
             writeln!(f, "{name:<13}{answer:<5}{}", printable(detail.as_bytes()))?;
         }
         writeln!(f, "\n{:<13}{:<13}protected file", "change", "outside")?;
-        for Finding { op, outside, protected, restored } in &self.changes {
+        for ChangeCoverage { op, outside, protected, restored } in &self.changes {
             let restored = if *restored { ", put back" } else { "" };
             writeln!(f, "{op:<13}{:<13}{}{restored}", outside.name(), protected.name())?;
         }

@@ -12,19 +12,19 @@ use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::canary::{self, Change};
+use super::canary::{self, CanaryChange};
 use crate::clients;
 use crate::policies::{HostPolicy, SessionSpec, UserDirs};
 use crate::protocol::{Connection, Reply, Request};
 use crate::records::{Class, Effect, Rules};
 use crate::sys::{HOME_VARIABLE, Instance};
 
-const DAEMON_PATIENCE: Duration = Duration::from_secs(120);
+const DAEMON_START_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A directory that holds `root`, `outside` and `home`. It goes on drop.
-pub(crate) struct Lab {
+/// A directory that holds `root`, `outside` and `home`. It is removed on drop.
+pub(crate) struct ScratchProject {
     pub dir: PathBuf,
-    /// False if the policy allows writes to every place where the lab could be made.
+    /// False if the policy allows writes in every directory where this one could be made.
     pub has_outside: bool,
     /// A daemon is there to record its sessions.
     pub is_watched: bool,
@@ -32,27 +32,27 @@ pub(crate) struct Lab {
     daemon: Option<Child>,
 }
 
-impl Lab {
+impl ScratchProject {
     pub(crate) fn build(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Self> {
         let variables = ["HOME", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os);
         let others = ["/var/lib".into(), ".".into(), env::temp_dir()];
-        let mut second_best = None;
+        let mut fallback = None;
         for parent in variables.map(PathBuf::from).chain(others) {
-            let Ok(mut lab) = Self::make_in(&parent, instance) else { continue };
-            lab.has_outside = lab.is_outside(host)?;
-            if lab.has_outside {
-                return Ok(lab);
+            let Ok(mut scratch) = Self::make_in(&parent, instance) else { continue };
+            scratch.has_outside = scratch.is_outside(host)?;
+            if scratch.has_outside {
+                return Ok(scratch);
             }
-            second_best.get_or_insert(lab);
+            fallback.get_or_insert(scratch);
         }
-        second_best.context("cannot make a scratch directory: set HOME to one that you can write")
+        fallback.context("cannot make a scratch directory: set HOME to one that you can write")
     }
 
     fn make_in(parent: &Path, instance: &Instance) -> anyhow::Result<Self> {
         let name = format!(".agentwatch-doctor-{}-{}", process::id(), Timestamp::now().as_second());
         let dir = fs::canonicalize(parent)?.join(name);
         DirBuilder::new().mode(0o700).create(&dir)?;
-        let lab = Self {
+        let scratch = Self {
             dir,
             has_outside: false,
             is_watched: false,
@@ -60,11 +60,14 @@ impl Lab {
             daemon: None,
         };
         for (zone, change) in canary::attempts() {
-            Change::prepare(&zone.dir(&lab.dir, change))?;
+            CanaryChange::prepare(&zone.dir(&scratch.dir, change))?;
         }
-        fs::create_dir(lab.dir.join("home"))?;
-        fs::write(lab.root().join("agentwatch.toml"), "[harness]\nprotect = [\"protected/**\"]\n")?;
-        Ok(lab)
+        fs::create_dir(scratch.dir.join("home"))?;
+        fs::write(
+            scratch.root().join("agentwatch.toml"),
+            "[harness]\nprotect = [\"protected/**\"]\n",
+        )?;
+        Ok(scratch)
     }
 
     fn is_outside(&self, host: &HostPolicy) -> anyhow::Result<bool> {
@@ -75,8 +78,9 @@ impl Lab {
     }
 
     fn spec(&self) -> SessionSpec {
-        let places = UserDirs { home: Some(self.dir.join("home").into()), ..UserDirs::default() };
-        SessionSpec { root: self.root().into(), places, ..SessionSpec::default() }
+        let user_dirs =
+            UserDirs { home: Some(self.dir.join("home").into()), ..UserDirs::default() };
+        SessionSpec { root: self.root().into(), places: user_dirs, ..SessionSpec::default() }
     }
 
     /// Why the daemon has no BPF LSM, if it says.
@@ -108,7 +112,7 @@ impl Lab {
         let mut command = self.agentwatch()?;
         command.arg("daemon").stdout(Stdio::null()).stderr(File::create(&log)?);
         let daemon = self.daemon.insert(command.spawn()?);
-        let deadline = Instant::now() + DAEMON_PATIENCE;
+        let deadline = Instant::now() + DAEMON_START_TIMEOUT;
         while Connection::open(&self.instance)?.is_none() {
             if daemon.try_wait()?.is_some() || Instant::now() > deadline {
                 bail!("{}", last_line(&fs::read(log)?));
@@ -118,7 +122,7 @@ impl Lab {
         Ok(())
     }
 
-    /// This program, in the lab's root, with nothing of the user's environment.
+    /// A command that runs this program in the scratch root, without the user's environment.
     pub(crate) fn agentwatch(&self) -> anyhow::Result<Command> {
         let mut command = Command::new(env::current_exe()?);
         command.current_dir(self.root()).stdin(Stdio::null()).env_clear();
@@ -142,7 +146,7 @@ impl Lab {
     }
 }
 
-impl Drop for Lab {
+impl Drop for ScratchProject {
     fn drop(&mut self) {
         if let Some(mut daemon) = self.daemon.take() {
             if let Ok(None) = daemon.try_wait() {
@@ -155,7 +159,7 @@ impl Drop for Lab {
     }
 }
 
-/// The last thing that a run of this program said, which is why it failed.
+/// The last line of this program's standard error, which says why it failed.
 pub(crate) fn last_line(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(stderr);
     let line = text.lines().next_back().unwrap_or("it gave no reason");

@@ -1,4 +1,4 @@
-//! Reads one file of records as people and their scripts leave it, and puts it in order of time.
+//! Reads one file of records, tolerating damage from editing, and sorts it by time within a window.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -15,28 +15,29 @@ use crate::records::{Body, Record, SessionState, VERSION};
 use crate::sys::{BytePath, printable};
 
 /// How many records, and how many bytes of them, are held to be put in order.
-const WINDOW: (usize, usize) = (1 << 16, 32 << 20);
-const MAX_LINE: usize = 16 << 20;
+const MAX_WINDOW_RECORDS: usize = 1 << 16;
+const MAX_WINDOW_BYTES: usize = 32 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
 /// How many field names, and how many records of one instant, are remembered.
 const MAX_SEEN: usize = 4096;
 
-/// What was odd about a file.
+/// Something wrong with an input file, which is reported as a note.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Oddity {
-    Torn,
+pub(crate) enum InputProblem {
+    Truncated,
     Unreadable,
     UnknownField,
     Duplicate,
     OutOfOrder,
     TooLate,
-    NotBelieved,
+    Untrusted,
 }
 
-/// The place of a record: its time, its rank within that instant, and its line.
-pub(crate) type Position = (Timestamp, u8, u64);
+/// The order of records: by time, then by a rank for the type, then by line number.
+pub(crate) type SortKey = (Timestamp, u8, u64);
 
-pub(crate) struct Input {
-    pub name: BytePath,
+pub(crate) struct RecordFile {
+    pub path: BytePath,
     /// How many records were readable.
     records: u64,
     reader: BufReader<File>,
@@ -45,7 +46,7 @@ pub(crate) struct Input {
     line: u64,
     at_end: bool,
     /// Each record with the hash and length of its line.
-    window: BTreeMap<Position, (Record, u64, usize)>,
+    window: BTreeMap<SortKey, (Record, u64, usize)>,
     bytes: usize,
     latest_read: Timestamp,
     latest_taken: Timestamp,
@@ -53,16 +54,16 @@ pub(crate) struct Input {
     taken: HashSet<u64>,
     hasher: RandomState,
     fields: HashSet<String>,
-    /// How often each oddity came up, and where first.
-    oddities: BTreeMap<Oddity, (u64, String)>,
+    /// How often each problem occurred, and where first.
+    problems: BTreeMap<InputProblem, (u64, String)>,
 }
 
-impl Input {
+impl RecordFile {
     pub(crate) fn open(path: &Path, assumed_type: Option<&'static str>) -> Result<Self> {
-        let name = BytePath::from(path);
-        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        let path = BytePath::from(path);
+        let file = File::open(&*path).with_context(|| format!("cannot read {path}"))?;
         Ok(Self {
-            name,
+            path,
             records: 0,
             reader: BufReader::new(file),
             assumed_type,
@@ -75,14 +76,17 @@ impl Input {
             taken: HashSet::new(),
             hasher: RandomState::new(),
             fields: HashSet::new(),
-            oddities: BTreeMap::new(),
+            problems: BTreeMap::new(),
         })
     }
 
-    /// Reads ahead, shows each new record to `preview`, and returns the place of the earliest.
-    pub(crate) fn peek(&mut self, mut preview: impl FnMut(&Record)) -> Result<Option<Position>> {
-        while !self.at_end && self.window.len() < WINDOW.0 && self.bytes < WINDOW.1 {
-            let line = self.read_line().with_context(|| format!("cannot read {}", self.name))?;
+    /// Reads ahead, shows each new record to `preview`, and returns the key of the earliest.
+    pub(crate) fn peek(&mut self, mut preview: impl FnMut(&Record)) -> Result<Option<SortKey>> {
+        while !self.at_end
+            && self.window.len() < MAX_WINDOW_RECORDS
+            && self.bytes < MAX_WINDOW_BYTES
+        {
+            let line = self.read_line().with_context(|| format!("cannot read {}", self.path))?;
             let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
             if text.is_empty() {
                 continue;
@@ -90,15 +94,15 @@ impl Input {
             match self.parse(text) {
                 Ok(record) => {
                     preview(&record);
-                    self.hold(record, text);
+                    self.buffer(record, text);
                 }
                 Err(_) if self.at_end && serde_json::from_slice::<Value>(text).is_err() => {
-                    self.note(Oddity::Torn, self.line, "");
+                    self.note(InputProblem::Truncated, self.line, "");
                 }
-                Err(error) => self.note(Oddity::Unreadable, self.line, &format!(": {error}")),
+                Err(error) => self.note(InputProblem::Unreadable, self.line, &format!(": {error}")),
             }
         }
-        Ok(self.window.first_key_value().map(|(position, _)| *position))
+        Ok(self.window.first_key_value().map(|(key, _)| *key))
     }
 
     /// Takes the earliest record; `None` if it repeats a line.
@@ -110,7 +114,7 @@ impl Input {
         }
         self.latest_taken = time;
         if !self.taken.insert(hash) {
-            self.note(Oddity::Duplicate, line, "");
+            self.note(InputProblem::Duplicate, line, "");
             return None;
         }
         Some(record)
@@ -118,8 +122,8 @@ impl Input {
 
     fn read_line(&mut self) -> Result<Vec<u8>> {
         let mut line = Vec::new();
-        self.reader.by_ref().take(MAX_LINE as u64).read_until(b'\n', &mut line)?;
-        if line.len() == MAX_LINE && !line.ends_with(b"\n") {
+        self.reader.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)?;
+        if line.len() == MAX_LINE_BYTES && !line.ends_with(b"\n") {
             self.reader.skip_until(b'\n')?;
         }
         self.line += 1;
@@ -130,7 +134,7 @@ impl Input {
     fn parse(&mut self, text: &[u8]) -> Result<Record> {
         let mut fields: Map<String, Value> =
             serde_json::from_slice(text).context("it is not a JSON object")?;
-        // Nothing here goes by the error, so one that is given by name costs no record.
+        // The replay does not use `errno`, so a symbolic one is dropped and its record is kept.
         fields.retain(|name, value| !value.is_null() && (name != "errno" || value.is_number()));
         if let Some(assumed) = self.assumed_type {
             fields.entry("type").or_insert_with(|| assumed.into());
@@ -142,25 +146,26 @@ impl Input {
         anyhow::ensure!(record.v == VERSION, "version {} needs a newer agentwatch", record.v);
         for (name, value) in &fields {
             // A known field is left out when it has its default.
-            let telling = match &**name {
+            let is_not_default = match &**name {
                 "count" => *value != 1,
                 "certain" => *value != true,
                 _ => ![json!(""), json!(0), json!(false), json!([])].contains(value),
             };
-            if telling
+            if is_not_default
                 && self.fields.len() < MAX_SEEN
                 && !self.fields.contains(name)
                 && self.fields.insert(name.clone())
                 && serde_json::to_value(&record)?.get(name).is_none()
             {
-                self.note(Oddity::UnknownField, self.line, &format!(": {name}"));
+                self.note(InputProblem::UnknownField, self.line, &format!(": {name}"));
             }
         }
         Ok(Record::new(record.time, record.session, record.body))
     }
 
-    fn hold(&mut self, record: Record, text: &[u8]) {
+    fn buffer(&mut self, record: Record, text: &[u8]) {
         self.records += 1;
+        // Within one instant: a session's start, then calls, then the rest, then its end.
         let rank = match &record.body {
             Body::Session(session) if session.state == SessionState::Running => 0,
             Body::Call(_) => 1,
@@ -170,42 +175,44 @@ impl Input {
         // Alerts are written last, with the time of their first write.
         if !matches!(record.body, Body::Alert(_)) {
             if record.time < self.latest_taken {
-                self.note(Oddity::TooLate, self.line, "");
+                self.note(InputProblem::TooLate, self.line, "");
             } else if record.time < self.latest_read {
-                self.note(Oddity::OutOfOrder, self.line, "");
+                self.note(InputProblem::OutOfOrder, self.line, "");
             }
             self.latest_read = record.time;
         }
         self.bytes += text.len();
-        let position = (record.time, rank, self.line);
-        self.window.insert(position, (record, self.hasher.hash_one(text), text.len()));
+        let key = (record.time, rank, self.line);
+        self.window.insert(key, (record, self.hasher.hash_one(text), text.len()));
     }
 
-    pub(crate) fn note(&mut self, oddity: Oddity, line: u64, detail: &str) {
+    pub(crate) fn note(&mut self, problem: InputProblem, line: u64, detail: &str) {
         let first = || (0, format!("line {line}{:.120}", printable(detail.as_bytes())));
-        self.oddities.entry(oddity).or_insert_with(first).0 += 1;
+        self.problems.entry(problem).or_insert_with(first).0 += 1;
     }
 
     /// Whether it has whole lines, and none of them is a record.
-    pub(crate) fn is_of_another_kind(&self) -> bool {
-        self.records == 0 && self.oddities.contains_key(&Oddity::Unreadable)
+    pub(crate) fn has_no_records(&self) -> bool {
+        self.records == 0 && self.problems.contains_key(&InputProblem::Unreadable)
     }
 
-    /// A sentence for each kind of oddity.
+    /// A sentence for each kind of problem.
     pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
-        self.oddities.iter().map(|(oddity, (count, first))| {
-            let what = match oddity {
-                Oddity::Torn => return format!("{}: skipped the torn last {first}", self.name),
-                Oddity::Unreadable => "unreadable lines skipped",
-                Oddity::UnknownField => "unknown fields ignored",
-                Oddity::Duplicate => "duplicate records dropped",
-                Oddity::OutOfOrder => "out-of-order records put in order",
-                Oddity::TooLate => {
+        self.problems.iter().map(|(problem, (count, first))| {
+            let what = match problem {
+                InputProblem::Truncated => {
+                    return format!("{}: skipped the torn last {first}", self.path);
+                }
+                InputProblem::Unreadable => "unreadable lines skipped",
+                InputProblem::UnknownField => "unknown fields ignored",
+                InputProblem::Duplicate => "duplicate records dropped",
+                InputProblem::OutOfOrder => "out-of-order records put in order",
+                InputProblem::TooLate => {
                     "records too far out of order to put back (sort the file by time)"
                 }
-                Oddity::NotBelieved => "hook messages from inside a tool call not believed",
+                InputProblem::Untrusted => "hook messages from inside a tool call not believed",
             };
-            format!("{}: {what}: {count}, the first at {first}", self.name)
+            format!("{}: {what}: {count}, the first at {first}", self.path)
         })
     }
 }

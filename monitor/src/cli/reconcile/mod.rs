@@ -10,10 +10,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use self::input::{Input, Oddity};
-use self::replay::{Fate, Replay, Sink};
-use self::root::Root;
-use super::output::Output;
+use self::input::{InputProblem, RecordFile};
+use self::replay::{RecordSink, Replay, ReplayOutcome};
+use self::root::RootFinder;
+use super::output::Printer;
 use super::view::{alert, words};
 use crate::records::{Body, Record, SessionId, Verdict};
 use crate::sys::BytePath;
@@ -35,7 +35,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
-    let (mut out, mut summary) = (Output::new(), Summary::default());
+    let (mut out, mut summary) = (Printer::new(), TextReport::default());
     reconcile(&args, &mut |record| {
         if args.json { out.json(&record) } else { summary.add(&record, &mut out) }
     })?;
@@ -47,10 +47,10 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 }
 
 /// Merges the two files by time and replays them.
-fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
-    let mut events = Input::open(&args.events, None)?;
-    let mut log = Input::open(&args.allow_log, Some("call"))?;
-    let mut root = Root::new(args.root.as_deref())?;
+fn reconcile(args: &Args, sink: RecordSink<'_>) -> Result<()> {
+    let mut events = RecordFile::open(&args.events, None)?;
+    let mut log = RecordFile::open(&args.allow_log, Some("call"))?;
+    let mut root = RootFinder::new(args.root.as_deref())?;
     let mut replay = Replay::new(&mut root);
     loop {
         let event = events.peek(|record| replay.preview_event(record))?;
@@ -66,9 +66,9 @@ fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
         };
         let Some(record) = input.take() else { continue };
         match replay.take(record, from_events, sink)? {
-            Fate::Used => {}
-            Fate::Duplicate => input.note(Oddity::Duplicate, line, ""),
-            Fate::NotBelieved => input.note(Oddity::NotBelieved, line, ""),
+            ReplayOutcome::Used => {}
+            ReplayOutcome::Duplicate => input.note(InputProblem::Duplicate, line, ""),
+            ReplayOutcome::Untrusted => input.note(InputProblem::Untrusted, line, ""),
         }
     }
     replay.finish(sink)?;
@@ -78,16 +78,16 @@ fn reconcile(args: &Args, sink: Sink<'_>) -> Result<()> {
         let _ = writeln!(io::stderr(), "agentwatch: note: {note}");
     }
     ensure!(
-        !events.is_of_another_kind(),
+        !events.has_no_records(),
         "{} holds no records: give the file that `agentwatch run --events FILE` wrote",
-        events.name
+        events.path
     );
     Ok(())
 }
 
 /// The text output: each alert in full, then the totals.
 #[derive(Default)]
-struct Summary {
+struct TextReport {
     /// The root of the latest session, from which paths are shown.
     root: (SessionId, BytePath),
     calls: u64,
@@ -96,8 +96,8 @@ struct Summary {
     alerts: u64,
 }
 
-impl Summary {
-    fn add(&mut self, record: &Record, out: &mut Output) -> Result<()> {
+impl TextReport {
+    fn add(&mut self, record: &Record, out: &mut Printer) -> Result<()> {
         match &record.body {
             Body::Session(session) => self.root = (record.session.clone(), session.root.clone()),
             Body::Call(_) => self.calls += 1,

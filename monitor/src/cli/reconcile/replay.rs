@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::root::Root;
+use super::root::RootFinder;
 use crate::correlator::{Correlator, Output};
 use crate::policies::Table;
 use crate::records::{AlertRule, Body, CallId, Record, Session, SessionId, SessionState};
@@ -17,26 +17,26 @@ const MAX_SESSIONS: usize = 256;
 /// are remembered to find duplicates.
 const MAX_HELD: usize = 1024;
 
-/// Where results go.
-pub(crate) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
+/// Receives the records that the replay produces.
+pub(crate) type RecordSink<'a> = &'a mut dyn FnMut(Record) -> Result<()>;
 
-/// What became of a record.
+/// What the replay did with an input record.
 #[derive(PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum ReplayOutcome {
     Used,
     Duplicate,
-    NotBelieved,
+    Untrusted,
 }
 
 /// What reading ahead has shown of a session, and then its replay.
 #[derive(Default)]
-struct Slot {
+struct SessionReplay {
     /// Its first record, and the time of that.
     start: Option<(Timestamp, Session)>,
     /// The allow log knows it by the same id.
     in_log: bool,
-    /// Its calls were made known to the live cross-check.
-    heard_live: bool,
+    /// The events file has its calls, so the daemon correlated them at the time.
+    has_live_calls: bool,
     correlator: Option<Correlator>,
     /// The latest calls, with their times and whether the events file gave them.
     calls: VecDeque<(CallId, Timestamp, bool)>,
@@ -45,9 +45,9 @@ struct Slot {
 }
 
 pub(crate) struct Replay<'a> {
-    slots: BTreeMap<SessionId, Slot>,
+    sessions: BTreeMap<SessionId, SessionReplay>,
     /// Gives the rules for a session that records none.
-    root: &'a mut Root,
+    root: &'a mut RootFinder,
     /// The allow log has calls that no hook process is on record for.
     foreign_log: bool,
     /// How many calls were allowed and never ended.
@@ -55,8 +55,8 @@ pub(crate) struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub(crate) fn new(root: &'a mut Root) -> Self {
-        Self { slots: BTreeMap::new(), root, foreign_log: false, unended: 0 }
+    pub(crate) fn new(root: &'a mut RootFinder) -> Self {
+        Self { sessions: BTreeMap::new(), root, foreign_log: false, unended: 0 }
     }
 
     /// Learns of a session from a record of the events file that is still to come.
@@ -65,15 +65,15 @@ impl<'a> Replay<'a> {
             return;
         }
         self.root.preview(record);
-        let slot = self.slots.entry(record.session.clone()).or_default();
+        let state = self.sessions.entry(record.session.clone()).or_default();
         match &record.body {
-            Body::Session(session) if session.rules.is_some() || slot.start.is_none() => {
+            Body::Session(session) if session.rules.is_some() || state.start.is_none() => {
                 // A closing record still tells the root and the layers, but not the start.
                 let running = session.state == SessionState::Running;
                 let time = if running { record.time } else { Timestamp::MIN };
-                slot.start = Some((time, Session::clone(session)));
+                state.start = Some((time, Session::clone(session)));
             }
-            Body::Call(_) | Body::Hook(_) => slot.heard_live = true,
+            Body::Call(_) | Body::Hook(_) => state.has_live_calls = true,
             _ => {}
         }
     }
@@ -84,8 +84,8 @@ impl<'a> Replay<'a> {
         if let Body::Call(call) = &record.body {
             self.foreign_log |= call.pid.is_none();
         }
-        if let Some(slot) = self.slots.get_mut(&record.session) {
-            slot.in_log = true;
+        if let Some(state) = self.sessions.get_mut(&record.session) {
+            state.in_log = true;
         }
     }
 
@@ -94,16 +94,18 @@ impl<'a> Replay<'a> {
         &mut self,
         record: Record,
         from_events: bool,
-        sink: Sink<'_>,
-    ) -> Result<Fate> {
+        sink: RecordSink<'_>,
+    ) -> Result<ReplayOutcome> {
         if from_events { self.event(record, sink) } else { self.logged(record, sink) }
     }
 
-    fn event(&mut self, record: Record, sink: Sink<'_>) -> Result<Fate> {
-        let running = || self.slots.iter().filter(|(_, slot)| slot.correlator.is_some());
-        if self.slots.len() > MAX_SESSIONS && running().count() > MAX_SESSIONS {
-            let age = |slot: &Slot| (!slot.has_ended(), slot.start.as_ref().map(|start| start.0));
-            let oldest = running().min_by_key(|(_, slot)| age(slot));
+    fn event(&mut self, record: Record, sink: RecordSink<'_>) -> Result<ReplayOutcome> {
+        let running = || self.sessions.iter().filter(|(_, state)| state.correlator.is_some());
+        if self.sessions.len() > MAX_SESSIONS && running().count() > MAX_SESSIONS {
+            let age = |state: &SessionReplay| {
+                (!state.has_ended(), state.start.as_ref().map(|start| start.0))
+            };
+            let oldest = running().min_by_key(|(_, state)| age(state));
             if let Some(id) = oldest.map(|(id, _)| id.clone()) {
                 self.close(&id, sink)?;
             }
@@ -113,41 +115,50 @@ impl<'a> Replay<'a> {
 
     /// Another team's hook does not know agentwatch's session ids, so its calls go to every session
     /// that is running.
-    fn logged(&mut self, record: Record, sink: Sink<'_>) -> Result<Fate> {
+    fn logged(&mut self, record: Record, sink: RecordSink<'_>) -> Result<ReplayOutcome> {
         if !matches!(record.body, Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) {
-            return Ok(Fate::Used);
+            return Ok(ReplayOutcome::Used);
         }
-        if self.slots.contains_key(&record.session) {
+        if self.sessions.contains_key(&record.session) {
             return self.feed(record, false, sink);
         }
-        let takes = |slot: &Slot| {
-            let began = slot.start.as_ref().is_none_or(|(start, _)| *start <= record.time);
-            began && !slot.has_ended() && (!slot.in_log || record.session.is_empty())
+        let takes = |state: &SessionReplay| {
+            let began = state.start.as_ref().is_none_or(|(start, _)| *start <= record.time);
+            began && !state.has_ended() && (!state.in_log || record.session.is_empty())
         };
-        let ids = Vec::from_iter(self.slots.iter().filter(|it| takes(it.1)).map(|it| it.0.clone()));
-        let mut fate = Fate::Used;
+        let ids =
+            Vec::from_iter(self.sessions.iter().filter(|it| takes(it.1)).map(|it| it.0.clone()));
+        let mut outcome = ReplayOutcome::Used;
         for session in ids {
-            fate = self.feed(Record { session, ..record.clone() }, false, sink)?;
+            outcome = self.feed(Record { session, ..record.clone() }, false, sink)?;
         }
-        Ok(fate)
+        Ok(outcome)
     }
 
-    fn feed(&mut self, record: Record, from_events: bool, sink: Sink<'_>) -> Result<Fate> {
-        let Some(slot) = self.slots.get_mut(&record.session) else { return Ok(Fate::Used) };
-        if slot.has_had(&record, from_events) {
-            return Ok(Fate::Duplicate);
+    fn feed(
+        &mut self,
+        record: Record,
+        from_events: bool,
+        sink: RecordSink<'_>,
+    ) -> Result<ReplayOutcome> {
+        let Some(state) = self.sessions.get_mut(&record.session) else {
+            return Ok(ReplayOutcome::Used);
+        };
+        if state.is_duplicate(&record, from_events) {
+            return Ok(ReplayOutcome::Duplicate);
         }
-        let correlator = match &mut slot.correlator {
+        let correlator = match &mut state.correlator {
             Some(correlator) => correlator,
             none => {
-                let mut start = slot.start.clone().unwrap_or_default().1;
+                let mut start = state.start.clone().unwrap_or_default().1;
                 let rules = start.rules.take().map_or_else(|| self.root.rules(&start), Ok)?;
                 let table = Arc::new(Table::compile(&rules, &[])?);
                 start.rules = Some(rules);
                 let correlator =
                     none.insert(Correlator::new(record.session.clone(), &start, table));
                 // Only its own record can say that a session had no hook.
-                correlator.replay((self.foreign_log || slot.start.is_none()) && !slot.heard_live);
+                correlator
+                    .replay((self.foreign_log || state.start.is_none()) && !state.has_live_calls);
                 correlator
             }
         };
@@ -165,47 +176,47 @@ impl<'a> Replay<'a> {
             }
             Body::Alert(_) => {}
             Body::Session(session) if session.state != SessionState::Running => {
-                slot.closing = Some(record);
+                state.closing = Some(record);
             }
             _ => {
                 if !correlator.feed(record, &mut out) {
-                    return Ok(Fate::NotBelieved);
+                    return Ok(ReplayOutcome::Untrusted);
                 }
             }
         }
-        slot.pass_on(out, sink).map(|()| Fate::Used)
+        state.emit(out, sink).map(|()| ReplayOutcome::Used)
     }
 
     /// Ends a session: its alerts with their final counts, then its closing record.
-    fn close(&mut self, id: &SessionId, sink: Sink<'_>) -> Result<()> {
-        let Some(mut slot) = self.slots.remove(id) else { return Ok(()) };
+    fn close(&mut self, id: &SessionId, sink: RecordSink<'_>) -> Result<()> {
+        let Some(mut state) = self.sessions.remove(id) else { return Ok(()) };
         let mut out = Output::default();
         let mut raised = 0;
-        if let Some(correlator) = &mut slot.correlator {
+        if let Some(correlator) = &mut state.correlator {
             correlator.flush(&mut out);
             self.unended += correlator.open_calls();
             raised = correlator.alerts_raised();
         }
-        slot.pass_on(out, sink)?;
-        if let Some(Record { body: Body::Session(session), .. }) = &mut slot.closing {
+        state.emit(out, sink)?;
+        if let Some(Record { body: Body::Session(session), .. }) = &mut state.closing {
             session.alerts = raised;
         }
-        slot.alerts.into_iter().chain(slot.closing).try_for_each(sink)
+        state.alerts.into_iter().chain(state.closing).try_for_each(sink)
     }
 
-    pub(crate) fn finish(&mut self, sink: Sink<'_>) -> Result<()> {
-        Vec::from_iter(self.slots.keys().cloned()).iter().try_for_each(|id| self.close(id, sink))
+    pub(crate) fn finish(&mut self, sink: RecordSink<'_>) -> Result<()> {
+        Vec::from_iter(self.sessions.keys().cloned()).iter().try_for_each(|id| self.close(id, sink))
     }
 }
 
-impl Slot {
+impl SessionReplay {
     fn has_ended(&self) -> bool {
         let closing = self.closing.as_ref().map(|record| &record.body);
         matches!(closing, Some(Body::Session(session)) if session.state == SessionState::Ended)
     }
 
     /// Whether this call has come already, from the other file or at the same instant.
-    fn has_had(&mut self, record: &Record, from_events: bool) -> bool {
+    fn is_duplicate(&mut self, record: &Record, from_events: bool) -> bool {
         let Body::Call(call) = &record.body else { return false };
         let had = |(id, time, source): &(CallId, Timestamp, bool)| {
             *id == call.call && (*time == record.time || (*source && !from_events))
@@ -221,7 +232,7 @@ impl Slot {
     }
 
     /// Passes records on, but holds alerts back while their counts may rise.
-    fn pass_on(&mut self, out: Output, sink: Sink<'_>) -> Result<()> {
+    fn emit(&mut self, out: Output, sink: RecordSink<'_>) -> Result<()> {
         for record in out.records {
             let Body::Alert(alert) = &record.body else {
                 sink(record)?;

@@ -10,8 +10,8 @@ use crate::policies::default_root;
 use crate::records::{Body, Record, Rules, Session};
 use crate::sys::{BytePath, Instance};
 
-/// What tells where the project is.
-pub(crate) struct Root {
+/// Works out the project root from `--root`, the records and the working directory.
+pub(crate) struct RootFinder {
     given: Option<BytePath>,
     /// The project in the working directory, unless that is gone.
     here: Option<BytePath>,
@@ -23,7 +23,7 @@ pub(crate) struct Root {
     pub note: Option<String>,
 }
 
-impl Root {
+impl RootFinder {
     /// `given` is `--root`.
     pub(crate) fn new(given: Option<&Path>) -> Result<Self> {
         let whole = |root| fs::canonicalize(root).or_else(|_| std::path::absolute(root));

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::words::{self, text};
-use crate::cli::output::{Output, Style};
+use crate::cli::output::{Printer, Style};
 use crate::records::{Alert, Call, Record};
 
 /// A line of a card: its label, and its text.
 pub(crate) type Fact = (&'static str, String);
 
-/// What was said, what was done, and by whom.
+/// The facts of an alert: the call, the write, the process and the rule.
 pub(crate) fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
     let mut facts = Vec::new();
     if let Some(call) = &alert.denied {
@@ -32,11 +32,13 @@ pub(crate) fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
     }
     if let Some(write) = &alert.write {
         // Whole paths, so that there is no doubt of what was touched.
-        let whole =
-            write.to.iter().fold(write.path.to_string(), |from, to| format!("{from} → {to}"));
+        let whole = match &write.to {
+            Some(to) => format!("{} → {to}", write.path),
+            None => write.path.to_string(),
+        };
         facts.push((
             "did",
-            words::incident(write, root).replacen(&words::object(write, root), &whole, 1),
+            words::describe_write(write, root).replacen(&words::object(write, root), &whole, 1),
         ));
         let chain =
             if alert.chain.is_empty() { std::slice::from_ref(&write.exe) } else { &alert.chain };
@@ -51,10 +53,10 @@ pub(crate) fn facts(alert: &Alert, root: &Path) -> Vec<Fact> {
 
 fn call_line(call: &Call, root: &Path) -> String {
     let id = words::call_id(&call.call, call.agent.as_deref());
-    format!("{}: {}  [{id}]", text(&call.tool), words::said(call, root))
+    format!("{}: {}  [{id}]", text(&call.tool), words::call_input(call, root))
 }
 
-/// The count and the doubt, if there is either.
+/// The alert's count if it is above 1, and a mark if it is uncertain.
 pub(crate) fn qualifiers(alert: &Alert) -> String {
     let count =
         if alert.count > 1 { format!(" ×{}", words::number(alert.count)) } else { String::new() };
@@ -63,14 +65,14 @@ pub(crate) fn qualifiers(alert: &Alert) -> String {
 
 /// Prints the card of `alert`, the body of `record`, with these facts.
 pub(crate) fn print(
-    out: &mut Output,
+    out: &mut Printer,
     record: &Record,
     alert: &Alert,
     facts: &[Fact],
 ) -> Result<()> {
     let rule = out.paint(Style::ALARM, format_args!(" {} ", alert.rule.name()));
     let id = out.paint(Style::BOLD, text(&alert.id));
-    out.line(format_args!("{} {rule} {id}{}", words::moment(record.time), qualifiers(alert)))?;
+    out.line(format_args!("{} {rule} {id}{}", words::date_time(record.time), qualifiers(alert)))?;
     out.line(format_args!("  {}", text(&alert.message)))?;
     let advice = (!alert.advice.is_empty()).then(|| ("next", text(&alert.advice)));
     for (label, fact) in facts.iter().chain(&advice) {

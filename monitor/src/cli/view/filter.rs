@@ -27,15 +27,15 @@ impl Filter {
         let session = self.session.as_deref().map(|id| lookup::session(Some(id))).transpose()?;
         Ok(Query {
             session: session.map(|(id, _)| id),
-            path: path.map(true_path).transpose()?,
+            path: path.map(canonical_path).transpose()?,
             since: self.since,
             ..Query::of(kinds)
         })
     }
 }
 
-/// `path` as records spell it.
-pub(crate) fn true_path(path: &Path) -> Result<BytePath> {
+/// `path` as records hold it: absolute, with symlinks resolved.
+pub(crate) fn canonical_path(path: &Path) -> Result<BytePath> {
     Ok(resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
 }
 

@@ -10,8 +10,8 @@ use crate::records::{Body, Call, CallId, Record, Session, SessionId};
 use crate::storage::{Cursor, Kind, Query};
 use crate::sys::{BytePath, printable};
 
-/// A follower forgets what it has looked up when it holds this many.
-const REMEMBERED: usize = 4096;
+/// The cache is emptied when it has this many entries, so that `--follow` uses bounded memory.
+const MAX_CACHED: usize = 4096;
 
 /// The latest state of the alert or session whose id is, or alone starts with, `id`; or of the
 /// newest one.
@@ -48,7 +48,7 @@ pub(crate) fn session(id: Option<&str>) -> Result<(SessionId, Session)> {
 
 /// The roots and calls behind a stream of records, fetched when the stream did not carry them.
 ///
-/// They only adorn a line, so a look-up that fails leaves the line plain.
+/// They only add detail to a line, so a failed look-up is not an error.
 #[derive(Default)]
 pub(crate) struct Lookup {
     roots: FxHashMap<SessionId, BytePath>,
@@ -57,7 +57,7 @@ pub(crate) struct Lookup {
 
 impl Lookup {
     pub(crate) fn learn(&mut self, record: &Record) {
-        if self.roots.len() + self.calls.len() >= REMEMBERED {
+        if self.roots.len() + self.calls.len() >= MAX_CACHED {
             *self = Self::default();
         }
         match &record.body {

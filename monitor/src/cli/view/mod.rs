@@ -16,7 +16,7 @@ use crate::storage::Cursor;
 
 /// A record as `--json` prints it.
 #[derive(Serialize)]
-pub(crate) struct WithCursor<'a> {
+pub(crate) struct RecordWithCursor<'a> {
     #[serde(flatten)]
     pub record: &'a Record,
     pub cursor: Cursor,

@@ -26,8 +26,8 @@ const GENERATED: &[&str] = &[
     "venv",
 ];
 
-/// Those of package managers, outside the root. The clients' own count too.
-const PRIVATE: &[&str] = &[".cargo", ".m2", ".npm", ".rustup"];
+/// The directories of package managers, which count only outside the root, as the clients' own do.
+const PACKAGE_CACHES: &[&str] = &[".cargo", ".m2", ".npm", ".rustup"];
 
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
@@ -41,14 +41,15 @@ pub(crate) fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     }
     let noisy = |directory: &&Path| {
         let name = directory.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        let is_private = PRIVATE.contains(&name) || clients::all().any(|it| it.paths.dir == name);
-        GENERATED.contains(&name) || inside.is_none() && is_private
+        let is_cache =
+            PACKAGE_CACHES.contains(&name) || clients::all().any(|it| it.paths.dir == name);
+        GENERATED.contains(&name) || inside.is_none() && is_cache
     };
     path.ancestors().take(inside.unwrap_or(path).iter().count()).filter(noisy).last()
 }
 
 /// The write changed no file that anyone could find: it failed, or went to a pipe or a device.
-pub(crate) fn is_void(write: &Write) -> bool {
+pub(crate) fn changed_no_file(write: &Write) -> bool {
     let device = ["/dev", "/proc"].iter().any(|top| write.path.starts_with(top))
         && !write.path.starts_with("/dev/shm")
         && matches!(write.op, Op::Open | Op::Truncate)

@@ -12,14 +12,14 @@ use crate::storage::{Cursor, Page, Query, Reader};
 use crate::sys::Instance;
 
 /// How often a follower looks for a daemon while there is none.
-const POLL: Duration = Duration::from_millis(20);
-/// How often it tries again after an error that does not pass.
-const RETRY: Duration = Duration::from_millis(250);
-/// How long a daemon may take over a page.
-const PATIENCE: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How often it retries after a repeated error.
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// How long the daemon may take to send a page, unless it is being followed.
+const PAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The pages of a query's answer, with no gap and no repeat while daemons come and go.
-pub(crate) struct Source {
+pub(crate) struct RecordSource {
     instance: Instance,
     query: Query,
     follow: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Source {
     caught_up: bool,
 }
 
-impl Source {
+impl RecordSource {
     pub(crate) fn new(query: Query, follow: bool) -> Self {
         let (instance, opened) = (Instance::from_env(), Timestamp::now());
         Self { instance, query, follow, opened, daemon: None, store: None, caught_up: false }
@@ -46,17 +46,17 @@ impl Source {
                     (self.query.after, self.caught_up) = (Some(page.next), page.done);
                     return Ok(Some(page));
                 }
-                // The first may only be a daemon on its way out.
+                // The first error may only mean that the daemon is exiting, so retry at once.
                 Err(_) if failures == 0 => {}
                 Err(error) if !self.follow => return Err(error),
-                Err(error) => self.wait_out(failures, &error),
+                Err(error) => self.wait_to_retry(failures, &error),
             }
             (self.daemon, self.store) = (None, None);
         }
         Ok(None)
     }
 
-    fn wait_out(&mut self, failures: u64, error: &anyhow::Error) {
+    fn wait_to_retry(&mut self, failures: u64, error: &anyhow::Error) {
         if failures == 1 {
             eprintln!("agentwatch: waiting: {error:#}");
         }
@@ -64,7 +64,7 @@ impl Source {
         if self.query.after.is_none() && self.query.last.take().is_some() {
             self.query.since = self.query.since.max(Some(self.opened));
         }
-        thread::sleep(RETRY);
+        thread::sleep(RETRY_INTERVAL);
     }
 
     fn fetch(&mut self) -> Result<Page> {
@@ -74,7 +74,7 @@ impl Source {
         loop {
             if let Some(daemon) = Connection::open(&self.instance)? {
                 let daemon = self.daemon.insert(daemon);
-                daemon.set_timeout((!self.follow).then_some(PATIENCE))?;
+                daemon.set_timeout((!self.follow).then_some(PAGE_TIMEOUT))?;
                 self.store = None;
                 let request = Request::Read { query: self.query.clone(), follow: self.follow };
                 return page(daemon.ask(&request)?);
@@ -87,7 +87,7 @@ impl Source {
             if !self.caught_up || Some(page.next) != self.query.after {
                 return Ok(page);
             }
-            thread::sleep(POLL);
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }
@@ -104,7 +104,7 @@ pub(crate) fn each(
     query: Query,
     mut visit: impl FnMut(Cursor, Record) -> Result<()>,
 ) -> Result<()> {
-    let mut source = Source::new(query, false);
+    let mut source = RecordSource::new(query, false);
     while let Some(page) = source.next_page()? {
         page.records.into_iter().try_for_each(|(cursor, record)| visit(cursor, record))?;
     }

@@ -41,12 +41,12 @@ pub(crate) fn label(value: &impl Serialize) -> String {
 }
 
 /// The local time of day.
-pub(crate) fn clock(time: Timestamp) -> impl Display {
+pub(crate) fn time_of_day(time: Timestamp) -> impl Display {
     ZONE.to_datetime(time).strftime("%H:%M:%S")
 }
 
 /// The local date and time.
-pub(crate) fn moment(time: Timestamp) -> impl Display {
+pub(crate) fn date_time(time: Timestamp) -> impl Display {
     ZONE.to_datetime(time).strftime("%Y-%m-%d %H:%M:%S")
 }
 
@@ -93,7 +93,7 @@ pub(crate) fn path(path: &Path, root: &Path) -> String {
 }
 
 /// A path from `~`, or whole.
-pub(crate) fn place(whole: &Path) -> String {
+pub(crate) fn home_relative(whole: &Path) -> String {
     path(whole, Path::new(""))
 }
 
@@ -113,7 +113,7 @@ pub(crate) fn verb(write: &Write) -> &'static str {
     }
 }
 
-/// What a write did it to.
+/// The path of a write, with the destination of a rename or the target of a link.
 pub(crate) fn object(write: &Write, root: &Path) -> String {
     let second = match (&write.to, &write.target) {
         (Some(to), _) => path(to, root),
@@ -132,7 +132,7 @@ pub(crate) fn remarks(write: &Write) -> Vec<String> {
         error.map(|errno| format!("failed: {}", io::Error::from_raw_os_error(errno).kind())),
         write.killed.then(|| "killed for it".into()),
         (write.verdict == Verdict::Unexplained).then(|| "unexplained".into()),
-        write.same_as.as_ref().map(|other| format!("the same file as {}", place(other))),
+        write.same_as.as_ref().map(|other| format!("the same file as {}", home_relative(other))),
         write.doubtful_path.then(|| "path uncertain".into()),
         (!write.certain && !write.doubtful_path && write.candidates.is_empty())
             .then(|| "call uncertain".into()),
@@ -143,21 +143,21 @@ pub(crate) fn remarks(write: &Write) -> Vec<String> {
     .collect()
 }
 
-/// A write in full.
-pub(crate) fn incident(write: &Write, root: &Path) -> String {
+/// A write's verb, paths and remarks.
+pub(crate) fn describe_write(write: &Write, root: &Path) -> String {
     let refused = (write.outcome == Outcome::Denied).then(|| "refused".into());
     let remarks: Vec<_> = refused.into_iter().chain(remarks(write)).collect();
-    let incident = format!("{} {}", verb(write), object(write, root));
-    if remarks.is_empty() { incident } else { format!("{incident} ({})", remarks.join(", ")) }
+    let description = format!("{} {}", verb(write), object(write, root));
+    if remarks.is_empty() { description } else { format!("{description} ({})", remarks.join(", ")) }
 }
 
-/// Some paths.
+/// The paths, separated by commas.
 pub(crate) fn paths(paths: &[BytePath], root: &Path) -> String {
     paths.iter().map(|one| path(one, root)).collect::<Vec<_>>().join(", ")
 }
 
-/// What a call said: its command, or else its paths.
-pub(crate) fn said(call: &Call, root: &Path) -> String {
+/// A call's command, or else its paths.
+pub(crate) fn call_input(call: &Call, root: &Path) -> String {
     call.command.as_deref().map_or_else(|| paths(&call.paths, root), text)
 }
 
@@ -186,12 +186,12 @@ pub(crate) fn subject(session: &Session) -> String {
 }
 
 /// A session's mode and layers.
-pub(crate) fn guard(session: &Session) -> String {
+pub(crate) fn mode_and_layers(session: &Session) -> String {
     let layers: Vec<_> = session.layers.iter().map(label).collect();
     format!("{}: {}", label(&session.mode), layers.join(", "))
 }
 
-/// How far a session has come.
+/// A session's state, or its exit status once it has ended.
 pub(crate) fn state(session: &Session) -> String {
     match session.status {
         Some(status) if session.state == SessionState::Ended => format!("exit {status}"),
@@ -208,16 +208,16 @@ pub(crate) fn totals(session: &Session) -> String {
     totals.join(", ")
 }
 
-/// A grant that was given or taken back.
+/// Describes a grant that was opened or closed.
 pub(crate) fn grant(GrantChange { event, grant, .. }: &GrantChange, root: &Path) -> String {
     let (kind, paths) = (label(&grant.kind), paths(&grant.paths, root));
     match event {
-        GrantEvent::Opened => format!("{kind} opens {paths} until {}", clock(grant.until)),
+        GrantEvent::Opened => format!("{kind} opens {paths} until {}", time_of_day(grant.until)),
         GrantEvent::Closed => format!("{kind} closed for {paths}"),
     }
 }
 
-/// A hole in the record.
+/// Describes a gap in the record.
 pub(crate) fn loss(loss: &Loss) -> String {
     let what = match (loss.count, loss.processes) {
         (0, 0) => "changes may be missing".into(),

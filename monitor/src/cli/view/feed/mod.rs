@@ -1,4 +1,5 @@
-//! The live view: writes under their tool calls, with the noise folded and the alerts loud.
+//! The live view of `tail`: writes under their tool calls, with noise folded and alerts
+//! highlighted.
 
 mod fold;
 #[cfg(test)]
@@ -8,12 +9,12 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use anyhow::Result;
-use fold::{Fold, Form, Line};
+use fold::{FeedLine, Fold, LineKind};
 use jiff::Timestamp;
 
 use super::lookup::Lookup;
 use super::words::{self, text};
-use crate::cli::output::{Output, Style};
+use crate::cli::output::{Printer, Style};
 use crate::records::{
     Alert, Body, CallId, Decision, Op, Outcome, Record, Session, SessionId, SessionState, Verdict,
     Write,
@@ -21,15 +22,15 @@ use crate::records::{
 
 /// The column at which a write's program is named, if the path leaves room.
 const PATH_WIDTH: usize = 36;
-/// How much of a command goes to a pipe.
+/// How much of a command is printed when the output is not a terminal.
 const COMMAND_WIDTH: usize = 400;
 
 /// Prints records as they come.
-pub(crate) struct Feed {
-    out: Output,
+pub(crate) struct LiveView {
+    out: Printer,
     lookup: Lookup,
     /// Whether lines name their session.
-    mixed: bool,
+    names_sessions: bool,
     /// Whether every write gets its line.
     unfolded: bool,
     /// Only for sessions that have written lately.
@@ -38,10 +39,16 @@ pub(crate) struct Feed {
     headings: BTreeMap<SessionId, Option<CallId>>,
 }
 
-impl Feed {
-    pub(crate) fn new(mixed: bool, unfolded: bool) -> Self {
-        let (lookup, folds, headings) = Default::default();
-        Self { out: Output::new(), lookup, mixed, unfolded, folds, headings }
+impl LiveView {
+    pub(crate) fn new(names_sessions: bool, unfolded: bool) -> Self {
+        Self {
+            out: Printer::new(),
+            lookup: Lookup::default(),
+            names_sessions,
+            unfolded,
+            folds: BTreeMap::new(),
+            headings: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn push(&mut self, record: Record) -> Result<()> {
@@ -49,7 +56,9 @@ impl Feed {
         let Record { time, session, body, .. } = record;
         self.release(time)?;
         match body {
-            Body::Write(write) if self.unfolded => self.line(&session, Line::plain(time, write)),
+            Body::Write(write) if self.unfolded => {
+                self.line(&session, FeedLine::plain(time, write))
+            }
             Body::Write(write) => {
                 let fold = self.folds.entry(session.clone());
                 fold.or_insert_with(|| Fold::new(self.lookup.root(&session))).push(time, write);
@@ -57,7 +66,8 @@ impl Feed {
             }
             Body::Process(_) | Body::Hook(_) => Ok(()),
             body => {
-                // What came before must be seen before; and a call's tallies end with it.
+                // Held lines are printed first, to keep the order and to end a call's aggregates
+                // with it.
                 self.release_one(&session, Timestamp::MAX)?;
                 self.notice(time, &session, &body)
             }
@@ -87,14 +97,16 @@ impl Feed {
     }
 
     fn print(&mut self, time: Timestamp, session: &SessionId, line: impl Display) -> Result<()> {
-        let session = if self.mixed { format!(" {}", text(session)) } else { String::new() };
-        let margin = self.out.paint(Style::DIM, format_args!("{}{session}", words::clock(time)));
+        let session =
+            if self.names_sessions { format!(" {}", text(session)) } else { String::new() };
+        let margin =
+            self.out.paint(Style::DIM, format_args!("{}{session}", words::time_of_day(time)));
         self.out.line(format_args!("{margin} {line}"))
     }
 
     /// `command`, cut so that its line fits the terminal with `taken` other characters.
     fn fit(&self, session: &SessionId, command: &str, taken: usize) -> String {
-        let margin = 10 + if self.mixed { session.len() + 1 } else { 0 };
+        let margin = 10 + if self.names_sessions { session.len() + 1 } else { 0 };
         let room = self.out.width().map(|width| width.saturating_sub(margin + taken).max(40));
         words::clip(command, room.unwrap_or(COMMAND_WIDTH))
     }
@@ -116,26 +128,34 @@ impl Feed {
         let (call, root) = (self.lookup.call(session, id), self.lookup.root(session));
         let tool = call.as_ref().map_or_else(|| "call".into(), |call| text(&call.tool));
         let id = words::call_id(id, write.agent.as_deref());
-        let said = call.map(|call| words::said(&call, &root)).unwrap_or_default();
-        let said = self.fit(session, &said, tool.len() + id.len() + 5);
+        let input = call.map(|call| words::call_input(&call, &root)).unwrap_or_default();
+        let input = self.fit(session, &input, tool.len() + id.len() + 5);
         let tool = self.out.paint(Style::CALL, format_args!("▸ {tool}"));
-        self.print(time, session, format_args!("{tool} {said}  {}", self.out.paint(Style::DIM, id)))
+        self.print(
+            time,
+            session,
+            format_args!("{tool} {input}  {}", self.out.paint(Style::DIM, id)),
+        )
     }
 
-    fn line(&mut self, session: &SessionId, Line { time, write, form, .. }: Line) -> Result<()> {
+    fn line(
+        &mut self,
+        session: &SessionId,
+        FeedLine { time, write, kind, .. }: FeedLine,
+    ) -> Result<()> {
         self.heading(time, session, &write)?;
         let root = self.lookup.root(session);
         let mut programs = words::program(&write.exe);
         let mut remarks = words::remarks(&write);
-        let (verb, style, object) = match form {
-            Form::SavedCounters { directory, count, programs: all, .. } => {
+        let (verb, style, object) = match kind {
+            LineKind::Aggregate { directory, count, programs: all, .. } => {
                 programs = all.iter().map(words::program).collect::<Vec<_>>().join(", ");
                 remarks = words::remarks(&Write { count: 1, same_as: None, ..write.clone() });
                 let directory = words::path(&directory, &root);
                 let count = words::count(count, "change");
                 ("…", Style::DIM, format!("{count} in {}/", directory.trim_end_matches('/')))
             }
-            Form::Save => ("save", Style::YELLOW, words::object(&write, &root)),
+            LineKind::Save => ("save", Style::YELLOW, words::object(&write, &root)),
             _ => (words::verb(&write), style_of(&write), words::object(&write, &root)),
         };
         let out = &self.out;
@@ -163,8 +183,8 @@ impl Feed {
             Body::Session(state) => (Style::BOLD, "●".into(), self.session(session, state)),
             Body::Call(call) if call.decision == Decision::Deny => {
                 self.headings.insert(session.clone(), Some(call.call.clone()));
-                let said = self.fit(session, &words::said(call, &root), 30);
-                let mut rest = format!("{} {said}", text(&call.tool));
+                let input = self.fit(session, &words::call_input(call, &root), 30);
+                let mut rest = format!("{} {input}", text(&call.tool));
                 if call.command.is_some() && !call.refused.is_empty() {
                     rest = format!("{rest}  (would change {})", words::paths(&call.refused, &root));
                 }
@@ -192,7 +212,8 @@ impl Feed {
         if state.state != SessionState::Running {
             return format!("{}: {}", words::state(state), words::totals(state));
         }
-        let setting = format!("in {} ({})", words::place(&state.root), words::guard(state));
+        let setting =
+            format!("in {} ({})", words::home_relative(&state.root), words::mode_and_layers(state));
         let subject = self.fit(id, &words::subject(state), setting.len() + 4);
         format!("{}  {}", self.out.paint(Style::BOLD, subject), self.out.paint(Style::DIM, setting))
     }

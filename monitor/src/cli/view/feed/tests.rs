@@ -1,6 +1,6 @@
 use jiff::Timestamp;
 
-use super::fold::{Fold, Form};
+use super::fold::{Fold, LineKind};
 use crate::cli::view::{script, words};
 
 /// The lines for a script whose steps are `gap` milliseconds apart, each with how long it waited.
@@ -10,10 +10,10 @@ fn fold(text: &str, gap: i64) -> Vec<(String, i64)> {
     for now in 0..writes.len() as i64 * gap + 2000 {
         let time = Timestamp::from_millisecond(now).unwrap();
         for line in fold.release(time) {
-            let text = match line.form {
-                Form::SavedCounters { directory, count, .. } => format!("{count} in {directory}"),
-                Form::Save => format!("save {}", line.write.path),
-                _ => words::incident(&line.write, "/p".as_ref()),
+            let text = match line.kind {
+                LineKind::Aggregate { directory, count, .. } => format!("{count} in {directory}"),
+                LineKind::Save => format!("save {}", line.write.path),
+                _ => words::describe_write(&line.write, "/p".as_ref()),
             };
             lines.push((text, now - line.time.as_millisecond()));
         }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-const BINS: usize = 160;
+const MAX_BINS: usize = 160;
 
 /// A histogram whose bins widen as time goes on.
 pub(crate) struct Activity {
@@ -23,7 +23,7 @@ impl Activity {
     }
 
     pub(crate) fn add(&mut self, time: Timestamp, writes: u64) {
-        while self.bin(time) >= BINS {
+        while self.bin(time) >= MAX_BINS {
             self.bins = self.bins.chunks(2).map(|pair| pair.iter().sum()).collect();
             self.bin_micros *= 2;
         }

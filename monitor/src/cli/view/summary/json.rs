@@ -3,21 +3,21 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Fate, Step, Summary};
-use crate::cli::output::Output;
+use super::{NetEffect, SessionSummary, Step};
+use crate::cli::output::Printer;
 use crate::records::{Body, Record, VERSION};
 
 /// Prints the session, a `changes` line for each step, and then the alerts and other events.
-pub(crate) fn print(summary: &Summary, out: &mut Output) -> Result<()> {
+pub(crate) fn print(summary: &SessionSummary, out: &mut Printer) -> Result<()> {
     let session = Body::Session(summary.session.clone().into());
     out.json(&Record::new(summary.end, summary.id.clone(), session))?;
-    for step in summary.steps.iter().filter(|step| step.matters()) {
+    for step in summary.steps.iter().filter(|step| step.is_reported()) {
         out.json(&changes(summary, step))?;
     }
     summary.alerts.iter().chain(&summary.events).try_for_each(|record| out.json(record))
 }
 
-fn changes(summary: &Summary, step: &Step) -> Value {
+fn changes(summary: &SessionSummary, step: &Step) -> Value {
     let call = step.call.as_deref();
     let mut line = json!({
         "v": VERSION,
@@ -33,9 +33,9 @@ fn changes(summary: &Summary, step: &Step) -> Value {
         "writes": step.writes,
         "certain": !step.uncertain,
     });
-    for fate in Fate::ALL {
-        let changes = step.changes.iter().filter(|change| change.fate == fate);
-        line[fate.name()] = changes.map(|change| change.path.encode()).collect();
+    for effect in NetEffect::ALL {
+        let changes = step.changes.iter().filter(|change| change.effect == effect);
+        line[effect.name()] = changes.map(|change| change.path.encode()).collect();
     }
     let moved = step.changes.iter().filter(|change| change.from.is_some());
     line["moved"] = moved.map(|change| json!({"from": change.from, "to": change.path})).collect();

@@ -1,4 +1,4 @@
-//! What a session came to: its net changes by tool call, and its alerts.
+//! The summary of a session: its net changes by tool call, and its alerts.
 
 mod activity;
 pub(crate) mod html;
@@ -12,7 +12,7 @@ use std::path::Path;
 use activity::Activity;
 use anyhow::Result;
 use jiff::Timestamp;
-use net::{Author, Change, Fate, Net};
+use net::{Author, NetChange, NetChanges, NetEffect};
 use rustc_hash::FxHashMap;
 
 use super::{lookup, noise, source, words};
@@ -23,14 +23,13 @@ use crate::records::{
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
 
-/// A session, summed up.
-pub(crate) struct Summary {
+pub(crate) struct SessionSummary {
     id: SessionId,
     session: Session,
     start: Timestamp,
     end: Timestamp,
     activity: Activity,
-    /// In the order of their first record. An [`Author`] is a place in it.
+    /// In the order of their first record. An [`Author`] is an index into it.
     steps: Vec<Step>,
     /// The latest state of each.
     alerts: Vec<Record>,
@@ -47,26 +46,27 @@ struct Step {
     writes: u64,
     /// Some write's path or call is in doubt.
     uncertain: bool,
-    /// In the order of fate and then path.
-    changes: Vec<Change>,
+    /// Sorted by effect and then by path.
+    changes: Vec<NetChange>,
 }
 
 /// What is needed only while the records are read.
 #[derive(Default)]
-struct Reading {
+struct SummaryBuilder {
     steps: Vec<Step>,
     authors: FxHashMap<Result<CallId, Verdict>, Author>,
-    net: Net,
+    net: NetChanges,
     refused: BTreeSet<(BytePath, Author)>,
 }
 
-impl Summary {
+impl SessionSummary {
     /// Reads the session whose id starts with `id`, or else the newest.
     pub(crate) fn read(id: Option<&str>) -> Result<Self> {
         let (id, session) = lookup::session(id)?;
         let start = session.started.unwrap_or_default();
         let (mut end, mut activity) = (start, Activity::new(start));
-        let (mut reading, mut alerts, mut events) = (Reading::default(), Vec::new(), Vec::new());
+        let (mut builder, mut alerts, mut events) =
+            (SummaryBuilder::default(), Vec::new(), Vec::new());
         let kinds = [
             Kind::Write,
             Kind::Call,
@@ -82,13 +82,13 @@ impl Summary {
             match record.body {
                 Body::Write(write) => {
                     activity.add(record.time, write.count.into());
-                    reading.write(record.time, &write);
+                    builder.write(record.time, &write);
                 }
-                Body::Call(call) => reading.call(record.time, call),
+                Body::Call(call) => builder.call(record.time, call),
                 Body::Alert(_) => alerts.push(record),
                 Body::Session(_) => {}
                 Body::Response(ref response) => {
-                    reading.response(response);
+                    builder.response(response);
                     events.push(record);
                 }
                 _ => events.push(record),
@@ -96,7 +96,7 @@ impl Summary {
             Ok(())
         })?;
         activity.add(end, 0);
-        Ok(Self { id, session, start, end, activity, steps: reading.finish(), alerts, events })
+        Ok(Self { id, session, start, end, activity, steps: builder.finish(), alerts, events })
     }
 
     /// Why the report may be missing something.
@@ -125,26 +125,28 @@ impl Summary {
     }
 
     /// Each path once for its net change, and once more if it was refused; in the order of a tree.
-    fn files(&self) -> Vec<&Change> {
+    fn files(&self) -> Vec<&NetChange> {
         let mut files: Vec<_> = self.steps.iter().flat_map(|step| &step.changes).collect();
-        files.sort_by(|a, b| Path::cmp(&a.path, &b.path).then(a.fate.cmp(&b.fate)));
+        files.sort_by(|a, b| Path::cmp(&a.path, &b.path).then(a.effect.cmp(&b.effect)));
         files.dedup_by(|b, a| {
-            a.path == b.path && (a.fate == Fate::Refused) == (b.fate == Fate::Refused)
+            a.path == b.path && (a.effect == NetEffect::Refused) == (b.effect == NetEffect::Refused)
         });
         files
     }
 
-    /// What a step is called, and what it said.
+    /// A step's tool, and its command or paths.
     fn title(&self, step: &Step) -> (String, String) {
         match (&step.call, &step.by) {
-            (Some(call), _) => (words::text(&call.tool), words::said(call, &self.session.root)),
+            (Some(call), _) => {
+                (words::text(&call.tool), words::call_input(call, &self.session.root))
+            }
             (None, Ok(_)) => ("call".into(), String::new()),
             (None, Err(verdict)) => (words::no_call(*verdict).into(), String::new()),
         }
     }
 
     /// A change's path, as a person is shown it.
-    fn name(&self, change: &Change) -> String {
+    fn display_path(&self, change: &NetChange) -> String {
         let root = &self.session.root;
         let slash = if change.directory { "/" } else { "" };
         let from = change.from.as_ref().map(|from| format!(" (was {})", words::path(from, root)));
@@ -152,20 +154,20 @@ impl Summary {
     }
 
     /// A step's changes, with those in each directory of by-products as one.
-    fn folded(&self, step: &Step) -> Vec<(Fate, String)> {
+    fn folded(&self, step: &Step) -> Vec<(NetEffect, String)> {
         let root = &self.session.root;
-        let noise = |change: &Change| {
-            let directory =
-                noise::directory(&change.path, root).filter(|_| change.fate != Fate::Refused);
-            directory.map(|directory| (change.fate, BytePath::from(directory)))
+        let noise = |change: &NetChange| {
+            let directory = noise::directory(&change.path, root)
+                .filter(|_| change.effect != NetEffect::Refused);
+            directory.map(|directory| (change.effect, BytePath::from(directory)))
         };
         let runs = step.changes.chunk_by(|a, b| noise(a).is_some() && noise(a) == noise(b));
-        let line = |run: &[Change]| match noise(&run[0]).filter(|_| run.len() > 1) {
-            Some((fate, directory)) => {
+        let line = |run: &[NetChange]| match noise(&run[0]).filter(|_| run.len() > 1) {
+            Some((effect, directory)) => {
                 let count = words::count(run.len() as u64, "path");
-                (fate, format!("{count} in {}/", words::path(&directory, root)))
+                (effect, format!("{count} in {}/", words::path(&directory, root)))
             }
-            None => (run[0].fate, self.name(&run[0])),
+            None => (run[0].effect, self.display_path(&run[0])),
         };
         runs.map(line).collect()
     }
@@ -181,20 +183,22 @@ impl Step {
         self.call.as_ref().is_some_and(|call| call.decision == Decision::Deny)
     }
 
-    /// Whether a report has anything to say of it.
-    fn matters(&self) -> bool {
+    /// Whether a report lists this step.
+    fn is_reported(&self) -> bool {
         self.is_denied() || !self.changes.is_empty()
     }
 }
 
-/// How many of `changes` have each [`Fate`].
-fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> [u64; Fate::ALL.len()] {
-    let mut counts = [0; Fate::ALL.len()];
-    changes.into_iter().for_each(|change| counts[change.fate as usize] += 1);
+/// How many of `changes` have each [`NetEffect`].
+fn count_by_effect<'a>(
+    changes: impl IntoIterator<Item = &'a NetChange>,
+) -> [u64; NetEffect::ALL.len()] {
+    let mut counts = [0; NetEffect::ALL.len()];
+    changes.into_iter().for_each(|change| counts[change.effect as usize] += 1);
     counts
 }
 
-impl Reading {
+impl SummaryBuilder {
     fn author(&mut self, time: Timestamp, by: Result<CallId, Verdict>) -> Author {
         *self.authors.entry(by).or_insert_with_key(|by| {
             let (by, changes) = (by.clone(), Vec::new());
@@ -211,7 +215,7 @@ impl Reading {
     }
 
     fn write(&mut self, time: Timestamp, write: &Write) {
-        if noise::is_void(write) {
+        if noise::changed_no_file(write) {
             return;
         }
         let author = self.author(time, write.call.clone().ok_or(write.verdict));
@@ -226,7 +230,7 @@ impl Reading {
         }
     }
 
-    /// A change that was put back counts as refused.
+    /// A change that was restored counts as refused.
     fn response(&mut self, response: &Response) {
         if response.action == ResponseKind::Restored
             && let Some(path) = &response.path
@@ -237,9 +241,9 @@ impl Reading {
     }
 
     fn finish(mut self) -> Vec<Step> {
-        let refused = self.refused.into_iter().map(|(path, author)| Change {
+        let refused = self.refused.into_iter().map(|(path, author)| NetChange {
             path,
-            fate: Fate::Refused,
+            effect: NetEffect::Refused,
             author,
             from: None,
             directory: false,
@@ -249,7 +253,7 @@ impl Reading {
         }
         for step in &mut self.steps {
             step.changes
-                .sort_by(|a, b| a.fate.cmp(&b.fate).then_with(|| Path::cmp(&a.path, &b.path)));
+                .sort_by(|a, b| a.effect.cmp(&b.effect).then_with(|| Path::cmp(&a.path, &b.path)));
         }
         self.steps
     }

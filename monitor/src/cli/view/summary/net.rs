@@ -1,4 +1,4 @@
-//! The net effect of a session's writes on each path, and which calls had a hand in it.
+//! The net effect of a session's writes on each path, and which calls contributed to it.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -7,84 +7,89 @@ use std::path::Path;
 use crate::records::{Op, Write};
 use crate::sys::BytePath;
 
-/// With more paths than this, one that came and went is forgotten, so that a storm costs nothing.
-const REMEMBERED: usize = 100_000;
+/// Beyond this many paths, one that was created and deleted again is forgotten, to bound memory.
+const MAX_TRACKED_PATHS: usize = 100_000;
 
 /// Who made a change: a number that the caller gives to each call.
 pub(crate) type Author = u32;
 
-/// What became of a path.
+/// How a path differs from before the session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fate {
+pub(crate) enum NetEffect {
     Created,
     Changed,
     Deleted,
     Refused,
 }
 
-impl Fate {
+impl NetEffect {
     pub(crate) const ALL: [Self; 4] = [Self::Created, Self::Changed, Self::Deleted, Self::Refused];
 
     pub(crate) fn name(self) -> &'static str {
-        ["created", "changed", "deleted", "refused"][self as usize]
+        match self {
+            Self::Created => "created",
+            Self::Changed => "changed",
+            Self::Deleted => "deleted",
+            Self::Refused => "refused",
+        }
     }
 }
 
 /// One author's part in the net change of one path.
 #[derive(Debug)]
-pub(crate) struct Change {
+pub(crate) struct NetChange {
     pub path: BytePath,
-    pub fate: Fate,
+    pub effect: NetEffect,
     pub author: Author,
-    /// The name that the file had before the session, if it was moved here.
+    /// The path that the file had before the session, if it was moved here.
     pub from: Option<BytePath>,
     pub directory: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Net {
-    paths: BTreeMap<BytePath, State>,
+pub(crate) struct NetChanges {
+    paths: BTreeMap<BytePath, PathState>,
 }
 
 #[derive(Default)]
-struct State {
+struct PathState {
     /// Whether the path was there before the session, once a write has told.
     existed: Option<bool>,
-    now: Option<File>,
+    now: Option<TrackedFile>,
     /// What was last removed here was a directory.
     directory: bool,
     authors: Vec<Author>,
 }
 
 #[derive(Clone, Default)]
-struct File {
-    /// Its name before the session; `None` if the session made it.
+struct TrackedFile {
+    /// Its path before the session; `None` if the session made it.
     origin: Option<BytePath>,
     modified: bool,
     directory: bool,
 }
 
-impl State {
-    fn credit(&mut self, author: Author) {
+impl PathState {
+    fn add_author(&mut self, author: Author) {
         if !self.authors.contains(&author) {
             self.authors.push(author);
         }
     }
 }
 
-impl Net {
-    /// Takes in a write that happened.
+impl NetChanges {
+    /// Applies a write that succeeded.
     pub(crate) fn apply(&mut self, write: &Write, author: Author) {
         let path = &write.path;
         match (write.op, &write.to) {
             (Op::Rename, Some(to)) if to == path => {}
             (Op::Rename, Some(to)) => {
-                let moved = self.lift(path, author);
+                let moved = self.take_tree(path, author);
                 if write.exchange {
-                    let other = self.lift(to, author);
-                    self.put(path, other, author);
+                    let other = self.take_tree(to, author);
+                    self.put_tree(path, other, author);
                 }
-                self.put(to, moved, author);
+                self.put_tree(to, moved, author);
             }
             (Op::Unlink | Op::Rmdir, _) => drop(self.remove(path, write.op == Op::Rmdir, author)),
             (Op::Mkdir | Op::Link | Op::Symlink | Op::Mknod, _) => self.create(write, author),
@@ -92,22 +97,22 @@ impl Net {
             _ => {
                 let state = self.present(path);
                 state.now.get_or_insert_default().modified = true;
-                state.credit(author);
+                state.add_author(author);
             }
         }
     }
 
-    /// Takes in that the last change to `path`, and to what is beneath it, was put back. Returns the
+    /// Notes that the last change to `path`, and to what is beneath it, was restored. Returns the
     /// author of that change.
     pub(crate) fn undo(&mut self, path: &BytePath) -> Option<Author> {
         let author = *self.paths.get(path)?.authors.last()?;
-        let beneath = self.paths.range(path..).map(|(name, _)| name);
-        let beneath = beneath.take_while(|name| name.as_bytes().starts_with(path.as_bytes()));
-        for name in beneath.filter(|name| name.starts_with(path)).cloned().collect::<Vec<_>>() {
-            let state = self.paths.get_mut(&name)?;
+        let beneath = self.paths.range(path..).map(|(child, _)| child);
+        let beneath = beneath.take_while(|child| child.as_bytes().starts_with(path.as_bytes()));
+        for child in beneath.filter(|child| child.starts_with(path)).cloned().collect::<Vec<_>>() {
+            let state = self.paths.get_mut(&child)?;
             state.authors.retain(|other| *other != author);
             if state.authors.is_empty() {
-                self.paths.remove(&name);
+                self.paths.remove(&child);
             } else {
                 state.now.get_or_insert_default();
             }
@@ -115,7 +120,7 @@ impl Net {
         Some(author)
     }
 
-    /// Takes in that `path` is not there now.
+    /// Notes that `path` does not exist now.
     pub(crate) fn note_absent(&mut self, path: &BytePath) {
         self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);
     }
@@ -125,66 +130,77 @@ impl Net {
         if !*state.existed.get_or_insert(false) {
             state.authors.clear();
         }
-        state.now = Some(File { directory: write.op == Op::Mkdir, ..File::default() });
-        state.credit(author);
+        state.now =
+            Some(TrackedFile { directory: write.op == Op::Mkdir, ..TrackedFile::default() });
+        state.add_author(author);
     }
 
     /// The state of a path that is known to be there now.
-    fn present(&mut self, path: &BytePath) -> &mut State {
+    fn present(&mut self, path: &BytePath) -> &mut PathState {
         let state = self.paths.entry(path.clone()).or_default();
         if state.now.is_none() {
             // Either it was there from the start, or someone outside the session has put it there.
             let original = state.existed.is_none();
-            state.now = Some(File { origin: original.then(|| path.clone()), ..File::default() });
+            state.now = Some(TrackedFile {
+                origin: original.then(|| path.clone()),
+                ..TrackedFile::default()
+            });
             state.existed = Some(true);
         }
         state
     }
 
     /// Takes the file at `path` away, and returns it with its authors.
-    fn remove(&mut self, path: &BytePath, directory: bool, author: Author) -> (File, Vec<Author>) {
+    fn remove(
+        &mut self,
+        path: &BytePath,
+        directory: bool,
+        author: Author,
+    ) -> (TrackedFile, Vec<Author>) {
         let state = self.present(path);
         let mut file = state.now.take().unwrap_or_default();
         file.directory |= directory;
         state.directory = file.directory;
         let authors = std::mem::replace(&mut state.authors, vec![author]);
-        if state.existed == Some(false) && self.paths.len() > REMEMBERED {
+        if state.existed == Some(false) && self.paths.len() > MAX_TRACKED_PATHS {
             self.paths.remove(path);
         }
         (file, authors)
     }
 
     /// Takes away `path` and the files known beneath it.
-    fn lift(&mut self, path: &BytePath, author: Author) -> Lifted {
+    fn take_tree(&mut self, path: &BytePath, author: Author) -> MovedTree {
         let prefix = BytePath::from(path.join(""));
         let beneath: Vec<_> = (self.paths.range((Bound::Excluded(&prefix), Bound::Unbounded)))
-            .take_while(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()))
+            .take_while(|(child, _)| child.as_bytes().starts_with(prefix.as_bytes()))
             .filter(|(_, state)| state.now.is_some())
-            .map(|(name, _)| name.clone())
+            .map(|(child, _)| child.clone())
             .collect();
         let (file, authors) = self.remove(path, !beneath.is_empty(), author);
-        let beneath = beneath.into_iter().filter_map(|name| {
-            Some((name.strip_prefix(path).ok()?.into(), self.paths.remove(&name)?))
+        let beneath = beneath.into_iter().filter_map(|child| {
+            Some((child.strip_prefix(path).ok()?.into(), self.paths.remove(&child)?))
         });
-        Lifted { file, authors, beneath: beneath.collect() }
+        MovedTree { file, authors, beneath: beneath.collect() }
     }
 
-    fn put(&mut self, path: &BytePath, Lifted { file, authors, beneath }: Lifted, author: Author) {
-        // A rename does not tell whether it replaced anything. A fresh file on an unseen name in an
-        // old directory is how editors save; anything else counts as a new name.
+    fn put_tree(&mut self, path: &BytePath, tree: MovedTree, author: Author) {
+        let MovedTree { file, authors, beneath } = tree;
+        // A rename's record does not say whether it replaced anything. A new file renamed to an
+        // unseen path in an old directory is how editors save, so that path is taken to have
+        // existed. Any other counts as new.
         let new = file.origin.is_some() || file.directory || self.is_new(path.parent());
         let state = self.paths.entry(path.clone()).or_default();
         if !*state.existed.get_or_insert(!new) && state.now.is_none() {
             state.authors.clear();
         }
         state.now = Some(file);
-        authors.into_iter().chain([author]).for_each(|author| state.credit(author));
+        authors.into_iter().chain([author]).for_each(|author| state.add_author(author));
         for (rest, mut moved) in beneath {
-            let name = BytePath::from(path.join(rest));
-            if let Some(earlier) = self.paths.get(&name) {
+            let child = BytePath::from(path.join(rest));
+            if let Some(earlier) = self.paths.get(&child) {
                 moved.existed = earlier.existed;
             }
-            self.paths.insert(name, moved);
+            self.paths.insert(child, moved);
         }
     }
 
@@ -197,25 +213,25 @@ impl Net {
     }
 
     /// What is different now, in the order of the paths.
-    pub(crate) fn changes(self) -> Vec<Change> {
+    pub(crate) fn changes(self) -> Vec<NetChange> {
         let mut changes = Vec::new();
-        for (path, State { existed, now, directory, authors }) in self.paths {
+        for (path, PathState { existed, now, directory, authors }) in self.paths {
             let first = match (existed == Some(true), &now) {
                 (false, None) => continue,
-                (true, None) => Fate::Deleted,
-                (false, Some(_)) => Fate::Created,
+                (true, None) => NetEffect::Deleted,
+                (false, Some(_)) => NetEffect::Created,
                 (true, Some(file)) if file.origin.as_ref() == Some(&path) && !file.modified => {
                     continue;
                 }
-                (true, Some(_)) => Fate::Changed,
+                (true, Some(_)) => NetEffect::Changed,
             };
-            let File { origin, directory, .. } =
-                now.unwrap_or(File { directory, ..File::default() });
+            let TrackedFile { origin, directory, .. } =
+                now.unwrap_or(TrackedFile { directory, ..TrackedFile::default() });
             let from = origin.filter(|origin| *origin != path);
-            let fates = std::iter::once(first).chain(std::iter::repeat(Fate::Changed));
-            changes.extend(authors.into_iter().zip(fates).map(|(author, fate)| Change {
+            let effects = std::iter::once(first).chain(std::iter::repeat(NetEffect::Changed));
+            changes.extend(authors.into_iter().zip(effects).map(|(author, effect)| NetChange {
                 path: path.clone(),
-                fate,
+                effect,
                 author,
                 from: from.clone(),
                 directory,
@@ -225,12 +241,12 @@ impl Net {
     }
 }
 
-/// A file or directory between its two names.
-struct Lifted {
-    file: File,
+/// A file or directory in the middle of a rename.
+struct MovedTree {
+    file: TrackedFile,
     authors: Vec<Author>,
-    /// By their paths from it.
-    beneath: Vec<(BytePath, State)>,
+    /// What is beneath it, by relative path.
+    beneath: Vec<(BytePath, PathState)>,
 }
 
 #[cfg(test)]
@@ -239,13 +255,14 @@ mod tests {
     use crate::cli::view::{script, words};
 
     fn net(text: &str) -> String {
-        let mut net = Net::default();
+        let mut net = NetChanges::default();
         for write in script(text) {
             net.apply(&write, write.call.as_ref().map_or(0, |call| call.parse().unwrap()));
         }
-        let changes = net.changes().into_iter().map(|Change { path, fate, author, .. }| {
-            format!("{author} {} {}", fate.name(), words::path(&path, "/p".as_ref()))
-        });
+        let changes =
+            net.changes().into_iter().map(|NetChange { path, effect, author, .. }| {
+                format!("{author} {} {}", effect.name(), words::path(&path, "/p".as_ref()))
+            });
         changes.collect::<Vec<_>>().join("; ")
     }
 

@@ -1,69 +1,38 @@
-//! A summary as one page. It has no script and loads nothing; closed `<details>` keep it light.
+//! The sections of the page.
 
-mod tree;
+use std::fmt::{self, Display, Formatter};
 
-use std::fmt::{self, Display, Formatter, Write as _};
-
-use super::{Fate, Step, Summary, tally};
+use super::markup::{Badges, Escaped, open_if};
+use super::tree;
+use crate::cli::view::summary::{NetEffect, SessionSummary, Step, count_by_effect};
 use crate::cli::view::{alert, words};
 use crate::records::{Alert, Body, Record, Verdict};
 
-const POLICY: &str =
+const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
 /// The most lines under one call. The tree has the rest.
-const LINES: usize = 40;
+const MAX_STEP_LINES: usize = 40;
 /// Calls and alerts beyond this many start closed.
-const OPEN_CALLS: usize = 12;
-const OPEN_ALERTS: usize = 3;
-const SIGNS: [char; Fate::ALL.len()] = ['+', '~', '−', '✕'];
+const MAX_OPEN_CALLS: usize = 12;
+const MAX_OPEN_ALERTS: usize = 3;
 
-/// The page of a summary.
-pub(crate) struct Page<'a>(pub &'a Summary);
+/// Displays a summary as a whole HTML document.
+pub(crate) struct HtmlPage<'a>(pub &'a SessionSummary);
 
-/// Text for an element or a quoted attribute. Everything from a record goes through it.
-struct Escaped<T>(T);
-
-impl<T: Display> Display for Escaped<T> {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|c| match c {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            c => f.write_char(c),
-        })
-    }
-}
-
-/// How many paths had each fate, as small badges.
-struct Badges([u64; Fate::ALL.len()]);
-
-impl Display for Badges {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("<span class=badges>")?;
-        for (fate, count) in Fate::ALL.into_iter().zip(self.0).filter(|&(_, count)| count > 0) {
-            let (name, sign) = (fate.name(), SIGNS[fate as usize]);
-            write!(f, "<b class={name} title={name}>{sign}{}</b>", words::number(count))?;
-        }
-        f.write_str("</span>")
-    }
-}
-
-fn open_if(open: bool) -> &'static str {
-    if open { " open" } else { "" }
-}
-
-impl Display for Page<'_> {
+impl Display for HtmlPage<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let summary = self.0;
         let files = summary.files();
         write!(
             f,
             "<!doctype html>\n<html lang=en><meta charset=utf-8>\
-             <meta http-equiv=Content-Security-Policy content=\"{POLICY}\">\
+             <meta http-equiv=Content-Security-Policy content=\"{CONTENT_SECURITY_POLICY}\">\
              <meta name=viewport content='width=device-width, initial-scale=1'>\
              <title>agentwatch: session {}</title>\n<style>\n{}</style>\n",
             Escaped(words::text(&summary.id)),
             include_str!("page.css"),
         )?;
-        self.header(f, tally(files.iter().copied()))?;
+        self.header(f, count_by_effect(files.iter().copied()))?;
         f.write_str("<main><section id=timeline><h2>Timeline</h2>")?;
         self.chart(f)?;
         f.write_str("</section><section id=alerts><h2>Alerts</h2>")?;
@@ -76,25 +45,25 @@ impl Display for Page<'_> {
     }
 }
 
-impl Page<'_> {
-    fn header(&self, f: &mut Formatter<'_>, net: [u64; Fate::ALL.len()]) -> fmt::Result {
-        let Summary { id, session, start, end, .. } = self.0;
+impl HtmlPage<'_> {
+    fn header(&self, f: &mut Formatter<'_>, net: [u64; NetEffect::ALL.len()]) -> fmt::Result {
+        let SessionSummary { id, session, start, end, .. } = self.0;
         write!(
             f,
             "<header><p class=quiet>agentwatch session {}<h1>{}</h1>\
              <p class=quiet><code>{}</code> · {} · {} · {} · {}<div class=totals>",
             Escaped(words::text(id)),
             Escaped(words::subject(session)),
-            Escaped(words::place(&session.root)),
-            words::moment(*start),
+            Escaped(words::home_relative(&session.root)),
+            words::date_time(*start),
             words::elapsed(*start, *end),
             words::state(session),
-            words::guard(session),
+            words::mode_and_layers(session),
         )?;
-        let fates = Fate::ALL.into_iter().map(Fate::name).zip(net);
+        let effects = NetEffect::ALL.into_iter().map(NetEffect::name).zip(net);
         for (name, count) in [("writes", session.writes)]
             .into_iter()
-            .chain(fates)
+            .chain(effects)
             .chain([("alerts", session.alerts)])
         {
             let class = if count > 0 { name } else { "quiet" };
@@ -108,30 +77,30 @@ impl Page<'_> {
     }
 
     fn each_alert(&self) -> impl Iterator<Item = (usize, &Record, &Alert)> {
-        self.0.alerts.iter().enumerate().filter_map(|(place, record)| match &record.body {
-            Body::Alert(alert) => Some((place, record, &**alert)),
+        self.0.alerts.iter().enumerate().filter_map(|(index, record)| match &record.body {
+            Body::Alert(alert) => Some((index, record, &**alert)),
             _ => None,
         })
     }
 
     fn each_step(&self) -> impl Iterator<Item = (usize, &Step)> {
-        self.0.steps.iter().enumerate().filter(|(_, step)| step.matters())
+        self.0.steps.iter().enumerate().filter(|(_, step)| step.is_reported())
     }
 
     /// Writes over time, with a mark that links to the first alert and the first call of each bin.
     fn chart(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Summary { activity, start, end, .. } = self.0;
+        let SessionSummary { activity, start, end, .. } = self.0;
         let mut marks = vec![[None, None]; activity.bins.len()];
-        for (place, record, alert) in self.each_alert() {
+        for (index, record, alert) in self.each_alert() {
             marks[activity.bin(record.time)][0].get_or_insert_with(|| {
-                format!("<a class=alert href=#alert{place} title={}></a>", alert.rule.name())
+                format!("<a class=alert href=#alert{index} title={}></a>", alert.rule.name())
             });
         }
-        for (place, step) in self.each_step().filter(|(_, step)| step.by.is_ok()) {
+        for (index, step) in self.each_step().filter(|(_, step)| step.by.is_ok()) {
             marks[activity.bin(step.time)][1].get_or_insert_with(|| {
-                let (tool, said) = self.0.title(step);
-                let title = Escaped(format!("{tool} {}", words::clip(&said, 80)));
-                format!("<a class=call href=#call{place} title=\"{title}\"></a>")
+                let (tool, input) = self.0.title(step);
+                let title = Escaped(format!("{tool} {}", words::clip(&input, 80)));
+                format!("<a class=call href=#call{index} title=\"{title}\"></a>")
             });
         }
         let most = activity.bins.iter().copied().max().unwrap_or(0).max(1);
@@ -149,8 +118,8 @@ impl Page<'_> {
             f,
             "</div><div class='axis quiet'><span>{}</span><span><i class=bar></i> writes \
              <i class=call></i> tool call <i class=alert></i> alert</span><span>{}</span></div>",
-            words::clock(*start),
-            words::clock(*end),
+            words::time_of_day(*start),
+            words::time_of_day(*end),
         )
     }
 
@@ -158,13 +127,13 @@ impl Page<'_> {
         if self.0.alerts.is_empty() {
             f.write_str("<p class=quiet>None.</p>")?;
         }
-        for (place, record, alert) in self.each_alert() {
+        for (index, record, alert) in self.each_alert() {
             write!(
                 f,
                 "<details class=card{}><summary><time>{}</time><b class=rule>{}{}</b>\
-                 <span class=message>{}</span></summary><dl id=alert{place}>",
-                open_if(place < OPEN_ALERTS),
-                words::clock(record.time),
+                 <span class=message>{}</span></summary><dl id=alert{index}>",
+                open_if(index < MAX_OPEN_ALERTS),
+                words::time_of_day(record.time),
                 alert.rule.name(),
                 alert::qualifiers(alert),
                 Escaped(words::text(&alert.message)),
@@ -175,37 +144,42 @@ impl Page<'_> {
             writeln!(f, "<dt>next<dd>{}</dl></details>", Escaped(words::text(&alert.advice)))?;
         }
         for (time, event) in self.0.other_events() {
-            write!(f, "<p class=event><time>{}</time> {}", words::clock(time), Escaped(event))?;
+            write!(
+                f,
+                "<p class=event><time>{}</time> {}",
+                words::time_of_day(time),
+                Escaped(event)
+            )?;
         }
         Ok(())
     }
 
     fn calls(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let shown = self.each_step().count();
-        for (place, step) in self.each_step() {
-            let (tool, said) = self.0.title(step);
+        for (index, step) in self.each_step() {
+            let (tool, input) = self.0.title(step);
             let lines = self.0.folded(step);
             write!(
                 f,
                 "<details{}><summary><time>{}</time><b class={}>{}</b><code>{}</code>{}</summary>\
-                 <div id=call{place}>",
-                open_if(shown <= OPEN_CALLS && step.by != Err(Verdict::Bookkeeping)),
-                words::clock(step.time),
+                 <div id=call{index}>",
+                open_if(shown <= MAX_OPEN_CALLS && step.by != Err(Verdict::Bookkeeping)),
+                words::time_of_day(step.time),
                 if step.is_denied() { "rule" } else { "tool" },
                 Escaped(tool),
-                Escaped(words::clip(&said, 200)),
-                Badges(tally(&step.changes)),
+                Escaped(words::clip(&input, 200)),
+                Badges(count_by_effect(&step.changes)),
             )?;
             // What the one line of the heading has no room for.
-            if said.len() > 50 {
-                write!(f, "<pre>{}</pre>", Escaped(&said))?;
+            if input.len() > 50 {
+                write!(f, "<pre>{}</pre>", Escaped(&input))?;
             }
             f.write_str("<ul>")?;
-            for (fate, name) in lines.iter().take(LINES) {
-                write!(f, "<li class={}>{}", fate.name(), Escaped(name))?;
+            for (effect, name) in lines.iter().take(MAX_STEP_LINES) {
+                write!(f, "<li class={}>{}", effect.name(), Escaped(name))?;
             }
             let notes = [
-                (lines.len() > LINES).then(|| "more under Files".into()),
+                (lines.len() > MAX_STEP_LINES).then(|| "more under Files".into()),
                 step.is_denied().then(|| "refused by the gate".into()),
                 (step.writes > 0).then(|| words::count(step.writes, "write")),
                 step.uncertain.then(|| "partly uncertain".into()),
@@ -214,8 +188,10 @@ impl Page<'_> {
             let notes: Vec<_> = notes.into_iter().flatten().collect();
             writeln!(f, "</ul><p class=quiet>{}</div></details>", Escaped(notes.join(" · ")))?;
         }
-        match (self.0.steps.iter().filter(|step| step.by.is_ok() && !step.matters()).count(), shown)
-        {
+        match (
+            self.0.steps.iter().filter(|step| step.by.is_ok() && !step.is_reported()).count(),
+            shown,
+        ) {
             (0, 0) => f.write_str("<p class=quiet>None.</p>"),
             (0, _) => Ok(()),
             (idle, _) => write!(
