@@ -1,25 +1,24 @@
 //! The summary of a session: its net changes by tool call, and its alerts.
 
 mod activity;
+mod builder;
 pub(crate) mod html;
 pub(crate) mod json;
 mod net;
+mod step;
 pub(crate) mod text;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use activity::Activity;
 use anyhow::Result;
+use builder::SummaryBuilder;
 use jiff::Timestamp;
-use net::{Author, NetChange, NetChanges, NetEffect};
-use rustc_hash::FxHashMap;
+use net::{NetChange, NetEffect};
+use step::Step;
 
 use super::{lookup, noise, source, words};
-use crate::records::{
-    Body, Call, CallId, Decision, Outcome, Record, Response, ResponseKind, Session, SessionId,
-    Verdict, Write,
-};
+use crate::records::{Body, Record, Session, SessionId};
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
 
@@ -29,34 +28,12 @@ pub(crate) struct SessionSummary {
     start: Timestamp,
     end: Timestamp,
     activity: Activity,
-    /// In the order of their first record. An [`Author`] is an index into it.
+    /// In the order of their first record. A change's `author` is an index into it.
     steps: Vec<Step>,
     /// The latest state of each.
     alerts: Vec<Record>,
     /// Its grants, losses and responses.
     events: Vec<Record>,
-}
-
-/// A tool call, or the writes of one verdict that have none.
-struct Step {
-    time: Timestamp,
-    by: Result<CallId, Verdict>,
-    /// Absent if there is no call, or its record is gone.
-    call: Option<Box<Call>>,
-    writes: u64,
-    /// Some write's path or call is in doubt.
-    uncertain: bool,
-    /// Sorted by effect and then by path.
-    changes: Vec<NetChange>,
-}
-
-/// What is needed only while the records are read.
-#[derive(Default)]
-struct SummaryBuilder {
-    steps: Vec<Step>,
-    authors: FxHashMap<Result<CallId, Verdict>, Author>,
-    net: NetChanges,
-    refused: BTreeSet<(BytePath, Author)>,
 }
 
 impl SessionSummary {
@@ -173,22 +150,6 @@ impl SessionSummary {
     }
 }
 
-impl Step {
-    fn id(&self) -> Option<String> {
-        let agent = self.call.as_ref().and_then(|call| call.agent.as_deref());
-        self.by.as_ref().ok().map(|id| words::call_id(id, agent))
-    }
-
-    fn is_denied(&self) -> bool {
-        self.call.as_ref().is_some_and(|call| call.decision == Decision::Deny)
-    }
-
-    /// Whether a report lists this step.
-    fn is_reported(&self) -> bool {
-        self.is_denied() || !self.changes.is_empty()
-    }
-}
-
 /// How many of `changes` have each [`NetEffect`].
 fn count_by_effect<'a>(
     changes: impl IntoIterator<Item = &'a NetChange>,
@@ -196,65 +157,4 @@ fn count_by_effect<'a>(
     let mut counts = [0; NetEffect::ALL.len()];
     changes.into_iter().for_each(|change| counts[change.effect as usize] += 1);
     counts
-}
-
-impl SummaryBuilder {
-    fn author(&mut self, time: Timestamp, by: Result<CallId, Verdict>) -> Author {
-        *self.authors.entry(by).or_insert_with_key(|by| {
-            let (by, changes) = (by.clone(), Vec::new());
-            self.steps.push(Step { time, by, call: None, writes: 0, uncertain: false, changes });
-            self.steps.len() as Author - 1
-        })
-    }
-
-    fn call(&mut self, time: Timestamp, call: Box<Call>) {
-        let author = self.author(time, Ok(call.call.clone()));
-        call.absent.iter().for_each(|path| self.net.note_absent(path));
-        self.refused.extend(call.refused.iter().map(|path| (path.clone(), author)));
-        self.steps[author as usize].call = Some(call);
-    }
-
-    fn write(&mut self, time: Timestamp, write: &Write) {
-        if noise::changed_no_file(write) {
-            return;
-        }
-        let author = self.author(time, write.call.clone().ok_or(write.verdict));
-        let step = &mut self.steps[author as usize];
-        step.writes += u64::from(write.count);
-        step.uncertain |= !write.certain;
-        if write.outcome == Outcome::Denied {
-            self.refused
-                .extend(write.to.iter().chain([&write.path]).map(|path| (path.clone(), author)));
-        } else {
-            self.net.apply(write, author);
-        }
-    }
-
-    /// A change that was restored counts as refused.
-    fn response(&mut self, response: &Response) {
-        if response.action == ResponseKind::Restored
-            && let Some(path) = &response.path
-            && let Some(author) = self.net.undo(path)
-        {
-            self.refused.insert((path.clone(), author));
-        }
-    }
-
-    fn finish(mut self) -> Vec<Step> {
-        let refused = self.refused.into_iter().map(|(path, author)| NetChange {
-            path,
-            effect: NetEffect::Refused,
-            author,
-            from: None,
-            directory: false,
-        });
-        for change in self.net.changes().into_iter().chain(refused) {
-            self.steps[change.author as usize].changes.push(change);
-        }
-        for step in &mut self.steps {
-            step.changes
-                .sort_by(|a, b| a.effect.cmp(&b.effect).then_with(|| Path::cmp(&a.path, &b.path)));
-        }
-        self.steps
-    }
 }
