@@ -1,7 +1,7 @@
 //! Backslash escapes.
 
-/// Decodes the backslash escapes of `$'…'`, `printf` and `echo -e`. A NUL becomes a newline, so that
-/// lists of names read the same either way.
+/// Decodes the backslash escapes of `$'…'`, `printf` and `echo -e`. A NUL becomes a newline, so
+/// that lists of names read the same either way.
 pub(crate) fn unescape(text: &str) -> String {
     let mut decoded = String::new();
     let mut rest = text;

@@ -147,8 +147,8 @@ impl FileTree {
         Some(resolved)
     }
 
-    /// The sorted names in a directory, or `None` once too many have been listed. A name that is not
-    /// UTF-8 holds [`UNKNOWN`].
+    /// The sorted names in a directory, or `None` once too many have been listed. A name that is
+    /// not UTF-8 holds [`UNKNOWN`].
     pub(crate) fn list(&self, directory: &Path) -> Option<Vec<String>> {
         let mut names = Vec::new();
         if let PathContent::Disk(path) = self.node(directory) {

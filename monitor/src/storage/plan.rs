@@ -28,7 +28,8 @@ pub(crate) struct QueryPlan<'a> {
 }
 
 impl QueryPlan<'_> {
-    /// The cursors of the next [`BATCH_ROWS`] rows in `range` that may match; fewer only at its end.
+    /// The cursors of the next [`BATCH_ROWS`] rows in `range` that may match; fewer only at its
+    /// end.
     pub(crate) fn rows(
         &self,
         range: RangeInclusive<i64>,

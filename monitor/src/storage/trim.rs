@@ -59,8 +59,8 @@ fn remove_expired_routine(db: &Connection, cutoff: i64, now: i64) -> Result<bool
     Ok(true)
 }
 
-/// Takes from the user who holds the most, and from that user's largest session. Alerts go only when
-/// they fill half of the store or nothing else is left, and sessions likewise at a quarter.
+/// Takes from the user who holds the most, and from that user's largest session. Alerts go only
+/// when they fill half of the store or nothing else is left, and sessions likewise at a quarter.
 pub(crate) fn by_size(db: &Connection, max_size: u64) -> Result<bool> {
     let (size, free) = (pragma(db, "page_count")?, pragma(db, "freelist_count")?);
     let max_size = i64::try_from(max_size).unwrap_or(i64::MAX);

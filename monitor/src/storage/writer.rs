@@ -50,8 +50,8 @@ impl Store {
         Ok(last as Cursor)
     }
 
-    /// Does a bounded piece of deferred work (indexing, retention). Returns true while there is more.
-    /// Call it when no records are waiting.
+    /// Does a bounded piece of deferred work (indexing, retention). Returns true while there is
+    /// more. Call it when no records are waiting.
     pub(crate) fn maintain(&mut self, now: Timestamp) -> Result<bool> {
         let retention = self.retention.clone();
         self.transact("tidy", |db| {

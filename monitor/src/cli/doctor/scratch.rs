@@ -101,7 +101,8 @@ impl ScratchProject {
         self.dir.join("root")
     }
 
-    /// Starts a daemon with an instance of its own, as `run` would for root, but leaving no records.
+    /// Starts a daemon with an instance of its own, as `run` would for root, but leaving no
+    /// records.
     pub(crate) fn start_daemon(&mut self) -> anyhow::Result<()> {
         // In a temp directory, since the path of a socket must be short.
         let state = env::temp_dir().join(self.dir.file_name().unwrap_or_default());

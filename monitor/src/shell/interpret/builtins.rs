@@ -78,7 +78,8 @@ impl Shell<'_> {
         let name = name.unwrap_or_else(|| UNKNOWN.into());
         let from =
             if name.starts_with('/') { Some(Path::new("/")) } else { self.scope.cwd.as_deref() };
-        // Bash takes `..` off the path as it is written, and only then tries it as the kernel would.
+        // Bash takes `..` off the path as it is written, and only then tries it as the kernel
+        // would.
         let logical = from.filter(|_| is_known(&name) && !options.has("P"));
         let logical = logical.map(|from| tidy(&from.join(&name)));
         let is_directory = |path: &PathBuf| {

@@ -18,7 +18,8 @@ impl Shell<'_> {
         tool.clone_into(&mut self.tool);
     }
 
-    /// The canonical path of `operand`, if it is known. A trailing `/` or `/.` always follows a link.
+    /// The canonical path of `operand`, if it is known. A trailing `/` or `/.` always follows a
+    /// link.
     pub(crate) fn locate(&self, operand: &str, follow: bool) -> Option<PathBuf> {
         if operand.is_empty() || operand.len() >= PATH_MAX || !is_known(operand) {
             return None;

@@ -15,7 +15,8 @@ use crate::shell::text::{UNKNOWN, is_among};
 use crate::shell::tools;
 use crate::shell::tree::PathContent;
 
-/// The directory in which process substitutions appear as files. The tree holds it, the disk does not.
+/// The directory in which process substitutions appear as files. The tree holds it, the disk does
+/// not.
 const PIPES: &str = "/dev/fd-of-the-command";
 
 /// Where a command's standard output goes.

@@ -1,7 +1,7 @@
 //! Follows a script as bash would run it, as far as that can be known beforehand.
 //!
-//! Where a condition cannot be decided both ways are followed, and whatever they disagree on becomes
-//! unknown afterwards.
+//! Where a condition cannot be decided both ways are followed, and whatever they disagree on
+//! becomes unknown afterwards.
 
 mod builtins;
 mod changes;

@@ -304,7 +304,7 @@ impl<'a> Extractor<'a> {
         }
     }
 
-    /// After `<<`: reads the tag, and leaves a here-string in its place.
+    /// After `<<`: reads the delimiter, and leaves a here-string in its place.
     fn heredoc_start(&mut self) -> Result<PendingHeredoc, ScanError> {
         let strips_tabs = self.eat("-");
         self.rest = self.rest.trim_start_matches([' ', '\t']);

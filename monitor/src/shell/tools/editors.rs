@@ -7,7 +7,8 @@ use crate::shell::text::{UNKNOWN, is_among};
 use crate::shell::tree::PathKind;
 
 impl Shell<'_> {
-    /// Writes a new file over each of `files`, and keeps the old one under `backup`, if that is given.
+    /// Writes a new file over each of `files`, and keeps the old one under `backup`, if that is
+    /// given.
     fn edit_in_place(&mut self, files: &[String], backup: Option<&str>, follow: bool) {
         for file in files {
             if self.kind(file) == Some(PathKind::Missing) && pattern::literal(file).is_none() {

@@ -20,7 +20,7 @@ pub(crate) struct Encoder {
 
 impl Default for Encoder {
     fn default() -> Self {
-        let columns = Default::default();
+        let columns = std::array::from_fn(|_| Vec::new());
         Self { bytes: vec![VERSION], count: 0, text_bytes: 0, time: 0, pid: 0, columns }
     }
 }

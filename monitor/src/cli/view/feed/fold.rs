@@ -196,7 +196,8 @@ impl Fold {
     fn aggregate(&mut self, directory: &Path, FeedLine { time, write, .. }: FeedLine) {
         let find = |aggregates: &[FeedLine], wanted: &Path| {
             aggregates.iter().position(|line| {
-                matches!(&line.kind, LineKind::Aggregate { directory, .. } if directory.as_os_str() == wanted.as_os_str())
+                let LineKind::Aggregate { directory, .. } = &line.kind else { return false };
+                directory.as_os_str() == wanted.as_os_str()
                     && line.is_like(&write)
                     && (line.write.outcome == Outcome::Failed) == (write.outcome == Outcome::Failed)
             })
