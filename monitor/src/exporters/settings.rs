@@ -8,7 +8,7 @@ use super::{journal, otlp, prometheus, webhook};
 
 /// The `[export]` table of the host policy.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "an [export] table")]
 pub(crate) struct ExportSettings {
     journal: Option<journal::Journal>,
     webhook: Option<webhook::Webhook>,
