@@ -15,6 +15,7 @@
 mod bpf;
 pub mod cli;
 mod clients;
+mod compat;
 mod config;
 mod correlator;
 mod daemon;
@@ -31,4 +32,10 @@ mod shell;
 mod storage;
 mod sys;
 
+#[doc(hidden)]
+#[allow(deprecated)]
+pub use compat::{
+    correlate, export, gate, instance, kernel, owner, policy, record, respond, server, session,
+    store,
+};
 pub use protocol::ErrorCode;

@@ -11,7 +11,7 @@ mod process;
 mod quota;
 mod recorder;
 mod release;
-mod saved;
+pub(crate) mod saved;
 mod serve;
 mod services;
 mod sessions;

@@ -14,11 +14,13 @@ use crate::sys::Owner;
 const SYSTEM_PATH: &str = "/usr/bin:/bin:/run/current-system/sw/bin";
 
 /// The user behind a `sudo`.
+#[derive(Clone)]
 pub(crate) struct Invoker {
     pub owner: Owner,
     account: Option<PasswdEntry>,
 }
 
+#[derive(Clone)]
 struct PasswdEntry {
     name: OsString,
     gid: u32,

@@ -83,6 +83,12 @@ impl HostPolicy {
         self.grants.unlock == Unlocker::Root
     }
 
+    pub(crate) fn set_only_root_unlocks(&mut self, only_root: bool) {
+        if only_root != self.only_root_unlocks() {
+            self.grants.unlock = if only_root { Unlocker::Root } else { Unlocker::Owner };
+        }
+    }
+
     /// The mode of a session that asks for none: the user policy's, or else the host's.
     pub(crate) fn default_mode(&self, user_dirs: &UserDirs) -> anyhow::Result<Mode> {
         let wanted = UserSettings::load(user_dirs)?.mode;

@@ -25,7 +25,7 @@ use std::path::Path;
 
 pub(crate) use analysis::{Analysis, Change};
 use interpret::Shell;
-pub(crate) use limits::{MAX_COMMAND, TooComplex};
+pub(crate) use limits::{MAX_COMMAND, MAX_NESTING, TooComplex};
 
 pub(crate) use quoting::{quote, split_unquoted};
 

@@ -17,10 +17,12 @@ use super::escape::{self, printable};
 /// In JSON it is a string in which each byte that is not UTF-8 is escaped, so every path comes back
 /// as it was. `Display` is safe to send to a terminal.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct BytePath(Arc<[u8]>);
+#[allow(unnameable_types, reason = "public as the deprecated alias `record::Name`")]
+pub struct BytePath(Arc<[u8]>);
 
 impl BytePath {
-    pub(crate) fn as_bytes(&self) -> &[u8] {
+    /// The path as the kernel takes it.
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
@@ -30,12 +32,12 @@ impl BytePath {
     }
 
     /// The path as records spell it.
-    pub(crate) fn encode(&self) -> Cow<'_, str> {
+    pub fn encode(&self) -> Cow<'_, str> {
         escape::encode(&self.0)
     }
 
     /// The inverse of [`BytePath::encode`].
-    pub(crate) fn decode(text: &str) -> Self {
+    pub fn decode(text: &str) -> Self {
         Self(escape::decode(text).into())
     }
 }

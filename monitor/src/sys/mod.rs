@@ -21,4 +21,4 @@ pub(crate) use instance::{HOME_VARIABLE, Instance};
 pub(crate) use mutex::lock;
 pub(crate) use owner::Owner;
 pub(crate) use pidfd::ProcessId;
-pub(crate) use process_root::ProcessRoot;
+pub(crate) use process_root::{ProcessRoot, locate_in};

@@ -33,8 +33,7 @@ impl ProcessRoot {
     /// An `O_PATH` descriptor of the file or link at the canonical `path`. No link is followed, so
     /// a link that the session has put on the way cannot redirect the caller.
     pub(crate) fn locate(&self, path: &Path) -> io::Result<File> {
-        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        Ok(openat2(self, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), resolve)?.into())
+        Ok(locate_in(self.as_fd(), path)?.into())
     }
 
     /// Whether `path` leads to a directory.
@@ -76,6 +75,12 @@ impl ProcessRoot {
     fn stat(&self, path: &Path) -> rustix::io::Result<Stat> {
         openat2(self, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT).and_then(fstat)
     }
+}
+
+/// [`ProcessRoot::locate`], with any directory as the root.
+pub(crate) fn locate_in(root: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<OwnedFd> {
+    let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+    openat2(root, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), resolve)
 }
 
 impl AsFd for ProcessRoot {
