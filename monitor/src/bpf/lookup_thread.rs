@@ -47,7 +47,7 @@ impl LookupThread {
             let (namespace, owner) = (self.namespace.clone(), self.owner.clone());
             let work =
                 move || owner.with_rights(|| queue.iter().for_each(|job| job(&namespace.root)));
-            thread::Builder::new().name("view".into()).spawn(work).ok()?;
+            thread::Builder::new().name("lookup".into()).spawn(work).ok()?;
             self.worker = Some(jobs);
         }
         let asked = Instant::now();

@@ -110,8 +110,8 @@ impl Kernel {
             entry,
             table: watch.table,
             uploaded: Vec::new(),
-            links: watch.files.links,
-            resolver: PathResolver::new(watch.files.lookups),
+            links: watch.mounts.links,
+            resolver: PathResolver::new(watch.mounts.lookups),
             reported: LossCounts::default(),
         };
         self.maps.clear_slot(entry.slot)?;

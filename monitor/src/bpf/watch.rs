@@ -20,7 +20,7 @@ pub(crate) struct Watch<'a> {
     /// The directory of its cgroup. One inside another session's makes it nested: both then get its
     /// records, and both tables apply.
     pub cgroup: &'a Path,
-    pub files: SessionMounts,
+    pub mounts: SessionMounts,
     /// What to do about a forbidden change.
     pub enforcement: EnforcementMode,
     /// What is forbidden.
@@ -35,15 +35,15 @@ pub(crate) struct SessionMounts {
 
 impl SessionMounts {
     /// Looks at the existing `guarded` files, which may hang. Paths are resolved in the `outer`
-    /// mount namespace, or else in that of the process with the pid `view`, or else in the daemon's
+    /// mount namespace, or else in that of the process with the pid `root_pid`, or else in the daemon's
     /// own.
     pub(crate) fn survey(
         outer: Option<Arc<Namespace>>,
-        view: Option<u32>,
+        root_pid: Option<u32>,
         owner: Owner,
         guarded: &[BytePath],
     ) -> Result<Self> {
-        let namespace = outer.map_or_else(|| Namespace::of(view, guarded).map(Arc::new), Ok)?;
+        let namespace = outer.map_or_else(|| Namespace::of(root_pid, guarded).map(Arc::new), Ok)?;
         let links = owner.with_rights(|| HardLinks::find(&namespace, guarded))?;
         Ok(Self { lookups: LookupThread::new(namespace, owner), links })
     }

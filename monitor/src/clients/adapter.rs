@@ -57,6 +57,8 @@ pub(crate) enum Event {
 pub(crate) struct Tools {
     /// Its own tools. Any other is judged by its name and arguments.
     pub kinds: &'static [(ToolKind, &'static [&'static str])],
+    /// The argument of a shell tool that holds the command.
+    pub command_argument: &'static str,
     /// The tools that start a subagent, and stay open while it works.
     pub subagents: &'static [&'static str],
     /// Each call has an id of its own. Otherwise the gate derives one, which a repeat shares.
@@ -159,6 +161,8 @@ pub(crate) struct Processes {
 
 /// What it needs behind a Landlock fence, which has no wildcards and forbids mounts.
 pub(crate) struct LandlockNeeds {
+    /// The names of its program, script and package, by which a command line names it.
+    pub names: &'static [&'static str],
     pub open_user_dir: OpenUserDir,
     pub home_file: Option<HomeFile>,
     /// If its own sandbox is going to start, how to start it without.

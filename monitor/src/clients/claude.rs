@@ -20,6 +20,8 @@ const USER_DIR: EnvDir = EnvDir::at("CLAUDE_CONFIG_DIR", ".claude");
 pub(crate) const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
 /// The sentinel's file, whichever client runs, unless a manifest names another.
 pub(crate) const DEFAULT_SENTINEL: &str = ".claude/.improve-tooling-active";
+/// The tool that `check` says is writing, when it is asked about a path.
+pub(crate) const WRITE_TOOL: &str = "Write";
 
 pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Claude,
@@ -41,10 +43,11 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     },
     tools: Tools {
         kinds: &[
-            (ToolKind::File, &["Write", "Edit", "MultiEdit", "NotebookEdit"]),
+            (ToolKind::File, &[WRITE_TOOL, "Edit", "MultiEdit", "NotebookEdit"]),
             (ToolKind::Shell, &["Bash", "Monitor"]),
             (ToolKind::Read, &["Read", "Glob", "Grep", "LS", "LSP", "WebFetch", "WebSearch"]),
         ],
+        command_argument: "command",
         subagents: &["Task", "Agent"],
         has_call_ids: true,
         parallel_edits: false,
@@ -113,6 +116,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     },
     processes: Processes { is_client, unwrap_command, call_id_variable: None },
     landlock: LandlockNeeds {
+        names: &["claude", "claude.js", "claude-code"],
         open_user_dir: OpenUserDir::WhenNamed,
         home_file: Some(HomeFile {
             name: ".claude.json",

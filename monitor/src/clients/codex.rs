@@ -45,6 +45,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             (ToolKind::Shell, &["Bash"]),
             (ToolKind::Read, &["view_image", "web_search"]),
         ],
+        command_argument: "command",
         subagents: &[],
         has_call_ids: true,
         parallel_edits: true,
@@ -86,7 +87,12 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         unwrap_command: |_| None,
         call_id_variable: Some("CODEX_TOOL_CALL_ID"),
     },
-    landlock: LandlockNeeds { open_user_dir: OpenUserDir::Never, home_file: None, sandbox_off },
+    landlock: LandlockNeeds {
+        names: &["codex", "codex.js"],
+        open_user_dir: OpenUserDir::Never,
+        home_file: None,
+        sandbox_off,
+    },
 };
 
 fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {

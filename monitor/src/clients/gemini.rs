@@ -54,6 +54,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
                 &["read_file", "read_many_files", "list_directory", "glob", "grep_search"],
             ),
         ],
+        command_argument: "command",
         subagents: &[],
         has_call_ids: false,
         parallel_edits: true,
@@ -98,6 +99,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     },
     processes: Processes { is_client, unwrap_command, call_id_variable: None },
     landlock: LandlockNeeds {
+        names: &["gemini", "gemini.js"],
         open_user_dir: OpenUserDir::Always,
         home_file: None,
         sandbox_off: |_| None,

@@ -11,6 +11,7 @@ mod intent;
 pub(crate) mod output;
 mod payload;
 pub(crate) mod processes;
+pub(crate) mod registration;
 pub(crate) mod settings;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,7 @@ pub(crate) use adapter::{
     Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start, UserPaths,
 };
 use clap::ValueEnum as _;
-pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, sample_shell_call};
+pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, WRITE_TOOL, sample_shell_call};
 pub(crate) use intent::{Intent, IntentError, change};
 pub(crate) use payload::{MAX_PAYLOAD_BYTES, Payload};
 
@@ -50,9 +51,9 @@ pub(crate) fn sender_of(payload: &Payload) -> &'static Adapter {
 
 // Records of another team's hook name no client, so these three go by the name alone.
 
-/// The kind of the tool that some client has under this name.
-pub(crate) fn listed_kind(tool: &str) -> Option<ToolKind> {
-    all().find_map(|adapter| adapter.listed_kind(tool))
+/// The kind of a tool of this name, in whichever client has one.
+pub(crate) fn tool_kind(tool: &str) -> ToolKind {
+    all().find_map(|adapter| adapter.listed_kind(tool)).unwrap_or_else(|| unlisted::kind(tool))
 }
 
 /// Whether a tool of this name only starts a subagent.

@@ -336,15 +336,11 @@ impl Binding {
 
 /// The kind of a call's tool, inferred where another team's hook did not say.
 fn kind_of(call: &Call) -> ToolKind {
-    let is_listed_as = |kind| clients::listed_kind(&call.tool) == Some(kind);
-    call.kind.unwrap_or(if call.tool.starts_with("mcp_") {
-        ToolKind::Mcp
-    } else if call.command.is_some() && !is_listed_as(ToolKind::File) {
-        ToolKind::Shell
-    } else if call.paths.is_empty() || is_listed_as(ToolKind::Read) {
-        ToolKind::Read
-    } else {
-        ToolKind::File
+    call.kind.unwrap_or_else(|| match clients::tool_kind(&call.tool) {
+        ToolKind::Mcp => ToolKind::Mcp,
+        named if named != ToolKind::File && call.command.is_some() => ToolKind::Shell,
+        named if named == ToolKind::Read || call.paths.is_empty() => ToolKind::Read,
+        _ => ToolKind::File,
     })
 }
 
@@ -357,4 +353,29 @@ fn remember(past: &mut VecDeque<Arc<KnownCall>>, known: Arc<KnownCall>) {
 
 fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<KnownCall>>, max_calls: usize) -> bool {
     calls.len() >= max_calls || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_without_a_kind_gets_one_from_its_tool_command_and_paths() {
+        for (tool, has_command, has_path, expected) in [
+            ("mcp__fs__write", true, true, ToolKind::Mcp),
+            ("Bash", true, true, ToolKind::Shell),
+            ("terminal", true, false, ToolKind::Shell),
+            ("apply_patch", true, true, ToolKind::File),
+            ("Edit", false, true, ToolKind::File),
+            ("save", false, true, ToolKind::File),
+            ("Read", false, true, ToolKind::Read),
+            ("read_file", false, true, ToolKind::Read),
+            ("think", false, false, ToolKind::Read),
+        ] {
+            let command = has_command.then(|| "text".into());
+            let paths = has_path.then(|| "/p/a".into()).into_iter().collect();
+            let call = Call { tool: tool.into(), command, paths, ..Call::default() };
+            assert_eq!(kind_of(&call), expected, "{tool}");
+        }
+    }
 }

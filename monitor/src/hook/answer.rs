@@ -117,7 +117,10 @@ impl HookRun<'_> {
     }
 
     fn call(&self, kind: ToolKind, intent: &Intent, refusal: Option<&Refusal>) -> Call {
-        let command = self.payload.argument("command").filter(|_| kind == ToolKind::Shell);
+        let command = self
+            .payload
+            .argument(self.adapter.tools.command_argument)
+            .filter(|_| kind == ToolKind::Shell);
         let mut paths: Vec<BytePath> = Vec::new();
         for change in intent.seen.changes.iter().take(MAX_PATHS) {
             let path = BytePath::from(change.path.as_path());

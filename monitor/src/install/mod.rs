@@ -1,14 +1,13 @@
 //! What `init` and `uninit` change, worked out in full before anything is written.
 
 mod edit;
-mod settings;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 pub(crate) use edit::Edit;
 
-use crate::clients::{self, Adapter, Pin, SCRIPT_PATH};
+use crate::clients::{self, Adapter, Pin, SCRIPT_PATH, registration};
 use crate::policies::MANIFEST;
 use crate::shell::quote;
 
@@ -71,11 +70,11 @@ impl Site {
             let mut edit = Edit::of(self.settings(adapter))?;
             let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
             let command = launcher.command(adapter)?;
-            let mut after = settings::register(before, adapter, &command, own_script)
+            let mut after = registration::register(before, adapter, &command, own_script)
                 .with_context(|| nothing_changed_message(path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
-                    after = settings::pin(&after, adapter, object, key)
+                    after = registration::pin(&after, adapter, object, key)
                         .with_context(|| nothing_changed_message(path))?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
@@ -108,11 +107,11 @@ impl Site {
             if !before.contains("agentwatch") && !before.contains(SCRIPT_PATH) {
                 continue;
             }
-            let mut after = settings::unregister(before, adapter, own_script)
+            let mut after = registration::unregister(before, adapter, own_script)
                 .with_context(|| nothing_changed_message(&edit.path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
-                    after = settings::unpin(&after, adapter, object, key)?;
+                    after = registration::unpin(&after, adapter, object, key)?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
                 None => {}
@@ -265,7 +264,7 @@ impl Plan {
 
     fn note_if_hooks_disabled(&mut self, path: &Path, adapter: &Adapter) {
         let text = Edit::of(path.to_owned()).ok().and_then(|file| file.before);
-        if text.is_some_and(|text| settings::disables_hooks(&text, adapter)) {
+        if text.is_some_and(|text| registration::disables_hooks(&text, adapter)) {
             let path = path.display();
             self.notes.push(format!(
                 "{path} turns hooks off: the gate does not run until you change that."

@@ -32,7 +32,7 @@ pub(crate) struct DaemonClient {
     instance: Instance,
     connection: Option<Connection>,
     /// No service manager looks after the daemon, so root starts a new one when it has gone.
-    embedded: bool,
+    until_idle: bool,
     /// The last daemon that this process started.
     started: Option<process::Child>,
     /// Since when there has been no daemon, until the user is told.
@@ -44,14 +44,14 @@ impl DaemonClient {
     pub(crate) fn open(instance: &Instance, prepare: &Request) -> Result<Option<(Self, Prepared)>> {
         let instance = instance.clone();
         let mut client =
-            Self { instance, connection: None, embedded: true, started: None, missing: None };
+            Self { instance, connection: None, until_idle: true, started: None, missing: None };
         for _ in 0..MAX_CONNECT_ATTEMPTS {
             if !client.connect()? && !geteuid().is_root() {
                 return Ok(None);
             }
             match client.try_ask(prepare)? {
                 Some(Reply::Prepared(prepared)) => {
-                    client.embedded = prepared.embedded;
+                    client.until_idle = prepared.until_idle;
                     return Ok(Some((client, *prepared)));
                 }
                 Some(_) => return Err(unexpected_reply()),
@@ -140,7 +140,7 @@ impl DaemonClient {
 
     fn reconnect(&mut self) -> bool {
         self.connect().unwrap_or_else(|error| {
-            if std::mem::take(&mut self.embedded) {
+            if std::mem::take(&mut self.until_idle) {
                 say(format_args!("{error:#}"));
             }
             false
@@ -149,7 +149,7 @@ impl DaemonClient {
 
     fn connect(&mut self) -> Result<bool> {
         self.connection = Connection::open(&self.instance)?;
-        if self.connection.is_none() && self.embedded && geteuid().is_root() {
+        if self.connection.is_none() && self.until_idle && geteuid().is_root() {
             self.start_daemon()?;
             self.connection = Connection::open(&self.instance)?;
         }
@@ -192,7 +192,7 @@ impl DaemonClient {
 impl Drop for DaemonClient {
     /// A daemon that was there only for this process is gone when it returns.
     fn drop(&mut self) {
-        let daemon = self.connection.as_ref().filter(|_| self.embedded).and_then(|connection| {
+        let daemon = self.connection.as_ref().filter(|_| self.until_idle).and_then(|connection| {
             let pid = rustix::net::sockopt::socket_peercred(connection).ok()?.pid;
             Pidfd::of_peer(connection.as_fd(), pid.as_raw_pid().cast_unsigned()).ok()
         });

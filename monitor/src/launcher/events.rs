@@ -100,7 +100,7 @@ fn read_stored(
 struct EventsWriter<'a> {
     out: BufWriter<&'a File>,
     alerts: Vec<Record>,
-    /// The place of each alert in `alerts`, by its id.
+    /// The index of each alert in `alerts`, by its id.
     indexes: HashMap<String, usize>,
     writes: u64,
 }

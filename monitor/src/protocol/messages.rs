@@ -28,7 +28,7 @@ pub(crate) fn encode(message: &impl Serialize) -> serde_json::Result<Bytes> {
 }
 
 /// What a peer asks. The daemon knows who asks from the socket, never from the message. A peer inside
-/// a session always gets its own, whatever a `scope` says.
+/// a session always gets the sessions that it is in, whatever a `scope` says.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "kebab-case")]
 pub(crate) enum Request {
@@ -170,7 +170,8 @@ pub(crate) struct Prepared {
     #[serde(default)]
     pub no_lsm: Option<String>,
     /// The daemon runs only until idle: no service manager will bring it back.
-    pub embedded: bool,
+    #[serde(rename = "embedded")]
+    pub until_idle: bool,
 }
 
 /// The end of a command or a watch.
@@ -178,7 +179,7 @@ pub(crate) struct Prepared {
 pub(crate) struct Finished {
     /// The closing `session` record.
     pub closing: Record,
-    /// The store holds the session's earlier records at or before this place.
+    /// The store holds the session's earlier records at or before this cursor.
     pub through: Cursor,
     /// Those that it has not been able to take yet.
     pub unstored: Vec<Record>,

@@ -137,7 +137,6 @@ pub(crate) struct Area {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum AreaKind {
-    /// The project.
     Root,
     /// The repository's git directory.
     Git,

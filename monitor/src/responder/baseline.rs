@@ -58,7 +58,7 @@ impl Baseline {
         let rules = setup.rules.clone();
         let watcher = Watcher::new(Box::new(move |path| rules.is_guarded(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
-        let files = SessionFiles::new(setup.view, setup.owner.clone())
+        let files = SessionFiles::new(setup.root_pid, setup.owner.clone())
             .context("cannot open the session's root directory")?;
         let mut baseline = Self {
             entries: BaselineEntries::new(),

@@ -26,9 +26,9 @@ pub(crate) struct SessionFiles {
 }
 
 impl SessionFiles {
-    /// The files as process `view` sees them, or else as this process does.
-    pub(crate) fn new(view: Option<u32>, owner: Owner) -> anyhow::Result<Self> {
-        Ok(Self { root: ProcessRoot::of(view)?, owner })
+    /// The files as process `root_pid` sees them, or else as this process does.
+    pub(crate) fn new(root_pid: Option<u32>, owner: Owner) -> anyhow::Result<Self> {
+        Ok(Self { root: ProcessRoot::of(root_pid)?, owner })
     }
 
     /// Runs `work`, with the owner's rights, on an `O_PATH` descriptor of what is at `path`.

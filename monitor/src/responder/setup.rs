@@ -23,8 +23,8 @@ pub(crate) struct Setup {
     pub rules: Arc<Rules>,
     /// The session's cgroup directory: only processes inside it are ever signalled.
     pub cgroup: BytePath,
-    /// A process whose root directory gives the session's paths, for `watch`.
-    pub view: Option<u32>,
+    /// A process whose root directory gives the session's paths, if the daemon's own does not.
+    pub root_pid: Option<u32>,
     /// Stop and restore. False in audit mode and under BPF LSM, where only hook entries are checked.
     pub restore: bool,
     /// Called on the responder's thread.

@@ -34,7 +34,7 @@ impl Instance {
         self.dir_or("/run/agentwatch")
     }
 
-    /// The directory of the store, snapshots and quarantine.
+    /// The directory of the store, baselines and quarantine.
     pub(crate) fn state_dir(&self) -> PathBuf {
         self.dir_or("/var/lib/agentwatch")
     }

@@ -1,4 +1,4 @@
-//! What Linux offers, in the forms that the other modules need. It knows nothing of sessions.
+//! What Linux offers, in the forms that the other modules need.
 
 mod byte_path;
 pub(crate) mod cgroup;

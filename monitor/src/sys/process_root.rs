@@ -1,5 +1,5 @@
 //! Looking at files as a session does: from the root directory of one of its processes, which may
-//! be a container's, and with its owner's rights. The daemon has no other way to a session's files.
+//! be a container's, and with its owner's rights.
 
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};

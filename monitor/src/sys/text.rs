@@ -4,9 +4,7 @@ use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
-use encoding_rs::UTF_8;
-
-const REPLACEMENT: char = char::REPLACEMENT_CHARACTER;
+use encoding_rs::{Encoding, UTF_8};
 
 /// Bytes that are not text in an encoding that is accepted.
 #[derive(Debug, thiserror::Error)]
@@ -17,10 +15,11 @@ pub(crate) struct NotText {
 
 /// The text of a file that a person saved: UTF-8, or UTF-16 with a byte order mark.
 pub(crate) fn decode(bytes: &[u8]) -> Result<String, NotText> {
-    let (text, encoding, malformed) = UTF_8.decode(bytes);
     // `echo >> FILE` leaves half a character at the end of UTF-16.
-    let text = if encoding == UTF_8 { &text } else { text.trim_end_matches(REPLACEMENT) };
-    match text.split_once(REPLACEMENT).filter(|_| malformed) {
+    let is_utf16 = Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8);
+    let (text, _, malformed) =
+        UTF_8.decode(if is_utf16 { &bytes[..bytes.len() & !1] } else { bytes });
+    match text.split_once(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
         Some((before, _)) => Err(NotText { line: 1 + before.matches('\n').count() }),
         None => Ok(text.into()),
     }

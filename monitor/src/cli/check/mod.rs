@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::launch::working_directory;
 use super::output::{Printer, Style};
-use crate::clients::{Intent, change};
+use crate::clients::{Intent, WRITE_TOOL, change};
 use crate::config::HostConfig;
 use crate::hook::caller::Caller;
 use crate::hook::{Gate, Refusal};
@@ -109,8 +109,8 @@ impl Checker<'_> {
     fn path(&self, path: &Path) -> Result<CheckResult> {
         // Nothing writes a directory, so the question is about what goes into it.
         let intent = match path.is_dir() {
-            true => Intent::changes(vec![change(path, Effect::EmptyDirectory, "Write")]),
-            false => Intent::write(path, "Write"),
+            true => Intent::changes(vec![change(path, Effect::EmptyDirectory, WRITE_TOOL)]),
+            false => Intent::write(path, WRITE_TOOL),
         };
         Ok(self.result(&intent, Subject::Path(self.path_rulings(&intent)?.remove(0))))
     }

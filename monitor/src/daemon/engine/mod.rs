@@ -161,20 +161,20 @@ impl Engine {
     /// Puts a session in force. If that fails, nothing of it is left here.
     pub(crate) fn add(&mut self, mut session: NewSession) -> Result<()> {
         let in_kernel = session.mounts.is_some();
-        if let Some(files) = session.mounts.take() {
-            self.add_to_kernel(&session, files)?;
+        if let Some(mounts) = session.mounts.take() {
+            self.add_to_kernel(&session, mounts)?;
         }
         self.correlators.add(session, in_kernel);
         Ok(())
     }
 
-    fn add_to_kernel(&mut self, session: &NewSession, files: SessionMounts) -> Result<()> {
+    fn add_to_kernel(&mut self, session: &NewSession, mounts: SessionMounts) -> Result<()> {
         let NewSession { info, table, enforcement, responder, stats, .. } = session;
         let (cgroup, table) = (&info.cgroup.dir, table.clone());
         self.kernel.add(Watch {
             session: info.id.clone(),
             cgroup,
-            files,
+            mounts,
             enforcement: *enforcement,
             table,
         })?;

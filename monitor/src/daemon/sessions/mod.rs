@@ -1,13 +1,14 @@
 //! The running sessions.
 //!
-//! A [`RunningSession`] owns all that the daemon has of one. Its parts on other threads (the kernel's
-//! entry, the correlator, the responder and the counters) are made, changed and removed only by it.
+//! [`Sessions`] starts a session or takes it over, and hands its parts to a [`RunningSession`]. From
+//! then on that is its one owner: nothing else changes or removes the kernel's entry, the correlator,
+//! the responder, the counters, the saved file or the cgroup.
 
 mod parts;
 mod registry;
 pub(crate) mod restart;
 mod running;
 
-pub(crate) use parts::{Compiling, Parts, compile};
+pub(crate) use parts::{Compiling, compile};
 pub(crate) use registry::Sessions;
-pub(crate) use running::{Begin, RunningSession, context_line};
+pub(crate) use running::{RunningSession, context_line};

@@ -23,7 +23,7 @@ pub(crate) struct Parts {
     /// Its protected and locked files.
     guarded: Vec<BytePath>,
     /// A process that sees the paths as the session does.
-    view: Option<u32>,
+    root_pid: Option<u32>,
 }
 
 /// A table that is being compiled.
@@ -42,22 +42,27 @@ impl Parts {
         table: Compiling,
     ) -> Result<Self> {
         let quota = services.quotas.of(info.owner.uid);
-        let view = viewpoint(info);
-        let setup = responder_setup(services, info, view);
+        let root_pid = find_root_pid(info);
+        let setup = responder_setup(services, info, root_pid);
         let info = info.clone();
         let guarded = move || {
-            let root = ProcessRoot::of(view.filter(|_| info.foreign))?;
+            let root = ProcessRoot::of(root_pid.filter(|_| info.foreign))?;
             root.enter(&info.owner, || info.rules.guarded_files())
         };
         let (table, guarded, responder) =
             tokio::join!(table, quota.work(guarded), quota.work(move || Responder::start(setup)));
-        Ok(Self { table: Arc::new(table??), guarded: guarded?, responder: Some(responder?), view })
+        Ok(Self {
+            table: Arc::new(table??),
+            guarded: guarded?,
+            responder: Some(responder?),
+            root_pid,
+        })
     }
 
     /// For a session whose files cannot be read: enough to record and refuse, and not to restore.
     pub(crate) fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
         let table = Arc::new(Table::compile(&info.rules, grants)?);
-        Ok(Self { table, guarded: Vec::new(), responder: None, view: viewpoint(info) })
+        Ok(Self { table, guarded: Vec::new(), responder: None, root_pid: find_root_pid(info) })
     }
 
     /// Looks at the session's mounts, and for other names of its guarded files.
@@ -68,9 +73,9 @@ impl Parts {
     ) -> Result<SessionMounts> {
         let (cgroup, owner) = (info.cgroup.dir.clone(), info.owner.clone());
         let outer = services.engine.call(move |engine| engine.namespace_around(&cgroup)).await?;
-        let (view, guarded) = (self.view, std::mem::take(&mut self.guarded));
+        let (root_pid, guarded) = (self.root_pid, std::mem::take(&mut self.guarded));
         let quota = services.quotas.of(owner.uid);
-        quota.work(move || SessionMounts::survey(outer, view, owner, &guarded)).await
+        quota.work(move || SessionMounts::survey(outer, root_pid, owner, &guarded)).await
     }
 }
 
@@ -84,12 +89,12 @@ pub(crate) fn enforcement(services: &Services, info: &SessionInfo) -> Enforcemen
 }
 
 /// A process in the mount namespace that the session began in.
-fn viewpoint(info: &SessionInfo) -> Option<u32> {
+fn find_root_pid(info: &SessionInfo) -> Option<u32> {
     let launcher = Pidfd::of(info.launcher).filter(|_| !info.in_place());
     launcher.map(|_| info.launcher.pid).or_else(|| info.cgroup.processes().into_iter().min())
 }
 
-fn responder_setup(services: &Services, info: &SessionInfo, view: Option<u32>) -> Setup {
+fn responder_setup(services: &Services, info: &SessionInfo, root_pid: Option<u32>) -> Setup {
     let (id, reports, drains) = (info.id.clone(), services.engine.clone(), services.engine.clone());
     Setup {
         instance: services.feed.instance.clone(),
@@ -97,7 +102,7 @@ fn responder_setup(services: &Services, info: &SessionInfo, view: Option<u32>) -
         owner: info.owner.clone(),
         rules: Arc::new(info.rules.clone()),
         cgroup: info.cgroup.dir.clone(),
-        view: view.filter(|_| info.foreign),
+        root_pid: root_pid.filter(|_| info.foreign),
         restore: enforcement(services, info) == EnforcementMode::Kill,
         report: Box::new(move |report| {
             let id = id.clone();

@@ -1,15 +1,20 @@
-//! The list of the running sessions.
+//! The list of the running sessions, and adding one to it.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result, ensure};
 use tokio::sync::watch;
+use tokio::task;
 
-use super::parts::Parts;
+use super::parts::{Compiling, Parts};
 use super::running::{Begin, RunningSession};
+use crate::daemon::quota::Share;
 use crate::daemon::saved::SavedSession;
 use crate::daemon::services::Services;
+use crate::sys::ProcessId;
+use crate::sys::cgroup::Cgroup;
+use crate::sys::pidfd::identify;
 
 #[derive(Clone)]
 pub(crate) struct Sessions {
@@ -35,8 +40,36 @@ impl Sessions {
         holding
     }
 
+    /// Starts a new session, whose cgroup exists, and moves `child` into that. If any step fails,
+    /// nothing of the session is left.
+    pub(crate) async fn start(
+        &self,
+        saved: SavedSession,
+        child: Option<ProcessId>,
+        table: Compiling,
+        share: Share,
+    ) -> Result<()> {
+        let info = saved.info.clone();
+        let begun = async {
+            // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
+            let (moved, parts, ()) = tokio::join!(
+                admit(&info.cgroup, child),
+                Parts::gather(&self.services, &info, table),
+                self.services.saved.save_on_worker(saved.clone())
+            );
+            moved?;
+            self.begin(saved, parts?, Begin::New(share)).await
+        };
+        begun.await.inspect_err(|_| {
+            if !info.in_place() {
+                let _ = info.cgroup.evacuate().and_then(|()| info.cgroup.remove());
+            }
+            self.services.saved.forget(&info.id);
+        })
+    }
+
     /// Puts a session in force, and lists it until it ends.
-    pub(crate) async fn begin(
+    pub(super) async fn begin(
         &self,
         saved: SavedSession,
         parts: Parts,
@@ -70,4 +103,18 @@ impl Sessions {
         });
         Ok(())
     }
+}
+
+/// Moves the command's process, if there is one, into its cgroup.
+async fn admit(cgroup: &Cgroup, child: Option<ProcessId>) -> Result<()> {
+    let Some(child) = child else { return Ok(()) };
+    let cgroup = cgroup.clone();
+    let is_there = move || identify(child.pid).is_ok_and(|now| now == child);
+    let admit = move || {
+        ensure!(is_there(), "the command's process is gone");
+        cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
+        ensure!(is_there(), "the command's process is gone");
+        Ok(())
+    };
+    task::spawn_blocking(admit).await?
 }

@@ -47,7 +47,6 @@ pub(crate) struct Finish {
 
 pub(crate) struct RunningSession {
     pub info: Arc<SessionInfo>,
-    /// Its owner's.
     pub quota: Arc<Quota>,
     services: Arc<Services>,
     grants: Mutex<CurrentGrants>,

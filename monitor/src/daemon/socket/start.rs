@@ -3,21 +3,19 @@
 use std::process;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use tokio::task;
+use anyhow::{Result, bail, ensure};
 
 use super::peer::Peer;
 use crate::daemon::quota::Share;
 use crate::daemon::saved::{self, SavedSession, SessionInfo};
-use crate::daemon::sessions::{self, Begin, Compiling, Parts};
+use crate::daemon::sessions::{self, Compiling};
 use crate::daemon::state::Daemon;
 use crate::policies::SessionSpec;
 use crate::protocol::ErrorCode::{BadRequest, Forbidden, Policy};
 use crate::protocol::{Launch, Prepared, Reply};
 use crate::records::{Grant, Layer, Mode, Rules, Session, mask};
 use crate::sys::cgroup::{self, Cgroup};
-use crate::sys::pidfd::identify;
-use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
+use crate::sys::{BytePath, Owner, ProcessRoot};
 
 /// The most of a command line that is recorded.
 const COMMAND_BYTES: usize = 16 << 10;
@@ -61,11 +59,11 @@ impl PreparedSession {
             daemon.reload().await.map_err(|error| Policy.tag(error))?;
         }
         let (instance, config) = (services.feed.instance.clone(), daemon.config());
-        let viewpoint =
+        let root_pid =
             cgroup.as_ref().map_or(Some(peer.pid), |it| it.processes().into_iter().min());
         let load = move || {
-            let (own, theirs) = (ProcessRoot::of(None)?, ProcessRoot::of(viewpoint)?);
-            let foreign = viewpoint.is_some() && theirs.differs_at(&owner, &spec.root)?;
+            let (own, theirs) = (ProcessRoot::of(None)?, ProcessRoot::of(root_pid)?);
+            let foreign = root_pid.is_some() && theirs.differs_at(&owner, &spec.root)?;
             let invalid = |error| Policy.tag(error);
             if default_mode {
                 spec.mode = own
@@ -94,7 +92,7 @@ impl PreparedSession {
             mode: self.mode,
             lsm: daemon.services.lsm.is_ok(),
             no_lsm: daemon.services.lsm.clone().err(),
-            embedded: daemon.services.idle.until_idle,
+            until_idle: daemon.services.idle.until_idle,
         }
     }
 
@@ -137,30 +135,14 @@ impl PreparedSession {
             start,
             rules: self.rules,
             owner: self.owner,
-            cgroup: cgroup.clone(),
+            cgroup,
             foreign: self.foreign,
             launcher,
             // A nested session must not exempt its command from the rules of the one around it.
             spared: child.filter(|_| !nested && launch.is_some_and(|launch| !launch.shell)),
         });
-        let saved = SavedSession::new(info.clone(), self.grants);
-        let begun = async {
-            // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
-            let (moved, parts, ()) = tokio::join!(
-                admit(&cgroup, child),
-                Parts::gather(&daemon.services, &info, self.table),
-                daemon.services.saved.save_on_worker(saved.clone())
-            );
-            moved?;
-            daemon.sessions.begin(saved, parts?, Begin::New(self.share)).await
-        };
-        if let Err(error) = begun.await {
-            if child.is_some() {
-                let _ = cgroup.evacuate().and_then(|()| cgroup.remove());
-            }
-            daemon.services.saved.forget(&id);
-            return Err(error);
-        }
+        let saved = SavedSession::new(info, self.grants);
+        daemon.sessions.start(saved, child, self.table, self.share).await?;
         Ok(Reply::Started { session: id, layers })
     }
 
@@ -181,20 +163,6 @@ fn recorded(command: &str) -> String {
     let mut command = mask(&command[..command.floor_char_boundary(4 * COMMAND_BYTES)]);
     command.truncate(command.floor_char_boundary(COMMAND_BYTES));
     command
-}
-
-/// Moves the command's process, if there is one, into its cgroup.
-async fn admit(cgroup: &Cgroup, child: Option<ProcessId>) -> Result<()> {
-    let Some(child) = child else { return Ok(()) };
-    let cgroup = cgroup.clone();
-    let is_there = move || identify(child.pid).is_ok_and(|now| now == child);
-    let admit = move || {
-        ensure!(is_there(), "the command's process is gone");
-        cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
-        ensure!(is_there(), "the command's process is gone");
-        Ok(())
-    };
-    task::spawn_blocking(admit).await?
 }
 
 /// The cgroup at `dir`, if the peer may watch it.

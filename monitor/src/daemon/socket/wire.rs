@@ -46,7 +46,7 @@ impl Wire {
         loop {
             if let Some(line) = self.codec.decode(&mut self.buffer).map_err(too_long)? {
                 // The rest would keep the long line's memory, which is no longer charged.
-                if !charged.is_empty() {
+                if line.len() > READ_BYTES {
                     self.buffer = BytesMut::from(&self.buffer[..]);
                 }
                 return parse(&line).map(Some);

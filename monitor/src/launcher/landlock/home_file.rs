@@ -129,7 +129,7 @@ impl AnchoredFile {
         let _ = fs::remove_file(&spare);
         fs::hard_link(&self.anchor, &spare)?;
         renameat_with(CWD, &spare, CWD, &self.path, RenameFlags::EXCHANGE)?;
-        // If it was replaced once more meanwhile, that version wins, and the next turn takes it in.
+        // If it was replaced once more meanwhile, that version wins, and the next event takes it in.
         if fs::read(&spare)? == newest {
             fs::remove_file(&spare)
         } else {

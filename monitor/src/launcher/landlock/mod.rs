@@ -92,8 +92,8 @@ impl Fence {
         self.ruleset.as_fd()
     }
 
-    /// Starts the threads that keep clients' files in the home directory writable. Call it after the last fork, with
-    /// signals blocked.
+    /// Starts the threads that keep clients' files in the home directory writable. Call it after
+    /// the last fork, with signals blocked.
     pub(crate) fn start_home_file_sync(&mut self) -> io::Result<()> {
         self.home_files.iter_mut().try_for_each(HomeFileSync::start)
     }
@@ -110,7 +110,7 @@ fn writable(rules: &Rules, user_dirs: &UserDirs, command: &[OsString]) -> Vec<Wr
     let mut all = rules.writable();
     let whole = clients::all().filter(|adapter| match adapter.landlock.open_user_dir {
         OpenUserDir::Never => false,
-        OpenUserDir::WhenNamed => sandboxes::starts(command, adapter.program),
+        OpenUserDir::WhenNamed => sandboxes::starts(command, adapter.landlock.names),
         OpenUserDir::Always => true,
     });
     for dir in whole.filter_map(|adapter| user_dirs.client_dir(&adapter.paths)) {
@@ -148,7 +148,7 @@ fn sync_home_files(
         let warning = format!("{} may be unable to save ~/{name}", adapter.title);
         match HomeFileSync::new(&path, warning.clone(), placeholders) {
             Ok(sync) => synced.push(sync),
-            Err(error) if sandboxes::starts(command, adapter.program) => {
+            Err(error) if sandboxes::starts(command, adapter.landlock.names) => {
                 notes.push(format!("{warning} behind Landlock ({error}): {how_to_move}"));
             }
             Err(_) => {}

@@ -12,11 +12,11 @@ const OR_ELSE: &str =
 /// What to do about each sandbox that `command` is going to need.
 pub(crate) fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<String> {
     let mut notes = Vec::new();
-    if starts(command, "bwrap") {
+    if starts(command, &["bwrap"]) {
         notes.push(format!("bubblewrap {CAUSE}: run the command without it, {OR_ELSE}"));
     }
     let start = Start { command, root, home };
-    for adapter in clients::all().filter(|adapter| starts(command, adapter.program)) {
+    for adapter in clients::all().filter(|adapter| starts(command, adapter.landlock.names)) {
         notes.extend((adapter.landlock.sandbox_off)(&start).map(|how| {
             let client = adapter.title;
             format!(
@@ -27,13 +27,10 @@ pub(crate) fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> V
     notes
 }
 
-/// Whether `command` names `program`, also behind wrappers such as `env`, `npx` and `sh -c`.
-pub(crate) fn starts(command: &[OsString], program: &str) -> bool {
+/// Whether `command` names one of `programs`, also behind wrappers such as `env`, `npx` and `sh -c`.
+pub(crate) fn starts(command: &[OsString], programs: &[&str]) -> bool {
     let mut words = command.iter().filter_map(|it| it.to_str()).flat_map(str::split_whitespace);
-    words.any(|word| {
-        let name = word.rsplit('/').next().unwrap_or(word);
-        name.strip_prefix(program).is_some_and(|rest| matches!(rest, "" | ".js" | "-code"))
-    })
+    words.any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)))
 }
 
 #[cfg(test)]

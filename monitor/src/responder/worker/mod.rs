@@ -1,4 +1,4 @@
-//! The responder's thread: decides who made each change to a guarded file was, and acts on that.
+//! The responder's thread: decides who made each change to a guarded file, and acts on that.
 
 mod answer;
 mod offence;

@@ -64,9 +64,13 @@ impl Shell<'_> {
         let known = arguments.iter().all(|it| is_known(it))
             || subcommand == "merge"
             || subcommand == "stash";
+        let earlier = self.analysis.changes.len();
         self.predict(&global, |prediction| {
             known.then(|| predict(prediction, subcommand, arguments))?
         });
+        for change in &mut self.analysis.changes[earlier..] {
+            change.sweep = is_among(subcommand, "clean stash");
+        }
         // A remote may have more than was last fetched from it.
         if subcommand == "pull" {
             self.mark_opaque();

@@ -81,14 +81,13 @@ impl Shell<'_> {
         let git = self.tool.starts_with("git ");
         if self.seen.insert((path.to_owned(), effect, recursive, git)) {
             let by = self.tool.clone();
-            let sweep = matches!(&*by, "git clean" | "git stash");
             self.analysis.changes.push(Change {
                 path: path.to_owned(),
                 effect,
                 recursive,
                 by,
                 git,
-                sweep,
+                sweep: false,
             });
             // The tree does not model what git writes.
             self.tree_uncertain |= git;

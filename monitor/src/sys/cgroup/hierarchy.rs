@@ -60,7 +60,7 @@ pub(crate) fn processes(directory: &Path) -> Vec<u32> {
     members(directory, "cgroup.procs")
 }
 
-/// Their threads.
+/// The threads in a cgroup and in those beneath it.
 pub(crate) fn threads(directory: &Path) -> Vec<u32> {
     members(directory, "cgroup.threads")
 }

@@ -10,7 +10,7 @@ use imports::Imports;
 
 /// Each crate whose modules are in layers, with the heading above the table of them.
 const CRATES: [(&str, &str); 2] =
-    [("monitor", "## Layers"), ("monitor-ebpf", "## The kernel programs")];
+    [("monitor", "## Modules"), ("monitor-ebpf", "## The kernel programs")];
 
 #[test]
 fn modules_import_only_those_listed_before_them() {

@@ -2,7 +2,8 @@
 //! I/O and reads no clock.
 //!
 //! **The invariant:** what the session wrote against the policy never becomes the baseline without
-//! a reported conflict, and what anybody else wrote is not undone.
+//! a reported conflict, and a file is not restored while inotify or its open descriptors show another
+//! writer.
 //!
 //! It rests on the order in which the worker gathers the facts. It first reads the files. It then
 //! waits for the session's system calls that are under way, and drains the ring. So each change by

@@ -6,7 +6,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::clients::{self, Adapter, Event, SCRIPT_PATH};
+use super::{Adapter, Event, SCRIPT_PATH, all};
 use crate::shell::split_unquoted;
 
 /// `text` with `command` registered for each of the client's events, once. `own_script` says that
@@ -130,7 +130,7 @@ fn is_gate(entry: &Value, own_script: bool) -> bool {
     let arguments = entry["args"].as_array().into_iter().flatten();
     let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
     let whole = words.collect::<Vec<_>>().join(" ");
-    let suffixes = clients::all().rev().filter_map(|adapter| adapter.registration.command_suffix);
+    let suffixes = all().rev().filter_map(|adapter| adapter.registration.command_suffix);
     let mut command = whole.as_str();
     for suffix in suffixes {
         command = command.trim_end_matches(suffix);
