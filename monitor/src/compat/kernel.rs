@@ -61,7 +61,7 @@ impl Kernel {
         self.inner.add(bpf::Watch {
             session: watch.session,
             cgroup: watch.cgroup,
-            files: watch.files.inner,
+            mounts: watch.files.inner,
             enforcement: watch.stance,
             table: watch.table.0.clone(),
         })

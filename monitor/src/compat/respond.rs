@@ -46,7 +46,7 @@ impl Responder {
             owner: thaw(&owner),
             rules: thaw(&rules),
             cgroup,
-            view,
+            root_pid: view,
             restore,
             report: Box::new(move |it| Report::freeze(it).into_iter().for_each(&report)),
             drain,
