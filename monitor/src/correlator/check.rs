@@ -82,15 +82,7 @@ impl Correlator {
                     .cloned();
                 let (path, call) = (path.clone(), write.call.clone());
                 let Write { op, killed, .. } = *write;
-                out.actions.push(Action::Guarded {
-                    time,
-                    path,
-                    op,
-                    killed,
-                    other,
-                    call,
-                    status: status,
-                });
+                out.actions.push(Action::Guarded { time, path, op, killed, other, call, status });
             }
             let excused = match answer.class {
                 Class::Outside => is_harmless(write, path),

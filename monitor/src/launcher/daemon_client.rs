@@ -1,4 +1,5 @@
-//! The launcher's connection to the daemon, which it starts if it must and finds again after a restart.
+//! The launcher's connection to the daemon, which it starts if it must and finds again after a
+//! restart.
 
 use std::io::Read as _;
 use std::os::fd::AsFd as _;

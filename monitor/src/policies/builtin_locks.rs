@@ -19,7 +19,8 @@ const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.
 /// The names of git's hooks.
 const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
 
-/// Appended to a settings file's glob: that file, and the names beside it that clients use to save it.
+/// Appended to a settings file's glob: that file, and the names beside it that clients use to save
+/// it.
 static SAVE_SUFFIXES: LazyLock<String> = LazyLock::new(|| {
     let clients = clients::all().rev().map(|adapter| &adapter.paths);
     let suffixes = clients.flat_map(|it| [it.temporary_suffixes, it.settings_suffixes]).flatten();

@@ -1,4 +1,5 @@
-//! Gathers a project's rules from the manifests, the built-in locks, the defaults and the policy files.
+//! Gathers a project's rules from the manifests, the built-in locks, the defaults and the policy
+//! files.
 
 use std::collections::BTreeSet;
 use std::path::Path;

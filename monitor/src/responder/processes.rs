@@ -1,4 +1,5 @@
-//! The processes of a session: stopping some, waiting for their system calls, and what they hold open.
+//! The processes of a session: stopping some, waiting for their system calls, and what they hold
+//! open.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
