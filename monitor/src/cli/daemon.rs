@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use crate::instance::Instance;
-use crate::server;
+use crate::daemon;
+use crate::sys::Instance;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Exit when no session is left; this is how `run` starts a daemon for itself
     #[arg(long)]
     until_idle: bool,
@@ -15,11 +15,11 @@ pub struct Args {
     release: bool,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
     let instance = Instance::from_env();
     if !args.release {
-        server::serve(&instance, args.until_idle)?;
-    } else if let count @ 1.. = server::release(&instance)? {
+        daemon::serve(&instance, args.until_idle)?;
+    } else if let count @ 1.. = daemon::release(&instance)? {
         eprintln!("agentwatch: released {count} session(s); their processes are no longer guarded");
     }
     Ok(ExitCode::SUCCESS)

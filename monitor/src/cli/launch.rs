@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use rustix::process::geteuid;
 
-use crate::owner::Owner;
-use crate::policy::{Places, SessionSpec, absolute_glob};
-use crate::record::{Layer, Mode, Name, Session, SessionId, SessionState};
-use crate::server::protocol::{Prepared, Request};
-use crate::session::events::EventsFile;
-use crate::session::link::Link;
-use crate::session::summary::{self, say};
+use crate::launcher::daemon_client::DaemonClient;
+use crate::launcher::events::EventsFile;
+use crate::launcher::summary::{self, say};
+use crate::policies::{SessionSpec, UserDirs, absolute_glob};
+use crate::protocol::{Prepared, Request};
+use crate::records::{Layer, Mode, Session, SessionId, SessionState};
+use crate::sys::{BytePath, Owner};
 
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct SessionArgs {
     /// The project directory [default: the project around the working directory]
     #[arg(long, value_name = "DIR")]
     pub root: Option<PathBuf>,
@@ -37,47 +37,58 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum FailOn {
+pub(crate) enum FailOn {
     /// The session raised an alert
     Alert,
 }
 
-/// The canonical name of the directory that `--root` names.
-pub fn existing_root(root: &Path) -> Result<Name> {
-    let name = Name::from(root);
+/// The canonical path of the directory that `--root` names.
+pub(crate) fn existing_root(root: &Path) -> Result<BytePath> {
+    let shown = BytePath::from(root);
     let root = root.canonicalize().with_context(|| {
-        format!("cannot use {name} as the root: make that directory, or name another with --root")
+        format!("cannot use {shown} as the root: make that directory, or name another with --root")
     })?;
-    ensure!(root.is_dir(), "the root {name} is not a directory: name one with --root");
+    ensure!(root.is_dir(), "the root {shown} is not a directory: name one with --root");
     Ok(root.into())
 }
 
-/// The working directory.
-pub fn working_directory() -> Result<PathBuf> {
+pub(crate) fn working_directory() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the working directory: change to one that exists")
 }
 
-impl Options {
+impl SessionArgs {
     /// What to ask the daemon for.
-    pub fn spec(&self, root: Name, outputs: Vec<Name>) -> Result<SessionSpec> {
-        let places = Places::from_env();
-        let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &places);
+    pub(crate) fn spec(&self, root: BytePath, outputs: Vec<BytePath>) -> Result<SessionSpec> {
+        let user_dirs = UserDirs::from_env();
+        let absolute = |glob: &OsString| absolute_glob(glob, &working_directory()?, &user_dirs);
         let allow = self.allow.iter().map(absolute).collect::<Result<_>>()?;
-        Ok(SessionSpec { root, allow, outputs, mode: self.mode.unwrap_or_default(), places })
+        Ok(SessionSpec {
+            root,
+            allow,
+            outputs,
+            mode: self.mode.unwrap_or_default(),
+            places: user_dirs,
+        })
     }
 
     /// The request that prepares the session.
-    pub fn request(
+    pub(crate) fn request(
         &self,
         spec: SessionSpec,
         owner: Option<Owner>,
-        cgroup: Option<Name>,
+        cgroup: Option<BytePath>,
     ) -> Request {
         Request::Prepare { spec: Box::new(spec), default_mode: self.mode.is_none(), owner, cgroup }
     }
 
-    /// Names the session's layers, and says what the policy has to say. Returns what is known of it.
-    pub fn announce(&self, session: &str, prepared: &Prepared, layers: Vec<Layer>) -> Session {
+    /// Prints the session's layers and the policy's notes. Returns the session as far as it is
+    /// known, for the events file to use if the daemon is lost.
+    pub(crate) fn announce(
+        &self,
+        session: &str,
+        prepared: &Prepared,
+        layers: Vec<Layer>,
+    ) -> Session {
         let (root, mode) = (prepared.rules.root.clone(), prepared.mode);
         prepared.rules.notes.iter().for_each(say);
         if !self.quiet {
@@ -86,20 +97,20 @@ impl Options {
         Session { uid: geteuid().as_raw(), root, mode, layers, ..Session::default() }
     }
 
-    /// Opens the events file, if one is asked for.
-    pub fn events_file(&self) -> Result<Option<EventsFile>> {
+    /// Opens the file of `--events`, if that was given.
+    pub(crate) fn events_file(&self) -> Result<Option<EventsFile>> {
         self.events.as_deref().map(EventsFile::create).transpose()
     }
 
     /// Ends a session: waits for its record, writes the events file and prints the summary.
-    pub fn conclude(
+    pub(crate) fn conclude(
         &self,
-        mut link: Link,
+        mut daemon: DaemonClient,
         session: &SessionId,
         known: Session,
         events: Option<EventsFile>,
     ) -> Conclusion {
-        let finished = match link.finish(session, known.status) {
+        let finished = match daemon.finish(session, known.status) {
             Ok(finished) => finished,
             Err(error) => {
                 say(format_args!("the record of session {session} is not complete: {error:#}"));
@@ -110,7 +121,7 @@ impl Options {
                 return Conclusion { failed: self.fail_on.is_some(), survivors: true };
             }
         };
-        let written = events.map_or(Ok(()), |events| events.fill(&mut link, &finished));
+        let written = events.map_or(Ok(()), |events| events.fill(&mut daemon, &finished));
         let written = written.inspect_err(|error| say(format_args!("{error:#}"))).is_ok();
         let outcome = summary::outcome(&finished);
         let alerted = self.fail_on.is_some() && outcome.is_none_or(|session| session.alerts > 0);
@@ -123,8 +134,8 @@ impl Options {
 }
 
 /// How a session ended.
-pub struct Conclusion {
-    /// What the options demand did not hold.
+pub(crate) struct Conclusion {
+    /// `--fail-on` applies, or the events file could not be written.
     pub failed: bool,
     /// Some of its processes may still be running.
     pub survivors: bool,

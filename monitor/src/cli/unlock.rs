@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::grants;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The files to open, from the working directory
     #[arg(value_name = "GLOB", required = true)]
     paths: Vec<OsString>,
@@ -22,9 +22,12 @@ pub struct Args {
     json: bool,
 }
 
-pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    let paths = grants::absolute(&args.paths)?;
-    let held =
-        grants::here()?.unlock(&paths, args.lifetime, grants::session(args.session.as_deref())?)?;
-    grants::print(&held, true, "nothing was unlocked", args.json)
+pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
+    let paths = grants::absolute_globs(&args.paths)?;
+    let active = grants::of_current_project()?.unlock(
+        &paths,
+        args.lifetime,
+        grants::session(args.session.as_deref())?,
+    )?;
+    grants::print(&active, true, "nothing was unlocked", args.json)
 }

@@ -5,14 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::output::Output;
+use super::output::Printer;
 use super::view::words::{self, text};
-use super::view::{WithCursor, alert, lookup, source};
-use crate::record::{Alert, AlertRule, Body, Name, Response};
-use crate::store::{Kind, Query};
+use super::view::{RecordWithCursor, alert, lookup, source};
+use crate::records::{Alert, AlertRule, Body, Response};
+use crate::storage::{Kind, Query};
+use crate::sys::BytePath;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The alert's id [default: the newest alert]
     alert: Option<String>,
     /// Print the alert, with its session's root and the responses to it, as a line of JSON
@@ -23,12 +24,12 @@ pub struct Args {
 #[derive(Serialize)]
 struct Explained<'a> {
     #[serde(flatten)]
-    alert: WithCursor<'a>,
-    root: &'a Name,
+    alert: RecordWithCursor<'a>,
+    root: &'a BytePath,
     responses: &'a [Response],
 }
 
-pub fn main(args: Args) -> Result<ExitCode> {
+pub(crate) fn main(args: Args) -> Result<ExitCode> {
     let (cursor, record) = lookup::one(Kind::Alert, args.alert.as_deref())?;
     let Body::Alert(alert) = &record.body else {
         bail!("the store answered with something other than an alert");
@@ -38,15 +39,15 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let root = session.as_ref().map(|session| session.root.clone()).unwrap_or_default();
     let query = Query { session: Some(record.session.clone()), ..Query::of(&[Kind::Response]) };
     let responses = source::all(query)?.into_iter().filter_map(|(_, record)| match record.body {
-        Body::Response(response) if answers(&response, alert) => Some(*response),
+        Body::Response(response) if responds_to(&response, alert) => Some(*response),
         _ => None,
     });
     let responses: &[_] = &responses.collect::<Vec<_>>();
 
-    let mut out = Output::new();
+    let mut out = Printer::new();
     if args.json {
         out.json(&Explained {
-            alert: WithCursor { record: &record, cursor },
+            alert: RecordWithCursor { record: &record, cursor },
             root: &root,
             responses,
         })?;
@@ -54,12 +55,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
         let mut facts = vec![("means", meaning(alert.rule).into())];
         facts.extend(session.iter().flat_map(|session| {
             let (id, subject) = (text(&record.session), words::subject(session));
-            let root = format!("{root} ({})", words::guard(session));
+            let root = format!("{root} ({})", words::mode_and_layers(session));
             [("session", format!("{id}: {subject}")), ("root", root)]
         }));
         facts.extend(alert::facts(alert, &root));
         if !alert.chain.is_empty() {
-            let programs: Vec<_> = alert.chain.iter().map(Name::to_string).collect();
+            let programs: Vec<_> = alert.chain.iter().map(BytePath::to_string).collect();
             facts.push(("programs", programs.join(" → ")));
         }
         let reason = alert.denied.iter().filter_map(|call| call.reason.as_deref());
@@ -71,8 +72,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn answers(response: &Response, alert: &Alert) -> bool {
-    let named = |path: &Name| {
+fn responds_to(response: &Response, alert: &Alert) -> bool {
+    let named = |path: &BytePath| {
         let to = alert.write.as_ref().and_then(|write| write.to.as_ref());
         alert.path.iter().chain(to).any(|own| path.starts_with(own))
     };

@@ -4,29 +4,30 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::cli::output::{Output, Style};
-use crate::policy::{Class, Effect, Hold, Rules, expand};
-use crate::record::{Name, VERSION};
+use crate::cli::output::{Printer, Style};
+use crate::policies::expand;
+use crate::records::{AncestorProtection, Class, Effect, Rules, VERSION};
+use crate::sys::BytePath;
 
 /// One line of the list.
 #[derive(Serialize)]
-struct Line<'a> {
+struct ListLine<'a> {
     v: u32,
     /// `rule` for a glob, `file` for a path that exists.
     r#type: &'static str,
     /// A class, or else `excluded` or `bootstrap`.
     class: &'static str,
-    path: Name,
+    path: BytePath,
     /// Where a rule comes from.
     #[serde(skip_serializing_if = "str::is_empty")]
     source: &'a str,
 }
 
-pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
+pub(crate) fn print(out: &mut Printer, rules: &Rules, json: bool) -> Result<()> {
     let mut heading = String::new();
-    let mut print = |r#type, class, source: &str, path: Name| {
+    let mut print = |r#type, class, source: &str, path: BytePath| {
         if json {
-            return out.json(&Line { v: VERSION, r#type, class, path, source });
+            return out.json(&ListLine { v: VERSION, r#type, class, path, source });
         }
         let title = if source.is_empty() { "Guarded files that exist" } else { source };
         if heading != title {
@@ -35,10 +36,11 @@ pub fn print(out: &mut Output, rules: &Rules, json: bool) -> Result<()> {
         }
         out.line(format_args!("  {class:9}  {path}"))
     };
-    let mut globs = |class, source: &str, globs: &[Name]| {
+    let mut globs = |class, source: &str, globs: &[BytePath]| {
         globs.iter().flat_map(expand).try_for_each(|glob| print("rule", class, source, glob))
     };
-    for guard in rules.guards.iter().filter(|guard| guard.hold != Hold::Metadata) {
+    for guard in rules.guards.iter().filter(|guard| guard.ancestors != AncestorProtection::Metadata)
+    {
         globs(guard.class.name(), &guard.source, &guard.globs)?;
         globs("excluded", &guard.source, &guard.except)?;
     }

@@ -4,14 +4,14 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::canary::Change;
-use super::trial::{Coverage, Finding};
-use crate::policy::Bootstrap;
-use crate::record::{Name, VERSION, printable};
+use super::canary::CanaryChange;
+use super::canary_run::{ChangeCoverage, Coverage};
+use crate::records::{Bootstrap, VERSION};
+use crate::sys::{BytePath, printable};
 
 /// What `--require` can ask for.
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Requirement {
+pub(crate) enum Requirement {
     /// Every kind of change is prevented
     #[value(alias = "prevent")]
     Prevented,
@@ -28,14 +28,14 @@ pub enum Requirement {
 
 /// Whether something works, and what shows that.
 #[derive(Default, Serialize)]
-pub struct Check {
+pub(crate) struct Check {
     pub ok: bool,
     detail: String,
 }
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub struct Layers {
+pub(crate) struct Layers {
     pub gate: Check,
     pub tracepoints: Check,
     pub landlock: Check,
@@ -43,40 +43,40 @@ pub struct Layers {
 }
 
 #[derive(Default, Serialize)]
-pub struct Report {
+pub(crate) struct DoctorReport {
     v: u32,
     r#type: &'static str,
     /// The project in the working directory.
-    pub root: Option<Name>,
+    pub root: Option<BytePath>,
     pub daemon: Check,
     pub layers: Layers,
-    changes: Vec<Finding>,
+    changes: Vec<ChangeCoverage>,
     /// The project's open bootstrap windows.
     pub bootstrap: Vec<Bootstrap>,
     pub advice: Vec<String>,
 }
 
 impl Check {
-    pub fn yes(detail: impl Into<String>) -> Self {
+    pub(crate) fn yes(detail: impl Into<String>) -> Self {
         Self { ok: true, detail: detail.into() }
     }
 
-    pub fn no(detail: impl Into<String>) -> Self {
+    pub(crate) fn no(detail: impl Into<String>) -> Self {
         Self { ok: false, detail: detail.into() }
     }
 
-    pub fn of(result: anyhow::Result<String>) -> Self {
+    pub(crate) fn of(result: anyhow::Result<String>) -> Self {
         result.map_or_else(|error| Self::no(format!("{error:#}")), Self::yes)
     }
 }
 
-impl Report {
-    pub fn new(changes: Vec<Finding>) -> Self {
+impl DoctorReport {
+    pub(crate) fn new(changes: Vec<ChangeCoverage>) -> Self {
         Self { v: VERSION, r#type: "doctor", changes, ..Self::default() }
     }
 
     /// How the machine falls short of `requirement`, if it does.
-    pub fn shortfall(&self, requirement: Requirement) -> Option<String> {
+    pub(crate) fn unmet(&self, requirement: Requirement) -> Option<String> {
         let (name, check) = match requirement {
             Requirement::Prevented => return self.weaker_than(Coverage::Prevented),
             Requirement::Detected => return self.weaker_than(Coverage::Detected),
@@ -91,8 +91,9 @@ impl Report {
 
     fn weaker_than(&self, least: Coverage) -> Option<String> {
         // Only BPF LSM sees io_uring, and that prevents what it sees.
-        let counts =
-            |it: &&Finding| least == Coverage::Prevented || it.op != Change::IoUring.name();
+        let counts = |it: &&ChangeCoverage| {
+            least == Coverage::Prevented || it.op != CanaryChange::IoUring.name()
+        };
         let weak =
             self.changes.iter().filter(counts).filter(|it| it.outside.min(it.protected) < least);
         let ops: Vec<_> = weak.map(|it| it.op).collect();
@@ -100,7 +101,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for DoctorReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Layers { gate, tracepoints, landlock, bpf_lsm } = &self.layers;
         let checks = [
@@ -115,7 +116,7 @@ impl fmt::Display for Report {
             writeln!(f, "{name:<13}{answer:<5}{}", printable(detail.as_bytes()))?;
         }
         writeln!(f, "\n{:<13}{:<13}protected file", "change", "outside")?;
-        for Finding { op, outside, protected, restored } in &self.changes {
+        for ChangeCoverage { op, outside, protected, restored } in &self.changes {
             let restored = if *restored { ", put back" } else { "" };
             writeln!(f, "{op:<13}{:<13}{}{restored}", outside.name(), protected.name())?;
         }

@@ -7,12 +7,12 @@ use jiff::civil::{DateTime, Time};
 use jiff::{Span, Timestamp, ZonedDateTime};
 
 use super::lookup;
-use crate::policy;
-use crate::record::Name;
-use crate::store::{Kind, Query};
+use crate::storage::{Kind, Query};
+use crate::sys::BytePath;
+use crate::sys::path::resolve;
 
 #[derive(clap::Args)]
-pub struct Filter {
+pub(crate) struct Filter {
     /// Only this session; the start of its id is enough
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -23,20 +23,20 @@ pub struct Filter {
 
 impl Filter {
     /// The query for these types under the filters, and under `path`.
-    pub fn query(&self, kinds: &[Kind], path: Option<&Path>) -> Result<Query> {
+    pub(crate) fn query(&self, kinds: &[Kind], path: Option<&Path>) -> Result<Query> {
         let session = self.session.as_deref().map(|id| lookup::session(Some(id))).transpose()?;
         Ok(Query {
             session: session.map(|(id, _)| id),
-            path: path.map(true_path).transpose()?,
+            path: path.map(canonical_path).transpose()?,
             since: self.since,
             ..Query::of(kinds)
         })
     }
 }
 
-/// `path` as records spell it.
-pub fn true_path(path: &Path) -> Result<Name> {
-    Ok(policy::resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
+/// `path` as records hold it: absolute, with symlinks resolved.
+pub(crate) fn canonical_path(path: &Path) -> Result<BytePath> {
+    Ok(resolve(&path::absolute(path).context("cannot make the path absolute")?).into())
 }
 
 fn since(text: &str) -> Result<Timestamp, &'static str> {

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::words::beneath;
-use crate::record::{Op, Outcome, Verdict, Write};
+use crate::clients;
+use crate::records::{Op, Outcome, Verdict, Write};
 
 /// Directories that tools fill, wherever they are.
 const GENERATED: &[&str] = &[
@@ -25,13 +26,13 @@ const GENERATED: &[&str] = &[
     "venv",
 ];
 
-/// Those of package managers and clients, outside the root.
-const PRIVATE: &[&str] = &[".cargo", ".claude", ".codex", ".gemini", ".m2", ".npm", ".rustup"];
+/// The directories of package managers, which count only outside the root, as the clients' own do.
+const PACKAGE_CACHES: &[&str] = &[".cargo", ".m2", ".npm", ".rustup"];
 
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 
 /// The directory of by-products that `path` is, or is in.
-pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
+pub(crate) fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     let inside = beneath(path, root);
     if inside.is_none()
         && let Some(temporary) = TEMPORARY.iter().find(|directory| path.starts_with(directory))
@@ -40,13 +41,15 @@ pub fn directory<'a>(path: &'a Path, root: &Path) -> Option<&'a Path> {
     }
     let noisy = |directory: &&Path| {
         let name = directory.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-        GENERATED.contains(&name) || inside.is_none() && PRIVATE.contains(&name)
+        let is_cache =
+            PACKAGE_CACHES.contains(&name) || clients::all().any(|it| it.paths.dir == name);
+        GENERATED.contains(&name) || inside.is_none() && is_cache
     };
     path.ancestors().take(inside.unwrap_or(path).iter().count()).filter(noisy).last()
 }
 
 /// The write changed no file that anyone could find: it failed, or went to a pipe or a device.
-pub fn is_void(write: &Write) -> bool {
+pub(crate) fn changed_no_file(write: &Write) -> bool {
     let device = ["/dev", "/proc"].iter().any(|top| write.path.starts_with(top))
         && !write.path.starts_with("/dev/shm")
         && matches!(write.op, Op::Open | Op::Truncate)
@@ -58,10 +61,10 @@ pub fn is_void(write: &Write) -> bool {
     }
 }
 
-/// The write is a client's own, outside the root. Claude Code's shell ends every call with one.
-pub fn is_bookkeeping(write: &Write, root: &Path) -> bool {
+/// The write is a client's own, outside the root.
+pub(crate) fn is_bookkeeping(write: &Write, root: &Path) -> bool {
     let path = write.path.as_bytes();
-    let of_shell = path.starts_with(b"/tmp/claude-") && path.ends_with(b"-cwd");
+    let of_shell = clients::all().any(|adapter| (adapter.paths.is_shell_bookkeeping)(path));
     (write.verdict == Verdict::Bookkeeping || of_shell)
         && write.to.iter().chain([&write.path]).all(|path| beneath(path, root).is_none())
 }

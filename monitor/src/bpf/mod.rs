@@ -1,0 +1,262 @@
+//! Loads the kernel programs, tells them about sessions, and turns their events into records.
+
+mod btf;
+mod canary;
+mod events;
+mod hard_links;
+mod layout;
+mod lookup_thread;
+mod maps;
+mod namespace;
+mod pins;
+mod processes;
+mod programs;
+mod resolve;
+mod ring;
+mod sessions;
+mod syscalls;
+mod watch;
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use aya::programs::links::FdLink;
+use aya_log::EbpfLogger;
+use monitor_common::event::process_key;
+pub(crate) use monitor_common::maps::{EnforcementMode, Role};
+use monitor_common::maps::{Key, Process};
+
+use self::maps::Maps;
+pub(crate) use self::namespace::Namespace;
+use self::pins::Pins;
+use self::programs::{Programs, TRACEPOINTS};
+use self::resolve::PathResolver;
+use self::ring::Ring;
+use self::sessions::{KernelSession, KernelSessions, LossCounts};
+pub(crate) use self::watch::{SessionMounts, Watch};
+use crate::policies::Table;
+use crate::records::Record;
+use crate::sys::{Instance, ProcessId, ProcessRoot, cgroup};
+
+/// The key in the map of sessions for one whose mounts are being surveyed. No cgroup has this id.
+const SURVEY_KEY: u64 = u64::MAX;
+/// How long to wait for a process's arguments. Reading them blocks while its memory is locked.
+const READ_ARGUMENTS_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The loaded programs. They are attached with the first session. The descriptor is readable when
+/// [`Kernel::drain`] has something.
+pub(crate) struct Kernel {
+    programs: Programs,
+    maps: Maps,
+    ring: Ring,
+    log: EbpfLogger<&'static dyn tracing::log::Log>,
+    sessions: KernelSessions,
+    attached: Vec<FdLink>,
+    pins: Pins,
+    /// The last id given to a session or a table.
+    last_id: u32,
+}
+
+impl Kernel {
+    /// Fails with the cause and the fix when there is no privilege or no BTF.
+    pub(crate) fn load(instance: &Instance) -> Result<Self> {
+        let mut programs = Programs::load()?;
+        let mut maps = Maps::take(&mut programs.ebpf)?;
+        if programs.hooks.is_ok()
+            && let Err(error) = canary::prove(&mut programs, &mut maps)
+        {
+            programs.hooks = Err(format!("{error:#}"));
+        }
+        Ok(Self {
+            ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
+            log: EbpfLogger::init(&mut programs.ebpf)?,
+            programs,
+            maps,
+            sessions: KernelSessions::default(),
+            attached: Vec::new(),
+            pins: Pins::of(instance),
+            last_id: 0,
+        })
+    }
+
+    /// `Ok` if BPF LSM programs loaded and refused a canary write; otherwise why not.
+    pub(crate) fn lsm(&self) -> Result<(), &str> {
+        self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
+    }
+
+    /// The mount namespace that a session at `cgroup` must use, if a session around it enforces.
+    /// With mounts of its own, it could present any path to the outer session's rules.
+    pub(crate) fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
+        Some(self.sessions.enforcing_around(cgroup)?.resolver.lookups.namespace.clone())
+    }
+
+    /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
+    /// or `kill -9`, leaves them refusing.
+    pub(crate) fn add(&mut self, watch: Watch<'_>) -> Result<()> {
+        ensure!(
+            watch.enforcement != EnforcementMode::Refuse || self.lsm().is_ok(),
+            "BPF LSM is not available"
+        );
+        let id = self.next_id();
+        let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;
+        let session = KernelSession {
+            name: watch.session.clone(),
+            directory: watch.cgroup.into(),
+            cgroup: cgroup::id(watch.cgroup)?,
+            outer: None,
+            entry,
+            table: watch.table,
+            uploaded: Vec::new(),
+            links: watch.mounts.links,
+            resolver: PathResolver::new(watch.mounts.lookups),
+            reported: LossCounts::default(),
+        };
+        self.maps.clear_slot(entry.slot)?;
+        self.sessions.by_id.insert(id, session);
+        let started = self.start(id);
+        if started.is_err() {
+            self.remove(&watch.session)?;
+            self.detach_if_idle()?;
+        }
+        started
+    }
+
+    /// Swaps in the table of a session whose grants changed.
+    pub(crate) fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
+        let table_id = self.next_id();
+        let id = self.sessions.id_of(session)?;
+        let session = self.sessions.get(id).context("the session has gone")?;
+        session.table = table;
+        session.publish(&mut self.maps, table_id, self.ring.epoch())
+    }
+
+    /// Gives a process a role in its session.
+    pub(crate) fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
+        let entry = Process { role: role as u16, ..self.process_entry(process) };
+        self.maps
+            .processes
+            .insert(process.pid, entry)
+            .context("the sessions have too many processes")
+    }
+
+    /// Stops watching. Drain first.
+    pub(crate) fn remove(&mut self, session: &str) -> Result<()> {
+        let id = self.sessions.id_of(session)?;
+        let session = self.sessions.by_id.remove(&id).context("the session has gone")?;
+        let directory = session.directory.clone();
+        session.withdraw(&mut self.maps);
+        self.ring.processes.forget(id);
+        let others = !self.sessions.by_id.is_empty();
+        self.maps.processes.retain(|process| others && process.session != id);
+        self.sessions.nest(&directory, &mut self.maps)
+    }
+
+    /// Whether the programs are attached though no session needs them.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.sessions.by_id.is_empty() && !self.attached.is_empty()
+    }
+
+    /// Detaches the programs, unless a session needs them.
+    pub(crate) fn detach_if_idle(&mut self) -> Result<()> {
+        if !self.is_idle() {
+            return Ok(());
+        }
+        self.attached.clear();
+        self.pins.remove_own()
+    }
+
+    /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
+    pub(crate) fn take_over(&mut self) -> Result<()> {
+        self.pins.remove_earlier()
+    }
+
+    /// Hands over, in order, every write, process and loss record up to this moment. It ends even
+    /// while writers go on, and returns the number of records.
+    pub(crate) fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
+        let mut count = 0;
+        let mut sink = |record| {
+            count += 1;
+            sink(record);
+        };
+        self.ring.drain(&mut self.sessions, &mut sink);
+        self.ring.report_losses(&self.maps, self.programs.skipped(), &mut self.sessions, &mut sink);
+        count
+    }
+
+    /// Makes the programs act on a session that has just been admitted.
+    fn start(&mut self, id: u32) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
+        let namespace = &session.resolver.lookups.namespace;
+        let aliases = &namespace.aliases;
+        for &mount in aliases {
+            self.maps.aliases.insert(Key::new(id, mount), 0)?;
+        }
+        // The survey finds the session under a key that no cgroup has, so that the programs do not
+        // meet it before its mounts are known.
+        self.maps.sessions.insert(SURVEY_KEY, session.entry)?;
+        let surveyed = self.programs.survey(SURVEY_KEY, namespace.root.as_fd());
+        self.maps.sessions.remove(SURVEY_KEY);
+        aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(id, mount)));
+        self.log.flush();
+        surveyed?;
+        session.publish(&mut self.maps, id, self.ring.epoch())?;
+        let directory = session.directory.clone();
+        self.sessions.nest(&directory, &mut self.maps)?;
+        if self.attached.is_empty() {
+            self.attach()?;
+        }
+        self.add_existing_processes(id)
+    }
+
+    fn attach(&mut self) -> Result<()> {
+        let hooks = self.programs.hooks.clone().unwrap_or_default();
+        let pin = !hooks.is_empty() || !self.pins.needs_mount();
+        for name in TRACEPOINTS.iter().chain(&hooks) {
+            let link = self.programs.attach(name)?;
+            self.attached.push(if pin { self.pins.pin(name, link)? } else { link });
+        }
+        Ok(())
+    }
+
+    /// Adds the processes that are in a session's cgroup already.
+    fn add_existing_processes(&mut self, id: u32) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
+        let pids = cgroup::processes(&session.directory);
+        let mut found: Vec<_> = pids.into_iter().filter_map(processes::read_from_proc).collect();
+        found.sort_by_key(|process| (process.id.start, process.id.pid));
+        let cgroup = session.cgroup;
+        for process in &mut found {
+            let pid = process.id.pid;
+            let read = move |_: &ProcessRoot| processes::read_arguments(pid);
+            process.args =
+                session.resolver.lookups.run(READ_ARGUMENTS_TIMEOUT, read).unwrap_or_default();
+        }
+        for process in found {
+            let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };
+            self.maps.processes.insert(process.id.pid, entry)?;
+            self.ring.add_seen(id, entry.execs, process);
+        }
+        Ok(())
+    }
+
+    /// What the programs keep about a process; only its key if they keep nothing.
+    fn process_entry(&self, id: ProcessId) -> Process {
+        let key = process_key(id.pid, id.start);
+        let known = self.maps.processes.get(id.pid).filter(|process| process.key == key);
+        known.unwrap_or(Process { key, ..Process::default() })
+    }
+
+    fn next_id(&mut self) -> u32 {
+        self.last_id += 1;
+        self.last_id
+    }
+}
+
+impl AsFd for Kernel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+}

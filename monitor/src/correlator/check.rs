@@ -1,0 +1,185 @@
+//! Checks each write against the policy, and raises its alerts and actions.
+
+use jiff::Timestamp;
+
+use super::attribute::Attribution;
+use super::declared::changed_paths;
+use super::tree::ProcessRole;
+use super::wording::{self, AlertedWrite, ProcessOrigin};
+use super::{Action, ChangeStatus, Correlator, Output, harmless};
+use crate::policies::TableAnswer;
+use crate::records::{AlertRule, Class, Effect, Mode, Op, Outcome, Verdict, Write};
+use crate::sys::{BytePath, is_beneath, is_temporary};
+
+/// A forbidden effect on a path.
+struct Violation {
+    path: BytePath,
+    effect: Effect,
+    class: Class,
+}
+
+impl Correlator {
+    pub(super) fn handle_write(&mut self, write: &mut Write, time: Timestamp, out: &mut Output) {
+        if self.table_is_stale {
+            self.refresh_table();
+        }
+        let attribution = self.attribute(write, time);
+        attribution.apply(write);
+        if write.doubtful_path {
+            self.last_doubtful_write = Some(time);
+        }
+        let landlock_refusal = self.landlocked && looks_like_landlock(write);
+        if write.private || (write.outcome == Outcome::Failed && !landlock_refusal) {
+            return;
+        }
+        if let Some(violation) = self.violation(write, time, out) {
+            if landlock_refusal {
+                write.outcome = Outcome::Denied;
+            }
+            self.report(write, &violation, &attribution, time);
+            if self.mode == Mode::Enforce && write.happened() && !write.doubtful_path {
+                let processes = self.tree.select_for_kill(write.pid);
+                if !processes.is_empty() {
+                    out.actions.push(Action::Stop { call: write.call.clone(), processes });
+                }
+            }
+            return;
+        }
+        if self.foreign_hook && write.happened() {
+            self.report_foreign_refusal(write, &attribution, time);
+        }
+        if matches!(attribution, Attribution::Unexplained)
+            && write.happened()
+            && let Some(path) = changed_paths(write).filter(|path| self.in_root(path)).last()
+            && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
+        {
+            let alerted = AlertedWrite { write, path, origin: &self.origin(write.pid) };
+            self.alerts.raise(time, wording::unexplained_write(&alerted), write.count.into());
+        }
+    }
+
+    /// The worst violation in `write`: a guarded path before one outside, and a real file before a
+    /// temporary one. Also tells the daemon of every guarded path that it changed.
+    fn violation(&self, write: &Write, time: Timestamp, out: &mut Output) -> Option<Violation> {
+        let by_client = || {
+            write.verdict != Verdict::Declared
+                && self.tree.get(write.pid).is_some_and(|node| node.role == ProcessRole::Client)
+        };
+        let violation = |(path, effect): (&BytePath, Effect)| {
+            let answer = self.table.answer(path.as_bytes(), effect, time);
+            let status = match answer {
+                TableAnswer { class: Class::Allowed, .. } => return None,
+                TableAnswer { allowed: true, .. } => ChangeStatus::Granted,
+                TableAnswer { allowed_for_client: true, .. } if by_client() => {
+                    ChangeStatus::ClientSaved
+                }
+                _ if write.doubtful_path => ChangeStatus::Doubtful,
+                _ => ChangeStatus::Forbidden,
+            };
+            if write.happened() && answer.class != Class::Outside {
+                let other = changed_paths(write)
+                    .find(|changed| *changed != path && write.op == Op::Rename)
+                    .cloned();
+                let (path, call) = (path.clone(), write.call.clone());
+                let Write { op, killed, .. } = *write;
+                out.actions.push(Action::Guarded { time, path, op, killed, other, call, status });
+            }
+            let excused = match answer.class {
+                Class::Outside => is_harmless(write, path),
+                // Landlock leaves the whole root open, so a failure there had another cause.
+                _ => write.outcome == Outcome::Failed && self.in_root(path),
+            };
+            (matches!(status, ChangeStatus::Forbidden | ChangeStatus::Doubtful) && !excused)
+                .then(|| Violation { path: path.clone(), effect, class: answer.class })
+        };
+        affected_paths(write).filter_map(violation).min_by_key(|violation| {
+            (violation.class == Class::Outside, is_temporary(violation.path.as_bytes()))
+        })
+    }
+
+    /// Raises the alerts for a violation. A repeat is only counted, which keeps a flood cheap.
+    fn report(
+        &mut self,
+        write: &Write,
+        violation: &Violation,
+        attribution: &Attribution,
+        time: Timestamp,
+    ) {
+        let call = attribution.call();
+        // The alert is about the file that was being saved, not about its temporary sibling.
+        let bytes = violation.path.as_bytes();
+        let path =
+            call.and_then(|call| call.paths.target_of_temporary(bytes)).unwrap_or(&violation.path);
+        let rule = match violation.class {
+            Class::Outside => AlertRule::OutsideRoot,
+            _ => AlertRule::ProtectedWrite,
+        };
+        let refused = self.calls.refused_for(bytes).cloned();
+        let after_deny = refused.map(|call| (AlertRule::AfterDeny, Some(call)));
+        for (rule, refused) in [(rule, None)].into_iter().chain(after_deny) {
+            if self.alerts.repeats(time, rule, path, write) {
+                continue;
+            }
+            let origin = ProcessOrigin { call: call.cloned(), ..self.origin(write.pid) };
+            let alerted = AlertedWrite { write, path, origin: &origin };
+            let ruling = self.rules.judge(bytes, violation.effect, false, &self.grants, time);
+            let advice = self.rules.advice(path, &ruling);
+            let alert = match refused {
+                None => wording::forbidden_write(&alerted, rule, &ruling, advice),
+                Some(refused) => wording::after_deny(&alerted, &ruling.rule, advice, &refused.call),
+            };
+            self.alerts.raise(time, alert, write.count.into());
+        }
+    }
+
+    /// Another team's hook has rules of its own, which show only in what it refused.
+    fn report_foreign_refusal(
+        &mut self,
+        write: &Write,
+        attribution: &Attribution,
+        time: Timestamp,
+    ) {
+        let Some(refused) = self.calls.still_refusing(write).cloned() else { return };
+        let named = changed_paths(write).find(|changed| refused.paths.touches(changed.as_bytes()));
+        let path = named.unwrap_or(&write.path);
+        if !self.alerts.repeats(time, AlertRule::AfterDeny, path, write) {
+            let origin =
+                ProcessOrigin { call: attribution.call().cloned(), ..self.origin(write.pid) };
+            let alerted = AlertedWrite { write, path, origin: &origin };
+            let (rule, advice) = ("a refusal in the allow log", "Review the change.".into());
+            let alert = wording::after_deny(&alerted, rule, advice, &refused.call);
+            self.alerts.raise(time, alert, write.count.into());
+        }
+    }
+
+    pub(super) fn in_root(&self, path: &BytePath) -> bool {
+        is_beneath(path.as_bytes(), self.rules.root.as_bytes())
+    }
+}
+
+/// Every path that `write` has an effect on.
+fn affected_paths(write: &Write) -> impl Iterator<Item = (&BytePath, Effect)> {
+    let effect = write.op.effect();
+    let original = match write.op {
+        Op::Link => [&write.target, &write.same_as].map(Option::as_ref),
+        // Removing or moving one hard link leaves the file's other links as they are.
+        _ if effect == Effect::Entry => [None, None],
+        _ => [write.same_as.as_ref(), None],
+    };
+    let through_link = if write.op == Op::Link { Effect::Content } else { effect };
+    let originals = original.into_iter().flatten().map(move |path| (path, through_link));
+    changed_paths(write).map(move |path| (path, effect)).chain(originals)
+}
+
+/// Whether the error is one that Landlock gives, for an operation that it controls.
+fn looks_like_landlock(write: &Write) -> bool {
+    write.outcome == Outcome::Failed
+        && write.op.effect() != Effect::Metadata
+        && matches!(write.errno, Some(libc::EACCES | libc::EXDEV | libc::EPERM))
+}
+
+fn is_harmless(write: &Write, path: &BytePath) -> bool {
+    let through_link = changed_paths(write).all(|changed| changed != path);
+    !write.killed
+        && (harmless::is_probe(write) || (through_link && harmless::shares_from_store(write, path)))
+}

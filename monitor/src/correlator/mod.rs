@@ -1,0 +1,236 @@
+//! Ties writes to calls and raises alerts: a state machine with no I/O and no clock.
+//!
+//! `hooks` takes the calls, `bind` ties processes to them, `attribute` gives each write its
+//! verdict, and `check` compares it with the policy.
+
+mod alerts;
+mod attribute;
+mod bind;
+mod calls;
+mod check;
+mod command;
+mod declared;
+mod harmless;
+mod hooks;
+mod output;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod wording;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::alerts::Alerts;
+use self::calls::Calls;
+pub(crate) use self::output::{Action, ChangeStatus, Output};
+use self::stream::Stream;
+use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
+use self::wording::ProcessOrigin;
+use crate::policies::Table;
+use crate::records::{
+    Body, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules, Session,
+    SessionId,
+};
+use crate::sys::{BytePath, ProcessId};
+
+/// The cross-check of one session.
+pub(crate) struct Correlator {
+    session: SessionId,
+    rules: Rules,
+    /// The rules and the grants, compiled.
+    table: Arc<Table>,
+    table_is_stale: bool,
+    grants: Vec<Grant>,
+    mode: Mode,
+    landlocked: bool,
+    /// A client's settings register the gate.
+    gated: bool,
+    /// The calls come from another team's hook, which the session did not know of.
+    foreign_hook: bool,
+    /// The input has process records.
+    sees_processes: bool,
+    last_hook_message: Option<Timestamp>,
+    /// When kernel events were last lost.
+    last_loss: Option<Timestamp>,
+    /// When a write's path was last in doubt.
+    last_doubtful_write: Option<Timestamp>,
+    tree: ProcessTree,
+    calls: Calls,
+    alerts: Alerts,
+    stream: Stream,
+}
+
+impl Correlator {
+    /// `start` is the session's first record, with its rules; `table` is those rules compiled.
+    pub(crate) fn new(session: SessionId, start: &Session, table: Arc<Table>) -> Self {
+        let rules = start.rules.clone().unwrap_or_default();
+        Self {
+            alerts: Alerts::new(session.clone(), 0),
+            session,
+            table,
+            table_is_stale: false,
+            grants: Vec::new(),
+            mode: start.mode,
+            landlocked: start.layers.contains(&Layer::Landlock),
+            gated: start.layers.contains(&Layer::Gate) || !rules.hooked.is_empty(),
+            rules,
+            foreign_hook: false,
+            sees_processes: false,
+            last_hook_message: None,
+            last_loss: None,
+            last_doubtful_write: None,
+            tree: ProcessTree::default(),
+            calls: Calls::default(),
+            stream: Stream::default(),
+        }
+    }
+
+    /// Resumes a session after a daemon restart. Alerts are numbered from `alerts + 1`, and
+    /// `clients` are the client processes that the earlier daemon found.
+    pub(crate) fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
+        self.alerts = Alerts::new(self.session.clone(), alerts);
+        for &id in clients {
+            self.tree
+                .insert(Lineage::new(id, BytePath::default(), None, false), ProcessRole::Client);
+            self.tree.clients.insert(id.pid, ClientState { resumed: true, ..Default::default() });
+        }
+    }
+
+    /// Prepares for records that were written out before: their times and counts are kept.
+    /// `foreign_hook` says that the calls were logged by a hook that the session did not know of.
+    pub(crate) fn replay(&mut self, foreign_hook: bool) {
+        self.stream.replay = true;
+        self.foreign_hook = foreign_hook;
+    }
+
+    /// Takes any record of the session: write, process, loss, grant, response, call, call-end, hook.
+    /// Returns false if it was a hook message that is not believed.
+    pub(crate) fn feed(&mut self, mut record: Record, out: &mut Output) -> bool {
+        let time = self.stream.stamp(record.time);
+        record.time = time;
+        match &mut record.body {
+            Body::Write(write) => self.handle_write(write, time, out),
+            Body::Process(process) => self.handle_process(process, time, out),
+            body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
+                if !self.handle_hook_message(body, time, out) {
+                    return false;
+                }
+            }
+            Body::Grant(change) => self.apply_grant(change, time),
+            Body::Loss(loss) => self.handle_loss(loss, time, out),
+            Body::Alert(_) | Body::Session(_) | Body::Response(_) => {}
+        }
+        self.stream.push(record, &mut out.records);
+        if self.alerts.due.is_some_and(|due| due <= time) {
+            self.alerts.recount();
+        }
+        self.emit_alerts(out);
+        true
+    }
+
+    /// The alerts to show the agent after `call` ends. Each is returned once.
+    pub(crate) fn feedback(&mut self, call: &str) -> Option<String> {
+        self.alerts.take_feedback(|other| other != call && self.calls.is_open(other))
+    }
+
+    /// Whether `pid` is a client or runs beneath one.
+    #[cfg(test)]
+    fn under_client(&self, pid: u32) -> bool {
+        self.tree.get(pid).is_some_and(|node| node.role != ProcessRole::NoClient)
+    }
+
+    /// How many calls were allowed and have not ended.
+    pub(crate) fn open_calls(&self) -> usize {
+        self.calls.open_count()
+    }
+
+    pub(crate) fn alerts_raised(&self) -> u64 {
+        self.alerts.raised
+    }
+
+    /// The responder found that the client's save of `path` changed its hook entries.
+    pub(crate) fn hooks_changed(&mut self, time: Timestamp, path: BytePath, out: &mut Output) {
+        let time = self.stream.stamp(time);
+        self.alerts.raise(time, wording::hooks_changed(path), 1);
+        self.emit_alerts(out);
+    }
+
+    /// When `tick` is next needed; `None` while nothing is pending, so an idle daemon sleeps.
+    pub(crate) fn deadline(&self) -> Option<Timestamp> {
+        self.stream.deadline().into_iter().chain(self.alerts.due).min()
+    }
+
+    /// Emits what has waited long enough.
+    pub(crate) fn tick(&mut self, now: Timestamp, out: &mut Output) {
+        if self.stream.deadline().is_some_and(|due| due <= now) {
+            self.stream.release(&mut out.records);
+        }
+        if self.alerts.due.is_some_and(|due| due <= now) {
+            self.alerts.recount();
+        }
+        self.emit_alerts(out);
+    }
+
+    /// Emits all that is pending. Feeding may go on afterwards.
+    pub(crate) fn flush(&mut self, out: &mut Output) {
+        self.tick(Timestamp::MAX, out);
+    }
+
+    fn emit_alerts(&mut self, out: &mut Output) {
+        if !self.alerts.ready.is_empty() {
+            self.stream.release(&mut out.records);
+            out.records.append(&mut self.alerts.ready);
+        }
+    }
+
+    fn apply_grant(&mut self, change: &GrantChange, time: Timestamp) {
+        self.grants.retain(|grant| grant.until > time && *grant != change.grant);
+        if change.event == GrantEvent::Opened {
+            self.grants.push(change.grant.clone());
+        }
+        self.table_is_stale = true;
+    }
+
+    /// Takes the compiled table for the grants that have been fed, which saves compiling it here.
+    pub(crate) fn set_table(&mut self, table: Arc<Table>) {
+        self.table = table;
+        self.table_is_stale = false;
+    }
+
+    fn refresh_table(&mut self) {
+        // The daemon gives no grant that does not compile; one from a file then opens nothing.
+        let compile = |grants| Table::compile(&self.rules, grants);
+        if let Ok(table) = compile(&self.grants).or_else(|_| compile(&[])) {
+            self.table = table.into();
+        }
+        self.table_is_stale = false;
+    }
+
+    fn handle_loss(&mut self, loss: &Loss, time: Timestamp, out: &mut Output) {
+        // The correlator has seen the records that the store dropped, so its state is complete.
+        if loss.cause != LossCause::Store {
+            self.last_loss = Some(time);
+            out.actions.push(Action::Gap);
+        }
+        if loss.processes > 0 {
+            self.tree.mark_forks_lost();
+        }
+        self.alerts.raise(time, wording::events_lost(loss), loss.count.max(1));
+    }
+
+    fn origin(&mut self, pid: u32) -> ProcessOrigin {
+        let Some(node) = self.tree.get(pid) else { return ProcessOrigin::default() };
+        let (chain, role) = (node.lineage.chain(), node.role);
+        let mut call = None;
+        if let ProcessRole::InSubtree(head) = role
+            && let Some(SubtreeKind::Call(binding)) =
+                self.tree.subtree(head).map(|subtree| &subtree.kind)
+        {
+            call = Some(binding.known.clone());
+        }
+        ProcessOrigin { call, chain }
+    }
+}

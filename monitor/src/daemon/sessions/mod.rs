@@ -1,0 +1,14 @@
+//! The running sessions.
+//!
+//! [`Sessions`] starts a session or takes it over, and hands its parts to a [`RunningSession`]. From
+//! then on that is its one owner: nothing else changes or removes the kernel's entry, the correlator,
+//! the responder, the counters, the saved file or the cgroup.
+
+mod parts;
+mod registry;
+pub(crate) mod restart;
+mod running;
+
+pub(crate) use parts::{Compiling, compile};
+pub(crate) use registry::Sessions;
+pub(crate) use running::{RunningSession, context_line};

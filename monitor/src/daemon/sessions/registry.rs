@@ -1,0 +1,120 @@
+//! The list of the running sessions, and adding one to it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, ensure};
+use tokio::sync::watch;
+use tokio::task;
+
+use super::parts::{Compiling, Parts};
+use super::running::{Begin, RunningSession};
+use crate::daemon::quota::Share;
+use crate::daemon::saved::SavedSession;
+use crate::daemon::services::Services;
+use crate::sys::ProcessId;
+use crate::sys::cgroup::Cgroup;
+use crate::sys::pidfd::identify;
+
+#[derive(Clone)]
+pub(crate) struct Sessions {
+    services: Arc<Services>,
+    running: watch::Sender<Vec<Arc<RunningSession>>>,
+}
+
+impl Sessions {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
+        Self { services, running: watch::Sender::default() }
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<RunningSession>> {
+        self.running.borrow().clone()
+    }
+
+    /// Those whose cgroups hold `cgroup`, innermost first.
+    pub(crate) fn holding(&self, cgroup: &Path) -> Vec<Arc<RunningSession>> {
+        let all = self.running.borrow();
+        let mut holding: Vec<_> =
+            all.iter().filter(|it| cgroup.starts_with(&it.info.cgroup.dir)).cloned().collect();
+        holding.sort_by_key(|it| std::cmp::Reverse(it.info.cgroup.dir.as_bytes().len()));
+        holding
+    }
+
+    /// Starts a new session, whose cgroup exists, and moves `child` into that. If any step fails,
+    /// nothing of the session is left.
+    pub(crate) async fn start(
+        &self,
+        saved: SavedSession,
+        child: Option<ProcessId>,
+        table: Compiling,
+        share: Share,
+    ) -> Result<()> {
+        let info = saved.info.clone();
+        let begun = async {
+            // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
+            let (moved, parts, ()) = tokio::join!(
+                admit(&info.cgroup, child),
+                Parts::gather(&self.services, &info, table),
+                self.services.saved.save_on_worker(saved.clone())
+            );
+            moved?;
+            self.begin(saved, parts?, Begin::New(share)).await
+        };
+        begun.await.inspect_err(|_| {
+            if !info.in_place() {
+                let _ = info.cgroup.evacuate().and_then(|()| info.cgroup.remove());
+            }
+            self.services.saved.forget(&info.id);
+        })
+    }
+
+    /// Puts a session in force, and lists it until it ends.
+    pub(super) async fn begin(
+        &self,
+        saved: SavedSession,
+        parts: Parts,
+        begin: Begin,
+    ) -> Result<()> {
+        let keep_alive = self.services.idle.keep_alive().await;
+        let info = saved.info.clone();
+        let is_outermost = || !self.holding(&info.cgroup.dir).iter().any(|outer| outer.enforces());
+        let (session, finish) =
+            RunningSession::begin(&self.services, saved, parts, begin, is_outermost).await?;
+        let session = Arc::new(session);
+        self.services.feed.metrics.count_session(&info.start.layers, 1);
+        self.running.send_modify(|all| all.push(session.clone()));
+
+        let Self { services, running } = self.clone();
+        tokio::spawn(async move {
+            let is_nested = |other: &Arc<RunningSession>| {
+                other.info.id != info.id && other.info.cgroup.dir.starts_with(&info.cgroup.dir)
+            };
+            let nested_ended = async {
+                drop(running.subscribe().wait_for(|all| !all.iter().any(is_nested)).await)
+            };
+            let answer = session.run_to_end(finish, nested_ended).await;
+            running.send_modify(|all| all.retain(|other| other.info.id != info.id));
+            services.feed.metrics.count_session(&info.start.layers, -1);
+            // Before the reply, so that the launcher's `leave` finds the daemon idle.
+            drop((keep_alive, session));
+            if let Some((reply, finished)) = answer {
+                let _ = reply.send(finished);
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Moves the command's process, if there is one, into its cgroup.
+async fn admit(cgroup: &Cgroup, child: Option<ProcessId>) -> Result<()> {
+    let Some(child) = child else { return Ok(()) };
+    let cgroup = cgroup.clone();
+    let is_there = move || identify(child.pid).is_ok_and(|now| now == child);
+    let admit = move || {
+        ensure!(is_there(), "the command's process is gone");
+        cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
+        ensure!(is_there(), "the command's process is gone");
+        Ok(())
+    };
+    task::spawn_blocking(admit).await?
+}

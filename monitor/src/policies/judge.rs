@@ -1,0 +1,294 @@
+//! The decision on one path. [`Rules::judge`] and the compiled table both take it from here.
+
+use jiff::Timestamp;
+use monitor_common::Effect;
+use monitor_common::matcher::{ALWAYS, NEVER};
+
+use super::glob;
+use super::pattern::{self, Reach};
+use crate::records::{AncestorProtection, AreaKind, Class, Glob, Grant, GrantKind, Rules};
+
+/// The answer for one path.
+#[derive(Clone, Debug)]
+pub(crate) struct Ruling {
+    /// A directory above a guarded path has that path's class, for a change that could displace it.
+    pub class: Class,
+    /// May the change go ahead now?
+    pub allowed: bool,
+    /// The rule in words: its glob and where it comes from.
+    pub rule: String,
+    /// The path is one of a client's own bookkeeping files.
+    pub bookkeeping: bool,
+}
+
+/// A list of globs in the policy, by its index where there are several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum GlobSet {
+    Guard(usize),
+    Except(usize),
+    Anchors(usize),
+    Movable,
+    Area(usize),
+    Withheld,
+    Settings,
+    Window(usize),
+    Grant(usize),
+}
+
+/// Says whether the path being judged is in a set, read with some [`Reach`].
+pub(super) trait InSet: Fn(GlobSet, Reach) -> bool {}
+impl<F: Fn(GlobSet, Reach) -> bool> InSet for F {}
+
+/// What decided a change.
+#[derive(Clone, Copy)]
+pub(super) struct Judgement {
+    /// The change is allowed before this time.
+    pub deadline: u64,
+    pub class: Class,
+    /// The set that gives the path its class.
+    cause: Option<(GlobSet, Reach)>,
+    /// The set that opens it nonetheless.
+    opener: Option<GlobSet>,
+}
+
+/// Rules with their grants.
+pub(super) struct Policy<'a> {
+    pub rules: &'a Rules,
+    pub grants: &'a [Grant],
+}
+
+/// A time as the matcher counts it. It is always below [`ALWAYS`].
+pub(super) fn nanoseconds(time: Timestamp) -> u64 {
+    time.as_nanosecond().clamp(NEVER.into(), (ALWAYS - 1).into()) as u64
+}
+
+impl Policy<'_> {
+    pub(crate) fn globs(&self, set: GlobSet) -> &[Glob] {
+        match set {
+            GlobSet::Guard(index) => &self.rules.guards[index].globs,
+            GlobSet::Except(index) => &self.rules.guards[index].except,
+            GlobSet::Anchors(index) => &self.rules.guards[index].anchors,
+            GlobSet::Area(index) => &self.rules.areas[index].globs,
+            GlobSet::Movable => &self.rules.movable,
+            GlobSet::Withheld => &self.rules.withheld,
+            GlobSet::Settings => &self.rules.settings,
+            GlobSet::Window(index) => &self.rules.bootstrap[index].paths,
+            GlobSet::Grant(index) => &self.grants[index].paths,
+        }
+    }
+
+    /// Everything that [`Self::decide`] can ask about a path.
+    pub(crate) fn queries(&self) -> Vec<(GlobSet, Reach)> {
+        use Reach::{Above, Covered, Siblings};
+        let mut all = vec![
+            (GlobSet::Movable, Above),
+            (GlobSet::Withheld, Covered),
+            (GlobSet::Settings, Covered),
+            (GlobSet::Settings, Above),
+        ];
+        for (index, guard) in self.rules.guards.iter().enumerate() {
+            if guard.ancestors == AncestorProtection::Metadata {
+                all.push((GlobSet::Guard(index), Reach::Exact));
+                continue;
+            }
+            all.extend([(GlobSet::Guard(index), Covered), (GlobSet::Guard(index), Above)]);
+            all.extend([(GlobSet::Except(index), Covered), (GlobSet::Anchors(index), Above)]);
+        }
+        for (index, area) in self.rules.areas.iter().enumerate() {
+            all.extend([(GlobSet::Area(index), Covered), (GlobSet::Area(index), Above)]);
+            all.extend(area.kind.is_asked_for().then_some((GlobSet::Area(index), Siblings)));
+        }
+        let windows = (0..self.rules.bootstrap.len()).map(GlobSet::Window);
+        for set in windows.chain((0..self.grants.len()).map(GlobSet::Grant)) {
+            all.extend([Covered, Above, Siblings].map(|reach| (set, reach)));
+        }
+        all.retain(|&(set, _)| !self.globs(set).is_empty());
+        all
+    }
+
+    /// A change must pass the boundary of the allowed set and every guard, so that nothing in a
+    /// manifest can widen the allowed set. The one with the earliest deadline decides.
+    pub(crate) fn decide(&self, in_set: &impl InSet, effect: Effect, client: bool) -> Judgement {
+        let boundary = match self.area(in_set, effect) {
+            cause @ Some(_) => {
+                Judgement { deadline: ALWAYS, class: Class::Allowed, cause, opener: None }
+            }
+            None => self.longest_opening(in_set, effect, Class::Outside, None, &[]),
+        };
+        let guards = self.rules.guards.iter().enumerate().filter_map(|(index, guard)| {
+            let cause = self.guarded(in_set, index, effect)?;
+            Some(self.longest_opening(in_set, effect, guard.class, Some(cause), &guard.windows))
+        });
+        let first =
+            guards.chain([boundary]).min_by_key(|judgement| (judgement.deadline, judgement.class));
+        let judgement = first.unwrap_or(boundary);
+        let saves = || {
+            in_set(GlobSet::Settings, Reach::Covered)
+                || effect == Effect::EmptyDirectory && in_set(GlobSet::Settings, Reach::Above)
+        };
+        if client && judgement.deadline != ALWAYS && saves() {
+            return Judgement { deadline: ALWAYS, opener: Some(GlobSet::Settings), ..judgement };
+        }
+        judgement
+    }
+
+    pub(crate) fn is_bookkeeping(&self, in_set: &impl InSet) -> bool {
+        self.rules.areas.iter().enumerate().any(|(index, area)| {
+            area.kind == AreaKind::Bookkeeping && in_set(GlobSet::Area(index), Reach::Covered)
+        })
+    }
+
+    /// How the guard at `index` applies to the change, if it does.
+    fn guarded(
+        &self,
+        in_set: &impl InSet,
+        index: usize,
+        effect: Effect,
+    ) -> Option<(GlobSet, Reach)> {
+        // A write to the path of a missing directory would put a file in its place.
+        let displaces = matches!(effect, Effect::Entry | Effect::Content);
+        let above =
+            [(GlobSet::Guard(index), Reach::Above), (GlobSet::Anchors(index), Reach::Above)];
+        let above: &[_] = match self.rules.guards[index].ancestors {
+            AncestorProtection::Fixed | AncestorProtection::State
+                if displaces && !in_set(GlobSet::Movable, Reach::Above) =>
+            {
+                &above
+            }
+            AncestorProtection::Metadata => {
+                let (set, reach) = (GlobSet::Guard(index), Reach::Exact);
+                return (effect == Effect::Metadata && in_set(set, reach)).then_some((set, reach));
+            }
+            _ => &[],
+        };
+        let mut causes =
+            [(GlobSet::Guard(index), Reach::Covered)].into_iter().chain(above.iter().copied());
+        let cause = causes.find(|&(set, reach)| in_set(set, reach))?;
+        (!in_set(GlobSet::Except(index), Reach::Covered)).then_some(cause)
+    }
+
+    /// The part of the allowed set that the change is in.
+    fn area(&self, in_set: &impl InSet, effect: Effect) -> Option<(GlobSet, Reach)> {
+        self.rules.areas.iter().enumerate().find_map(|(index, area)| {
+            let (set, asked) = (GlobSet::Area(index), area.kind.is_asked_for());
+            let reach = match (area.kind, effect) {
+                (AreaKind::Output, Effect::Content) => Reach::Covered,
+                (AreaKind::Output, _) => return None,
+                (AreaKind::Device, Effect::Entry | Effect::EmptyDirectory) => return None,
+                _ if in_set(set, Reach::Covered) => Reach::Covered,
+                (_, Effect::EmptyDirectory) => Reach::Above,
+                _ if asked => Reach::Siblings,
+                _ => return None,
+            };
+            let named = asked || area.kind == AreaKind::Output;
+            (in_set(set, reach) && (named || !in_set(GlobSet::Withheld, Reach::Covered)))
+                .then_some((set, reach))
+        })
+    }
+
+    /// Finds the grant or bootstrap window that keeps a path of this class open for longest.
+    fn longest_opening(
+        &self,
+        in_set: &impl InSet,
+        effect: Effect,
+        class: Class,
+        cause: Option<(GlobSet, Reach)>,
+        windows: &[usize],
+    ) -> Judgement {
+        let grants = self.grants.iter().enumerate();
+        let grants = grants
+            .filter(|(_, grant)| grant.kind == GrantKind::Unlock || class == Class::Protected);
+        let sets = grants.map(|(index, _)| GlobSet::Grant(index));
+        let beside = if effect == Effect::EmptyDirectory { Reach::Above } else { Reach::Siblings };
+        let opener = sets
+            .chain(windows.iter().copied().map(GlobSet::Window))
+            .filter(|&set| in_set(set, Reach::Covered) || in_set(set, beside))
+            .max_by_key(|&set| self.deadline(set));
+        Judgement { deadline: opener.map_or(NEVER, |set| self.deadline(set)), class, cause, opener }
+    }
+
+    /// Until when a set counts.
+    fn deadline(&self, set: GlobSet) -> u64 {
+        match set {
+            GlobSet::Grant(index) => nanoseconds(self.grants[index].until),
+            GlobSet::Window(index) if self.rules.bootstrap[index].too_long => NEVER,
+            GlobSet::Window(index) => nanoseconds(self.rules.bootstrap[index].until),
+            _ => ALWAYS,
+        }
+    }
+
+    /// The rule behind a judgement, in words.
+    fn explain(&self, judgement: &Judgement, path: &[u8]) -> String {
+        let rule = match judgement.cause {
+            None => format!("outside the root {} and the rest of the allowed set", self.rules.root),
+            Some((set, reach)) => {
+                let source = match set {
+                    GlobSet::Area(index) => self.rules.areas[index].kind.describe(),
+                    GlobSet::Guard(index) | GlobSet::Anchors(index) => {
+                        &self.rules.guards[index].source
+                    }
+                    _ => "",
+                };
+                let how = match reach {
+                    Reach::Covered | Reach::Exact => "",
+                    Reach::Above => "a directory above ",
+                    Reach::Siblings => "a temporary file beside ",
+                };
+                format!("{how}{} ({source})", self.glob_for(set, reach, path))
+            }
+        };
+        match judgement.opener {
+            Some(GlobSet::Grant(index)) => {
+                let Grant { kind, until, .. } = &self.grants[index];
+                let by = if *kind == GrantKind::Unlock { "an unlock" } else { "the sentinel" };
+                format!("{rule}, opened by {by} until {until:.0}")
+            }
+            Some(GlobSet::Window(index)) => {
+                let until = self.rules.bootstrap[index].until;
+                format!("{rule}, opened by the bootstrap window until {until:.0}")
+            }
+            Some(_) => format!("{rule}, which the client itself may save"),
+            None => rule,
+        }
+    }
+
+    /// The one glob of a set that reaches `path`, relative to the root where it lies beneath.
+    fn glob_for(&self, set: GlobSet, reach: Reach, path: &[u8]) -> Glob {
+        let reaches = |glob: &Glob| pattern::matches(glob.as_bytes(), reach, path);
+        let globs = self.globs(set).iter().filter(|glob| reaches(glob));
+        let glob = globs.flat_map(glob::expand).find(reaches).unwrap_or_default();
+        match glob.strip_prefix(glob::escape(&self.rules.root)) {
+            Ok(relative) if !matches!(set, GlobSet::Area(_)) => relative.into(),
+            _ => glob,
+        }
+    }
+}
+
+impl Rules {
+    /// Judges a change to the canonical `path`. `client` is true for the client process itself,
+    /// which may save its own settings.
+    pub(crate) fn judge(
+        &self,
+        path: &[u8],
+        effect: Effect,
+        client: bool,
+        grants: &[Grant],
+        now: Timestamp,
+    ) -> Ruling {
+        let (policy, now) = (Policy { rules: self, grants }, nanoseconds(now));
+        let in_set = |set, reach| {
+            now < policy.deadline(set)
+                && policy
+                    .globs(set)
+                    .iter()
+                    .any(|glob| pattern::matches(glob.as_bytes(), reach, path))
+        };
+        let judgement = policy.decide(&in_set, effect, client);
+        Ruling {
+            class: judgement.class,
+            allowed: now < judgement.deadline,
+            rule: policy.explain(&judgement, path),
+            bookkeeping: policy.is_bookkeeping(&in_set),
+        }
+    }
+}

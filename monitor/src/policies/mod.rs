@@ -1,0 +1,53 @@
+//! What a session may change: the manifest, the allowed set, grants, and the one matcher.
+//!
+//! [`Rules::load`] gathers the guards (the manifests and the built-in locks) and the allowed set (the
+//! defaults, the policy files and the flags). [`Rules::judge`] answers for one path with no compile
+//! step, and [`Table`] gives the same answers as an automaton that the kernel can run.
+//!
+//! # Outside a session
+//!
+//! Outside a session there is no fixed root. The gate judges a path by [`Rules::guarding`] for the
+//! project that the client works in ([`default_root`] of its directory), and for the
+//! [`governing_root`] of the path if that is another project. For a recursive change it also asks
+//! [`Rules::guarded_beneath`]. [`Rules::sentinel`] is the sentinel's file and
+//! [`UserDirs::state_dir`] holds the rest of the gate's state. Both are locked.
+
+mod absolute;
+mod automaton;
+mod builtin_locks;
+mod default_paths;
+mod defaults;
+mod edit;
+mod file;
+mod git;
+mod glob;
+mod grant;
+mod grant_file;
+mod guarded;
+mod host;
+mod judge;
+mod load;
+mod manifest;
+mod pattern;
+mod registered;
+mod roots;
+mod table;
+#[cfg(test)]
+mod tests;
+mod user;
+mod user_dirs;
+mod walk;
+mod writable;
+
+pub(crate) use absolute::absolute_glob;
+pub(crate) use edit::UserPolicy;
+pub(crate) use file::{StringList, TomlFile, Version};
+pub(crate) use glob::{escape, expand};
+pub(crate) use grant_file::{FileGrants, GrantFile, Scope, StoredGrant};
+pub(crate) use host::{GrantsTable, HostPolicy, UsersTable};
+pub(crate) use judge::Ruling;
+pub(crate) use load::SessionSpec;
+pub(crate) use roots::{MANIFEST, default_root, governing_root};
+pub(crate) use table::{Table, TableAnswer};
+pub(crate) use user_dirs::UserDirs;
+pub(crate) use writable::Writable;

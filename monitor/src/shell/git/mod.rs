@@ -1,0 +1,10 @@
+//! What a git command would change in the work tree.
+
+mod branches;
+mod command;
+mod history;
+mod prediction;
+mod repository;
+mod work_tree;
+
+pub(crate) use history::GitHistory;

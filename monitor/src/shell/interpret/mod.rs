@@ -1,0 +1,18 @@
+//! Follows a script as bash would run it, as far as that can be known beforehand.
+//!
+//! Where a condition cannot be decided both ways are followed, and whatever they disagree on
+//! becomes unknown afterwards.
+
+mod builtins;
+mod changes;
+mod command;
+mod condition;
+mod expand;
+mod flow;
+mod glob;
+mod parameter;
+mod scope;
+mod state;
+mod variables;
+
+pub(crate) use state::{Shell, Status, Stdin};
