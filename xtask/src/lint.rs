@@ -9,6 +9,9 @@ use anyhow::Result;
 use crate::process::{Checked as _, step};
 use crate::{cargo, system, toolchain, workspace};
 
+/// Directories of what was built or downloaded, or was stored by a release and must not change.
+const NOT_SOURCES: &[&str] = &[".git", "node_modules", "target", "tests/data/released"];
+
 /// Runs every check, with warnings as errors.
 pub fn main() -> Result<()> {
     toolchain::ensure()?;
@@ -24,7 +27,7 @@ pub fn main() -> Result<()> {
     toolchain::cargo_for_ebpf("clippy")?.args(["--", "-Dwarnings"]).run()
 }
 
-/// Every file beneath `dir` that was neither built nor downloaded.
+/// Every file beneath `dir` that is the project's own source.
 fn sources(dir: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir)? {
@@ -32,7 +35,7 @@ fn sources(dir: &Path) -> Result<Vec<PathBuf>> {
         if entry.file_type()?.is_file() {
             files.push(entry.path());
         } else if entry.file_type()?.is_dir()
-            && ![".git", "node_modules", "target"].iter().any(|name| entry.file_name() == *name)
+            && !NOT_SOURCES.iter().any(|end| entry.path().ends_with(end))
         {
             files.extend(sources(&entry.path())?);
         }
