@@ -18,7 +18,7 @@ const PEERS: &[(&str, &str)] =
 /// Runs the named benchmarks, or all.
 pub fn main(names: &[String]) -> Result<()> {
     system::install(PEERS)?;
-    let agentwatch = cargo::build(Profile::Release)?;
+    let agentwatch = cargo::build(Profile::Release)?.path;
     step("Building the benchmarks");
     let mut build = cargo::command("bench");
     build.args(["--package=xtask", "--bench=speed", "--no-run", cargo::MESSAGES]);

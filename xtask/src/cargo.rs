@@ -17,8 +17,28 @@ pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
     Dev,
-    /// Optimised and statically linked, as it is shipped.
+    /// Lightly optimised, for the end-to-end tests.
+    EndToEnd,
+    /// Fully optimised, as it is shipped.
     Release,
+}
+
+impl Profile {
+    /// Its name in `Cargo.toml`.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Dev => "dev",
+            Self::EndToEnd => "e2e",
+            Self::Release => "release",
+        }
+    }
+}
+
+/// A build of `agentwatch`.
+#[derive(Clone)]
+pub struct Binary {
+    pub path: PathBuf,
+    pub profile: Profile,
 }
 
 /// A test harness that cargo built.
@@ -43,7 +63,7 @@ impl TestBinary {
 /// Every test and program of the workspace, in the dev profile.
 pub struct TestBuild {
     pub tests: Vec<TestBinary>,
-    pub agentwatch: PathBuf,
+    pub agentwatch: Binary,
     /// The program that writes the man pages.
     pub manuals: PathBuf,
     /// The helper that makes raw system calls for tests.
@@ -74,17 +94,15 @@ pub fn for_host_crates(subcommand: &str) -> Command {
     command
 }
 
-/// Builds `agentwatch`, and returns its path.
-pub fn build(profile: Profile) -> Result<PathBuf> {
+/// Builds a statically linked `agentwatch`.
+pub fn build(profile: Profile) -> Result<Binary> {
     toolchain::ensure()?;
     step("Building agentwatch");
-    let mut build = command(if profile == Profile::Release { "rustc" } else { "build" });
-    build.args(["--bin=agentwatch", MESSAGES]);
-    if profile == Profile::Release {
-        // Loading shared libraries would be a third of the time of a hook call.
-        build.args(["--release", "--package=agentwatch", "--", "-Ctarget-feature=+crt-static"]);
-    }
-    program(&artifacts(&mut build)?, "agentwatch")
+    let mut build = command("rustc");
+    build.args(["--package=agentwatch", "--bin=agentwatch", MESSAGES, "--profile", profile.name()]);
+    // Loading shared libraries would be a third of the time of a hook call.
+    build.args(["--", "-Ctarget-feature=+crt-static"]);
+    Ok(Binary { path: program(&artifacts(&mut build)?, "agentwatch")?, profile })
 }
 
 /// Builds the tests and the programs that they run in one command, so that none can be stale.
@@ -105,7 +123,7 @@ pub fn build_tests() -> Result<TestBuild> {
     tests.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(TestBuild {
         tests,
-        agentwatch: program(&built, "agentwatch")?,
+        agentwatch: Binary { path: program(&built, "agentwatch")?, profile: Profile::Dev },
         manuals: program(&built, "xtask-manuals")?,
         syscall: program(&built, "syscall")?,
     })

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context as _, Result};
 
-use crate::cargo::{self, Profile};
+use crate::cargo::{self, Binary, Profile};
 use crate::process::{Checked as _, step};
 use crate::{cache, system, workspace};
 
@@ -34,24 +34,24 @@ pub fn main() -> Result<()> {
     let mut build = cargo::command("build");
     build.args(["--package=xtask-manuals", cargo::MESSAGES]);
     let manuals = cargo::program(&cargo::artifacts(&mut build)?, "xtask-manuals")?;
-    let packages = package(Profile::Release, &binary, &manuals)?;
+    let packages = package(&binary, &manuals)?;
     println!("{}\n{}", packages.deb.display(), packages.tarball.display());
     Ok(())
 }
 
-/// Packages `binary` with the pages that the program `manuals` writes: into `target/dist`, or for
-/// the dev profile into `target/dist-debug`.
-pub fn package(profile: Profile, binary: &Path, manuals: &Path) -> Result<Packages> {
+/// Packages `binary` with the pages that the program `manuals` writes. Only the release build goes
+/// into `target/dist`, from where people install it.
+pub fn package(binary: &Binary, manuals: &Path) -> Result<Packages> {
     system::install(&[("dpkg", "dpkg-deb")])?;
     step("Packaging");
-    let name = if profile == Profile::Release { "dist" } else { "dist-debug" };
+    let name = if binary.profile == Profile::Release { "dist" } else { "dist-debug" };
     let out = cargo::target_dir()?.join(name);
     cache::make_empty(&out)?;
     let work = tempfile::tempdir_in(&out)?;
 
     let common = work.path().join("common");
     fs::create_dir_all(common.join("bin"))?;
-    fs::copy(binary, common.join("bin/agentwatch"))?;
+    fs::copy(&binary.path, common.join("bin/agentwatch"))?;
     write_manuals(manuals, &common.join("share"))?;
 
     let packages = Packages {

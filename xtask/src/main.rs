@@ -85,7 +85,7 @@ fn workspace() -> &'static Path {
 /// Becomes `agentwatch run`, which needs root for its daemon and drops it for the command.
 fn run(words: &[OsString]) -> Result<()> {
     let binary = cargo::build(Profile::Release)?;
-    let mut command = process::as_root("loading the kernel programs", binary)?;
+    let mut command = process::as_root("loading the kernel programs", binary.path)?;
     command.arg("run");
     if !words[0].as_encoded_bytes().starts_with(b"-") {
         command.arg("--");

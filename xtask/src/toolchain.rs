@@ -89,7 +89,7 @@ fn get_source(compiler: &Compiler, dir: &Path) -> Result<()> {
 }
 
 fn build_linker(compiler: &Compiler, dir: &Path) -> Result<()> {
-    step("Building bpf-linker, which takes a few minutes, once");
+    step("Building bpf-linker, once");
     let prefix = dir.join("llvm");
     fs::create_dir_all(prefix.join("lib"))?;
     symlink(compiler.llvm()?, prefix.join("lib/libLLVM.so"))?;

@@ -24,6 +24,9 @@ pub struct Args {
     /// With --quick, run the slow tests too
     #[arg(long, requires = "quick")]
     slow: bool,
+    /// Test the release build, which takes longer to make
+    #[arg(long, conflicts_with = "quick")]
+    release: bool,
     /// Run the guests under KVM instead of emulating them
     #[arg(long, conflicts_with_all = ["native", "quick"])]
     kvm: bool,
@@ -40,26 +43,27 @@ fn quick(args: &Args) -> Result<()> {
     if args.slow { setup::all() } else { setup::quick() }?;
     let build = cargo::build_tests()?;
     let selection = Selection { filter: args.filter.as_deref(), slow: args.slow };
-    let host = Host::new(&build, &build.agentwatch, selection)?;
+    let host = Host::new(&build, &build.agentwatch.path, selection)?;
     report(&[("unit", host.unit_tests()), ("end-to-end", host.end_to_end_tests())])
 }
 
 /// Runs every stage, also after one has failed, so that one run shows all that is wrong.
 fn full(args: &Args) -> Result<()> {
     toolchain::ensure()?;
-    // The downloads and the release build's link each leave a core idle, so these overlap.
-    let (installed, release, build, linted) = thread::scope(|scope| {
+    let profile = if args.release { Profile::Release } else { Profile::EndToEnd };
+    // Downloads and the last crates of a build each leave a core idle, so these overlap.
+    let (installed, binary, build, linted) = thread::scope(|scope| {
         let installed = scope.spawn(|| {
             setup::all()?;
             if args.native { Ok(()) } else { vm::setup() }
         });
-        let release = scope.spawn(|| cargo::build(Profile::Release));
+        let binary = scope.spawn(|| cargo::build(profile));
         let (build, linted) = (cargo::build_tests(), lint::main());
-        (join(installed), join(release), build, linted)
+        (join(installed), join(binary), build, linted)
     });
-    let ((), release, build) = (installed?, release?, build?);
+    let ((), binary, build) = (installed?, binary?, build?);
 
-    let host = Host::new(&build, &release, Selection { filter: None, slow: true })?;
+    let host = Host::new(&build, &binary.path, Selection { filter: None, slow: true })?;
     let mut results = vec![
         ("lint", linted),
         ("unit", host.unit_tests()),
@@ -67,7 +71,7 @@ fn full(args: &Args) -> Result<()> {
         ("end-to-end", host.end_to_end_tests()),
     ];
     if !args.native {
-        results.push(("guests", vm::run_tests(&vm::Args::all(args.kvm), &build, &release)));
+        results.push(("guests", vm::run_tests(&vm::Args::all(args.kvm), &build, &binary)));
     }
     report(&results)
 }

@@ -11,7 +11,7 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 pub use self::guest::{Boot, Guest, Init, Kernel};
-use crate::cargo::{self, Profile, TestBinary, TestBuild};
+use crate::cargo::{self, Binary, Profile, TestBinary, TestBuild};
 use crate::dist;
 use crate::process::{join, step};
 
@@ -37,6 +37,9 @@ pub struct Args {
     /// Test the unoptimised binary, which builds faster
     #[arg(long)]
     debug: bool,
+    /// Test the release build, which takes longer to make
+    #[arg(long, conflicts_with = "debug")]
+    release: bool,
     /// Use KVM and two CPUs instead of emulating one
     #[arg(long)]
     kvm: bool,
@@ -72,8 +75,8 @@ pub fn setup() -> Result<()> {
 
 pub fn main(args: &Args) -> Result<()> {
     let build = cargo::build_tests()?;
-    let binary =
-        if args.debug { build.agentwatch.clone() } else { cargo::build(Profile::Release)? };
+    let profile = if args.release { Profile::Release } else { Profile::EndToEnd };
+    let binary = if args.debug { build.agentwatch.clone() } else { cargo::build(profile)? };
     let Some(script) = &args.exec else { return run_tests(args, &build, &binary) };
     let init = if args.systemd { Init::Systemd } else { Init::Shell };
     let plans = args.plans().into_iter().filter(|plan| plan.boot.init == init);
@@ -84,7 +87,7 @@ pub fn main(args: &Args) -> Result<()> {
 }
 
 /// Runs the chosen tests of `build` against `binary`, on the chosen kernels.
-pub fn run_tests(args: &Args, build: &TestBuild, binary: &Path) -> Result<()> {
+pub fn run_tests(args: &Args, build: &TestBuild, binary: &Binary) -> Result<()> {
     let end_to_end = || build.tests.iter().filter(|it| !it.is_unit);
     for name in &args.tests {
         let known = Vec::from_iter(end_to_end().map(|it| it.name.as_str()));
@@ -111,7 +114,7 @@ pub fn run_tests(args: &Args, build: &TestBuild, binary: &Path) -> Result<()> {
 }
 
 impl Args {
-    /// Every test on every kernel, with the release binary.
+    /// Every test on every kernel.
     pub fn all(kvm: bool) -> Self {
         Self { kvm, ..Self::default() }
     }
@@ -164,20 +167,18 @@ fn runs_in(test: &TestBinary, boot: Boot) -> bool {
 fn run_boots(
     args: &Args,
     build: &TestBuild,
-    binary: &Path,
+    binary: &Binary,
     boots: &[(Boot, String)],
 ) -> Result<u32> {
     let needs_packages = boots.iter().any(|(boot, _)| boot.init == Init::Systemd);
-    let profile = if args.debug { Profile::Dev } else { Profile::Release };
-    let packages =
-        needs_packages.then(|| dist::package(profile, binary, &build.manuals)).transpose()?;
+    let packages = needs_packages.then(|| dist::package(binary, &build.manuals)).transpose()?;
     let run = |(boot, script): &(Boot, String)| {
         let guest = Guest::new()?;
         if let (Init::Systemd, Some(packages)) = (boot.init, &packages) {
             guest.add(&packages.deb, Path::new("/packages/agentwatch.deb"))?;
             guest.add(&packages.tarball, Path::new("/packages/agentwatch.tar.gz"))?;
         } else {
-            guest.add(binary, Path::new("/usr/local/bin/agentwatch"))?;
+            guest.add(&binary.path, Path::new("/usr/local/bin/agentwatch"))?;
         }
         for test in build.tests.iter().filter(|it| !it.is_unit && args.chooses(it)) {
             guest.add(&test.path, &Path::new(TESTS_DIR).join(&test.name))?;
