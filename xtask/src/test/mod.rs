@@ -71,7 +71,7 @@ fn full(args: &Args) -> Result<()> {
         ("end-to-end", host.end_to_end_tests()),
     ];
     if !args.native {
-        results.push(("guests", vm::run_tests(&vm::Args::all(args.kvm), &build, &binary)));
+        results.push(("guests", vm::run_tests(&vm::Args::shared(args.kvm), &build, &binary)));
     }
     report(&results)
 }

@@ -1,8 +1,9 @@
-//! `cargo xtask vm`: which tests run in which qemu guest.
+//! `cargo xtask vm`: runs tests, or a script, in qemu guests.
 
 mod console;
 mod guest;
 mod image;
+mod plan;
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -11,16 +12,11 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 pub use self::guest::{Boot, Guest, Init, Kernel};
+pub use self::plan::WITHOUT_LSM;
+use self::plan::{Plan, Scope};
 use crate::cargo::{self, Binary, Profile, TestBinary, TestBuild};
 use crate::dist;
 use crate::process::{join, step};
-
-/// The end-to-end tests that need a kernel without BPF LSM, which would refuse their changes.
-pub const WITHOUT_LSM: &str = "respond::";
-
-/// The kernel tests that only audit, or depend on no refusing layer. The boots with BPF LSM run
-/// them, so the boot that adds Landlock and restores on Linux 6.1 does not.
-const SAME_WITHOUT_LSM: &[&str] = &["accounting::", "cases::audit", "paths::", "syscalls::"];
 
 /// Where a guest has the test binaries. systemd would delete them from a checkout under /tmp.
 const TESTS_DIR: &str = "/tests";
@@ -55,12 +51,8 @@ pub struct Args {
     /// Arguments for each test binary, such as part of a test's name
     #[arg(last = true)]
     filter: Vec<String>,
-}
-
-/// One boot, and the tests that it leaves out.
-struct Plan {
-    boot: Boot,
-    skip: &'static [&'static str],
+    #[arg(skip)]
+    shared: bool,
 }
 
 /// Whether a test binary must not run on this machine.
@@ -114,9 +106,9 @@ pub fn run_tests(args: &Args, build: &TestBuild, binary: &Binary) -> Result<()> 
 }
 
 impl Args {
-    /// Every test on every kernel.
-    pub fn all(kvm: bool) -> Self {
-        Self { kvm, ..Self::default() }
+    /// The guests of `cargo xtask test`.
+    pub fn shared(kvm: bool) -> Self {
+        Self { kvm, shared: true, ..Self::default() }
     }
 
     fn chooses(&self, test: &TestBinary) -> bool {
@@ -127,31 +119,18 @@ impl Args {
         }
     }
 
-    /// The boots, longest first.
     fn plans(&self) -> Vec<Plan> {
-        use {Init::*, Kernel::*};
-        let table: &[(Kernel, Init, bool, &[&str])] = if self.no_lsm {
-            &[
-                (V6_1, Shell, false, &[]),
-                (V6_12, Shell, false, &[]),
-                (V6_1, Systemd, false, &[]),
-                (V6_12, Systemd, false, &[]),
-            ]
-        } else {
-            &[
-                (V6_1, Shell, true, &[WITHOUT_LSM]),
-                (V6_12, Shell, true, &[WITHOUT_LSM]),
-                (V6_1, Shell, false, SAME_WITHOUT_LSM),
-                (V6_1, Systemd, true, &[]),
-                (V6_12, Systemd, false, &[]),
-            ]
-        };
-        let chosen = table.iter().filter(|row| self.kernel.is_none_or(|only| only == row.0));
-        let plan = |&(kernel, init, bpf_lsm, skip)| Plan {
-            boot: Boot { kernel, init, bpf_lsm, kvm: self.kvm },
-            skip,
-        };
-        chosen.map(plan).collect()
+        let mut plans = plan::list(self.scope(), self.kvm);
+        plans.retain(|plan| self.kernel.is_none_or(|only| only == plan.boot.kernel));
+        plans
+    }
+
+    fn scope(&self) -> Scope {
+        match (self.no_lsm, self.shared) {
+            (true, _) => Scope::WithoutLsm,
+            (false, true) => Scope::Shared,
+            (false, false) => Scope::Everything,
+        }
     }
 }
 
@@ -190,8 +169,8 @@ fn run_boots(
     setup()?;
     let queue = Mutex::new(boots.iter());
     let next = || queue.lock().ok()?.next();
-    // Two guests share a core, since each often waits for its kernel to attach or detach a program.
-    let at_once = 2 * thread::available_parallelism()?.get();
+    // Guests share a core, since each often waits for its kernel to attach or detach a program.
+    let at_once = 3 * thread::available_parallelism()?.get();
     let outcomes: Vec<Result<u32>> = thread::scope(|scope| {
         let work = || Vec::from_iter(std::iter::from_fn(next).map(run));
         let workers = Vec::from_iter((0..at_once).map(|_| scope.spawn(work)));

@@ -1,0 +1,64 @@
+//! Which guests boot, and which tests each leaves out.
+
+use super::guest::Init::{Shell, Systemd};
+use super::guest::Kernel::{V6_1, V6_12};
+use super::guest::{Boot, Init, Kernel};
+
+/// The end-to-end tests that need a kernel without BPF LSM, which would refuse their changes.
+pub const WITHOUT_LSM: &str = "respond::";
+
+/// The kernel tests that only audit, or depend on no refusing layer.
+const SAME_WITHOUT_LSM: &[&str] = &["accounting::", "cases::audit", "paths::", "syscalls::"];
+
+// Each takes minutes under emulation.
+const AUDIT_AS_ROOT: &str = "cases::audit_records_every_case_whole_as_root";
+const AUDIT_AS_USER: &str = "cases::audit_records_every_case_whole_as_a_user";
+const ENFORCE_AS_ROOT: &str = "cases::enforcement_meets_every_case_as_root";
+const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// Every test wherever it can give a result of its own.
+    Everything,
+    /// The same boots, with the slowest tests shared out among them. The host runs those tests too.
+    Shared,
+    /// Every test on both kernels, with BPF LSM inactive.
+    WithoutLsm,
+}
+
+/// One boot, and the tests that it leaves out.
+pub struct Plan {
+    pub boot: Boot,
+    pub skip: Vec<&'static str>,
+}
+
+type Tests = &'static [&'static str];
+
+/// A kernel, its init, whether BPF LSM is active, the tests that it always leaves out, and those
+/// that it leaves to the other boots in [`Scope::Shared`].
+type Row = (Kernel, Init, bool, Tests, Tests);
+
+/// Longest first, so that no long boot starts last.
+const USUAL: &[Row] = &[
+    (V6_1, Shell, true, &[WITHOUT_LSM], &[AUDIT_AS_ROOT, ENFORCE_AS_USER]),
+    (V6_12, Shell, true, &[WITHOUT_LSM], &[AUDIT_AS_ROOT, AUDIT_AS_USER, ENFORCE_AS_ROOT]),
+    (V6_1, Shell, false, SAME_WITHOUT_LSM, &[ENFORCE_AS_ROOT, "on_btrfs", "on_overlayfs"]),
+    (V6_1, Systemd, true, &[], &[]),
+    (V6_12, Systemd, false, &[], &[]),
+];
+
+const ALL_WITHOUT_LSM: &[Row] = &[
+    (V6_1, Shell, false, &[], &[]),
+    (V6_12, Shell, false, &[], &[]),
+    (V6_1, Systemd, false, &[], &[]),
+    (V6_12, Systemd, false, &[], &[]),
+];
+
+pub fn list(scope: Scope, kvm: bool) -> Vec<Plan> {
+    let rows = if scope == Scope::WithoutLsm { ALL_WITHOUT_LSM } else { USUAL };
+    let plan = |&(kernel, init, bpf_lsm, always, shared): &Row| Plan {
+        boot: Boot { kernel, init, bpf_lsm, kvm },
+        skip: [always, if scope == Scope::Shared { shared } else { &[] }].concat(),
+    };
+    rows.iter().map(plan).collect()
+}
