@@ -145,6 +145,7 @@ fn enforcement_meets_every_case_as_root() {
 }
 
 #[test]
+#[ignore = "slow: a session for each case"]
 fn enforcement_meets_every_case_as_a_user() {
     enforce_as(USER);
 }

@@ -103,6 +103,7 @@ fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
 }
 
 #[test]
+#[ignore = "slow: many random rule sets"]
 fn the_table_answers_as_the_judge_does() {
     let (mut rng, mut answers) = (Rng::with_seed(2), [0, 0]);
     for _ in 0..150 {

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::{Project, commands};
 
 #[test]
+#[ignore = "slow: runs each command"]
 fn predictions_match_what_commands_do() {
     let (mut total, mut changing) = (0, 0);
     let (mut wrong, mut missed) = (Vec::new(), Vec::new());

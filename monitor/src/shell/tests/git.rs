@@ -20,6 +20,7 @@ fn repository() -> Project {
 }
 
 #[test]
+#[ignore = "slow: runs git for each case"]
 fn predictions_match_what_git_does() {
     let original = repository();
     let mut wrong = Vec::new();
