@@ -57,9 +57,14 @@ impl Receiver {
 
 impl Drop for Receiver {
     fn drop(&mut self) {
-        let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
+        stop_listening(&self.listener);
         self.thread.take().map(JoinHandle::join);
     }
+}
+
+/// Frees the port at once. Closing does not, while a child of another test has yet to exec.
+pub fn stop_listening(listener: &TcpListener) {
+    let _ = rustix::net::shutdown(listener, rustix::net::Shutdown::Both);
 }
 
 fn answer(

@@ -7,7 +7,7 @@ use agentwatch_tests::{HttpRequest, Scratch, Signal, Value, json};
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::receiver::{ADDRESS, Receiver};
+use super::receiver::{ADDRESS, Receiver, stop_listening};
 use super::{raise_alert, reload, set_policy};
 
 fn policy() -> String {
@@ -80,7 +80,8 @@ fn a_receiver_that_never_answers_holds_up_no_session_and_a_damaged_cursor_loses_
         let request = silent.accept().unwrap();
         raise_alert(&s, "second");
         daemon.stop(Signal::TERM).ok();
-        drop((silent, request));
+        stop_listening(&silent);
+        drop(request);
 
         fs::write(s.state.join("export/webhook.json"), "{\"v\":1,\"aft").unwrap();
         let receiver = Receiver::start(Vec::new(), None);
