@@ -8,19 +8,22 @@ use super::guest::{Boot, Init, Kernel};
 pub const WITHOUT_LSM: &str = "respond::";
 
 /// The kernel tests that only audit, or depend on no refusing layer.
-const SAME_WITHOUT_LSM: &[&str] = &["accounting::", "cases::audit", "paths::", "syscalls::"];
+const SAME_WITHOUT_LSM: &[&str] = &["accounting::", AUDIT, "paths::", "syscalls::"];
 
 // Each takes minutes under emulation.
-const AUDIT_AS_ROOT: &str = "cases::audit_records_every_case_whole_as_root";
-const AUDIT_AS_USER: &str = "cases::audit_records_every_case_whole_as_a_user";
+const AUDIT: &str = "cases::audit";
 const ENFORCE_AS_ROOT: &str = "cases::enforcement_meets_every_case_as_root";
 const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
+
+const BTRFS: &str = "matrix::on_btrfs";
+const OVERLAYFS: &str = "matrix::on_overlayfs";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     /// Every test wherever it can give a result of its own.
     Everything,
-    /// The same boots, with the slowest tests shared out among them. The host runs those tests too.
+    /// The same boots, with the slowest tests shared out among them and the host. What reads the
+    /// kernel's own structures (paths, system calls, the matrix) still runs on both kernels.
     Shared,
     /// Every test on both kernels, with BPF LSM inactive.
     WithoutLsm,
@@ -40,11 +43,11 @@ type Row = (Kernel, Init, bool, Tests, Tests);
 
 /// Longest first, so that no long boot starts last.
 const USUAL: &[Row] = &[
-    (V6_1, Shell, true, &[WITHOUT_LSM], &[AUDIT_AS_ROOT, ENFORCE_AS_USER]),
-    (V6_12, Shell, true, &[WITHOUT_LSM], &[AUDIT_AS_ROOT, AUDIT_AS_USER, ENFORCE_AS_ROOT]),
-    (V6_1, Shell, false, SAME_WITHOUT_LSM, &[ENFORCE_AS_ROOT, "on_btrfs", "on_overlayfs"]),
+    (V6_1, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_USER, "sessions::"]),
+    (V6_12, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_ROOT, "doctor::", "restart::"]),
+    (V6_1, Shell, false, SAME_WITHOUT_LSM, &[ENFORCE_AS_ROOT, "sessions::", BTRFS, OVERLAYFS]),
     (V6_1, Systemd, true, &[], &[]),
-    (V6_12, Systemd, false, &[], &[]),
+    (V6_12, Systemd, false, &[], &["lifecycle::"]),
 ];
 
 const ALL_WITHOUT_LSM: &[Row] = &[
