@@ -17,6 +17,7 @@ const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
 
 const BTRFS: &str = "matrix::on_btrfs";
 const OVERLAYFS: &str = "matrix::on_overlayfs";
+const TMPFS: &str = "matrix::on_tmpfs";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -45,9 +46,15 @@ type Row = (Kernel, Init, bool, Tests, Tests);
 const USUAL: &[Row] = &[
     (V6_1, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_USER, "sessions::"]),
     (V6_12, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_ROOT, "doctor::", "restart::"]),
-    (V6_1, Shell, false, SAME_WITHOUT_LSM, &[ENFORCE_AS_ROOT, "sessions::", BTRFS, OVERLAYFS]),
-    (V6_1, Systemd, true, &[], &[]),
-    (V6_12, Systemd, false, &[], &["lifecycle::"]),
+    (
+        V6_1,
+        Shell,
+        false,
+        SAME_WITHOUT_LSM,
+        &[ENFORCE_AS_ROOT, "sessions::", BTRFS, OVERLAYFS, TMPFS],
+    ),
+    (V6_1, Systemd, true, &[], &["faults::a_restart"]),
+    (V6_12, Systemd, false, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
 ];
 
 const ALL_WITHOUT_LSM: &[Row] = &[
