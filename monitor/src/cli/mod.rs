@@ -17,6 +17,8 @@ mod report;
 mod run;
 mod sentinel;
 mod sessions;
+mod status;
+mod stop;
 mod tail;
 mod uninit;
 mod unlock;
@@ -41,6 +43,10 @@ pub struct Cli {
 enum Command {
     /// Run a command in a watched session
     Run(run::Args),
+    /// Show this project's sessions, clients, grants and new alerts
+    Status(status::Args),
+    /// End a session and all of its processes
+    Stop(stop::Args),
     /// Follow file changes as they happen
     Tail(tail::Args),
     /// List alerts
@@ -92,6 +98,8 @@ pub fn main() -> ExitCode {
     }
     let result = match Cli::parse().command {
         Command::Run(args) => run::main(args),
+        Command::Status(args) => status::main(args),
+        Command::Stop(args) => stop::main(args),
         Command::Tail(args) => tail::main(args),
         Command::Alerts(args) => alerts::main(args),
         Command::Sessions(args) => sessions::main(args),

@@ -14,8 +14,8 @@ use crate::policies::default_root;
 use crate::sys::cgroup::{self, Cgroup};
 use crate::sys::{BytePath, Instance, ProcessRoot};
 
-/// How often to check that the cgroup still exists.
-const CGROUP_POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How often to check that the cgroup still exists, and that the session has not been stopped.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -40,8 +40,8 @@ pub(crate) fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let (session, layers) = daemon.start(None)?;
     let known = options.announce(&session, &prepared, layers);
-    while signals.next().is_none() && cgroup.exists() {
-        daemon.sleep(&signals, Some(CGROUP_POLL_INTERVAL));
+    while signals.next().is_none() && cgroup.exists() && !daemon.has_ended(&session) {
+        daemon.sleep(&signals, Some(POLL_INTERVAL));
     }
     let conclusion = options.conclude(daemon, &session, known, events);
     Ok(if conclusion.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })

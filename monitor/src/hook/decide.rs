@@ -255,7 +255,8 @@ impl Judge<'_> {
 /// An `agentwatch` command that a tool call may not be free to run.
 #[derive(Debug, PartialEq, Eq)]
 enum AgentwatchCommand<'a> {
-    /// It loosens the policy or rewrites the hook's registration, so only the user may run it.
+    /// Only the user may run it: it loosens the policy, rewrites the hook's registration or ends a
+    /// session.
     UserOnly(&'a str),
     /// It opens a sentinel.
     Activate,
@@ -269,7 +270,9 @@ impl<'a> AgentwatchCommand<'a> {
         }
         let mut words = arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
         match (words.next()?, words.next()) {
-            (name @ ("unlock" | "allow" | "init" | "uninit"), _) => Some(Self::UserOnly(name)),
+            (name @ ("unlock" | "allow" | "init" | "uninit" | "stop"), _) => {
+                Some(Self::UserOnly(name))
+            }
             ("sentinel", Some("activate")) => Some(Self::Activate),
             _ => None,
         }

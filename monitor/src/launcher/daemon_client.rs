@@ -14,6 +14,7 @@ use rustix::process::geteuid;
 
 use super::signals::{self, Signals};
 use super::summary::say;
+use crate::policies::Scope;
 use crate::protocol::{Connection, ConnectionError, Finished, Launch, Prepared, Reply, Request};
 use crate::records::{Layer, SessionId};
 use crate::sys::pidfd::Pidfd;
@@ -85,6 +86,12 @@ impl DaemonClient {
         } else if self.missing.take_if(|since| since.elapsed() > RECONNECT_TIMEOUT).is_some() {
             say("the daemon has gone: nothing is recorded or put back until it is started again");
         }
+    }
+
+    /// Whether the daemon says that the session has ended. With no daemon it has not.
+    pub(crate) fn has_ended(&mut self, session: &SessionId) -> bool {
+        let request = Request::Grants { scope: Scope::Session(session.clone()) };
+        matches!(self.try_ask(&request), Ok(Some(Reply::Grants { sessions: 0, .. })))
     }
 
     /// Tells the daemon that the session's command has exited, and waits for its record.

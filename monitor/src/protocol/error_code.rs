@@ -17,7 +17,7 @@ pub enum ErrorCode {
     OverQuota,
     /// The peer may not do this.
     Forbidden,
-    /// The peer is in no session, or did not start the one that it names.
+    /// The peer is in no session, or the one that it names is not running or not its own.
     NoSession,
     /// The policy does not load, or does not permit the session or the grant.
     Policy,

@@ -91,6 +91,12 @@ pub(crate) enum Request {
         /// The command's exit status, as a shell shows it.
         status: Option<i32>,
     },
+    /// Ends a session's processes, or a watch. Only its owner or root may ask, from outside every
+    /// session and beneath no client. Answered by [`Reply::Stopped`] once the session has ended.
+    Stop {
+        /// Its whole id.
+        session: SessionId,
+    },
     /// The peer needs the daemon no longer. Answered by [`Reply::Left`].
     Leave,
 }
@@ -149,6 +155,8 @@ pub(crate) enum Reply {
     },
     /// The session's record is complete up to the command's exit.
     Finished(Box<Finished>),
+    /// The session has ended.
+    Stopped(Stopped),
     /// The daemon has let go of the peer.
     Left {
         /// It was running only until idle, and now exits.
@@ -174,8 +182,24 @@ pub(crate) struct Prepared {
     pub until_idle: bool,
 }
 
+/// What was done to stop a session.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Stopped {
+    pub session: SessionId,
+    /// It was a watch, so no process got a signal.
+    pub watch: bool,
+    /// How many processes were sent SIGTERM.
+    pub signalled: usize,
+    /// How many were there after the grace period, and were killed.
+    pub killed: usize,
+    /// The sessions inside it, which have ended with it.
+    pub nested: Vec<SessionId>,
+    /// The store has taken the session's last records.
+    pub stored: bool,
+}
+
 /// The end of a command or a watch.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Finished {
     /// The closing `session` record.
     pub closing: Record,
@@ -190,7 +214,7 @@ pub(crate) struct Finished {
 }
 
 /// The files beneath a session's root that it changed, less those that it made and removed again.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Changed {
     /// The first of them, relative to the root.
     pub first: Vec<BytePath>,

@@ -7,5 +7,5 @@ mod messages;
 pub(crate) use connection::{Connection, ConnectionError, with_short_path};
 pub use error_code::ErrorCode;
 pub(crate) use messages::{
-    Changed, Context, Finished, Launch, Line, Prepared, Reply, Request, VERSION, encode,
+    Changed, Context, Finished, Launch, Line, Prepared, Reply, Request, Stopped, VERSION, encode,
 };

@@ -22,4 +22,6 @@ mod report;
 mod respond;
 mod run_process;
 mod socket;
+mod status;
+mod stop;
 mod support;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use bytes::{BufMut as _, Bytes, BytesMut};
 use jiff::Timestamp;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::time;
 
 use super::parts::{self, Parts};
@@ -53,6 +53,12 @@ pub(crate) struct RunningSession {
     /// Held while its grants are changed or it is ended, each of which takes several steps.
     change_lock: tokio::sync::Mutex<()>,
     finish: Mutex<Option<oneshot::Sender<Finish>>>,
+    /// While it is being stopped: the time by which its processes should have gone.
+    stop_deadline: Mutex<Option<time::Instant>>,
+    /// Ends the wait for the launcher's [`Finish`].
+    skip_launcher: Notify,
+    /// Its closing record, once it has ended.
+    ended: watch::Sender<Option<Finished>>,
     _share: Option<Share>,
 }
 
@@ -98,6 +104,9 @@ impl RunningSession {
             grants: Mutex::new(CurrentGrants::new(&info, grants.clone())?),
             change_lock: tokio::sync::Mutex::default(),
             finish: Mutex::new(Some(finish)),
+            stop_deadline: Mutex::default(),
+            skip_launcher: Notify::new(),
+            ended: watch::Sender::default(),
             _share: share,
         };
         let new = NewSession {
@@ -165,7 +174,28 @@ impl RunningSession {
         let finish = finish.ok_or(ErrorCode::BadRequest.with("the session was finished before"))?;
         let (reply, finished) = oneshot::channel();
         let _ = finish.send(Finish { status, reply });
-        finished.await.context("the session ended before its record was complete")
+        match finished.await {
+            Ok(finished) => Ok(finished),
+            // It was stopped, and did not wait for this message.
+            Err(_) => self.ended().await,
+        }
+    }
+
+    /// Says that all its processes will have gone `within` this time, so that a launcher is not
+    /// told of survivors meanwhile.
+    pub(crate) fn expect_stop(&self, within: Duration) {
+        *lock(&self.stop_deadline) = Some(time::Instant::now() + within);
+    }
+
+    /// Lets it end with no word from its launcher. A watch then ends at once.
+    pub(crate) fn skip_launcher(&self) {
+        self.skip_launcher.notify_one();
+    }
+
+    /// Waits until it has ended and its record is complete.
+    pub(crate) async fn ended(&self) -> Result<Finished> {
+        let finished = self.ended.subscribe().wait_for(Option::is_some).await?.clone();
+        finished.context("the session ended before its record was complete")
     }
 
     /// Waits for the session's end, and removes all of it. `nested_ended` resolves once no session
@@ -184,9 +214,14 @@ impl RunningSession {
         let (status, mut reply) = tokio::select! {
             Ok(Finish { status, reply }) = finish => (status, Some(reply)),
             () = launcher_gone => (None, None),
+            () = self.skip_launcher.notified() => (None, None),
         };
         let owns_cgroup = !self.info.in_place();
         if owns_cgroup {
+            let stop_deadline = *lock(&self.stop_deadline);
+            if let Some(deadline) = stop_deadline {
+                let _ = time::timeout_at(deadline, cgroup.emptied()).await;
+            }
             let is_empty = cgroup.processes().is_empty()
                 && time::timeout(CGROUP_EMPTY_TIMEOUT, cgroup.emptied()).await.is_ok();
             if let Some(reply) = reply.take_if(|_| !is_empty) {
@@ -204,6 +239,7 @@ impl RunningSession {
             tracing::warn!("cannot remove {}: {error}", cgroup.dir);
         }
         self.services.saved.forget(id);
+        self.ended.send_replace(Some(finished.clone()));
         Some((reply?, finished))
     }
 

@@ -18,7 +18,7 @@ use crate::protocol::Reply;
 use crate::records::{Grant, GrantKind};
 use crate::sys::BytePath;
 
-const ASK_USER: &str = "ask the user to run it in a terminal of their own";
+pub(super) const ASK_USER: &str = "ask the user to run it in a terminal of their own";
 
 /// The sessions that a request is about, and whether the peer runs in them.
 fn covered(
@@ -43,22 +43,29 @@ async fn require_user(daemon: &Daemon, peer: &Peer) -> Result<()> {
     if peer.is_root() {
         return Ok(());
     }
-    let process = peer.look_up(|pid| Process::new(pid.cast_signed()).map_err(io::Error::other))?;
+    ensure!(
+        process_of(peer)?.stat()?.tty_nr != 0,
+        Forbidden.with(format!("`unlock` must be typed at a terminal: {ASK_USER}"))
+    );
+    require_no_client(daemon, peer, "unlock").await
+}
+
+/// Fails if a client is among the ancestors of the peer, which runs `agentwatch COMMAND`.
+pub(super) async fn require_no_client(daemon: &Daemon, peer: &Peer, command: &str) -> Result<()> {
+    let process = process_of(peer)?;
     // Reading another process's command line can hang on that process's memory.
-    let check = move || {
-        ensure!(
-            process.stat()?.tty_nr != 0,
-            Forbidden.with(format!("`unlock` must be typed at a terminal: {ASK_USER}"))
-        );
-        match client_above(&process).map(|adapter| adapter.program) {
-            Some(client) => bail!(
-                Forbidden
-                    .with(format!("`unlock` is the user's, and {client} started it: {ASK_USER}"))
-            ),
-            None => Ok(()),
-        }
-    };
-    daemon.services.quotas.of(peer.owner.uid).work(check).await
+    let find = move || Ok(client_above(&process).map(|adapter| adapter.program));
+    match daemon.services.quotas.of(peer.owner.uid).work(find).await? {
+        Some(client) => bail!(
+            Forbidden
+                .with(format!("`{command}` is the user's, and {client} started it: {ASK_USER}"))
+        ),
+        None => Ok(()),
+    }
+}
+
+fn process_of(peer: &Peer) -> Result<Process> {
+    peer.look_up(|pid| Process::new(pid.cast_signed()).map_err(io::Error::other))
 }
 
 /// Opens a grant in each covered session whose rules permit it.

@@ -5,6 +5,7 @@ mod peer;
 mod read;
 mod requests;
 mod start;
+mod stop;
 mod wire;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use tokio::time;
 use self::peer::Peer;
 use self::read::Readers;
 use self::requests::Conversation;
+use self::stop::StoppedSessions;
 use super::state::Daemon;
 use crate::sys::lock;
 
@@ -27,6 +29,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Server {
     daemon: Arc<Daemon>,
     readers: Arc<Readers>,
+    stopped: StoppedSessions,
     /// When each user last caused a line in the log.
     logged: Mutex<HashMap<u32, Instant>>,
 }
@@ -34,7 +37,7 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn new(daemon: Arc<Daemon>) -> Self {
         let readers = Arc::new(Readers::new(daemon.services.clone()));
-        Self { daemon, readers, logged: Mutex::default() }
+        Self { daemon, readers, stopped: StoppedSessions::default(), logged: Mutex::default() }
     }
 
     /// Serves each connection in a task of its own, for ever.
@@ -58,7 +61,12 @@ impl Server {
     async fn serve(self: Arc<Self>, stream: UnixStream) {
         let Ok(peer) = Peer::of(&stream) else { return };
         let (uid, pid) = (peer.owner.uid, peer.pid);
-        let conversation = Conversation::new(self.daemon.clone(), self.readers.clone(), peer);
+        let conversation = Conversation::new(
+            self.daemon.clone(),
+            self.readers.clone(),
+            self.stopped.clone(),
+            peer,
+        );
         if let Err(error) = conversation.run(stream).await
             && !error.is::<io::Error>()
             && self.may_log(uid)

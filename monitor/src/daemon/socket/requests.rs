@@ -10,6 +10,7 @@ use super::grants;
 use super::peer::Peer;
 use super::read::Readers;
 use super::start::PreparedSession;
+use super::stop::{self, StoppedSessions};
 use super::wire::Wire;
 use crate::daemon::idle::KeepAlive;
 use crate::daemon::quota::Quota;
@@ -23,11 +24,13 @@ use crate::records::{Body, SessionId};
 pub(crate) struct Conversation {
     daemon: Arc<Daemon>,
     readers: Arc<Readers>,
+    stopped: StoppedSessions,
     peer: Peer,
     quota: Arc<Quota>,
     /// The session that it has prepared and not started.
     prepared: Option<PreparedSession>,
-    /// A `run` or `watch` keeps the daemon until it has read its records.
+    /// A `run` or `watch` keeps the daemon until it has read its records, and a `stop` until it
+    /// has its answer.
     keep_alive: Option<KeepAlive>,
 }
 
@@ -44,9 +47,14 @@ async fn or_dismiss<T>(wire: &mut Wire, outcome: Result<T>) -> Result<T> {
 }
 
 impl Conversation {
-    pub(crate) fn new(daemon: Arc<Daemon>, readers: Arc<Readers>, peer: Peer) -> Self {
+    pub(crate) fn new(
+        daemon: Arc<Daemon>,
+        readers: Arc<Readers>,
+        stopped: StoppedSessions,
+        peer: Peer,
+    ) -> Self {
         let quota = daemon.services.quotas.of(peer.owner.uid);
-        Self { daemon, readers, peer, quota, prepared: None, keep_alive: None }
+        Self { daemon, readers, stopped, peer, quota, prepared: None, keep_alive: None }
     }
 
     /// Answers requests until the connection closes.
@@ -93,6 +101,12 @@ impl Conversation {
                 self.keep_alive = Some(daemon.services.idle.keep_alive().await);
                 self.finish(&session, status).await?
             }
+            Request::Stop { session } => {
+                let session = stop::permitted(daemon, peer, &session).await?;
+                self.keep_alive = Some(daemon.services.idle.keep_alive().await);
+                self.stopped.keep(session.clone());
+                Reply::Stopped(stop::stop(daemon, &session).await?)
+            }
             Request::Leave => {
                 (self.prepared, self.keep_alive) = (None, None);
                 Reply::Left { exiting: daemon.services.idle.is_exiting() }
@@ -121,6 +135,7 @@ impl Conversation {
     async fn finish(&self, id: &SessionId, status: Option<i32>) -> Result<Reply> {
         let launcher = self.peer.identity()?;
         let session = self.daemon.sessions.all().into_iter().find(|session| session.info.id == *id);
+        let session = session.or_else(|| self.stopped.find(id));
         let session = session.filter(|session| session.info.launcher == launcher);
         let session = session
             .ok_or(NoSession.with("this process has started no running session of that name"))?;

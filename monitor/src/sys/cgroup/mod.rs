@@ -8,11 +8,13 @@ use std::os::unix::fs::{FileExt as _, MetadataExt as _};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::BytePath;
+use super::pidfd::Pidfd;
 
 pub(crate) use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
 
@@ -60,6 +62,26 @@ impl Cgroup {
     /// The processes in it and beneath it.
     pub(crate) fn processes(&self) -> Vec<u32> {
         if self.exists() { processes(&self.dir) } else { Vec::new() }
+    }
+
+    /// Sends `signals`, in order, to process `pid` if that is in it or beneath it. `mount` is where
+    /// the hierarchy is mounted. Returns whether the first was sent.
+    pub(crate) fn signal(&self, mount: &Path, pid: u32, signals: &[Signal]) -> bool {
+        // The descriptor comes first: if the pid is reused after that, the signals reach nobody.
+        let Ok(process) = Pidfd::open(pid) else { return false };
+        let is_member = of_process(mount, pid).is_ok_and(|dir| dir.starts_with(&self.dir));
+        is_member
+            && self.exists()
+            && signals.iter().take_while(|signal| process.signal(**signal)).count() > 0
+    }
+
+    /// Kills every process in it and beneath it, even one that is being forked. Needs Linux 5.14.
+    pub(crate) fn kill(&self) -> io::Result<()> {
+        let file = File::options().write(true).open(self.dir.join("cgroup.kill"));
+        if !self.exists() {
+            return Ok(());
+        }
+        file?.write_all_at(b"1", 0).or_else(|error| if self.exists() { Err(error) } else { Ok(()) })
     }
 
     /// Waits until no process is in it or beneath it, or it is gone.
