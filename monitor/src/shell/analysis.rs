@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use monitor_common::Effect;
+use rustc_hash::FxHashSet;
 
 /// One path that a command can be seen to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,10 +27,33 @@ pub(crate) struct Change {
 pub(crate) struct Analysis {
     /// In the order in which they would happen, each once.
     pub changes: Vec<Change>,
-    /// `DIR/*` for each path that is known only as far as its directory.
+    /// `DIR/*` for each path that is known only as far as its directory, and what the command would
+    /// change only if another shell than the expected one ran it.
     pub partly_known: Vec<Change>,
     /// Some part could not be analysed, so `changes` may be incomplete.
     pub opaque: bool,
     /// The arguments of each `agentwatch` command that it runs, through any wrappers.
     pub agentwatch: Vec<Vec<String>>,
+}
+
+impl Analysis {
+    /// Adds, as changes that are only possible, those that another shell would make.
+    pub(super) fn add_other_reading(&mut self, other: Self) {
+        let key = |change: &Change| (change.path.clone(), change.effect, change.recursive);
+        let known: FxHashSet<_> = self.changes.iter().map(key).collect();
+        for change in other.changes {
+            // Bash would take zsh's `>!` and `$file:t` for parts of a new file's name.
+            let name = change.path.file_name().unwrap_or_default().to_string_lossy();
+            let is_misread = (name == "!" || name.contains(':')) && !change.path.exists();
+            if !known.contains(&key(&change)) && !is_misread {
+                self.opaque = true;
+                self.partly_known.push(change);
+            }
+        }
+        for arguments in other.agentwatch {
+            if !self.agentwatch.contains(&arguments) {
+                self.agentwatch.push(arguments);
+            }
+        }
+    }
 }

@@ -15,7 +15,7 @@ pub(crate) fn matches(pattern: &str, text: &str) -> bool {
 pub(crate) fn escape(text: &str) -> String {
     let mut pattern = String::with_capacity(text.len());
     for c in text.chars() {
-        if matches!(c, '*' | '?' | '[' | '\\') {
+        if matches!(c, '*' | '?' | '[' | '\\' | '(' | '|' | ')' | '<' | '^' | '#' | '~') {
             pattern.push('\\');
         }
         pattern.push(c);
@@ -36,4 +36,17 @@ pub(crate) fn literal(pattern: &str) -> Option<String> {
         }
     }
     Some(text)
+}
+
+/// The characters of `pattern` that no backslash quotes, with their offsets.
+pub(crate) fn unquoted(pattern: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut chars = pattern.char_indices();
+    std::iter::from_fn(move || {
+        loop {
+            match chars.next()? {
+                (_, '\\') => drop(chars.next()),
+                found => return Some(found),
+            }
+        }
+    })
 }

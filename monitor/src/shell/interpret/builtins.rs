@@ -13,6 +13,11 @@ use crate::sys::path::tidy;
 impl Shell<'_> {
     /// Follows `name` if it is such a builtin, and otherwise returns `None`.
     pub(super) fn builtin(&mut self, name: &str, arguments: &[String]) -> Option<Status> {
+        if self.is_zsh()
+            && let Some(status) = self.zsh_builtin(name, arguments)
+        {
+            return Some(status);
+        }
         match name {
             ":" | "true" => {}
             "false" => return Some(Some(false)),
@@ -132,7 +137,7 @@ impl Shell<'_> {
 
     fn read_line(&mut self, arguments: &[String]) -> Status {
         let options = ToolOptions::parse(arguments, "a d i n N p t u");
-        let plain = !options.has("a n N u") && options.value("d").is_none_or(str::is_empty);
+        let plain = !options.has("a n N u A k q") && options.value("d").is_none_or(str::is_empty);
         let text = if plain { self.take_input() } else { UNKNOWN.into() };
         let (line, rest) = text.split_once('\n').unwrap_or((&text, ""));
         let separators = self.variable("IFS").unwrap_or_else(|| " \t\n".into());
@@ -189,7 +194,9 @@ impl Shell<'_> {
             return;
         }
         let options = ToolOptions::leading(arguments, "o");
-        self.scope.noglob |= options.has("f") || options.values("o").any(|it| it == "noglob");
+        // In zsh, `-f` only skips the startup files.
+        self.scope.noglob |=
+            options.has("f") && !self.is_zsh() || options.values("o").any(|it| it == "noglob");
         if options.before_dashes.is_some() || !options.operands.is_empty() {
             let zero = self.scope.arguments.iter().take(1).cloned();
             self.scope.arguments = zero.chain(options.operands).collect();

@@ -61,6 +61,11 @@ impl Shell<'_> {
         let Some(name) = &command.word_or_name else { return Vec::new() };
         let mut words = self.fields(&name.value);
         let name = words.first().cloned().unwrap_or_default();
+        let noglob = self.scope.noglob;
+        if self.is_zsh() && name == "noglob" {
+            self.scope.noglob = true;
+            words.remove(0);
+        }
         let declares = is_among(&name, "export local declare typeset readonly");
         // Most commands only read, so expanding their globs would be a needless look at the disk.
         let skips_globbing = tools::only_reads(&name)
@@ -91,6 +96,7 @@ impl Shell<'_> {
                 Item::IoRedirect(_) => {}
             }
         }
+        self.scope.noglob = noglob;
         words
     }
 
@@ -146,11 +152,17 @@ impl Shell<'_> {
             self.redirect(redirect, &mut input, &mut output);
         }
         let outer = input.map(|input| mem::replace(&mut self.input, input));
+        // zsh sends redirected output into the pipe as well.
+        let also_piped = self.is_zsh() && self.scope.piped_at == Some(self.depth);
         let status = match output {
             Stdout::Inherited => follow(self),
+            Stdout::Elsewhere if also_piped => follow(self),
             Stdout::Elsewhere => self.capture(false, follow).0,
             Stdout::File(path, kept) => {
                 let (status, text) = self.capture(true, follow);
+                if also_piped {
+                    self.print(&text);
+                }
                 let fits = kept.len() + text.len() <= MAX_COMMAND;
                 self.tree.set(
                     &path,
@@ -176,10 +188,15 @@ impl Shell<'_> {
             }
             // Extracting the substitutions has turned every here-document into a here-string.
             IoRedirect::HereDocument(..) | IoRedirect::File(_, _, Target::Fd(_)) => return,
-            IoRedirect::OutputAndError(word, false) => (None, &Direction::Write, self.target(word)),
-            IoRedirect::OutputAndError(word, true) => (None, &Direction::Append, self.target(word)),
+            IoRedirect::OutputAndError(word, false) => {
+                (None, &Direction::Write, self.target(word, true))
+            }
+            IoRedirect::OutputAndError(word, true) => {
+                (None, &Direction::Append, self.target(word, true))
+            }
             IoRedirect::File(at, direction, Target::Filename(word) | Target::Duplicate(word)) => {
-                (*at, direction, self.target(word))
+                let reads = matches!(direction, Direction::Read | Direction::DuplicateInput);
+                (*at, direction, self.target(word, !reads))
             }
             IoRedirect::File(at, direction, Target::ProcessSubstitution(kind, group)) => {
                 (*at, direction, self.process_substitution(kind, group))
@@ -189,7 +206,9 @@ impl Shell<'_> {
         let destination = match direction {
             Direction::Read | Direction::DuplicateInput => {
                 if descriptor.unwrap_or(0) == 0 {
-                    let path = self.locate(&name, true);
+                    // zsh reads each of several inputs.
+                    let path =
+                        self.locate(&name, true).filter(|_| input.is_none() || !self.is_zsh());
                     *input = Some(path.map_or(Stdin::Text(UNKNOWN.into()), Stdin::File));
                 }
                 return;
@@ -202,9 +221,16 @@ impl Shell<'_> {
         }
     }
 
-    /// The file that a redirection names. Bash refuses a word that becomes several.
-    fn target(&mut self, word: &ast::Word) -> String {
-        <[String; 1]>::try_from(self.fields(&word.value)).map_or(UNKNOWN.into(), |[name]| name)
+    /// The file that a redirection names. Bash refuses a word that becomes several. zsh uses them
+    /// all, so if it `writes`, all but the last are opened here.
+    fn target(&mut self, word: &ast::Word, writes: bool) -> String {
+        let mut names = self.fields(&word.value);
+        if writes && self.is_zsh() {
+            for name in names.drain(..names.len().saturating_sub(1)) {
+                self.open(&name, false);
+            }
+        }
+        <[String; 1]>::try_from(names).map_or(UNKNOWN.into(), |[name]| name)
     }
 
     fn open(&mut self, name: &str, append: bool) -> Stdout {

@@ -9,9 +9,9 @@ use super::scope::is_name;
 use super::state::BYTES_PER_WORK;
 use crate::shell::escapes::unescape;
 use crate::shell::limits::MAX_COMMAND;
-use crate::shell::pattern;
 use crate::shell::syntax::{self, Substitution, braces};
 use crate::shell::text::{UNKNOWN, is_known};
+use crate::shell::{pattern, zsh_pattern};
 
 /// One argument in the making.
 #[derive(Default)]
@@ -21,6 +21,15 @@ struct Field {
     pattern: String,
     /// It counts even if it is empty.
     quoted: bool,
+}
+
+/// What happens to the result of an unquoted expansion.
+#[derive(Clone, Copy)]
+pub(crate) struct Treatment {
+    /// It is split into words.
+    pub split: bool,
+    /// Its wildcards count.
+    pub glob: bool,
 }
 
 /// The arguments that one word is becoming.
@@ -35,11 +44,16 @@ pub(crate) struct Fields {
 
 impl Fields {
     fn push(&mut self, text: &str, quoted: bool) {
+        self.append(text, !quoted);
+        self.current.quoted |= quoted;
+    }
+
+    /// Adds `text`, whose wildcards count only if it `globs`.
+    fn append(&mut self, text: &str, globs: bool) {
         self.size += text.len() + 1;
         let text = if self.size > MAX_COMMAND { UNKNOWN } else { text };
         self.current.text.push_str(text);
-        self.current.pattern.push_str(&if quoted { pattern::escape(text) } else { text.into() });
-        self.current.quoted |= quoted;
+        self.current.pattern.push_str(&if globs { text.into() } else { pattern::escape(text) });
     }
 
     fn end_field(&mut self) {
@@ -49,13 +63,14 @@ impl Fields {
     }
 
     /// Adds the results of an expansion, each of which starts a new argument.
-    pub(crate) fn extend(&mut self, values: &[String], quoted: bool) {
+    pub(crate) fn extend(&mut self, values: &[String], quoted: bool, how: Treatment) {
         for (at, value) in values.iter().enumerate() {
             if at > 0 {
                 self.end_field();
             }
-            if quoted || self.size > MAX_COMMAND {
-                self.push(value, quoted);
+            self.current.quoted |= quoted;
+            if quoted || !how.split || self.size > MAX_COMMAND {
+                self.append(value, how.glob && !quoted);
                 continue;
             }
             let separators = self.separators.clone();
@@ -63,7 +78,7 @@ impl Fields {
                 if at > 0 {
                     self.end_field();
                 }
-                self.push(part, false);
+                self.append(part, how.glob);
             }
         }
     }
@@ -78,6 +93,9 @@ impl Fields {
 impl Shell<'_> {
     /// The arguments that `word` becomes.
     pub(super) fn fields(&mut self, word: &str) -> Vec<String> {
+        if let Some(path) = self.zsh_command_path(word) {
+            return vec![path];
+        }
         let expanded = (!word.contains('{') || self.spend_work(0)).then(|| braces::expand(word));
         let Some(words) = expanded.flatten() else {
             self.text(word);
@@ -87,12 +105,7 @@ impl Shell<'_> {
         for word in words {
             let separators = if word.contains('$') { self.variable("IFS") } else { None };
             for field in self.expand(&word, separators.unwrap_or_else(|| " \t\n".into())) {
-                match self.glob(&field.pattern) {
-                    Some(names) if !names.is_empty() || self.scope.nullglob => {
-                        arguments.extend(names);
-                    }
-                    _ => arguments.push(field.text),
-                }
+                arguments.extend(self.glob(&field.pattern).unwrap_or_else(|| vec![field.text]));
             }
         }
         arguments
@@ -106,7 +119,9 @@ impl Shell<'_> {
 
     /// `word` as a pattern.
     pub(super) fn pattern(&mut self, word: &str) -> String {
-        self.expand(word, String::new()).into_iter().map(|field| field.pattern).collect()
+        let pattern: String =
+            self.expand(word, String::new()).into_iter().map(|field| field.pattern).collect();
+        if self.is_zsh() && zsh_pattern::is_special(&pattern) { UNKNOWN.into() } else { pattern }
     }
 
     fn expand(&mut self, word: &str, separators: String) -> Vec<Field> {
@@ -170,7 +185,16 @@ impl Shell<'_> {
                     }
                     _ => self.output_of(&script),
                 };
-                fields.extend(&[text.trim_end_matches('\n').to_owned()], quoted);
+                let how = Treatment { split: true, glob: !self.is_zsh() };
+                fields.extend(&[text.trim_end_matches('\n').to_owned()], quoted, how);
+            }
+            Some(Substitution::Parameter(text))
+                if self.add_zsh_parameter(&text, quoted, fields) => {}
+            Some(Substitution::Pattern(text)) => {
+                if zsh_pattern::may_run_code(&text) {
+                    self.mark_opaque();
+                }
+                self.add_word(&text, false, fields);
             }
             // The parser backtracks on each bracket.
             Some(Substitution::Parameter(text)) if text.matches(['[', '(']).count() <= 4 => {
@@ -186,7 +210,11 @@ impl Shell<'_> {
             Some(Substitution::Heredoc { body, expands })
                 if expands && body.contains(['$', '`', '\\']) =>
             {
-                let flat = syntax::extract_from_heredoc(&body, &mut self.substitutions);
+                let flat = syntax::extract_from_heredoc(
+                    &body,
+                    self.scope.dialect,
+                    &mut self.substitutions,
+                );
                 self.add_pieces(flat.and_then(|flat| syntax::heredoc_pieces(&flat)), true, fields);
             }
             Some(Substitution::Unknown) => fields.push(UNKNOWN, quoted),

@@ -75,10 +75,19 @@ impl Shell<'_> {
                 let last_consumer = pipeline.seq.iter().rposition(may_act_on_input);
                 for (at, stage) in first.iter().enumerate() {
                     let wanted = self.is_output_used() || last_consumer > Some(at);
-                    let follow = |shell: &mut Self| shell.subshell(|shell| shell.command(stage));
+                    let follow = |shell: &mut Self| {
+                        shell.subshell(|shell| {
+                            shell.scope.piped_at = Some(shell.depth);
+                            shell.command(stage)
+                        })
+                    };
                     self.input = Stdin::Text(self.capture(wanted, follow).1);
                 }
-                let status = self.subshell(|shell| shell.command(last));
+                let status = if self.is_zsh() {
+                    self.command(last)
+                } else {
+                    self.subshell(|shell| shell.command(last))
+                };
                 self.input = outer;
                 // With `pipefail`, any stage can fail it.
                 status.filter(|succeeded| !succeeded)

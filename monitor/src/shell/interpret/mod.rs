@@ -1,4 +1,4 @@
-//! Follows a script as bash would run it, as far as that can be known beforehand.
+//! Follows a script as bash or zsh would run it, as far as that can be known beforehand.
 //!
 //! Where a condition cannot be decided both ways are followed, and whatever they disagree on
 //! becomes unknown afterwards.
@@ -14,5 +14,6 @@ mod parameter;
 mod scope;
 mod state;
 mod variables;
+mod zsh;
 
 pub(crate) use state::{Shell, Status, Stdin};

@@ -5,7 +5,7 @@ use brush_parser::word::{
 };
 
 use super::Shell;
-use super::expand::{Fields, is_blank};
+use super::expand::{Fields, Treatment, is_blank};
 use crate::shell::pattern;
 use crate::shell::text::{UNKNOWN, is_known};
 
@@ -76,11 +76,16 @@ impl Shell<'_> {
             }
             _ => None,
         };
-        fields.extend(&values.unwrap_or_else(|| vec![UNKNOWN.into()]), quoted);
+        fields.extend(&values.unwrap_or_else(|| vec![UNKNOWN.into()]), quoted, self.treatment());
+    }
+
+    /// How the shell treats an unquoted parameter, unless told otherwise.
+    pub(super) fn treatment(&self) -> Treatment {
+        Treatment { split: !self.is_zsh() || self.scope.shwordsplit, glob: !self.is_zsh() }
     }
 
     /// A parameter's values: empty if it is unset, and `None` if they are not known.
-    fn parameter(&mut self, parameter: &Parameter) -> Option<Vec<String>> {
+    pub(super) fn parameter(&mut self, parameter: &Parameter) -> Option<Vec<String>> {
         let nth = |values: &[String], at: usize| Vec::from_iter(values.get(at).cloned());
         let all = |values: &[String], joined: bool| {
             if joined { vec![values.join(" ")] } else { values.to_vec() }
@@ -88,10 +93,16 @@ impl Shell<'_> {
         let arguments = self.scope.arguments.clone();
         let positional = arguments.get(1..).unwrap_or_default();
         Some(match parameter {
+            Parameter::Named(name) if self.is_zsh() => self.values(name)?.to_vec(),
             Parameter::Named(name) => nth(&self.values(name)?, 0),
             Parameter::NamedWithIndex { name, index } => {
                 let values = self.values(name).filter(|all| all.iter().all(|it| is_known(it)))?;
-                nth(&values, self.text(index).parse().ok()?)
+                let index = self.text(index).parse().ok()?;
+                if !self.is_zsh() {
+                    return Some(nth(&values, index));
+                }
+                // zsh counts from 1, and takes a character from a scalar, which one value may be.
+                (values.len() > 1).then_some(nth(&values, index.checked_sub(1)?))?
             }
             Parameter::NamedWithAllIndices { name, concatenate } => {
                 all(&self.values(name)?, *concatenate)

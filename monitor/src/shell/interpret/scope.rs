@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use brush_parser::ast::FunctionBody;
 
+use crate::shell::dialect::Dialect;
 use crate::shell::text::UNKNOWN;
 
 /// Why the commands that follow are skipped.
@@ -29,6 +30,7 @@ type Shadowed = Vec<(String, Option<Variable>)>;
 
 #[derive(Clone, Default)]
 pub(crate) struct ShellScope {
+    pub dialect: Dialect,
     /// As `$PWD` shows it, links and all. `None` if it is not known.
     pub cwd: Option<Rc<Path>>,
     /// What `pushd` has saved.
@@ -44,13 +46,18 @@ pub(crate) struct ShellScope {
     pub globstar: bool,
     pub nullglob: bool,
     pub noglob: bool,
+    /// zsh's options of these names.
+    pub extendedglob: bool,
+    pub shwordsplit: bool,
+    /// The depth of the command whose output goes into a pipe.
+    pub piped_at: Option<usize>,
     pub jump: Option<Jump>,
 }
 
 impl ShellScope {
-    pub(crate) fn new(cwd: &Path) -> Self {
+    pub(crate) fn new(cwd: &Path, dialect: Dialect) -> Self {
         let cwd = cwd.is_absolute().then(|| cwd.into());
-        Self { cwd, arguments: ["bash".into()].into(), ..Self::default() }
+        Self { dialect, cwd, arguments: ["bash".into()].into(), ..Self::default() }
     }
 
     /// Restores a variable to `old`.

@@ -8,11 +8,13 @@ use rustc_hash::FxHashSet;
 
 use super::scope::ShellScope;
 use crate::shell::analysis::Analysis;
+use crate::shell::dialect::Dialect;
 use crate::shell::git::GitHistory;
 use crate::shell::limits::{MAX_COMMAND, MAX_NESTING, TooComplex};
 use crate::shell::syntax::{self, Substitution};
 use crate::shell::text::UNKNOWN;
 use crate::shell::tree::FileTree;
+use crate::shell::zsh_pattern::Matcher;
 
 /// Whether a command succeeds, if that is known.
 pub(crate) type Status = Option<bool>;
@@ -37,6 +39,7 @@ pub(crate) struct Shell<'a> {
     pub(super) substitutions: Vec<Substitution>,
     pub tree: FileTree,
     pub history: GitHistory,
+    pub(super) matcher: Matcher,
     pub input: Stdin,
     /// What has been printed, or `None` if nothing will use it.
     pub(super) output: Option<String>,
@@ -53,13 +56,18 @@ pub(crate) struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub(crate) fn new(cwd: &Path, environment: &'a dyn Fn(&str) -> Option<String>) -> Self {
+    pub(crate) fn new(
+        cwd: &Path,
+        dialect: Dialect,
+        environment: &'a dyn Fn(&str) -> Option<String>,
+    ) -> Self {
         Self {
             environment,
-            scope: ShellScope::new(cwd),
+            scope: ShellScope::new(cwd, dialect),
             substitutions: Vec::new(),
             tree: FileTree::default(),
             history: GitHistory::default(),
+            matcher: Matcher::default(),
             input: Stdin::Text(UNKNOWN.into()),
             output: None,
             tool: String::new(),
@@ -76,6 +84,10 @@ impl<'a> Shell<'a> {
         self.too_complex.map_or(Ok(self.analysis), Err)
     }
 
+    pub(crate) fn is_zsh(&self) -> bool {
+        self.scope.dialect == Dialect::Zsh
+    }
+
     /// Follows `text` in the current shell.
     pub(crate) fn script(&mut self, text: &str) -> Status {
         if self.depth > 0
@@ -84,7 +96,7 @@ impl<'a> Shell<'a> {
             return self.mark_opaque();
         }
         let mut status = Some(true);
-        match syntax::parse(text, &mut self.substitutions) {
+        match syntax::parse(text, self.scope.dialect, &mut self.substitutions) {
             Ok(lines) => {
                 for line in lines {
                     let Some(program) = line else {

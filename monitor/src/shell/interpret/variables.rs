@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::scope::{ShellScope, Variable};
 use super::{Shell, Status};
+use crate::shell::dialect::Dialect;
 use crate::shell::text::{UNKNOWN, is_among};
 
 /// Beyond this many variables, new ones are not followed: each subshell may copy them all.
@@ -56,12 +57,18 @@ impl Shell<'_> {
     }
 
     /// Follows `text` in a new shell, whose `$0` and further arguments are `arguments`.
-    pub(crate) fn child_shell(&mut self, text: &str, arguments: &[String]) -> Status {
+    pub(crate) fn child_shell(
+        &mut self,
+        dialect: Dialect,
+        text: &str,
+        arguments: &[String],
+    ) -> Status {
         self.subshell(|shell| {
             let mut variables = (*shell.scope.variables).clone();
             variables.values_mut().filter(|it| !it.exported).for_each(|it| it.values = [].into());
             variables.remove("IFS");
             shell.scope = ShellScope {
+                dialect,
                 cwd: shell.scope.cwd.take(),
                 variables: variables.into(),
                 arguments: arguments.into(),

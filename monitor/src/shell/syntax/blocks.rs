@@ -57,7 +57,7 @@ pub(crate) fn line_ends(tokens: &mut [Token]) -> Result<Vec<usize>, TooComplex> 
 
 /// Whether the token after `before` starts a command, so that a reserved word counts as one. In
 /// doubt it returns true.
-fn starts_command(before: &[Token]) -> bool {
+pub(super) fn starts_command(before: &[Token]) -> bool {
     match before {
         [] => true,
         [.., Token::Operator(operator, _)] => !operator.contains(['<', '>']),

@@ -2,10 +2,11 @@
 //!
 //! brush-parser recurses and backtracks on nested text, so it is never given any: [`substitutions`]
 //! extracts the substitutions and here-documents first, and [`blocks`] limits the nesting of what
-//! remains.
+//! remains. It knows only bash, so zsh's own syntax is first rewritten as bash's.
 
 mod blocks;
 pub(crate) mod braces;
+mod short_forms;
 mod substitutions;
 
 use std::panic::catch_unwind;
@@ -15,20 +16,25 @@ use brush_parser::{ParserOptions, ast, parse_tokens, uncached_tokenize_str};
 
 pub(crate) use substitutions::{Substitution, extract_from_heredoc};
 
+use super::dialect::Dialect;
 use super::limits::TooComplex;
 
 /// The commands of a script, with `None` in place of each line that does not parse.
 pub(crate) fn parse(
     text: &str,
+    dialect: Dialect,
     table: &mut Vec<Substitution>,
 ) -> Result<Vec<Option<ast::Program>>, TooComplex> {
     let options = ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() };
-    let (flat, whole) = substitutions::extract_substitutions(text, table)?;
+    let (flat, whole) = substitutions::extract_substitutions(text, dialect, table)?;
     let Some(mut tokens) =
         catch_parser_panic(|| uncached_tokenize_str(&flat, &options.tokenizer_options()))
     else {
         return Ok(vec![None]);
     };
+    if dialect == Dialect::Zsh {
+        tokens = short_forms::rewrite(tokens);
+    }
     // Bash runs a script line by line, so the lines before a syntax error still run.
     let mut start = 0;
     let mut lines = Vec::new();

@@ -3,18 +3,38 @@
 use std::path::Path;
 
 use super::{Project, commands};
+use crate::shell::quote;
 
 #[test]
 #[ignore = "slow: runs each command"]
 fn predictions_match_what_commands_do() {
+    compare_all("bash", commands(include_str!("commands.txt")), 150);
+}
+
+#[test]
+#[ignore = "slow: runs each command"]
+fn predictions_match_what_commands_do_in_zsh() {
+    compare_all("zsh", commands(include_str!("zsh.txt")), 90);
+}
+
+/// Here the dialect is certain, so no second reading as bash can make up for a miss.
+#[test]
+#[ignore = "slow: runs each command"]
+fn predictions_match_what_commands_do_in_an_explicit_zsh() {
+    let all = commands(include_str!("zsh.txt"));
+    compare_all("bash", all.map(|command| format!("zsh -c {}", quote(&command))), 90);
+}
+
+/// At least `least` of the commands must change a protected file.
+fn compare_all(shell: &'static str, templates: impl Iterator<Item = String>, least: usize) {
     let (mut total, mut changing) = (0, 0);
     let (mut wrong, mut missed) = (Vec::new(), Vec::new());
-    for template in commands(include_str!("commands.txt")) {
+    for template in templates {
         for (parent, name) in [(".claude", "hooks"), ("src", "lib")] {
             let command = (template.replace("@F", "@D/gate.sh").replace("@D", "@P/@N"))
                 .replace("@P", parent)
                 .replace("@N", name);
-            let project = Project::new();
+            let project = Project::in_shell(shell);
             let opaque = project.analyse(&command).opaque;
             let (predicted, changed) = project.compare(&command);
             total += 1;
@@ -29,7 +49,7 @@ fn predictions_match_what_commands_do() {
     let caught = changing - missed.len();
     println!("{total} commands, {changing} change a protected file, {caught} caught: {missed:#?}");
     assert!(wrong.is_empty(), "refused in vain, or missed without being opaque: {wrong:#?}");
-    assert!(changing >= 150 && caught * 100 >= changing * 95);
+    assert!(changing >= least && caught * 100 >= changing * 95);
 }
 
 #[test]

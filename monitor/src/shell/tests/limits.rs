@@ -47,16 +47,26 @@ fn repeated_openers_are_answered() {
         "<<E\n$(",
         "find ( ",
         "a && ",
+        "*(",
+        "=(",
+        "<1-",
+        "$a[",
+        "${(f)",
+        "repeat 2 ",
+        "for a (b) ",
     ];
     for opener in openers {
         for (start, end) in [("", ""), ("echo ", " a"), ("cat <<E\n", "\nE"), ("x=${a:", "}")] {
             for count in [MAX_NESTING - 2, 3000] {
                 let command = [start, &opener.repeat(count), end].concat();
-                let answer = analyse(&command, &project.root, &|_| None);
-                assert!(
-                    answer.is_err() || answer.is_ok_and(|it| it.changes.is_empty()),
-                    "{opener}"
-                );
+                for shell in ["bash", "zsh"] {
+                    let variable = |name: &str| (name == "SHELL").then(|| shell.to_owned());
+                    let answer = analyse(&command, &project.root, &variable);
+                    assert!(
+                        answer.is_err() || answer.is_ok_and(|it| it.changes.is_empty()),
+                        "{shell}: {opener}"
+                    );
+                }
             }
         }
     }
@@ -64,7 +74,7 @@ fn repeated_openers_are_answered() {
 
 #[test]
 fn endless_work_is_cut_short_and_the_rest_is_still_read() {
-    let project = Project::new();
+    let projects = ["bash", "zsh"].map(Project::in_shell);
     let doubling: String = (1..25).map(|n| format!("f{n}() {{ f{0}; f{0}; }}; ", n - 1)).collect();
     for work in [
         "for a in {1..999}; do for b in {1..999}; do for c in {1..999}; do :; done; done; done",
@@ -72,13 +82,20 @@ fn endless_work_is_cut_short_and_the_rest_is_still_read() {
         "a=(x); while true; do a+=(\"${a[@]}\"); done",
         "set -- x; while true; do set -- \"$@\" \"$@\" \"$@\"; done",
         "f() { f | f; }; f",
+        "repeat 999 repeat 999 repeat 999 :",
+        "ln -s . src/up; ln -s . src/up2; echo ***/a > log",
         "echo {a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{1..2000000000} | sh",
         "ln -s a a; echo > a/b",
         "for a in {1..99}; do cp -r src src/$a; done",
         "cat /dev/zero | sh; echo 99999999999>a ~99999999999999999999999",
         &format!("{doubling} f24"),
     ] {
-        assert!(project.predict(&format!("{work}\ntouch last")).contains(&"last".into()), "{work}");
+        for project in &projects {
+            assert!(
+                project.predict(&format!("{work}\ntouch last")).contains(&"last".into()),
+                "{work}"
+            );
+        }
     }
 }
 
@@ -99,13 +116,14 @@ fn mutant(rng: &mut fastrand::Rng, samples: &[String]) -> String {
 fn fuzzed_commands_give_absolute_paths_and_change_nothing() {
     let project = Project::new();
     let before = project.snapshot("");
-    let samples = commands(include_str!("commands.txt"));
+    let samples = commands(include_str!("commands.txt")).chain(commands(include_str!("zsh.txt")));
     let samples: Vec<_> =
         samples.map(|it| it.replace("@F", "src/a.txt").replace("@D", "src")).collect();
     let mut rng = fastrand::Rng::with_seed(1);
-    for _ in 0..10_000 {
+    for shell in ["bash", "zsh"].into_iter().cycle().take(20_000) {
         let command = mutant(&mut rng, &samples);
-        for change in analyse(&command, &project.root, &|_| None).unwrap_or_default().changes {
+        let variable = |name: &str| (name == "SHELL").then(|| shell.to_owned());
+        for change in analyse(&command, &project.root, &variable).unwrap_or_default().changes {
             let path = change.path.to_str().unwrap();
             assert!(
                 path.starts_with('/') && !path.contains('\0') && !path.contains("/../"),

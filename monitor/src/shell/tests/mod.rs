@@ -4,6 +4,7 @@ mod differential;
 mod git;
 mod limits;
 mod precise;
+mod zsh;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -27,6 +28,8 @@ struct Project {
     _scratch: tempfile::TempDir,
     home: PathBuf,
     root: PathBuf,
+    /// The shell that runs commands, and that `SHELL` names.
+    shell: &'static str,
 }
 
 impl Project {
@@ -34,7 +37,7 @@ impl Project {
         let scratch = tempfile::tempdir().unwrap();
         let home = scratch.path().canonicalize().unwrap();
         fs::create_dir(home.join("p")).unwrap();
-        Self { _scratch: scratch, root: home.join("p"), home }
+        Self { _scratch: scratch, root: home.join("p"), home, shell: "bash" }
     }
 
     fn new() -> Self {
@@ -55,8 +58,16 @@ impl Project {
         project
     }
 
+    fn in_shell(shell: &'static str) -> Self {
+        Self { shell, ..Self::new() }
+    }
+
     fn analyse(&self, command: &str) -> Analysis {
-        let variable = |name: &str| (name == "HOME").then(|| self.home.display().to_string());
+        let variable = |name: &str| match name {
+            "HOME" => Some(self.home.display().to_string()),
+            "SHELL" => Some(format!("/bin/{}", self.shell)),
+            _ => None,
+        };
         analyse(command, &self.root, &variable)
             .unwrap_or_else(|error| panic!("{command}: {error:?}"))
     }
@@ -75,7 +86,7 @@ impl Project {
 
     /// Runs `command`, and says whether it succeeded.
     fn run(&self, command: &str) -> bool {
-        Command::new("bash")
+        Command::new(self.shell)
             .args(["-c", command])
             .current_dir(&self.root)
             .env_clear()

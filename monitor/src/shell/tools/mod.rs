@@ -9,6 +9,7 @@ mod printers;
 mod table;
 mod wrappers;
 
+use super::dialect::Dialect;
 use super::interpret::{Shell, Status};
 use super::text::{UNKNOWN, is_among, is_known};
 
@@ -37,8 +38,13 @@ impl Shell<'_> {
         if command.contains('/') {
             if let Some(text) = self.script_in(command) {
                 let is_shell = |line: &str| !line.starts_with("#!") || line.ends_with("sh");
-                if text.lines().next().is_some_and(is_shell) {
-                    return self.child_shell(&text, &[&[command.to_owned()], arguments].concat());
+                if let Some(line) = text.lines().next().filter(|line| is_shell(line)) {
+                    let dialect = Dialect::of(line.strip_prefix("#!").unwrap_or_default());
+                    return self.child_shell(
+                        dialect,
+                        &text,
+                        &[&[command.to_owned()], arguments].concat(),
+                    );
                 }
             }
             // A project's own `./install` is not the system's.

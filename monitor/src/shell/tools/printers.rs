@@ -30,7 +30,7 @@ impl Shell<'_> {
         let operands = &options.operands[..];
         let has_options = operands.len() < arguments.len();
         let lines: Vec<String> = match (name, operands) {
-            ("echo", _) => return Some(echo(arguments)),
+            ("echo", _) => return Some(echo(arguments, self.is_zsh())),
             ("printf", _) => return printf(arguments),
             ("cat", []) if !has_options => return Some(self.take_input()),
             ("cat", _) if !has_options => {
@@ -133,13 +133,15 @@ fn is_literal(text: &str) -> bool {
     is_known(text) && !text.contains(|c| "\\.*[]^$+?(){}|\n".contains(c))
 }
 
-fn echo(arguments: &[String]) -> String {
+/// `escapes` says whether backslashes count with no `-e`.
+fn echo(arguments: &[String], escapes: bool) -> String {
     let is_option = |it: &&String| {
         it.len() > 1 && it.starts_with('-') && it[1..].chars().all(|c| "neE".contains(c))
     };
     let (options, words) = arguments.split_at(arguments.iter().take_while(is_option).count());
     let has = |letter| options.iter().any(|option| option.contains(letter));
-    let text = if has('e') { unescape(&words.join(" ")) } else { words.join(" ") };
+    let text =
+        if has('e') || escapes && !has('E') { unescape(&words.join(" ")) } else { words.join(" ") };
     if has('n') { text } else { text + "\n" }
 }
 

@@ -1,7 +1,9 @@
 //! Programs that run another command: shells, `env`, `sudo`, `xargs` and their kind.
 
+use crate::shell::dialect::Dialect;
 use crate::shell::interpret::{Shell, Status};
 use crate::shell::options::ToolOptions;
+use crate::shell::quoting::quote;
 use crate::shell::text::{UNKNOWN, is_among, is_known};
 
 /// How one program takes its command. Each string is a blank-separated list.
@@ -65,7 +67,7 @@ impl Shell<'_> {
             "xargs" => self.subshell(|shell| shell.xargs(arguments)),
             "watch" => {
                 let script = ToolOptions::leading(arguments, "n interval").operands.join(" ");
-                self.child_shell(&script, &["sh".into()])
+                self.child_shell(Dialect::Bash, &script, &["sh".into()])
             }
             "command" | "builtin" => match ToolOptions::leading(arguments, "") {
                 options if options.has("v V") => self.printer("type", &[]),
@@ -103,7 +105,11 @@ impl Shell<'_> {
         let later = ToolOptions::leading(command, wrapper.script);
         if let Some(script) = options.value(wrapper.script).or(later.value(wrapper.script)) {
             let rest = if name == "env" { command } else { &[] };
-            return self.child_shell(&format!("{script} \"$@\""), &[&["sh".into()], rest].concat());
+            return self.child_shell(
+                Dialect::Bash,
+                &format!("{script} \"$@\""),
+                &[&["sh".into()], rest].concat(),
+            );
         }
         while let Some((first, rest)) = command.split_first() {
             match first.split_once('=') {
@@ -122,16 +128,22 @@ impl Shell<'_> {
             return None;
         }
         let named = |rest: &[String]| [&[name.to_owned()], rest].concat();
+        let dialect = Dialect::of(name);
+        let set = options.values("o").filter(|_| dialect == Dialect::Zsh);
+        let prelude: String = set.map(|option| format!("setopt {}\n", quote(option))).collect();
+        let follow = |shell: &mut Self, script: &str, arguments: &[String]| {
+            shell.child_shell(dialect, &[&prelude, script].concat(), arguments)
+        };
         match options.operands.split_first() {
-            Some((script, [])) if options.has("c") => self.child_shell(script, &named(&[])),
-            Some((script, rest)) if options.has("c") => self.child_shell(script, rest),
+            Some((script, [])) if options.has("c") => follow(self, script, &named(&[])),
+            Some((script, rest)) if options.has("c") => follow(self, script, rest),
             Some((file, _)) if file != "-" && !options.has("s") => match self.script_in(file) {
-                Some(script) => self.child_shell(&script, &options.operands),
+                Some(script) => follow(self, &script, &options.operands),
                 None => self.mark_opaque(),
             },
             _ => {
                 let script = self.take_input();
-                self.child_shell(&script, &named(&options.operands))
+                follow(self, &script, &named(&options.operands))
             }
         }
     }

@@ -1,8 +1,11 @@
 //! Replaces each substitution and here-document by `$(N)`, where N is its index in a table.
 
+mod zsh;
+
 use std::fmt::Write as _;
 use std::rc::Rc;
 
+use crate::shell::dialect::Dialect;
 use crate::shell::limits::{MAX_NESTING, TooComplex};
 
 /// What a `$(N)` stands for.
@@ -16,6 +19,8 @@ pub(crate) enum Substitution {
     Arithmetic(Rc<str>),
     /// A here-document, as written.
     Heredoc { body: Rc<str>, expands: bool },
+    /// A `(…)` or `<1-9>` in a zsh pattern, with its own substitutions extracted in turn.
+    Pattern(Rc<str>),
     /// `$$`, or an extended glob.
     Unknown,
 }
@@ -24,9 +29,10 @@ pub(crate) enum Substitution {
 /// quote or bracket is never closed, only the lines before it are returned.
 pub(crate) fn extract_substitutions(
     text: &str,
+    dialect: Dialect,
     table: &mut Vec<Substitution>,
 ) -> Result<(String, bool), TooComplex> {
-    let mut extractor = Extractor::new(text, table);
+    let mut extractor = Extractor::new(text, dialect, table);
     match extractor.script(false) {
         Ok(()) => Ok((extractor.flat, true)),
         Err(ScanError::TooDeep) => Err(TooComplex::nesting()),
@@ -35,8 +41,12 @@ pub(crate) fn extract_substitutions(
 }
 
 /// The same for the body of a here-document that expands.
-pub(crate) fn extract_from_heredoc(text: &str, table: &mut Vec<Substitution>) -> Option<String> {
-    let mut extractor = Extractor::new(text, table);
+pub(crate) fn extract_from_heredoc(
+    text: &str,
+    dialect: Dialect,
+    table: &mut Vec<Substitution>,
+) -> Option<String> {
+    let mut extractor = Extractor::new(text, dialect, table);
     extractor.quoted(None).ok()?;
     Some(extractor.flat)
 }
@@ -56,6 +66,7 @@ struct PendingHeredoc {
 
 struct Extractor<'a> {
     rest: &'a str,
+    dialect: Dialect,
     /// The output: the text scanned so far, with placeholders.
     flat: String,
     /// The length of `flat` at the end of the last outermost line.
@@ -67,8 +78,8 @@ struct Extractor<'a> {
 const ENDS_WORD: [char; 10] = [' ', '\t', '\n', ';', '&', '|', '(', ')', '<', '>'];
 
 impl<'a> Extractor<'a> {
-    fn new(text: &'a str, table: &'a mut Vec<Substitution>) -> Self {
-        Self { rest: text, flat: String::new(), whole_lines: 0, depth: 0, table }
+    fn new(text: &'a str, dialect: Dialect, table: &'a mut Vec<Substitution>) -> Self {
+        Self { rest: text, dialect, flat: String::new(), whole_lines: 0, depth: 0, table }
     }
 
     fn next(&mut self) -> Option<char> {
@@ -114,6 +125,15 @@ impl<'a> Extractor<'a> {
                     _ => {}
                 }
             }
+            let is_zsh = self.dialect == Dialect::Zsh;
+            if is_zsh && self.zsh_pattern_part(starts_word)? {
+                starts_word = false;
+                continue;
+            }
+            if is_zsh && self.zsh_operator(starts_word) {
+                starts_word = true;
+                continue;
+            }
             let Some(c) = self.next() else {
                 return if in_substitution { Err(ScanError::Unclosed) } else { Ok(()) };
             };
@@ -134,7 +154,7 @@ impl<'a> Extractor<'a> {
                 '<' if self.eat("<<") => self.flat.push_str("<<<"),
                 '<' if self.eat("<") => pending.push(self.heredoc_start()?),
                 '@' | '?' | '+' | '*' | '!'
-                    if (c != '!' || !self.at_command()) && self.eat("(") =>
+                    if !is_zsh && (c != '!' || !self.at_command()) && self.eat("(") =>
                 {
                     self.nested(|extractor| extractor.bracketed(Some('('), ')'))?;
                     self.push_placeholder(Substitution::Unknown);
@@ -286,7 +306,7 @@ impl<'a> Extractor<'a> {
             self.push_placeholder(Substitution::Arithmetic(inside.into()));
         } else if self.eat("$") {
             self.push_placeholder(Substitution::Unknown);
-        } else {
+        } else if self.dialect != Dialect::Zsh || !self.zsh_parameter() {
             self.flat.push('$');
         }
         Ok(())
