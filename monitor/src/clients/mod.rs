@@ -1,6 +1,6 @@
 //! All that is known of each coding agent. No other module names one.
 //!
-//! To add a client, add its name to [`Client`] and a file here with its [`Adapter`]. The compiler
+//! To add a client, add its name to [`Client`] and a folder here with its [`Adapter`]. The compiler
 //! then asks for the line in [`adapter`], and for each field that the adapter lacks.
 
 mod adapter;
