@@ -8,6 +8,7 @@ pub mod layout;
 pub mod maps;
 pub mod matcher;
 mod op;
+pub mod role;
 pub mod syscall;
 
 pub use op::{Effect, Op};

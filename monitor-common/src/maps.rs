@@ -85,7 +85,7 @@ crate::plain! {
         pub cgroup: u64,
         /// The [`Session::id`] of that session.
         pub session: u32,
-        /// Its [`Role`], or 0.
+        /// Its [`Role`], one of a helper, or 0.
         pub role: u16,
         /// How many programs it has started.
         pub execs: u16,

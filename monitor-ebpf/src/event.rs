@@ -3,6 +3,7 @@
 use monitor_common::event::{Event, Head, kind};
 use monitor_common::layout::Field;
 use monitor_common::maps::{Process, Session};
+use monitor_common::role;
 
 use crate::bpf::{bounded, increment, now};
 use crate::maps::{EVENTS, SLOTS};
@@ -20,7 +21,7 @@ pub fn head(task: Task, kind: u8, session: &Session, process: &Process) -> Head 
         parent: Task(task.0.follow(Field::TaskParent)).pid(),
         kind,
         op: 0,
-        flags: 0,
+        flags: process.role << role::FLAG_SHIFT,
         errno: 0,
         execs: process.execs,
     }

@@ -42,6 +42,10 @@ pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(1
 #[map]
 pub static LINKED: HashMap<Key, u32> = HashMap::with_max_entries(1 << 14, ON_DEMAND);
 
+/// The role that each key of a helper's command gives, by session.
+#[map]
+pub static HELPERS: HashMap<Key, u16> = HashMap::with_max_entries(1 << 18, ON_DEMAND);
+
 /// The mounts that each session started with.
 #[map]
 pub static MOUNTS: HashMap<Key, Mount> = HashMap::with_max_entries(1 << 16, ON_DEMAND);

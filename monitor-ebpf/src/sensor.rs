@@ -8,7 +8,7 @@ use monitor_common::event::{PathInfo, flag, kind, path_flag};
 use monitor_common::layout::Field;
 use monitor_common::maps::EnforcementMode;
 use monitor_common::syscall::{last, shape};
-use monitor_common::{Effect, Op, PATH_MAX};
+use monitor_common::{Effect, Op, PATH_MAX, role};
 
 use crate::bpf::{Flow, Source, Typed, member, read_user};
 use crate::maps::REFUSED;
@@ -117,7 +117,7 @@ fn report(s: &mut Scratch, result: u32) {
     }
     if s.session.stances & EnforcementMode::Kill.bit() != 0
         && s.event.head.errno == 0
-        && s.role == 0
+        && !matches!(s.role as u16, role::CLIENT | role::SPARED)
     {
         s.repeat(1, kill_if_forbidden);
     }
@@ -192,6 +192,10 @@ fn kill_if_forbidden(s: &mut Scratch) -> Flow {
     if (s.event.path.flags | s.event.other.flags) & (path_flag::DOUBTFUL | path_flag::PARTIAL) != 0
     {
         return Flow::Stop;
+    }
+    // This may be a client that the daemon has not marked yet. If it is none, the daemon stops it.
+    if s.role == role::STARTING.into() {
+        s.role = role::CLIENT.into();
     }
     let forbidden = verdict::forbids(s, EnforcementMode::Kill, false, verdict::effect_of(op))
         || op == Op::Rename as u8

@@ -1,11 +1,11 @@
 //! A task's pid, its process's entry, and the session that it runs in.
 
-use aya_ebpf::helpers::generated as helper;
+use aya_ebpf::helpers::{bpf_get_current_comm, generated as helper};
 use monitor_common::event::process_key;
 use monitor_common::layout::Field;
 use monitor_common::maps::{MAX_NESTING, Process, Session};
 
-use crate::bpf::{Typed, member, read};
+use crate::bpf::{Typed, member, read, word};
 use crate::globals::{layout, offset};
 use crate::maps::{PROCESSES, SESSIONS, copy};
 
@@ -72,6 +72,20 @@ impl Task {
             .filter(|process| process.key == key)
             .unwrap_or(Process { key, ..Process::default() })
     }
+}
+
+/// The first seven bytes of the current program's name.
+#[inline(always)]
+pub fn short_name() -> u64 {
+    let name = bpf_get_current_comm().unwrap_or_default();
+    u64::from_le_bytes([name[0], name[1], name[2], name[3], name[4], name[5], name[6], 0])
+}
+
+/// Whether the current program's name is short and ends in `sh`.
+#[inline(always)]
+pub fn is_shell() -> bool {
+    let name = short_name();
+    (0..3).any(|skipped| name >> (8 * skipped) == const { word(b"sh") })
 }
 
 /// Whether the session of cgroup `inner` is that of `outer`, or is nested in it.

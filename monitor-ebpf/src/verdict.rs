@@ -1,9 +1,9 @@
 //! Runs the sessions' matcher tables on the paths of an event.
 
 use monitor_common::event::path_flag;
-use monitor_common::maps::{EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, Role};
+use monitor_common::maps::{EnforcementMode, Key, MAX_NESTING, PAGE_CELLS};
 use monitor_common::matcher::{self, MAX_TESTS_PER_BYTE, Step};
-use monitor_common::{Effect, Op, PATH_MAX};
+use monitor_common::{Effect, Op, PATH_MAX, role};
 
 use crate::bpf::{Flow, element, repeat};
 use crate::maps::{LINKED, SESSIONS, TABLES, copy};
@@ -105,11 +105,23 @@ fn run_table(s: &mut Scratch) {
     });
 }
 
-/// Whether the verdict allows the effect at the time of the event.
+/// Whether the verdict allows the effect to this process, at the time of the event.
 #[inline(always)]
 fn allows_now(s: &Scratch, verdict: u32) -> bool {
-    let is_client = s.role == Role::Client as u64;
-    let cell = matcher::deadline_cell(verdict, Effect::Content, is_client) + s.verdict.effect;
+    let is_client = s.role == role::CLIENT.into();
     let now = s.event.head.time + s.verdict.session.epoch;
-    page(s, cell).is_some_and(|cells| now < *element(cells, cell as usize))
+    if now < cell(s, matcher::deadline_cell(verdict, Effect::Content, is_client) + s.verdict.effect)
+    {
+        return true;
+    }
+    // The client removes the mount points that its sandbox has made.
+    let tidies = is_client && s.event.head.op == Op::Unlink as u8;
+    let helper = if tidies { role::SANDBOX } else { s.role as u16 };
+    cell(s, verdict + role::RIGHTS_CELL as u32) & role::right(helper, s.verdict.effect) != 0
+}
+
+/// A cell of the table, or 0 if it has none there.
+#[inline(always)]
+fn cell(s: &Scratch, index: u32) -> u64 {
+    page(s, index).map_or(0, |cells| *element(cells, index as usize))
 }

@@ -1,10 +1,11 @@
 //! A client in bash, for what the real ones cannot be made to do.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Run, Scratch};
+use crate::{Exec as _, Run, Scratch};
 
 /// A script that sends Claude Code's payloads to the hook and starts shells in its format.
 ///
@@ -14,7 +15,20 @@ pub struct StandIn<'a> {
     script: String,
 }
 
+/// The least size of an executable that passes for a client.
+const CLIENT_SIZE: &str = "16M";
+
 impl Scratch {
+    /// Puts on the `PATH` a copy of bash that passes for the client `name`: it has the name and the
+    /// size, and lies where no session may write.
+    pub fn install_stand_in(&self, name: &str) -> PathBuf {
+        let path = self.bin.with_file_name(name);
+        // By other processes: a fork in this one could hold the copy open, and so busy.
+        Command::new("install").arg("/bin/bash").arg(&path).finish().ok();
+        Command::new("truncate").args(["-s", CLIENT_SIZE]).arg(&path).finish().ok();
+        path
+    }
+
     /// A stand-in client that has reported the start of its conversation.
     pub fn stand_in(&self) -> StandIn<'_> {
         StandIn { scratch: self, script: String::new() }
@@ -40,6 +54,11 @@ impl StandIn<'_> {
     pub fn bang(self, command: &str) -> Self {
         let script = format!("true && eval {} < /dev/null && pwd -P >| /dev/null", quoted(command));
         self.itself(&format!("bash -c {}", quoted(&script)))
+    }
+
+    /// Starts `sh -c COMMAND`, as a client starts a hook.
+    pub fn helper(self, command: &str) -> Self {
+        self.itself(&format!("/bin/sh -c {}", quoted(command)))
     }
 
     /// A whole `Bash` call.
@@ -69,7 +88,15 @@ impl StandIn<'_> {
         self.scratch.write(self.scratch.dir.join("client.sh"), self.script + "exit 0\n")
     }
 
-    /// Runs it under `agentwatch run FLAGS`.
+    /// Runs it under `agentwatch run FLAGS`, as a program that passes for Claude Code.
+    #[track_caller]
+    pub fn run_as_client(self, flags: &[&str]) -> Run {
+        let s = self.scratch;
+        s.install_stand_in("claude");
+        s.run(flags, &["claude", self.save().to_str().unwrap()]).ok()
+    }
+
+    /// Runs it under `agentwatch run FLAGS`, as a program that runs the hook and is no client.
     #[track_caller]
     pub fn run(self, flags: &[&str]) -> Run {
         self.scratch.run(flags, &["bash", self.save().to_str().unwrap()]).ok()

@@ -51,7 +51,8 @@ pub fn check(describe: impl FnOnce() -> Option<Change>) -> i32 {
 #[inline(never)]
 fn decide_and_report(s: &mut Scratch) {
     event::begin(s, Task::current(), kind::WRITE);
-    (s.event.head.op, s.event.head.flags) = (s.change.op, s.change.flags);
+    s.event.head.op = s.change.op;
+    s.event.head.flags |= s.change.flags;
     s.event.path = absolute::of_file(s, s.change.path);
     if s.change.other.dentry != 0 {
         s.event.other = absolute::of_file(s, s.change.other);

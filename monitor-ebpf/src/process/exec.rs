@@ -1,17 +1,17 @@
 //! Builds the event of an exec: the program's path, its arguments, and the id of its tool call.
 
-use aya_ebpf::helpers::bpf_get_current_comm;
 use monitor_common::PATH_MAX;
 use monitor_common::call_id::{MAX_CALL_ID_VARIABLES, PREFIX_WORDS};
 use monitor_common::event::{ARGS_MAX, flag, kind};
 use monitor_common::layout::Field;
 
-use crate::bpf::{Flow, Source, word};
+use super::helper;
+use crate::bpf::{Flow, Source};
 use crate::event;
 use crate::globals::call_id_variables;
 use crate::path::absolute;
 use crate::scratch::Scratch;
-use crate::task::Task;
+use crate::task::{Task, is_shell};
 use crate::vfs::Location;
 
 /// The most bytes of arguments kept for a program that cannot be a tool call's shell.
@@ -38,19 +38,13 @@ pub fn report(s: &mut Scratch) {
     }
     s.span = [start, end.min(start + limit)];
     s.repeat((ARGS_MAX / (PATH_MAX / 2)) as u32, copy_arguments);
+    let arguments_end = s.used;
     if s.event.head.branch != 0 {
         s.span = [memory.get(Field::MmEnvStart), memory.get(Field::MmEnvEnd)];
         s.repeat(if may_be_call { MAX_VARIABLES } else { 0 }, find_call_id);
     }
+    helper::update_role(s, task, arguments_end);
     event::submit(s);
-}
-
-/// Whether the program's name is short and ends in `sh`.
-#[inline(always)]
-fn is_shell() -> bool {
-    let name = bpf_get_current_comm().unwrap_or_default();
-    let name = u64::from_le_bytes([name[0], name[1], name[2], name[3], name[4], 0, 0, 0]);
-    (0..3).any(|skipped| name >> (8 * skipped) == const { word(b"sh") })
 }
 
 fn copy_arguments(s: &mut Scratch) -> Flow {

@@ -4,10 +4,12 @@
 //! one, so a write keeps its call after the shell has exited and the writer has a new parent.
 
 mod exec;
+mod helper;
 
 use monitor_common::event::kind;
 use monitor_common::layout::Field;
-use monitor_common::maps::{Process, Role, Session};
+use monitor_common::maps::{Process, Session};
+use monitor_common::role;
 
 use crate::event::{self, count_loss, submit_head};
 use crate::maps::{PROCESSES, SESSIONS, copy};
@@ -22,9 +24,14 @@ pub fn on_fork(parent: Task, child: Task) {
         return;
     }
     let (above, key) = (parent.process(), child.key());
-    let subtree = if above.role == Role::Client as u16 { key } else { above.branch };
+    let (subtree, role) = match above.role {
+        role::CLIENT => (key, role::FORKED),
+        role::HOOK_CALLER => (key, role::NONE),
+        role::SPARED | role::STARTING => (above.branch, role::NONE),
+        inherited => (above.branch, inherited),
+    };
     let process =
-        Process { key, branch: subtree, cgroup, session: session.id, role: 0, execs: above.execs };
+        Process { key, branch: subtree, cgroup, session: session.id, role, execs: above.execs };
     let _ = PROCESSES.insert(child.pid(), process, 0);
     let mut head = event::head(child, kind::FORK, session, &process);
     // With CLONE_PARENT the child's parent is not the process that made it.
@@ -77,6 +84,7 @@ pub fn on_exec() {
     let Some((cgroup, session)) = task.session() else { return };
     count_exec(task, cgroup, session);
     if Scratch::with(session, exec::report).is_none() {
+        helper::set_role(task, role::NONE);
         count_loss(session, kind::EXEC);
     }
 }

@@ -10,6 +10,7 @@ use aya_ebpf::maps::Array;
 use monitor_common::PATH_MAX;
 use monitor_common::event::{ARGS_MAX, Event, PathInfo};
 use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES, Session};
+use monitor_common::role::Keys;
 
 pub use self::state::{Change, ClimbState, DcacheState, MountsState, VerdictState, WalkState};
 use crate::bpf::{Buffer, Flow, exchange, repeat};
@@ -31,8 +32,10 @@ pub struct Scratch {
     lock: u64,
     /// The innermost session around the process.
     pub session: Session,
-    /// The process's `Role`, or 0.
+    /// One of `monitor_common::role`.
     pub role: u64,
+    /// The keys of the command line that is being read.
+    pub keys: Keys,
     /// Describes the path that is being added to the event.
     pub path_info: PathInfo,
     /// How many bytes of `data` are in use.

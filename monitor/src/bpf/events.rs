@@ -2,12 +2,12 @@
 
 use jiff::Timestamp;
 use monitor_common::event::{Event, Head, flag, kind, path_flag, split_process_key};
-use monitor_common::{Effect, Op};
+use monitor_common::{Effect, Op, role};
 
 use super::maps::split;
 use super::processes::{self, ProcessCache};
 use super::sessions::{KernelSession, KernelSessions};
-use crate::records::{Body, Outcome, Process, ProcessEvent, Record, Write};
+use crate::records::{Body, Helper, Outcome, Process, ProcessEvent, Record, Write};
 use crate::sys::BytePath;
 
 /// Hands the records of one event to `sink`. Gives `None` if its session is no longer watched.
@@ -39,7 +39,11 @@ pub(crate) fn decode(
             processes::record(ProcessEvent::Fork, head)
         }
         kind::EXEC => {
-            let exec = decode_exec(bytes)?;
+            let mut exec = decode_exec(bytes)?;
+            sessions.get(head.session)?.check_identity(&mut exec);
+            if helper(head) == Some(Helper::Starting) {
+                processes.starting.push(exec.id);
+            }
             processes.insert(exec.id, head.execs, exec.exe.clone()?, head.session);
             exec
         }
@@ -52,6 +56,10 @@ pub(crate) fn decode(
     };
     sessions.deliver(head.session, time, Body::Process(process), sink);
     Some(())
+}
+
+fn helper(head: &Head) -> Option<Helper> {
+    Helper::with_role(head.flags >> role::FLAG_SHIFT)
 }
 
 /// Makes up for a lost fork or exec. The executable is empty if the process has gone.
@@ -134,5 +142,6 @@ fn decode_write(
     write.created = has(flag::CREATED);
     write.exchange = has(flag::EXCHANGE);
     write.killed = has(flag::KILLED);
+    write.helper = helper(head);
     Some(write)
 }

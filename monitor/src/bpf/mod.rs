@@ -25,9 +25,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use aya::programs::links::FdLink;
 use aya_log::EbpfLogger;
+use jiff::Timestamp;
 use monitor_common::event::process_key;
-pub(crate) use monitor_common::maps::{EnforcementMode, Role};
+pub(crate) use monitor_common::maps::EnforcementMode;
 use monitor_common::maps::{Key, Process};
+use monitor_common::role;
 
 use self::maps::Maps;
 pub(crate) use self::namespace::Namespace;
@@ -110,6 +112,8 @@ impl Kernel {
             entry,
             table: watch.table,
             uploaded: Vec::new(),
+            helpers: watch.helpers.into(),
+            began: Timestamp::now(),
             links: watch.mounts.links,
             resolver: PathResolver::new(watch.mounts.lookups),
             reported: LossCounts::default(),
@@ -133,9 +137,26 @@ impl Kernel {
         session.publish(&mut self.maps, table_id, self.ring.epoch())
     }
 
-    /// Gives a process a role in its session.
-    pub(crate) fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
-        let entry = Process { role: role as u16, ..self.process_entry(process) };
+    /// Takes its role from each process that has a client's name, and was not marked as one.
+    pub(crate) fn dismiss_starting(&mut self) {
+        for id in std::mem::take(&mut self.ring.processes.starting) {
+            if self.process_entry(id).role == role::STARTING {
+                // The entry is there, so replacing it needs no room.
+                let _ = self.mark(id, role::NONE, None);
+            }
+        }
+    }
+
+    /// Gives a process one of [`role`], and perhaps the head of its subtree.
+    pub(crate) fn mark(
+        &mut self,
+        process: ProcessId,
+        role: u16,
+        head: Option<ProcessId>,
+    ) -> Result<()> {
+        let before = self.process_entry(process);
+        let branch = head.map_or(before.branch, |head| process_key(head.pid, head.start));
+        let entry = Process { role, branch, ..before };
         self.maps
             .processes
             .insert(process.pid, entry)
@@ -202,6 +223,10 @@ impl Kernel {
         aliases.iter().for_each(|&mount| self.maps.aliases.remove(Key::new(id, mount)));
         self.log.flush();
         surveyed?;
+        for &(key, helper) in &session.helpers {
+            let added = self.maps.helpers.insert(Key::new(id, key.into()), helper as u16);
+            added.context("the kernel has no room for the session's hooks and servers")?;
+        }
         session.publish(&mut self.maps, id, self.ring.epoch())?;
         let directory = session.directory.clone();
         self.sessions.nest(&directory, &mut self.maps)?;
@@ -233,6 +258,7 @@ impl Kernel {
             let read = move |_: &ProcessRoot| processes::read_arguments(pid);
             process.args =
                 session.resolver.lookups.run(READ_ARGUMENTS_TIMEOUT, read).unwrap_or_default();
+            session.check_identity(process);
         }
         for process in found {
             let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };

@@ -18,34 +18,41 @@ struct KnownProcess {
 
 /// The live processes of all sessions.
 #[derive(Default)]
-pub(crate) struct ProcessCache(FxHashMap<u32, KnownProcess>);
+pub(crate) struct ProcessCache {
+    known: FxHashMap<u32, KnownProcess>,
+    /// Those that the programs have taken for clients by their names, since the last look.
+    pub starting: Vec<ProcessId>,
+}
 
 impl ProcessCache {
     /// The executable of an event's process, unless the record of its fork or exec is missing.
     pub(crate) fn exe(&self, head: &Head) -> Option<&BytePath> {
         let id = id(head.process);
-        let known = self.0.get(&id.pid).filter(|known| (known.id, known.execs) == (id, head.execs));
+        let known =
+            self.known.get(&id.pid).filter(|known| (known.id, known.execs) == (id, head.execs));
         known.map(|known| &known.exe)
     }
 
     pub(crate) fn insert(&mut self, id: ProcessId, execs: u16, exe: BytePath, session: u32) {
-        self.0.insert(id.pid, KnownProcess { id, execs, exe, session });
+        self.known.insert(id.pid, KnownProcess { id, execs, exe, session });
     }
 
     /// A child runs its parent's program.
     pub(crate) fn fork(&mut self, head: &Head) {
-        if let Some(parent) = self.0.get(&head.parent).filter(|parent| parent.execs == head.execs) {
+        if let Some(parent) =
+            self.known.get(&head.parent).filter(|parent| parent.execs == head.execs)
+        {
             self.insert(id(head.process), head.execs, parent.exe.clone(), head.session);
         }
     }
 
     pub(crate) fn exit(&mut self, head: &Head) {
-        self.0.remove(&id(head.process).pid);
+        self.known.remove(&id(head.process).pid);
     }
 
     /// Drops what is left of a session, whose exits may have been lost.
     pub(crate) fn forget(&mut self, session: u32) {
-        self.0.retain(|_, known| known.session != session);
+        self.known.retain(|_, known| known.session != session);
     }
 }
 
@@ -71,6 +78,7 @@ fn new_record(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
         call: None,
         cut: false,
         args: Vec::new(),
+        impostor: false,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
@@ -12,8 +13,12 @@ use rustc_hash::FxHashMap;
 use super::hard_links::HardLinks;
 use super::maps::Maps;
 use super::resolve::PathResolver;
+use crate::clients::identity::Claim;
 use crate::policies::Table;
-use crate::records::{Body, ProcessEvent, Record, SessionId};
+use crate::records::{Body, Effect, Helper, Process, ProcessEvent, Record, SessionId};
+
+/// How long the engine waits to see the file of a process that has a client's name.
+const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One watched session.
 pub(crate) struct KernelSession {
@@ -28,6 +33,10 @@ pub(crate) struct KernelSession {
     /// Its tables in the kernel, the one in force last. The one before it stays, since a program
     /// may still be reading it.
     pub uploaded: Vec<UploadedTable>,
+    /// Its keys in the map of helpers.
+    pub helpers: Vec<(u32, Helper)>,
+    /// When this daemon began to watch it.
+    pub began: Timestamp,
     pub resolver: PathResolver,
     pub links: HardLinks,
     /// The losses that have been reported.
@@ -85,11 +94,28 @@ impl KernelSession {
         Ok(())
     }
 
+    /// Notes whether `process`, if it has a client's name, is none.
+    pub(crate) fn check_identity(&mut self, process: &mut Process) {
+        let Some(claim) = process.exe.as_ref().and_then(|exe| Claim::of(exe, &process.args)) else {
+            return;
+        };
+        let pid = process.id.pid;
+        let file =
+            self.resolver.lookups.run(IDENTITY_TIMEOUT, move |root| claim.confirm(root, pid));
+        process.impostor = file.flatten().is_none_or(|file| {
+            self.table.allows(file.path.as_bytes(), Effect::Content, false, Timestamp::now())
+                && !file.was_installed(self.began)
+        });
+    }
+
     /// Takes everything of the session out of the maps.
     pub(crate) fn withdraw(mut self, maps: &mut Maps) {
         maps.sessions.remove(self.cgroup);
         while !self.uploaded.is_empty() {
             self.unload(maps, 0);
+        }
+        for &(key, _) in &self.helpers {
+            maps.helpers.remove(Key::new(self.entry.id, key.into()));
         }
         let mut key = Key::new(self.entry.id, maps.slot(self.entry.slot).last_mount_key);
         while let Some(mount) = maps.mounts.get(key) {

@@ -10,7 +10,7 @@ use super::hard_links::HardLinks;
 use super::lookup_thread::LookupThread;
 use super::namespace::Namespace;
 use crate::policies::Table;
-use crate::records::SessionId;
+use crate::records::{Helper, SessionId};
 use crate::sys::{BytePath, Owner};
 
 /// A session, as the kernel programs need to know it.
@@ -25,6 +25,8 @@ pub(crate) struct Watch<'a> {
     pub enforcement: EnforcementMode,
     /// What is forbidden.
     pub table: Arc<Table>,
+    /// The keys by which the programs know a client's helpers.
+    pub helpers: &'a [(u32, Helper)],
 }
 
 /// A session's mounts, and the hard links of its guarded files.

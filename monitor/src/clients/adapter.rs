@@ -5,10 +5,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::commands::CommandSources;
+use super::files::ClientFiles;
 use super::intent::{Intent, IntentError};
 use super::payload::Payload;
 use super::unlisted;
-use crate::records::{Client, ToolKind};
+use crate::records::{Client, Helper, ToolKind};
 use crate::sys::{BytePath, EnvDir};
 
 /// All that is known of one client.
@@ -22,6 +24,7 @@ pub(crate) struct Adapter {
     pub tools: Tools,
     pub registration: Registration,
     pub paths: ClientPaths,
+    pub files: ClientFiles,
     pub processes: Processes,
     pub landlock: LandlockNeeds,
 }
@@ -90,6 +93,8 @@ pub(crate) struct Registration {
     pub hook_keys: &'static [&'static str],
     /// Those of them for which `false` is the same as being absent.
     pub false_by_default: &'static [&'static str],
+    /// The key with which it notes among them that the user trusts a hook.
+    pub trust_key: Option<&'static str>,
     /// The client reads comments in its settings.
     pub comments: bool,
     /// The directory of a project's skills.
@@ -113,11 +118,7 @@ pub(crate) enum Pin {
     Table(&'static str, &'static str),
 }
 
-/// Globs, each beneath one of the user's directories. A directory ends in `**`, so that the Landlock
-/// fence knows to make it.
-pub(crate) type UserPaths = &'static [(EnvDir, &'static str)];
-
-/// Its files: the settings, which are locked, and what it writes for itself, which is allowed.
+/// Its settings, which are locked, and how it saves them.
 pub(crate) struct ClientPaths {
     /// Its directory in a project.
     pub dir: &'static str,
@@ -133,16 +134,14 @@ pub(crate) struct ClientPaths {
     pub managed_settings: &'static [&'static str],
     /// The globs in a project that a new manifest protects.
     pub harness: &'static [&'static str],
-    /// What it keeps in the user's directories.
-    pub bookkeeping: UserPaths,
-    /// Globs for what it keeps elsewhere: absolute, or from the project's root.
-    pub other_bookkeeping: &'static [&'static str],
     /// Whether its tool shell writes this path for the client, and not for the command.
     pub is_shell_bookkeeping: fn(&[u8]) -> bool,
     /// Globs for what it appends to the name of any file that it saves by renaming.
     pub temporary_suffixes: &'static [&'static str],
     /// The same for its other files beside its settings, such as locks.
     pub settings_suffixes: &'static [&'static str],
+    /// Globs for the whole names of other temporary files beside its settings.
+    pub temporary_names: &'static [&'static str],
 }
 
 /// The kernel programs copy more than this many bytes of a tool's command.
@@ -150,8 +149,18 @@ pub(crate) const MIN_COPIED_COMMAND: usize = 1024;
 
 /// How its processes look to the kernel.
 pub(crate) struct Processes {
-    /// Whether a program, or the script that Node.js runs, is this client. It also gets all arguments.
-    pub is_client: fn(&BytePath, &[BytePath]) -> bool,
+    /// Whether an executable, or a script that Node.js runs, has a name of this client's.
+    pub has_name: fn(&BytePath) -> bool,
+    /// How the true path of such a script ends.
+    pub scripts: &'static [&'static str],
+    /// Whether these arguments make its executable do a small job for a client, and not be one.
+    pub is_helper: fn(&[BytePath]) -> bool,
+    /// Whether they make it a server that any client of the user's would use.
+    pub is_shared_server: fn(&[BytePath]) -> bool,
+    /// The start of the last argument of each command that it runs for itself, and what that is.
+    pub own_commands: &'static [(&'static str, Helper)],
+    /// Where its settings name other commands for it to run.
+    pub commands: CommandSources,
     /// The tool's command, if the script of an `sh -c` is this client's wrapper around one. The
     /// script may be cut short.
     pub unwrap_command: fn(&str) -> Option<String>,

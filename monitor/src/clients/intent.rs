@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use super::payload::Payload;
-use crate::records::{Effect, ToolKind};
+use crate::records::Effect;
 use crate::shell::{self, Analysis, Change, TooComplex};
 use crate::sys::path::{resolve, tidy};
 
@@ -31,7 +31,19 @@ pub(crate) struct Intent {
 impl Intent {
     /// What the shell command would change, run in `cwd` with this process's environment.
     pub(crate) fn command(command: &str, cwd: &Path) -> Result<Self, IntentError> {
-        let seen = shell::analyse(command, cwd, &|name| env::var(name).ok())?;
+        Self::command_in(None, command, cwd)
+    }
+
+    /// The same, run by `shell` if that is given, and otherwise by the user's.
+    pub(crate) fn command_in(
+        shell: Option<String>,
+        command: &str,
+        cwd: &Path,
+    ) -> Result<Self, IntentError> {
+        let chosen =
+            |name: &str| shell.clone().filter(|shell| name == "SHELL" && !shell.is_empty());
+        let seen =
+            shell::analyse(command, cwd, &|name| chosen(name).or_else(|| env::var(name).ok()))?;
         Ok(Self { possible: seen.partly_known.clone(), seen })
     }
 
@@ -51,18 +63,6 @@ impl Intent {
             intent.possible.push(change(&tidy, Effect::Entry, by));
         }
         intent
-    }
-
-    /// What a shell or file tool with the usual arguments would change.
-    pub(crate) fn usual(
-        kind: ToolKind,
-        payload: &Payload,
-        cwd: &Path,
-    ) -> Result<Self, IntentError> {
-        if kind == ToolKind::Shell {
-            return Self::command(command_argument(payload)?, cwd);
-        }
-        Ok(Self::write(&locate(file_argument(payload)?.trim(), cwd), payload.tool()))
     }
 
     /// Whether the call can be seen to change nothing at all.

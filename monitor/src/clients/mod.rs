@@ -6,7 +6,10 @@
 mod adapter;
 mod claude;
 mod codex;
+pub(crate) mod commands;
+mod files;
 mod gemini;
+pub(crate) mod identity;
 mod intent;
 pub(crate) mod output;
 mod payload;
@@ -17,11 +20,10 @@ pub(crate) mod settings;
 mod tests;
 mod unlisted;
 
-pub(crate) use adapter::{
-    Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start, UserPaths,
-};
+pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start};
 use clap::ValueEnum as _;
 pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, WRITE_TOOL, sample_shell_call};
+pub(crate) use files::{ClientFiles, UserPaths, Worktrees};
 pub(crate) use intent::{Intent, IntentError, change};
 pub(crate) use payload::{MAX_PAYLOAD_BYTES, Payload};
 

@@ -4,18 +4,12 @@ use procfs::process::Process;
 
 use super::adapter::Adapter;
 use super::all;
+use super::identity::Claim;
+use crate::records::Helper;
 use crate::sys::BytePath;
 
-/// The client that a process with these arguments is.
-pub(crate) fn client_of(args: &[BytePath]) -> Option<&'static Adapter> {
-    let mut program = args.first()?;
-    if matches!(program.base_name(), "node" | "nodejs" | "bun") {
-        program = args[1..].iter().find(|arg| !arg.as_bytes().starts_with(b"-"))?;
-    }
-    all().find(|adapter| (adapter.processes.is_client)(program, args))
-}
-
-/// The nearest client among the ancestors of `process`.
+/// The nearest ancestor of `process` that is a client, or says so. That is reason enough to refuse
+/// it what only the user may do, and never a reason to give it anything.
 pub(crate) fn client_above(process: &Process) -> Option<&'static Adapter> {
     let parent = |process: &Process| Process::new(process.stat().ok()?.ppid).ok();
     let mut ancestors = std::iter::successors(parent(process), parent);
@@ -25,12 +19,19 @@ pub(crate) fn client_above(process: &Process) -> Option<&'static Adapter> {
 /// The client that a process is, by its arguments or else by the name that it has given itself.
 fn named(name: &str, arguments: &[String]) -> Option<&'static Adapter> {
     let arguments: Vec<_> = arguments.iter().map(|it| BytePath::from(&**it)).collect();
-    client_of(&arguments).or_else(|| client_of(&[name.into()]))
+    let by_arguments = arguments.first().and_then(|first| Claim::of(first, &arguments));
+    by_arguments.or_else(|| Claim::of(&name.into(), &[])).map(|claim| claim.adapter)
 }
 
 /// The tool's command, if `script` is a client's wrapper around one.
 pub(crate) fn unwrap_command(script: &str) -> Option<String> {
     all().rev().find_map(|adapter| (adapter.processes.unwrap_command)(script))
+}
+
+/// Whether `script` starts a client's sandbox, inside which the tool's own shell will run.
+pub(crate) fn starts_sandbox(script: &str) -> bool {
+    let mut commands = all().flat_map(|adapter| adapter.processes.own_commands);
+    commands.any(|&(start, helper)| helper == Helper::Sandbox && script.starts_with(start))
 }
 
 /// The environment variables in which clients give a command the id of its call.

@@ -67,11 +67,21 @@ impl HookEntries {
                     Value::Bool(false) => !registration.false_by_default.contains(&key),
                     _ => true,
                 };
-                entries.extend(settings.pointer(key).filter(counts).map(|it| (key, it.clone())));
+                let found = settings.pointer(key).map(without_trust);
+                entries.extend(found.filter(|it| counts(&it)).map(|it| (key, it)));
             }
         }
         Self(entries)
     }
+}
+
+/// `value` without the notes that the user trusts a hook, and the tables that held only those.
+fn without_trust(value: &Value) -> Value {
+    let Value::Object(members) = value else { return value.clone() };
+    let is_trust = |key: &str| all().any(|adapter| adapter.registration.trust_key == Some(key));
+    let kept = members.iter().filter(|(key, _)| !is_trust(key));
+    let kept = kept.map(|(key, value)| (key.clone(), without_trust(value)));
+    kept.filter(|(_, value)| value.as_object().is_none_or(|it| !it.is_empty())).collect()
 }
 
 #[cfg(test)]
@@ -90,6 +100,9 @@ mod tests {
             ("{}", r#"{"hooksConfig":{"enabled":false}}"#, false),
             ("// c\n{\"hooks\":{\"a\":1}}", "// c\n{}", false),
             ("", "[features]\nhooks = false", false),
+            ("", "[hooks.state.a]\ntrusted_hash = 'x'", true),
+            ("", "[hooks.state.a]\ntrusted_hash = 'x'\nenabled = false", false),
+            ("{}", r#"{"env":{"CLAUDE_CODE_SHELL_PREFIX":"x"}}"#, false),
         ];
         for (before, after, same) in cases {
             assert_eq!(

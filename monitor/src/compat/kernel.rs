@@ -64,6 +64,7 @@ impl Kernel {
             mounts: watch.files.inner,
             enforcement: watch.stance,
             table: watch.table.0.clone(),
+            helpers: &[],
         })
     }
 
@@ -72,7 +73,7 @@ impl Kernel {
     }
 
     pub fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
-        self.inner.mark(thaw(&process), role)
+        self.inner.mark(thaw(&process), role as u16, None)
     }
 
     pub fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::calls::{Binding, KnownCall, OpenCall, WriterRole};
 use super::declared::{changed_paths, contains};
-use super::tree::{Helper, ProcessRole, SubtreeKind};
+use super::tree::{ClientState, Helper, ProcessRole, SubtreeKind};
 use super::{Correlator, harmless};
 use crate::clients;
 use crate::policies::TableAnswer;
@@ -76,6 +76,7 @@ impl Correlator {
             SubtreeKind::Unannounced if self.is_silent(client) => Attribution::Unexplained,
             SubtreeKind::Unannounced => Attribution::User,
             SubtreeKind::Lost => Attribution::Unknown,
+            SubtreeKind::Sandbox => self.by_sandbox(write, since, time),
             SubtreeKind::Helper(helper) => self.by_helper(write, head, helper, client, since, time),
         }
     }
@@ -104,6 +105,15 @@ impl Correlator {
             ToolKind::File | ToolKind::Shell | ToolKind::Read => false,
         };
         self.calls.guess(time, may_write).map_or(Attribution::Unexplained, Attribution::Call)
+    }
+
+    /// A write in a sandbox whose tool shell has not started, or has a command that no call has.
+    fn by_sandbox(&mut self, write: &Write, since: Timestamp, time: Timestamp) -> Attribution {
+        if !self.changes_project(write, time) {
+            return Attribution::Bookkeeping;
+        }
+        let awaited = |open: &OpenCall| open.awaits_shell() && open.known.time < since;
+        self.calls.guess(since, awaited).map_or(Attribution::User, Attribution::Call)
     }
 
     /// A write by a child of the client that is not a tool shell: a hook, an MCP server, git or a
@@ -140,7 +150,7 @@ impl Correlator {
             return Attribution::Call(binding);
         }
         let state = self.tree.clients.get(&client);
-        let known_client = state.is_none_or(|state| state.kind.is_some() || state.resumed);
+        let known_client = state.is_none_or(ClientState::is_client);
         // Until one of the client's shells has been recognised, this may be one in a new format.
         let may_be_tool = helper.during_call && state.is_some_and(|state| !state.wraps_commands);
         let suspect = helper.server || !(known_client || helper.script || helper.during_call);
@@ -215,6 +225,7 @@ impl Correlator {
             && clients::all().any(|adapter| write.path.ends_with(adapter.paths.dir));
         let matters =
             |path: &BytePath| match self.table.answer(path.as_bytes(), write.op.effect(), time) {
+                answer if self.own_change(write, answer, time).is_some() => false,
                 TableAnswer { allowed_for_client: false, .. } => !harmless::is_probe(write),
                 // A settings file, which only the client may save.
                 TableAnswer { allowed: false, .. } | TableAnswer { bookkeeping: true, .. } => false,

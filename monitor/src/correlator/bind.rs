@@ -30,6 +30,10 @@ impl Correlator {
                     self.add_process(process, time);
                 }
                 self.exec(process, &args, time, out);
+                if process.event == ProcessEvent::Seen && process.subtree.is_none() {
+                    self.adopt(process.id, &args, out);
+                }
+                self.check_server(process, &args, time, out);
             }
             ProcessEvent::Exit => self.exit(process.id, time, out),
             ProcessEvent::Left => {
@@ -95,7 +99,7 @@ impl Correlator {
         } else if args.is_empty() {
             process.command.as_deref().and_then(Started::parse)
         } else {
-            Started::of(args, |script| self.calls.wrapped_in(script))
+            Started::of(process, args, |script| self.calls.wrapped_in(script))
         };
         if !args.is_empty() {
             process.command = started.as_ref().map(Started::to_string);
@@ -114,8 +118,9 @@ impl Correlator {
         if let Some(Started::Client(kind)) = started {
             // A client's launcher starts the real client and sends no hook message. Once a client
             // has sent one, its children are only helpers.
-            let from_launcher = client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
-            if subtree.is_none() || from_launcher {
+            let from_launcher = role == ProcessRole::InSubtree(id)
+                && client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
+            if subtree.is_none() || from_launcher || client.is_some_and(|it| !it.is_client()) {
                 let inherited_call = process.call.clone();
                 let state = ClientState { kind: Some(kind), inherited_call, ..Default::default() };
                 return self.mark_client(id, state, time, out);
@@ -123,6 +128,19 @@ impl Correlator {
         }
         if role == ProcessRole::Client {
             return;
+        }
+        if matches!(subtree, Some((SubtreeKind::Sandbox, _))) {
+            // The shells on the way have the command too, under more quotes than can be taken off.
+            let tool = started.filter(|it| matches!(it, Started::Tool(_)));
+            if let Some(binding) = tool.as_ref().and_then(|it| self.calls.claim_by_command(it)) {
+                let (kind, client) = (SubtreeKind::Call(binding), client_pid.unwrap_or_default());
+                self.start_tool(id, kind, client, tool.as_ref(), time);
+            }
+            return;
+        }
+        if started == Some(Started::Sandbox) && role == ProcessRole::InSubtree(id) {
+            let client = client_pid.unwrap_or_default();
+            return self.tree.set_subtree(id, SubtreeKind::Sandbox, client, time);
         }
         let lost =
             matches!(subtree, Some((SubtreeKind::Lost, _))) && role != ProcessRole::InSubtree(id);
@@ -226,8 +244,7 @@ impl Correlator {
         // A supposed client that ends after one message was a script in front of the hook.
         let state = self.tree.clients.get(&id.pid);
         let sent_one_message = |state: &ClientState| {
-            state.kind.is_none()
-                && !state.resumed
+            !state.is_client()
                 && state.messages == 1
                 && !state.plain_commands
                 && !state.wraps_commands
@@ -242,7 +259,7 @@ impl Correlator {
         self.tree.remove(id.pid);
     }
 
-    /// Marks as a client the nearest live ancestor of `pid` that is not a wrapper. Returns its pid.
+    /// Marks as the hook's caller the nearest live ancestor of `pid` that is not a wrapper. Returns its pid.
     pub(super) fn mark_client_above(
         &mut self,
         pid: u32,
@@ -265,8 +282,9 @@ impl Correlator {
         time: Timestamp,
         out: &mut Output,
     ) {
+        let mark = if state.is_client() { Action::MarkClient } else { Action::MarkHookCaller };
         self.tree.make_client(id, state, time);
-        out.actions.push(Action::MarkClient(id));
+        out.actions.push(mark(id));
     }
 
     fn count_silent_shell(&mut self, client: u32, shell: u32, time: Timestamp) {

@@ -16,6 +16,8 @@ use crate::sys::ProcessId;
 const MAX_OPEN_CALLS: usize = 256;
 /// How many ended calls, and how many refused ones, are remembered.
 const MAX_PAST_CALLS: usize = 256;
+/// For how many calls a second report of the end is recognised.
+const MAX_REPORTED_ENDS: usize = 16;
 /// The most text that the open calls hold, and each of the two other lists.
 const MAX_BYTES: usize = 2 << 20;
 /// How long after its start a call can be guessed for a process that nothing else ties to it.
@@ -70,6 +72,8 @@ pub(crate) struct Calls {
     open: Vec<OpenCall>,
     ended: VecDeque<Arc<KnownCall>>,
     refused: VecDeque<Arc<KnownCall>>,
+    /// The ids of the last calls whose end was reported.
+    reported_ends: VecDeque<CallId>,
     count: u64,
 }
 
@@ -93,7 +97,6 @@ impl Calls {
             call: call.clone(),
             time,
         });
-        // A hook that is registered twice reports each call twice.
         self.close_where(|open| *open.known.id() == call.call || open.is_ended_by(&known));
         if denied {
             return remember(&mut self.refused, known);
@@ -112,12 +115,30 @@ impl Calls {
         });
     }
 
+    /// Whether `call` is the second report of one call, from a hook that is registered twice.
+    pub(crate) fn is_repeat(&self, call: &Call) -> bool {
+        let has_ids = call.client.is_some_and(|it| clients::adapter(it).tools.has_call_ids);
+        let waiting = self.open.iter().filter(|open| !open.started).map(|open| &open.known);
+        let is_same = |known: &Arc<KnownCall>| {
+            known.call.pid != call.pid && Call { pid: call.pid, ..known.call.clone() } == *call
+        };
+        has_ids
+            && waiting.chain(self.refused.back()).filter(|it| *it.id() == call.call).any(is_same)
+    }
+
+    /// Whether the end of the call that the hook knows as `id` was reported already.
+    pub(crate) fn is_repeated_end(&self, id: &CallId) -> bool {
+        self.reported_ends.contains(id) && self.open.iter().all(|open| open.hook_id != *id)
+    }
+
     /// Ends the call that the hook knows as `id`, and the calls nested in it.
     pub(crate) fn end(&mut self, id: &str) -> Option<OpenCall> {
         let named = |open: &OpenCall| *open.hook_id == *id;
         let at = (self.open.iter().position(|open| named(open) && open.started))
             .or_else(|| self.open.iter().rposition(named))?;
         let open = self.open.remove(at);
+        self.reported_ends.truncate(MAX_REPORTED_ENDS - 1);
+        self.reported_ends.push_front(open.hook_id.clone());
         self.close_where(|inner| inner.known.call.parent.as_deref() == Some(id));
         remember(&mut self.ended, open.known.clone());
         Some(open)
@@ -154,6 +175,11 @@ impl Calls {
         open.chain(self.ended.back()).any(|known| known.paths.covers(write))
     }
 
+    /// Whether the client ran a call of its own inside the call `id`, instead of a shell.
+    pub(crate) fn has_nested(&self, id: &CallId) -> bool {
+        self.ended.iter().any(|known| known.call.parent.as_ref() == Some(id))
+    }
+
     /// The latest call that was refused for `path`.
     pub(crate) fn refused_for(&self, path: &[u8]) -> Option<&Arc<KnownCall>> {
         self.refused.iter().rev().find(|known| known.paths.touches(path))
@@ -188,7 +214,7 @@ impl Calls {
         let (text, digest) = match started {
             Started::Tool(command) => (Some(command.as_str()), command::digest(command)),
             Started::Script { digest, .. } => (None, *digest),
-            Started::Client(_) => return None,
+            Started::Client(_) | Started::Sandbox => return None,
         };
         let alike = |open: &OpenCall| open.known.digest == Some(digest);
         let same = |open: &OpenCall| {

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::attribute::Attribution;
 use super::declared::changed_paths;
-use super::tree::ProcessRole;
 use super::wording::{self, AlertedWrite, ProcessOrigin};
 use super::{Action, ChangeStatus, Correlator, Output, harmless};
 use crate::policies::TableAnswer;
@@ -61,17 +60,16 @@ impl Correlator {
     /// The worst violation in `write`: a guarded path before one outside, and a real file before a
     /// temporary one. Also tells the daemon of every guarded path that it changed.
     fn violation(&self, write: &Write, time: Timestamp, out: &mut Output) -> Option<Violation> {
-        let by_client = || {
-            write.verdict != Verdict::Declared
-                && self.tree.get(write.pid).is_some_and(|node| node.role == ProcessRole::Client)
-        };
         let violation = |(path, effect): (&BytePath, Effect)| {
             let answer = self.table.answer(path.as_bytes(), effect, time);
             let status = match answer {
                 TableAnswer { class: Class::Allowed, .. } => return None,
                 TableAnswer { allowed: true, .. } => ChangeStatus::Granted,
-                TableAnswer { allowed_for_client: true, .. } if by_client() => {
-                    ChangeStatus::ClientSaved
+                // What a call names is the agent's change, whichever process makes it.
+                _ if write.verdict != Verdict::Declared
+                    && let Some(status) = self.own_change(write, answer, time) =>
+                {
+                    status
                 }
                 _ if write.doubtful_path => ChangeStatus::Doubtful,
                 _ => ChangeStatus::Forbidden,

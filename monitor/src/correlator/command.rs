@@ -5,8 +5,9 @@ use std::fmt;
 
 use serde_json::json;
 
-use crate::clients::processes::{client_of, unwrap_command};
-use crate::records::{Client, mask};
+use crate::clients::identity::Claim;
+use crate::clients::processes::{starts_sandbox, unwrap_command};
+use crate::records::{Client, Process, mask};
 use crate::shell::SHELLS;
 use crate::sys::BytePath;
 
@@ -26,6 +27,8 @@ pub(crate) enum Started {
     Client(Client),
     /// A shell in a client's format for tool calls, with the masked command that it wraps.
     Tool(String),
+    /// A shell that starts a client's sandbox, inside which the tool's own shell will run.
+    Sandbox,
     /// Any other `sh -c`. Its script may hold expanded secrets, so only a digest is kept.
     Script {
         digest: u64,
@@ -35,12 +38,20 @@ pub(crate) enum Started {
 }
 
 impl Started {
-    /// What `args` start. `wrapped` finds the awaited command that a script of unknown format quotes.
-    pub(crate) fn of(args: &[BytePath], wrapped: impl Fn(&str) -> Option<String>) -> Option<Self> {
-        if let Some(adapter) = client_of(args) {
-            return Some(Self::Client(adapter.client));
+    /// What `process` has become with `args`. `wrapped` finds the awaited command that a script of unknown format quotes.
+    pub(crate) fn of(
+        process: &Process,
+        args: &[BytePath],
+        wrapped: impl Fn(&str) -> Option<String>,
+    ) -> Option<Self> {
+        let claim = process.exe.as_ref().and_then(|exe| Claim::of(exe, args));
+        if let Some(claim) = claim.filter(|_| !process.impostor) {
+            return Some(Self::Client(claim.adapter.client));
         }
         let script = script(args)?;
+        if starts_sandbox(&script) {
+            return Some(Self::Sandbox);
+        }
         if let Some(command) = unwrap_command(&script) {
             return Some(Self::Tool(mask(&command).trim().to_owned()));
         }
@@ -59,6 +70,7 @@ impl Started {
         let (kind, rest) = text.split_once(": ")?;
         match kind {
             "client" => serde_json::from_value(rest.into()).ok().map(Self::Client),
+            "sandbox" => Some(Self::Sandbox),
             "tool" => Some(Self::Tool(rest.to_owned())),
             "script" | "simple" => {
                 let digest = u64::from_str_radix(rest, 16).ok()?;
@@ -75,6 +87,7 @@ impl fmt::Display for Started {
             Self::Client(client) => {
                 write!(f, "client: {}", json!(client).as_str().unwrap_or_default())
             }
+            Self::Sandbox => write!(f, "sandbox: shell"),
             Self::Tool(command) => write!(f, "tool: {command}"),
             Self::Script { digest, simple: true } => write!(f, "simple: {digest:016x}"),
             Self::Script { digest, simple: false } => write!(f, "script: {digest:016x}"),

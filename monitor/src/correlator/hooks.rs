@@ -18,14 +18,22 @@ enum Sender {
     Tool,
 }
 
+/// What a hook message turned out to be.
+pub(super) enum Message {
+    New,
+    /// The hook is registered twice, and this is its second report.
+    Repeat,
+    /// It came from inside a tool call, and changed nothing.
+    Forged,
+}
+
 impl Correlator {
-    /// Returns false, and changes nothing, if the message came from inside a tool call.
     pub(super) fn handle_hook_message(
         &mut self,
         body: &mut Body,
         time: Timestamp,
         out: &mut Output,
-    ) -> bool {
+    ) -> Message {
         let pid = match body {
             Body::Call(call) => call.pid,
             Body::CallEnd(end) => end.pid,
@@ -34,7 +42,7 @@ impl Correlator {
         };
         let sender = pid.map_or(Sender::Unknown, |pid| self.sender(pid, time, out));
         if sender == Sender::Tool {
-            return false;
+            return Message::Forged;
         }
         self.last_hook_message = Some(time);
         for (&client, state) in &mut self.tree.clients {
@@ -44,12 +52,18 @@ impl Correlator {
             }
         }
         match body {
+            Body::Call(call) if !self.stream.replay && self.calls.is_repeat(call) => {
+                return Message::Repeat;
+            }
+            Body::CallEnd(end) if !self.stream.replay && self.calls.is_repeated_end(&end.call) => {
+                return Message::Repeat;
+            }
             Body::Call(call) => self.calls.begin(call, time, sender == Sender::Unknown),
             Body::CallEnd(end) => self.end_call(end, time),
             Body::Hook(hook) if clients::ends_turn(&hook.event) => self.calls.end_turn(),
             _ => {}
         }
-        true
+        Message::New
     }
 
     fn sender(&mut self, pid: u32, time: Timestamp, out: &mut Output) -> Sender {
@@ -64,6 +78,7 @@ impl Correlator {
                 match &mut subtree.kind {
                     SubtreeKind::Call(_)
                     | SubtreeKind::Unannounced
+                    | SubtreeKind::Sandbox
                     | SubtreeKind::Helper(Helper { server: true, .. }) => {
                         return Sender::Tool;
                     }
@@ -79,6 +94,9 @@ impl Correlator {
         let Some(open) = self.calls.end(&end.call) else { return };
         let known = &open.known;
         end.call = known.id().clone();
+        if !end.failed {
+            self.check_shell_ran(&open, time);
+        }
         let claimed = end.changed && !end.failed && known.kind == ToolKind::File;
         let record_is_complete =
             self.last_loss.max(self.last_doubtful_write).is_none_or(|doubt| doubt < known.time);

@@ -10,9 +10,11 @@ mod calls;
 mod check;
 mod command;
 mod declared;
+mod elsewhere;
 mod harmless;
 mod hooks;
 mod output;
+mod rights;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
+use self::hooks::Message;
 pub(crate) use self::output::{Action, ChangeStatus, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
@@ -46,6 +49,8 @@ pub(crate) struct Correlator {
     grants: Vec<Grant>,
     mode: Mode,
     landlocked: bool,
+    /// It watches a cgroup that was there before, and has no command.
+    in_place: bool,
     /// A client's settings register the gate.
     gated: bool,
     /// The calls come from another team's hook, which the session did not know of.
@@ -75,6 +80,7 @@ impl Correlator {
             grants: Vec::new(),
             mode: start.mode,
             landlocked: start.layers.contains(&Layer::Landlock),
+            in_place: start.pid.is_none(),
             gated: start.layers.contains(&Layer::Gate) || !rules.hooked.is_empty(),
             rules,
             foreign_hook: false,
@@ -115,8 +121,10 @@ impl Correlator {
             Body::Write(write) => self.handle_write(write, time, out),
             Body::Process(process) => self.handle_process(process, time, out),
             body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
-                if !self.handle_hook_message(body, time, out) {
-                    return false;
+                match self.handle_hook_message(body, time, out) {
+                    Message::New => {}
+                    Message::Repeat => return true,
+                    Message::Forged => return false,
                 }
             }
             Body::Grant(change) => self.apply_grant(change, time),

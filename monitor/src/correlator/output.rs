@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::records::{CallId, Op, Record};
+use crate::records::{CallId, Helper, Op, Record};
 use crate::sys::{BytePath, ProcessId};
 
 /// What one step produced.
@@ -19,6 +19,12 @@ pub(crate) struct Output {
 pub(crate) enum Action {
     /// This process is a client: tell the kernel, before the hook is answered.
     MarkClient(ProcessId),
+    /// This process runs the hook and is no client: tell the kernel likewise.
+    MarkHookCaller(ProcessId),
+    /// The kernel did not see this process start beneath a client: tell it what it would have noted.
+    Adopt { process: ProcessId, head: ProcessId, helper: Option<Helper> },
+    /// Kill this server, which clients outside the session would share. Enforce mode only.
+    EndServer(ProcessId),
     /// Kill an offending call's live processes. A client is never among them. Enforce mode only.
     Stop {
         call: Option<CallId>,
@@ -46,9 +52,9 @@ pub(crate) enum Action {
 /// Whether a change to a guarded path was allowed, which decides what the responder does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ChangeStatus {
-    /// A grant or the bootstrap window allowed it: the new baseline.
+    /// A grant or the bootstrap window allowed it, or a client's helper may make it: the new baseline.
     Granted,
-    /// The client saved its own settings outside a tool call: fine unless the hook entries changed.
+    /// The client saved its own settings or code outside a tool call: fine unless the hook entries changed.
     ClientSaved,
     /// Forbidden: restore the file.
     Forbidden,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::calls::Binding;
-use crate::records::{CallId, Client};
+use crate::records::{self, CallId, Client};
 use crate::sys::{BytePath, ProcessId};
 
 /// Beyond this many processes, exits have been lost: the older half is forgotten.
@@ -63,6 +63,7 @@ impl Lineage {
 pub(crate) enum ProcessRole {
     /// No client is above it.
     NoClient,
+    /// It is a client, or runs the hook as one does: see [`ClientState::is_client`].
     Client,
     /// In the subtree with this head.
     InSubtree(ProcessId),
@@ -83,6 +84,8 @@ pub(crate) struct Subtree {
     pub since: Timestamp,
     /// How many live processes have this subtree in their role. Only `set_role` changes it.
     members: usize,
+    /// The role of its processes, if the kernel programs did not see it start.
+    pub adopted_as: Option<records::Helper>,
 }
 
 /// What a subtree is there for.
@@ -94,6 +97,8 @@ pub(crate) enum SubtreeKind {
     Call(Binding),
     /// A tool shell that no call announced: the user's `!cmd`, or the hook is not running.
     Unannounced,
+    /// The client's sandbox around a tool shell, which starts a subtree of its own.
+    Sandbox,
     Helper(Helper),
     /// The record of its start is missing.
     Lost,
@@ -116,7 +121,7 @@ pub(crate) struct Helper {
 /// What is known of a client process.
 #[derive(Default)]
 pub(crate) struct ClientState {
-    /// Set if its arguments showed which client it is.
+    /// Set if its executable or script showed which client it is.
     pub kind: Option<Client>,
     /// It was found by an earlier daemon, so its arguments were not seen.
     pub resumed: bool,
@@ -130,6 +135,13 @@ pub(crate) struct ClientState {
     pub plain_commands: bool,
     /// The tool shells that it has run since its last hook message.
     pub silent_shells: u32,
+}
+
+impl ClientState {
+    /// False for a program that only runs the hook. It has its calls judged, and no client's rights.
+    pub(crate) fn is_client(&self) -> bool {
+        self.kind.is_some() || self.resumed
+    }
 }
 
 #[derive(Default)]
@@ -154,6 +166,27 @@ impl ProcessTree {
         self.get(id.pid).is_some_and(|node| node.lineage.id == id)
     }
 
+    /// Whether `pid` has a client's rights.
+    pub(crate) fn is_client(&self, pid: u32) -> bool {
+        self.clients.get(&pid).is_some_and(ClientState::is_client)
+    }
+
+    /// The subtree that process `pid` is in.
+    pub(crate) fn subtree_of(&self, pid: u32) -> Option<&Subtree> {
+        let ProcessRole::InSubtree(head) = self.get(pid)?.role else { return None };
+        self.subtrees.get(&head)
+    }
+
+    /// Whether a client has started, after `time`, what may have been a tool call.
+    pub(crate) fn may_have_run_tool(&self, time: Timestamp) -> bool {
+        self.subtrees.values().filter(|it| it.since > time).any(|it| match it.kind {
+            SubtreeKind::Fork => false,
+            SubtreeKind::Call(ref binding) => binding.candidates.is_some(),
+            SubtreeKind::Helper(Helper { hook, git, .. }) => !hook && !git,
+            SubtreeKind::Unannounced | SubtreeKind::Sandbox | SubtreeKind::Lost => true,
+        })
+    }
+
     pub(crate) fn subtree(&mut self, head: ProcessId) -> Option<&mut Subtree> {
         self.subtrees.get_mut(&head)
     }
@@ -167,7 +200,7 @@ impl ProcessTree {
         since: Timestamp,
     ) {
         let members = self.subtrees.get(&head).map_or(0, |subtree| subtree.members);
-        self.subtrees.insert(head, Subtree { kind, client, since, members });
+        self.subtrees.insert(head, Subtree { kind, client, since, members, adopted_as: None });
     }
 
     pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, role: ProcessRole) {
@@ -263,7 +296,7 @@ impl ProcessTree {
         let Some(offender) = self.nodes.get(&pid).filter(|node| !node.stopped) else {
             return Vec::new();
         };
-        let role = offender.role;
+        let (role, is_client) = (offender.role, self.is_client(pid));
         let kind_of = |role| match role {
             ProcessRole::InSubtree(head) => self.subtrees.get(&head).map(|subtree| &subtree.kind),
             ProcessRole::NoClient | ProcessRole::Client => None,
@@ -273,8 +306,8 @@ impl ProcessTree {
                 let certain = own.candidates.is_none() && other.candidates.is_none();
                 node.role == role || (certain && Arc::ptr_eq(&own.known, &other.known))
             }
-            (Some(SubtreeKind::Unannounced), _) => node.role == role,
-            _ => node.lineage.id.pid == pid && role != ProcessRole::Client,
+            (Some(SubtreeKind::Unannounced | SubtreeKind::Sandbox), _) => node.role == role,
+            _ => node.lineage.id.pid == pid && !is_client,
         };
         let mut ids = Vec::new();
         for node in self.nodes.values_mut().filter(|node| !node.stopped && is_target(node)) {

@@ -79,6 +79,43 @@ pub(crate) fn unconfirmed_call(call: &Call) -> Alert {
     }
 }
 
+pub(crate) fn no_process(call: &Call) -> Alert {
+    let message = format!(
+        "{} ran, but not in this session: its changes are not on record.",
+        describe_call(call)
+    );
+    tools_elsewhere(call, message)
+}
+
+pub(crate) fn announced_elsewhere(call: &Call) -> Alert {
+    let message = format!(
+        "{} was announced by a server outside this session, which has heard no hook: the client's tools run unwatched.",
+        describe_call(call)
+    );
+    tools_elsewhere(call, message)
+}
+
+/// All such calls fold into one alert, so it has no call of its own.
+fn tools_elsewhere(call: &Call, message: String) -> Alert {
+    let advice = "Start the client without its shared server, container or remote executor, and \
+                  compare the tree with `git status`.";
+    let origin = ProcessOrigin::default();
+    Alert {
+        allowed: Some(call.clone()),
+        ..alert(AlertRule::ToolsElsewhere, message, advice.into(), &origin)
+    }
+}
+
+pub(crate) fn shared_server(process: &Process, origin: &ProcessOrigin, ended: bool) -> Alert {
+    let (program, pid) = (program(process.exe.as_ref()), process.id.pid);
+    let message = format!(
+        "{program} (pid {pid}) started as a server that clients outside this session would share{}.",
+        if ended { ", and was stopped" } else { "" }
+    );
+    let advice = "Start the client with `agentwatch run`, and keep the variables which that sets.";
+    alert(AlertRule::SharedServer, message, advice.into(), origin)
+}
+
 pub(crate) fn hook_silent(origin: &ProcessOrigin) -> Alert {
     let message = "The client keeps running tool shells, and its hook reports none of them.";
     let advice = "Check that hooks are not disabled in the client's settings; `agentwatch init` \

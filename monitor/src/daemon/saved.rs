@@ -33,7 +33,7 @@ pub(crate) struct SessionInfo {
     pub foreign: bool,
     /// The `run` or `watch` that started it.
     pub launcher: ProcessId,
-    /// The command's process, if that is never to be killed.
+    /// Never set or read. Version 0.1.0 kept the command's process here, and never killed it.
     pub spared: Option<ProcessId>,
 }
 

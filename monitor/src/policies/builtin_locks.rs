@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use super::client_files::entries;
+use super::defaults::spelled_globs;
 use super::git::GitLayout;
 use super::manifest::ManifestPaths;
 use super::registered::GateSearch;
@@ -114,6 +116,16 @@ impl BuiltinLocks<'_> {
         self.lock("the gate's command", literals(gate));
     }
 
+    /// What the clients run later, which a tool call could use to turn the hook off.
+    pub(crate) fn client_code(&mut self) {
+        let user_dirs = self.user_dirs;
+        let globs = |kind| spelled_globs(user_dirs, &entries(kind), resolve);
+        self.lock("what a client runs later", globs(|files| files.code));
+        let guard = self.lock("what a client has installed", globs(|files| files.installed));
+        guard.except = globs(|files| files.invited);
+        guard.ancestors = AncestorProtection::State;
+    }
+
     /// Lets the client save `files` in `dir`. A link is followed only to a path beneath `bounds`,
     /// since a cloned project chooses its own links.
     fn may_save(&mut self, dir: &Path, files: &[&str], bounds: &Path) {
@@ -123,6 +135,9 @@ impl BuiltinLocks<'_> {
             let real = resolve(&path);
             if real != path && real.starts_with(bounds) && real.is_file() {
                 globs.push(glob::escape(&real));
+                let names = clients::all().flat_map(|adapter| adapter.paths.temporary_names);
+                let beside = names.map(|name| glob::join(real.parent().unwrap_or(&real), name));
+                self.rules.settings.extend(beside);
             }
         }
         for glob in globs {

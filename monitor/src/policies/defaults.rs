@@ -1,54 +1,83 @@
 //! Builds the default allowed set from the table of default paths.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::absolute::real_globs;
 use super::default_paths::{CACHES, DEVICES, TEMP, TEMP_DIRECTORIES, WITHHELD};
 use super::glob;
 use super::user_dirs::UserDirs;
-use crate::clients;
+use crate::clients::{self, Adapter};
 use crate::records::{Area, AreaKind, Glob};
 use crate::sys::EnvDir;
 use crate::sys::path::resolve;
 
 /// The default areas, but for the root and its git directory. Unless `follow_variables`, only the
-/// clients' own directories can be moved.
-pub(crate) fn areas(root: &Path, user_dirs: &UserDirs, follow_variables: bool) -> [Area; 4] {
+/// clients' own directories can be moved. A client may know the project by any of `projects`.
+pub(crate) fn areas(
+    root: &Path,
+    projects: &[&Path],
+    user_dirs: &UserDirs,
+    follow_variables: bool,
+) -> [Area; 4] {
+    let usual = user_dirs.without_overrides();
+    let tools = if follow_variables { user_dirs } else { &usual };
+    let temp = [real_globs(&TEMP_DIRECTORIES.into()), user_globs(tools, TEMP)].concat();
+    [
+        Area { kind: AreaKind::Bookkeeping, globs: invited(root, projects, user_dirs) },
+        Area { kind: AreaKind::Temp, globs: temp },
+        Area { kind: AreaKind::Device, globs: DEVICES.map(Glob::from).into() },
+        Area { kind: AreaKind::Cache, globs: user_globs(tools, CACHES) },
+    ]
+}
+
+/// What the clients invite their tool calls to write.
+fn invited(root: &Path, projects: &[&Path], user_dirs: &UserDirs) -> Vec<Glob> {
+    let mut globs = Vec::new();
+    for Adapter { files, paths, .. } in clients::all() {
+        globs.extend(user_globs(user_dirs, files.invited));
+        for &glob in files.invited_elsewhere {
+            // The project chooses its own links, so they are not followed.
+            match glob.starts_with('/') {
+                true => globs.extend(real_globs(&glob.into())),
+                false => globs.push(glob::join(root, glob)),
+            }
+        }
+        let Some(dir) = user_dirs.client_dir(paths).map(|dir| resolve(&dir)) else { continue };
+        let own = projects.iter().filter_map(|project| (files.invited_for)(project));
+        globs.extend(own.map(|glob| glob::join(&dir, glob)));
+    }
+    globs.dedup();
+    globs
+}
+
+/// The globs for `entries`, also where links lead.
+pub(super) fn user_globs(user_dirs: &UserDirs, entries: &[(EnvDir, &str)]) -> Vec<Glob> {
     let home = user_dirs.home.as_deref().map(resolve);
     // A variable or a link that leads to the home directory, or above, must not open all of it.
     let is_too_wide = |glob: &Glob| {
         let (dir, rest) = glob::split(glob.as_bytes());
         let holds_home = home.as_ref().is_some_and(|home| home.starts_with(&dir));
-        matches!(rest, b"" | b"**") && (holds_home || dir.parent().is_none())
+        matches!(rest, b"" | b"**" | b"*/**") && (holds_home || dir.parent().is_none())
     };
+    let globs = spelled_globs(user_dirs, entries, resolve);
+    globs.iter().flat_map(real_globs).filter(|glob| !is_too_wide(glob)).collect()
+}
+
+/// The globs for `entries`, each beneath its directory as `locate` gives that.
+pub(super) fn spelled_globs(
+    user_dirs: &UserDirs,
+    entries: &[(EnvDir, &str)],
+    locate: fn(&Path) -> PathBuf,
+) -> Vec<Glob> {
     let usual = user_dirs.without_overrides();
-    let area = |kind, fixed: &[Glob], entries: &[(EnvDir, &str)]| {
-        let follow = follow_variables || kind == AreaKind::Bookkeeping;
-        let mut globs: Vec<_> = fixed.iter().flat_map(real_globs).collect();
-        for &(env_dir, rest) in entries {
-            // A tool that does not heed the variable still writes in the usual place.
-            let mut dirs = vec![usual.find(env_dir), user_dirs.find(env_dir).filter(|_| follow)];
-            dirs.dedup();
-            let found = dirs.iter().flatten().map(|dir| glob::join(&resolve(dir), rest));
-            globs
-                .extend(found.flat_map(|glob| real_globs(&glob)).filter(|glob| !is_too_wide(glob)));
-        }
-        Area { kind, globs }
-    };
-    let clients = || clients::all().map(|adapter| &adapter.paths);
-    let others = clients().flat_map(|client| client.other_bookkeeping).copied();
-    let (fixed, in_project): (Vec<_>, Vec<_>) = others.partition(|glob| glob.starts_with('/'));
-    let fixed: Vec<_> = fixed.into_iter().map(Glob::from).collect();
-    let entries: Vec<_> = clients().flat_map(|client| client.bookkeeping).copied().collect();
-    let mut bookkeeping = area(AreaKind::Bookkeeping, &fixed, &entries);
-    // The project chooses its own links, so they are not followed.
-    bookkeeping.globs.extend(in_project.iter().map(|glob| glob::join(root, glob)));
-    [
-        bookkeeping,
-        area(AreaKind::Temp, &[TEMP_DIRECTORIES.into()], TEMP),
-        Area { kind: AreaKind::Device, globs: DEVICES.map(Glob::from).into() },
-        area(AreaKind::Cache, &[], CACHES),
-    ]
+    let mut globs = Vec::new();
+    for &(env_dir, rest) in entries {
+        // A tool that does not heed the variable still writes in the usual place.
+        let mut dirs = vec![usual.find(env_dir), user_dirs.find(env_dir)];
+        dirs.dedup();
+        globs.extend(dirs.iter().flatten().map(|dir| glob::join(&locate(dir), rest)));
+    }
+    globs
 }
 
 /// The paths in the home directory that one of `areas` would open, and no default should.

@@ -16,7 +16,10 @@ impl Rules {
             let above = || any(&guard.globs, Reach::Above, path);
             let reached = match guard.ancestors {
                 AncestorProtection::Fixed => {
-                    covered() || above() || any(&guard.anchors, Reach::Above, path)
+                    covered()
+                        || above()
+                        || any(&guard.anchors, Reach::Above, path)
+                        || any(&guard.fixed, Reach::Exact, path)
                 }
                 AncestorProtection::Free => covered(),
                 AncestorProtection::State | AncestorProtection::Metadata => false,

@@ -1,12 +1,14 @@
 //! The decision on one path. [`Rules::judge`] and the compiled table both take it from here.
 
 use jiff::Timestamp;
-use monitor_common::Effect;
 use monitor_common::matcher::{ALWAYS, NEVER};
+use monitor_common::{Effect, role};
 
 use super::glob;
 use super::pattern::{self, Reach};
-use crate::records::{AncestorProtection, AreaKind, Class, Glob, Grant, GrantKind, Rules};
+use crate::records::{
+    Allowance, AncestorProtection, Area, AreaKind, Class, Extent, Glob, Grant, GrantKind, Rules,
+};
 
 /// The answer for one path.
 #[derive(Clone, Debug)]
@@ -27,10 +29,13 @@ pub(super) enum GlobSet {
     Guard(usize),
     Except(usize),
     Anchors(usize),
+    Fixed(usize),
     Movable,
     Area(usize),
     Withheld,
     Settings,
+    Allowance(usize),
+    Closed(usize),
     Window(usize),
     Grant(usize),
 }
@@ -62,13 +67,22 @@ pub(super) fn nanoseconds(time: Timestamp) -> u64 {
     time.as_nanosecond().clamp(NEVER.into(), (ALWAYS - 1).into()) as u64
 }
 
+impl Allowance {
+    fn reach(&self) -> Reach {
+        if self.extent == Extent::MountPoint { Reach::Exact } else { Reach::Covered }
+    }
+}
+
 impl Policy<'_> {
     pub(crate) fn globs(&self, set: GlobSet) -> &[Glob] {
         match set {
             GlobSet::Guard(index) => &self.rules.guards[index].globs,
             GlobSet::Except(index) => &self.rules.guards[index].except,
             GlobSet::Anchors(index) => &self.rules.guards[index].anchors,
+            GlobSet::Fixed(index) => &self.rules.guards[index].fixed,
             GlobSet::Area(index) => &self.rules.areas[index].globs,
+            GlobSet::Allowance(index) => &self.rules.allowances[index].globs,
+            GlobSet::Closed(index) => &self.rules.allowances[index].except,
             GlobSet::Movable => &self.rules.movable,
             GlobSet::Withheld => &self.rules.withheld,
             GlobSet::Settings => &self.rules.settings,
@@ -93,6 +107,16 @@ impl Policy<'_> {
             }
             all.extend([(GlobSet::Guard(index), Covered), (GlobSet::Guard(index), Above)]);
             all.extend([(GlobSet::Except(index), Covered), (GlobSet::Anchors(index), Above)]);
+            all.push((GlobSet::Fixed(index), Reach::Exact));
+        }
+        for (index, allowance) in self.rules.allowances.iter().enumerate() {
+            let (set, closed) = (GlobSet::Allowance(index), GlobSet::Closed(index));
+            all.extend([
+                (set, allowance.reach()),
+                (set, Above),
+                (closed, Covered),
+                (closed, Above),
+            ]);
         }
         for (index, area) in self.rules.areas.iter().enumerate() {
             all.extend([(GlobSet::Area(index), Covered), (GlobSet::Area(index), Above)]);
@@ -126,16 +150,56 @@ impl Policy<'_> {
             in_set(GlobSet::Settings, Reach::Covered)
                 || effect == Effect::EmptyDirectory && in_set(GlobSet::Settings, Reach::Above)
         };
-        if client && judgement.deadline != ALWAYS && saves() {
-            return Judgement { deadline: ALWAYS, opener: Some(GlobSet::Settings), ..judgement };
+        if !client || judgement.deadline == ALWAYS {
+            return judgement;
         }
-        judgement
+        let is_its_own = |&index: &usize| {
+            let allowance = &self.rules.allowances[index];
+            // It unlinks a mount point by the sandbox's right, which is checked with the operation.
+            allowance.client
+                && (allowance.extent != Extent::MountPoint || effect == Effect::EmptyDirectory)
+        };
+        let own = || self.allowances(in_set, effect).find(is_its_own).map(GlobSet::Allowance);
+        match saves().then_some(GlobSet::Settings).or_else(own) {
+            opener @ Some(_) => Judgement { deadline: ALWAYS, opener, ..judgement },
+            None => judgement,
+        }
+    }
+
+    /// The helpers that may make the change whatever [`Self::decide`] says, as [`role::right`]s.
+    pub(crate) fn rights(&self, in_set: &impl InSet, effect: Effect) -> u64 {
+        let allowances = self.allowances(in_set, effect).map(|it| &self.rules.allowances[it]);
+        let helpers = allowances.flat_map(|allowance| &allowance.helpers);
+        helpers.fold(0, |rights, &helper| rights | role::right(helper as u16, effect as u32))
+    }
+
+    /// The indices of the allowances that cover the change.
+    fn allowances(&self, in_set: &impl InSet, effect: Effect) -> impl Iterator<Item = usize> {
+        let is_guarded = move || {
+            (0..self.rules.guards.len()).any(|it| self.guarded(in_set, it, effect).is_some())
+        };
+        let makes_way = effect == Effect::EmptyDirectory;
+        (0..self.rules.allowances.len()).filter(move |&index| {
+            let allowance = &self.rules.allowances[index];
+            let (set, closed) = (GlobSet::Allowance(index), GlobSet::Closed(index));
+            (in_set(set, allowance.reach()) || makes_way && in_set(set, Reach::Above))
+                && !in_set(closed, Reach::Covered)
+                && (makes_way || !in_set(closed, Reach::Above))
+                && (allowance.extent != Extent::Unguarded || !is_guarded())
+        })
     }
 
     pub(crate) fn is_bookkeeping(&self, in_set: &impl InSet) -> bool {
-        self.rules.areas.iter().enumerate().any(|(index, area)| {
+        let is_invited = |(index, area): (usize, &Area)| {
             area.kind == AreaKind::Bookkeeping && in_set(GlobSet::Area(index), Reach::Covered)
-        })
+        };
+        let is_state = |(index, allowance): (usize, &Allowance)| {
+            allowance.client
+                && allowance.extent == Extent::Unguarded
+                && in_set(GlobSet::Allowance(index), Reach::Covered)
+        };
+        self.rules.areas.iter().enumerate().any(is_invited)
+            || self.rules.allowances.iter().enumerate().any(is_state)
     }
 
     /// How the guard at `index` applies to the change, if it does.
@@ -147,8 +211,11 @@ impl Policy<'_> {
     ) -> Option<(GlobSet, Reach)> {
         // A write to the path of a missing directory would put a file in its place.
         let displaces = matches!(effect, Effect::Entry | Effect::Content);
-        let above =
-            [(GlobSet::Guard(index), Reach::Above), (GlobSet::Anchors(index), Reach::Above)];
+        let above = [
+            (GlobSet::Guard(index), Reach::Above),
+            (GlobSet::Anchors(index), Reach::Above),
+            (GlobSet::Fixed(index), Reach::Exact),
+        ];
         let above: &[_] = match self.rules.guards[index].ancestors {
             AncestorProtection::Fixed | AncestorProtection::State
                 if displaces && !in_set(GlobSet::Movable, Reach::Above) =>
@@ -224,7 +291,7 @@ impl Policy<'_> {
             Some((set, reach)) => {
                 let source = match set {
                     GlobSet::Area(index) => self.rules.areas[index].kind.describe(),
-                    GlobSet::Guard(index) | GlobSet::Anchors(index) => {
+                    GlobSet::Guard(index) | GlobSet::Anchors(index) | GlobSet::Fixed(index) => {
                         &self.rules.guards[index].source
                     }
                     _ => "",
@@ -246,6 +313,10 @@ impl Policy<'_> {
             Some(GlobSet::Window(index)) => {
                 let until = self.rules.bootstrap[index].until;
                 format!("{rule}, opened by the bootstrap window until {until:.0}")
+            }
+            Some(GlobSet::Allowance(index)) => {
+                let source = &self.rules.allowances[index].source;
+                format!("{rule}, which the client itself may change as {source}")
             }
             Some(_) => format!("{rule}, which the client itself may save"),
             None => rule,

@@ -13,7 +13,9 @@ use super::git::GitLayout;
 use super::roots::manifest_dirs;
 use super::user::UserSettings;
 use super::walk::{GuardExpander, SearchBudget};
-use super::{HostPolicy, MANIFEST, UserDirs, defaults, glob, manifest};
+use super::{
+    HostPolicy, MANIFEST, UserDirs, client_files, defaults, glob, helpers, manifest, worktrees,
+};
 use crate::records::{Area, AreaKind, Glob, Mode, Rules};
 use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance};
@@ -68,7 +70,16 @@ impl Rules {
         let common =
             repository.iter().map(|found| &found.common).filter(|dir| !dir.starts_with(root));
         rules.areas.extend(common.map(|dir| Area { kind: AreaKind::Git, globs: whole(dir) }));
-        rules.areas.extend(defaults::areas(root, user_dirs, host.users.flags));
+        // A client knows a project by the directory that it starts in, or by its main checkout.
+        let mut projects = vec![&**root];
+        projects.extend(user_dirs.cwd.as_deref().filter(|cwd| cwd.starts_with(root)));
+        projects.extend(repository.as_ref().map(|it| it.main_checkout().unwrap_or(&it.top)));
+        projects.sort();
+        projects.dedup();
+        rules.areas.extend(defaults::areas(root, &projects, user_dirs, host.users.flags));
+        rules.allowances = client_files::allowances(root, user_dirs);
+        helpers::add(&mut rules, &projects, user_dirs);
+        worktrees::add(&mut rules, user_dirs);
         rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
         if !is_wide && !rules.withheld.is_empty() {
             rules.notes.push(
@@ -162,6 +173,7 @@ impl Rules {
         let mut locks = BuiltinLocks { rules: &mut rules, user_dirs };
         locks.manifests(files);
         locks.clients(&projects, repository);
+        locks.client_code();
         locks.git(repository);
         locks.state(instance);
 

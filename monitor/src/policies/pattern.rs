@@ -43,13 +43,26 @@ impl Pattern {
         patterns
     }
 
-    /// Whether `path` is in the set. It follows every offset that the tokens so far can end at, so
-    /// no glob can make it backtrack.
+    /// Whether `path` is in the set.
     pub(crate) fn matches(&self, path: &[u8]) -> bool {
+        self.run(path, false)
+    }
+
+    /// Whether the set may have a path beneath `dir`.
+    pub(crate) fn reaches_beneath(&self, dir: &[u8]) -> bool {
+        self.run(&[dir.strip_suffix(b"/").unwrap_or(dir), b"/"].concat(), true)
+    }
+
+    /// Whether the tokens match `path`: all of them, or the first few if `partly`. It follows every
+    /// offset that the tokens so far can end at, so no glob can make it backtrack.
+    fn run(&self, path: &[u8], partly: bool) -> bool {
         let is_boundary = |at: usize| path.get(at).is_none_or(|&byte| byte == b'/');
         let mut offsets = vec![0];
         for token in &self.0 {
             let Some(&first) = offsets.first() else { return false };
+            if partly && offsets.last() == Some(&path.len()) {
+                return true;
+            }
             match token {
                 Token::Byte(wanted) => advance(&mut offsets, path, |byte| byte == *wanted),
                 Token::Class(ranges) => advance(&mut offsets, path, |byte| {
@@ -73,14 +86,6 @@ impl Pattern {
             }
         }
         offsets.last() == Some(&path.len())
-    }
-
-    /// The most names that a path in the set can have.
-    pub(crate) fn depth(&self) -> usize {
-        if self.0.contains(&Token::Deep) {
-            return usize::MAX;
-        }
-        self.0.iter().filter(|&token| *token == SLASH).count()
     }
 }
 

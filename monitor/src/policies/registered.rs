@@ -1,6 +1,6 @@
 //! Finds the gate in a client's settings: the registered command and any scripts in front of it.
 
-use std::io::Read as _;
+use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
 
 use super::UserDirs;
@@ -81,14 +81,8 @@ impl<'a> GateSearch<'a> {
         let index = self.visited.len();
         // Noted before it is read, so that scripts which call each other end the search.
         self.visited.push(VisitedScript { path: path.to_owned(), leads_to_gate: false });
-        let mut text = String::new();
-        let read = file::open(path).ok().flatten().filter(|(_, size)| *size <= MAX_SCRIPT_BYTES);
-        if read.is_some_and(|(file, size)| file.take(size).read_to_string(&mut text).is_ok()) {
-            let code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-            let words: Vec<_> = code.flat_map(words).collect();
-            self.visited[index].leads_to_gate =
-                self.command(&words, path.parent().unwrap_or(path), depth + 1);
-        }
+        self.visited[index].leads_to_gate =
+            self.command(&script_words(path), path.parent().unwrap_or(path), depth + 1);
         self.visited[index].leads_to_gate
     }
 
@@ -109,9 +103,17 @@ impl<'a> GateSearch<'a> {
     }
 }
 
+/// The words of the script at `path`, less its comments. Any other file has none.
+pub(super) fn script_words(path: &Path) -> Vec<String> {
+    let opened = file::open(path).ok().flatten().filter(|(_, size)| *size <= MAX_SCRIPT_BYTES);
+    let text = opened.and_then(|(file, size)| io::read_to_string(file.take(size)).ok());
+    let lines = text.iter().flat_map(|text| text.lines());
+    lines.filter(|line| !line.trim_start().starts_with('#')).flat_map(words).collect()
+}
+
 /// The words of a line in any scripting language, near enough: with their quotes heeded, for names
 /// with spaces, and then with quotes ignored, for commands inside strings.
-fn words(line: &str) -> Vec<String> {
+pub(super) fn words(line: &str) -> Vec<String> {
     let ends_word = |c: char| c.is_whitespace() || ";&|()<>=,`[]".contains(c);
     let mut words = Vec::new();
     for word in split_unquoted(line, ends_word).map(|word| word.replace(['"', '\''], "")) {

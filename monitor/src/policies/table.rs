@@ -4,17 +4,18 @@ use anyhow::ensure;
 use jiff::Timestamp;
 use monitor_common::Effect;
 use monitor_common::matcher::{self, MAX_CELLS, NEVER, Step, Test, VERDICT_CELLS};
+use monitor_common::role::{self, RIGHTS_CELL};
 use rustc_hash::FxHashMap;
 
 use super::automaton::{Automaton, DfaState};
 use super::judge::{GlobSet, Policy, nanoseconds};
 use super::pattern::Pattern;
-use crate::records::{Class, Grant, Rules};
+use crate::records::{Class, Grant, Helper, Rules};
 
-/// The deadlines that the kernel reads, and a cell that it does not: a byte for the [`Class`] under
-/// each effect, then one that is set for a client's bookkeeping.
+/// The deadlines, a cell that the kernel does not read, and the helpers' rights. That cell has a byte
+/// for the [`Class`] under each effect, then one that is set for a client's bookkeeping.
 type VerdictCells = [u64; STRIDE];
-const STRIDE: usize = VERDICT_CELLS + 1;
+const STRIDE: usize = RIGHTS_CELL + 1;
 
 /// A [`Ruling`](super::Ruling) without the rule's description.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,18 @@ pub(crate) struct TableAnswer {
     pub allowed_for_client: bool,
     /// The path is one of a client's own bookkeeping files.
     pub bookkeeping: bool,
+    /// The helpers that may make the change in any case.
+    pub helpers: Helpers,
+}
+
+/// A set of helpers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Helpers(u64);
+
+impl Helpers {
+    pub(crate) fn contains(self, helper: Helper) -> bool {
+        self.0 & role::right(helper as u16, 0) != 0
+    }
 }
 
 /// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
@@ -88,6 +101,7 @@ impl Table {
                     Effect::ALL.map(|e| policy.decide(&closed, e, false).class as u8);
                 let bookkeeping = policy.is_bookkeeping(&in_set).into();
                 verdict[VERDICT_CELLS] = u64::from_le_bytes([a, b, c, d, bookkeeping, 0, 0, 0]);
+                verdict[RIGHTS_CELL] = Effect::ALL.iter().map(|&e| policy.rights(&in_set, e)).sum();
                 verdicts.iter().position(|same| *same == verdict).unwrap_or_else(|| {
                     verdicts.push(verdict);
                     verdicts.len() - 1
@@ -124,6 +138,7 @@ impl Table {
             allowed: allows(false),
             allowed_for_client: allows(true),
             bookkeeping: notes[Effect::ALL.len()] != 0,
+            helpers: Helpers(verdict[RIGHTS_CELL] >> effect as u32),
         }
     }
 }

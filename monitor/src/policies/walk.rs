@@ -84,7 +84,6 @@ impl GlobGroup {
         budget: &mut SearchBudget,
         mut visit: impl FnMut(&BytePath, FileType) -> ControlFlow<B>,
     ) -> Option<B> {
-        let depth = self.patterns.iter().map(Pattern::depth).max().unwrap_or_default();
         let mut pending =
             VecDeque::from([(BytePath::from(from), from.symlink_metadata().ok()?.file_type())]);
         while let Some((path, kind)) = pending.pop_front() {
@@ -93,7 +92,8 @@ impl GlobGroup {
             if is_in && let ControlFlow::Break(found) = visit(&path, kind) {
                 return Some(found);
             }
-            let may_hold_more = kind.is_dir() && path.components().count() <= depth;
+            let may_hold_more =
+                kind.is_dir() && self.patterns.iter().any(|it| it.reaches_beneath(path.as_bytes()));
             if !may_hold_more || budget.is_spent() || path.ends_with(".git") && *path != *from {
                 continue;
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::glob;
-use crate::records::{AreaKind, Grant, Rules};
+use crate::records::{Allowance, AreaKind, Grant, Rules};
 use crate::sys::BytePath;
 
 /// Cargo's locks are empty files in a directory that must stay closed.
@@ -56,15 +56,42 @@ impl Rules {
                 kind.is_asked_for() || matches!(kind, AreaKind::Cache | AreaKind::Bookkeeping);
             Writable { path, create: on_demand && shape != Shape::File }
         });
-        writable.collect()
+        let of_allowances = self.allowance_paths().map(|(allowance, path, shape)| Writable {
+            path,
+            create: allowance.create && shape == Shape::Directory,
+        });
+        writable.chain(of_allowances).collect()
+    }
+
+    /// The whole files and directories that a client or its helpers may write. A fence cannot tell
+    /// them from a tool call, so what that changes there is only detected.
+    fn allowance_paths(&self) -> impl Iterator<Item = (&Allowance, BytePath, Shape)> {
+        let paths = self.allowances.iter().flat_map(|allowance| {
+            allowance.globs.iter().flat_map(glob::expand).filter_map(move |glob| match glob::split(
+                glob.as_bytes(),
+            ) {
+                (path, b"") => Some((allowance, path, Shape::File)),
+                (path, b"**") => Some((allowance, path, Shape::Directory)),
+                _ => None,
+            })
+        });
+        // A rule for a link would open the file that it leads to, which a link can be made to choose.
+        paths.filter(|(_, path, _)| !path.is_symlink())
     }
 
     /// The allowed files that a fence should make, empty, if they are missing.
     pub(crate) fn files_to_create(&self) -> impl Iterator<Item = BytePath> {
-        self.allowed_paths().filter_map(|AllowedPath { kind, path, shape }| {
+        let logs = self.allowance_paths().filter_map(|(allowance, path, shape)| {
+            // An empty file is no JSON, so its program would fail where a missing one is fine.
+            let is_log = path.extension().is_some_and(|extension| extension != "json");
+            (allowance.create && !allowance.client && shape == Shape::File && is_log)
+                .then_some(path)
+        });
+        let files = self.allowed_paths().filter_map(|AllowedPath { kind, path, shape }| {
             let is_lock = kind == AreaKind::Cache && LOCK_FILES.iter().any(|it| path.ends_with(it));
             (shape == Shape::File && (kind.is_asked_for() || is_lock)).then_some(path)
-        })
+        });
+        files.chain(logs)
     }
 
     /// The directories that [`Rules::writable`] opens whole, though only a part was asked for.

@@ -107,7 +107,7 @@ pub(crate) struct Launch {
     /// Its pid, as the peer sees it.
     pub pid: u32,
     pub command: String,
-    /// It is a shell, and so may be stopped like any other offender.
+    /// It is a shell. Only a daemon of version 0.1.0 asks, which stops no other command.
     pub shell: bool,
     /// It will put itself behind a Landlock fence.
     pub landlock: bool,

@@ -71,10 +71,14 @@ pub(crate) enum AlertRule {
     LeftSession,
     /// The ring overflowed, or the daemon was down.
     EventsLost,
+    /// A tool call was announced, and its processes were not in the session.
+    ToolsElsewhere,
+    /// A server that clients outside the session would share was started inside it.
+    SharedServer,
 }
 
 impl AlertRule {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::OutsideRoot,
         Self::ProtectedWrite,
         Self::AfterDeny,
@@ -83,6 +87,8 @@ impl AlertRule {
         Self::HookSilent,
         Self::LeftSession,
         Self::EventsLost,
+        Self::ToolsElsewhere,
+        Self::SharedServer,
     ];
 
     /// The name in records.
@@ -96,6 +102,8 @@ impl AlertRule {
             Self::HookSilent => "hook-silent",
             Self::LeftSession => "left-session",
             Self::EventsLost => "events-lost",
+            Self::ToolsElsewhere => "tools-elsewhere",
+            Self::SharedServer => "shared-server",
         }
     }
 }

@@ -3,6 +3,7 @@
 mod alert;
 mod call;
 mod grant;
+mod helper;
 mod process;
 mod rules;
 mod secrets;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub(crate) use alert::{Alert, AlertRule};
 pub(crate) use call::{Call, CallEnd, Client, Decision, Hook, ToolKind};
 pub(crate) use grant::{Grant, GrantChange, GrantEvent, GrantKind};
+pub(crate) use helper::{Allowance, Extent, Helper, KnownHelpers};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 pub(crate) use monitor_common::{Effect, Op};
 pub(crate) use process::{Process, ProcessEvent};

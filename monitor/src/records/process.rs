@@ -32,6 +32,9 @@ pub(crate) struct Process {
     /// The arguments of an `exec` or `seen`, on their way from the kernel. Never written out.
     #[serde(skip)]
     pub args: Vec<BytePath>,
+    /// It has a client's name, and its files show that it is none. Never written out.
+    #[serde(skip)]
+    pub impostor: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Client, Glob, is_default};
+use super::{Allowance, Client, Glob, KnownHelpers, is_default};
 use crate::sys::BytePath;
 
 /// A session's whole policy, fixed at its start. Pure data: judging does no I/O.
@@ -33,6 +33,11 @@ pub(crate) struct Rules {
     pub withheld: Vec<Glob>,
     /// Globs for the settings that a client process may save, and for their temporary siblings.
     pub settings: Vec<Glob>,
+    /// What else the client and its helpers may change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allowances: Vec<Allowance>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub helpers: KnownHelpers,
     /// The manifests' bootstrap windows, open or not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bootstrap: Vec<Bootstrap>,
@@ -88,6 +93,9 @@ pub(crate) struct Guard {
     /// symlinks on the way to a guarded path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anchors: Vec<Glob>,
+    /// Directories that must not move and that only a wildcard can name, such as each worktree.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<Glob>,
     /// Indices of the windows in [`Rules::bootstrap`] that open it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub windows: Vec<usize>,
@@ -103,7 +111,7 @@ pub(crate) enum AncestorProtection {
     #[default]
     #[serde(rename = "place")]
     Fixed,
-    /// The same, for agentwatch's own state: it changes all the time, and is never searched.
+    /// The same, for files that are too many or change too often to be searched or kept.
     State,
     /// They are not protected, since the session itself will have made them.
     #[serde(rename = "nothing")]
@@ -120,6 +128,7 @@ impl Guard {
             globs,
             except: Vec::new(),
             anchors: Vec::new(),
+            fixed: Vec::new(),
             windows: Vec::new(),
             ancestors: AncestorProtection::default(),
         }
@@ -140,7 +149,7 @@ pub(crate) enum AreaKind {
     Root,
     /// The repository's git directory.
     Git,
-    /// What a client keeps for itself.
+    /// What a client invites its tool calls to write.
     Bookkeeping,
     Temp,
     /// Harmless devices and a process's own settings. They can be written, not removed.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, Op, is_default};
+use super::{CallId, Helper, Op, is_default};
 use crate::sys::BytePath;
 
 /// One file change, or several identical ones.
@@ -63,6 +63,9 @@ pub(crate) struct Write {
     /// The kernel killed the process for this change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub killed: bool,
+    /// What the kernel programs took the process for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub helper: Option<Helper>,
 }
 
 impl Write {
@@ -89,6 +92,7 @@ impl Write {
             same_as: None,
             private: false,
             killed: false,
+            helper: None,
         }
     }
 

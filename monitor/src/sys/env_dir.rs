@@ -12,6 +12,7 @@ pub(crate) struct EnvDir {
 impl EnvDir {
     pub(crate) const CONFIG: Self = Self::at("XDG_CONFIG_HOME", ".config");
     pub(crate) const STATE: Self = Self::at("XDG_STATE_HOME", ".local/state");
+    pub(crate) const DATA: Self = Self::at("XDG_DATA_HOME", ".local/share");
     pub(crate) const HOME: Self = Self::at("", "");
     pub(crate) const CACHE: Self = Self::at("XDG_CACHE_HOME", ".cache");
     pub(crate) const RUNTIME: Self = Self { variable: "XDG_RUNTIME_DIR", usual: None };

@@ -36,6 +36,11 @@ impl ProcessRoot {
         Ok(locate_in(self.as_fd(), path)?.into())
     }
 
+    /// An `O_PATH` descriptor of what `path` leads to, through any links.
+    pub(crate) fn follow(&self, path: &Path) -> rustix::io::Result<File> {
+        openat2(self, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT).map(File::from)
+    }
+
     /// Whether `path` leads to a directory.
     pub(crate) fn has_dir(&self, path: &Path) -> bool {
         self.stat(path).is_ok_and(|found| FileType::from_raw_mode(found.st_mode).is_dir())
@@ -73,7 +78,7 @@ impl ProcessRoot {
     }
 
     fn stat(&self, path: &Path) -> rustix::io::Result<Stat> {
-        openat2(self, path, HANDLE, Mode::empty(), ResolveFlags::IN_ROOT).and_then(fstat)
+        self.follow(path).and_then(fstat)
     }
 }
 

@@ -1,20 +1,23 @@
 //! Claude Code.
 
+mod files;
+mod processes;
+
+use std::env;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
+use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, MIN_COPIED_COMMAND,
-    OpenUserDir, Processes, Registration, Start, Tools,
+    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration,
+    Start, Tools,
 };
-use super::intent::Intent;
+use super::intent::{Intent, command_argument, file_argument, locate};
 use super::output;
 use super::payload::Payload;
 use crate::records::{Client, ToolKind};
-use crate::sys::{BytePath, EnvDir, printable, text};
-
-const USER_DIR: EnvDir = EnvDir::at("CLAUDE_CONFIG_DIR", ".claude");
+use crate::sys::{printable, text};
 
 /// The script that a team commits and registers with every client, from the project's root.
 pub(crate) const SCRIPT_PATH: &str = ".claude/hooks/block-harness-edit.sh";
@@ -54,7 +57,12 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         intent: |kind, payload, cwd| match payload.tool() {
             // It can listen to a WebSocket instead of running a command.
             "Monitor" if payload.get("tool_input")["command"].is_null() => Ok(Default::default()),
-            _ => Intent::usual(kind, payload, cwd),
+            _ if kind == ToolKind::Shell => Intent::command_in(
+                env::var("CLAUDE_CODE_SHELL").ok(),
+                command_argument(payload)?,
+                cwd,
+            ),
+            _ => Ok(Intent::write(&locate(file_argument(payload)?.trim(), cwd), payload.tool())),
         },
         ending,
     },
@@ -62,8 +70,16 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         managed: "managed-settings.d/agentwatch.json",
         pin: None,
         turns_off,
-        hook_keys: &["/hooks", "/disableAllHooks", "/allowManagedHooksOnly"],
+        hook_keys: &[
+            "/hooks",
+            "/disableAllHooks",
+            "/allowManagedHooksOnly",
+            "/env/CLAUDE_CODE_SAFE_MODE",
+            "/env/CLAUDE_CODE_SIMPLE",
+            "/env/CLAUDE_CODE_SHELL_PREFIX",
+        ],
         false_by_default: &["/disableAllHooks", "/allowManagedHooksOnly"],
+        trust_key: None,
         comments: false,
         skills: ".claude/skills",
         root: "\"$CLAUDE_PROJECT_DIR\"",
@@ -84,37 +100,16 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             ".claude/hooks/**",
             ".claude/rules/**",
             ".claude/skills/**",
+            ".mcp.json",
         ],
-        bookkeeping: &[
-            (EnvDir::at(USER_DIR.variable, ""), "{.claude.json,.claude.json.*/**}"),
-            (
-                EnvDir::HOME,
-                "{.claude.lock,.local/share/applications/claude-code-url-handler.desktop}",
-            ),
-            (
-                USER_DIR,
-                "{projects,sessions,session-env,shell-snapshots,backups,plugins,plans,debug,\
-                 rm-guard,file-history,todos,tasks,teams,statsig,telemetry,ide,cache,paste-cache,\
-                 image-cache,logs,downloads,usage-data,state,jobs,daemon}/**",
-            ),
-            (
-                USER_DIR,
-                "{history.jsonl,.last-cleanup,.credentials.json,stats-cache.json,*-cache.json*,\
-                 {history.jsonl,.last-cleanup,.credentials.json}.*/**,*.lock/**,\
-                 settings.json.tmp.*,dev-mods,seed-admin,ssh}",
-            ),
-            (EnvDir::CACHE, "{claude,claude-cli-nodejs,dconf}/**"),
-            (EnvDir::STATE, "claude/**"),
-            (EnvDir::CONFIG, "{git/ignore,anthropic/**}"),
-            (EnvDir::RUNTIME, "{cc-socks,dconf}/**"),
-        ],
-        other_bookkeeping: &["/tmp/{claude-*,cc-socks*}/**", ".claude/scheduled_tasks.*"],
         // Its shell ends every call by saving the working directory.
         is_shell_bookkeeping: |path| path.starts_with(b"/tmp/claude-") && path.ends_with(b"-cwd"),
         temporary_suffixes: &[".tmp.*"],
         settings_suffixes: &[],
+        temporary_names: &[],
     },
-    processes: Processes { is_client, unwrap_command, call_id_variable: None },
+    files: files::FILES,
+    processes: processes::PROCESSES,
     landlock: LandlockNeeds {
         names: &["claude", "claude.js", "claude-code"],
         open_user_dir: OpenUserDir::WhenNamed,
@@ -159,43 +154,6 @@ fn keep_hooks_on(payload: &Payload) -> Option<Value> {
         );
         json!({"decision": "block", "reason": reason, "systemMessage": reason})
     })
-}
-
-fn is_client(program: &BytePath, _: &[BytePath]) -> bool {
-    matches!(program.base_name(), "claude" | "claude.exe")
-        || program.ends_with("claude-code/cli.js")
-        || program.parent().is_some_and(|directory| directory.ends_with("claude/versions"))
-}
-
-/// Claude Code runs `bash -c "PREAMBLE && eval 'CMD' < /dev/null && pwd -P >| FILE"`.
-fn unwrap_command(script: &str) -> Option<String> {
-    let (preamble, word) = match script.strip_prefix("eval ") {
-        Some(word) => ("", word),
-        None => script.split_once("&& eval ")?,
-    };
-    let (command, rest) = first_word(word);
-    // A hook may use `eval` too, but it neither loads the snapshot nor saves the directory.
-    let cut = rest.is_empty() && command.len() > MIN_COPIED_COMMAND;
-    (cut || rest.contains("pwd -P") || preamble.contains("shell-snapshots")).then_some(command)
-}
-
-/// Unquotes the shell word that `text` starts with, even one that never closes.
-fn first_word(text: &str) -> (String, &str) {
-    let (mut word, mut quote) = (String::new(), None);
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (None, ' ') => break,
-            (None, '\'' | '"') => quote = Some(c),
-            (Some(open), _) if c == open => quote = None,
-            (None, '\\') => word.extend(chars.next()),
-            (Some('"'), '\\') if chars.as_str().starts_with(['"', '\\', '$', '`', '!']) => {
-                word.extend(chars.next());
-            }
-            _ => word.push(c),
-        }
-    }
-    (word, chars.as_str())
 }
 
 /// The most specific settings that say anything decide, starting with the value of `--settings`.

@@ -1,21 +1,24 @@
 //! Codex.
 
+mod files;
+mod processes;
+
 use std::path::Path;
 
 use serde_json::{Value, json};
 
+use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Processes,
-    Registration, Start, Tools,
+    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
+    Start, Tools,
 };
 use super::intent::{Intent, IntentError, command_argument};
 use super::output;
 use super::payload::Payload;
 use crate::records::{Client, ToolKind};
 use crate::shell::patch_changes;
-use crate::sys::{BytePath, EnvDir, text};
+use crate::sys::text;
 
-const USER_DIR: EnvDir = EnvDir::at("CODEX_HOME", ".codex");
 /// Status 2 is the only failure that stops a call.
 const REFUSE_ON_FAILURE: &str = " || exit 2";
 
@@ -58,6 +61,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         turns_off: |_| false,
         hook_keys: &["/hooks", "/features/hooks", "/features/codex_hooks"],
         false_by_default: &[],
+        trust_key: Some("trusted_hash"),
         comments: false,
         skills: ".agents/skills",
         root: "\"$(git rev-parse --show-toplevel 2>/dev/null || pwd)\"",
@@ -74,19 +78,14 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         shared_settings: &[],
         managed_dir: "/etc/codex",
         managed_settings: &["hooks.json", "config.toml", "requirements.toml"],
-        harness: &[".agents/skills/**"],
-        bookkeeping: &[(USER_DIR, "**")],
-        other_bookkeeping: &[],
+        harness: &[".agents/skills/**", ".codex/rules/**"],
         is_shell_bookkeeping: |_| false,
         temporary_suffixes: &[],
         settings_suffixes: &[],
+        temporary_names: &[".tmp??????"],
     },
-    processes: Processes {
-        is_client,
-        // It runs a plain `bash -c CMD`.
-        unwrap_command: |_| None,
-        call_id_variable: Some("CODEX_TOOL_CALL_ID"),
-    },
+    files: files::FILES,
+    processes: processes::PROCESSES,
     landlock: LandlockNeeds {
         names: &["codex", "codex.js"],
         open_user_dir: OpenUserDir::Never,
@@ -111,14 +110,6 @@ fn ending(payload: &Payload) -> Ending {
 fn entry(command: &str, event: Event) -> Value {
     let on_failure = if matches!(event, Event::BeforeCall) { REFUSE_ON_FAILURE } else { "" };
     json!({"type": "command", "command": format!("{command}{on_failure}"), "timeout": 30})
-}
-
-fn is_client(program: &BytePath, args: &[BytePath]) -> bool {
-    let name = program.base_name();
-    // Codex starts its own executable to set up a sandbox and to apply a patch.
-    let helper = args.iter().any(|arg| arg.as_bytes().starts_with(b"--codex-run-as"));
-    let release = name.starts_with("codex-") && name.contains("-unknown-linux-");
-    (matches!(name, "codex" | "codex.js") || release) && !helper
 }
 
 fn sandbox_off(Start { command, home, .. }: &Start<'_>) -> Option<&'static str> {

@@ -1,5 +1,8 @@
 //! Gemini CLI.
 
+mod files;
+mod processes;
+
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs;
@@ -8,20 +11,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use self::files::HOME;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Processes,
-    Registration, Tools,
+    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
+    Tools,
 };
 use super::intent::{Intent, IntentError, command_argument, file_argument};
 use super::payload::Payload;
 use crate::records::{Client, ToolKind};
-use crate::sys::{BytePath, EnvDir};
 
 /// The client looks through 50 directories, and skips ignored ones, which this search does not.
 const MAX_SEARCHED: usize = 500;
 
-/// The directory that holds the user's `.gemini`.
-const HOME: EnvDir = EnvDir::at("GEMINI_CLI_HOME", "");
 const IGNORE_FAILURE: &str = " || true";
 
 pub(crate) const ADAPTER: Adapter = Adapter {
@@ -72,6 +73,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         turns_off: |settings| settings["hooksConfig"]["enabled"] == false,
         hook_keys: &["/hooks", "/hooksConfig", "/tools/enableHooks"],
         false_by_default: &[],
+        trust_key: None,
         comments: true,
         skills: ".gemini/skills",
         root: "$GEMINI_PROJECT_DIR",
@@ -86,18 +88,14 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         shared_settings: &[],
         managed_dir: "/etc/gemini-cli",
         managed_settings: &["settings.json"],
-        harness: &[".gemini/skills/**"],
-        bookkeeping: &[(
-            HOME,
-            ".gemini/{tmp/**,history/**,installation_id,{projects,state,oauth_creds,\
-             google_accounts,mcp-oauth-tokens,trusted_hooks}.json{,.*/**}}",
-        )],
-        other_bookkeeping: &["/tmp/gemini-*/**"],
+        harness: &[".gemini/{commands,hooks,policies,skills}/**"],
         is_shell_bookkeeping: |_| false,
         temporary_suffixes: &[".*.tmp"],
         settings_suffixes: &[".lock", ".orig"],
+        temporary_names: &[],
     },
-    processes: Processes { is_client, unwrap_command, call_id_variable: None },
+    files: files::FILES,
+    processes: processes::PROCESSES,
     landlock: LandlockNeeds {
         names: &["gemini", "gemini.js"],
         open_user_dir: OpenUserDir::Always,
@@ -116,7 +114,8 @@ fn entry(command: &str, event: Event) -> Value {
 fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
     if kind == ToolKind::Shell {
         let dir = cwd.join(payload.argument("dir_path").unwrap_or_default());
-        return Intent::command(command_argument(payload)?, &dir);
+        // It runs bash, whatever the user's shell is.
+        return Intent::command_in(Some("bash".into()), command_argument(payload)?, &dir);
     }
     // The client repairs a model's path: it drops NULs and a leading `@`, and decodes `%XX`.
     let given = file_argument(payload)?.replace('\0', "");
@@ -169,16 +168,4 @@ fn files_ending_in(name: &Path, root: &Path) -> Vec<PathBuf> {
         }
     }
     found
-}
-
-fn is_client(program: &BytePath, _: &[BytePath]) -> bool {
-    matches!(program.base_name(), "gemini" | "gemini.js")
-        || program.ends_with("gemini-cli/dist/index.js")
-}
-
-/// Gemini CLI runs the command in a subshell, with lines before and after that collect its jobs.
-fn unwrap_command(script: &str) -> Option<String> {
-    let (preamble, rest) = script.split_once("\"$_bgpids_file\"' EXIT\n")?;
-    let command = rest.rsplit_once("\n)\n__code=$?").map_or(rest, |(command, _)| command);
-    preamble.contains("_bgpids_file=").then(|| command.to_owned())
 }

@@ -87,8 +87,18 @@ impl World {
 
     fn step(&mut self, event: ProcessEvent, pid: u32, more: impl FnOnce(&mut Process)) {
         let (subtree, exe, command, call, args) = Default::default();
-        let mut process =
-            Process { event, id: id(pid), ppid: 0, subtree, exe, command, call, cut: false, args };
+        let mut process = Process {
+            event,
+            id: id(pid),
+            ppid: 0,
+            subtree,
+            exe,
+            command,
+            call,
+            cut: false,
+            args,
+            impostor: false,
+        };
         more(&mut process);
         self.feed(Body::Process(process));
     }

@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use monitor_common::role;
 use rustc_hash::FxHashMap;
 
 use crate::bpf::{EnforcementMode, SessionMounts};
@@ -38,6 +39,30 @@ pub(crate) struct NewSession {
     pub marks_clients: bool,
 }
 
+/// What a correlator has found out about a process, which the kernel programs must learn.
+pub(crate) struct NewRole {
+    pub session: SessionId,
+    pub process: ProcessId,
+    /// One of [`role`].
+    pub role: u16,
+    /// The head of its subtree.
+    pub head: Option<ProcessId>,
+}
+
+impl NewRole {
+    fn of(session: &SessionId, action: &Action) -> Option<Self> {
+        let (process, role, head) = match *action {
+            Action::MarkClient(process) => (process, role::CLIENT, None),
+            Action::MarkHookCaller(process) => (process, role::HOOK_CALLER, None),
+            Action::Adopt { process, head, helper } => {
+                (process, helper.map_or(role::NONE, |helper| helper as u16), Some(head))
+            }
+            _ => return None,
+        };
+        Some(Self { session: session.clone(), process, role, head })
+    }
+}
+
 struct Entry {
     correlator: Correlator,
     responder: Option<Responder>,
@@ -50,7 +75,7 @@ pub(crate) struct Correlators {
     sessions: FxHashMap<SessionId, Entry>,
     recorder: Recorder,
     out: Output,
-    new_clients: Vec<(SessionId, ProcessId)>,
+    new_roles: Vec<NewRole>,
 }
 
 impl Correlators {
@@ -59,7 +84,7 @@ impl Correlators {
             sessions: FxHashMap::default(),
             recorder,
             out: Output::default(),
-            new_clients: Vec::new(),
+            new_roles: Vec::new(),
         }
     }
 
@@ -109,9 +134,7 @@ impl Correlators {
         let session = self.sessions.get_mut(id)?;
         let result = step(&mut session.correlator, &mut self.out);
         for action in self.out.actions.drain(..) {
-            if let (Action::MarkClient(client), true) = (&action, session.marks_clients) {
-                self.new_clients.push((id.clone(), *client));
-            }
+            self.new_roles.extend(NewRole::of(id, &action).filter(|_| session.marks_clients));
             if let Some(responder) = &session.responder {
                 responder.act(action);
             }
@@ -140,9 +163,8 @@ impl Correlators {
         next.map(|next| next.duration_since(now))
     }
 
-    /// The clients to mark in the kernel.
-    pub(crate) fn take_new_clients(&mut self) -> Vec<(SessionId, ProcessId)> {
-        mem::take(&mut self.new_clients)
+    pub(crate) fn take_new_roles(&mut self) -> Vec<NewRole> {
+        mem::take(&mut self.new_roles)
     }
 
     /// Gives the store all that is ready.

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
+use monitor_common::role;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use tokio::sync::oneshot;
 
-use self::correlators::Correlators;
+use self::correlators::{Correlators, NewRole};
 use super::recorder::Recorder;
 use super::threads::spawn_vital;
-use crate::bpf::{Kernel, Namespace, Role, SessionMounts, Watch};
+use crate::bpf::{Kernel, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
 use crate::policies::Table;
 use crate::protocol::Finished;
@@ -133,19 +134,22 @@ impl Engine {
 
     /// Marks new clients in the kernel, and gives the store all that is ready.
     fn hand_on(&mut self) {
-        self.mark_clients();
+        self.mark_processes();
         self.correlators.push_records();
     }
 
-    fn mark_clients(&mut self) {
-        for (session, client) in self.correlators.take_new_clients() {
-            if let Err(error) = self.kernel.mark(client, Role::Client) {
-                tracing::warn!("cannot mark process {} as a client: {error:#}", client.pid);
+    fn mark_processes(&mut self) {
+        for NewRole { session, process, role, head } in self.correlators.take_new_roles() {
+            if let Err(error) = self.kernel.mark(process, role, head) {
+                tracing::warn!("cannot give process {} its role: {error:#}", process.pid);
             }
-            self.recorder.after(move |writer| {
-                writer.stats.get_mut(&session).map(|stats| stats.add_client(client))
-            });
+            if role == role::CLIENT {
+                self.recorder.after(move |writer| {
+                    writer.stats.get_mut(&session).map(|stats| stats.add_client(process))
+                });
+            }
         }
+        self.kernel.dismiss_starting();
     }
 
     /// See [`Kernel::namespace_around`].
@@ -165,6 +169,9 @@ impl Engine {
             self.add_to_kernel(&session, mounts)?;
         }
         self.correlators.add(session, in_kernel);
+        // A client that is running already gets its rights before it does anything more.
+        self.drain();
+        self.mark_processes();
         Ok(())
     }
 
@@ -177,14 +184,13 @@ impl Engine {
             mounts,
             enforcement: *enforcement,
             table,
+            helpers: &info.rules.helpers.keys,
         })?;
-        let clients = stats.counts.clients.iter().map(|&id| (id, Role::Client));
-        let roles = info.spared.map(|id| (id, Role::Spared)).into_iter().chain(clients);
-        for (process, role) in roles.filter(|&(process, _)| Pidfd::of(process).is_some()) {
+        for &process in stats.counts.clients.iter().filter(|&&it| Pidfd::of(it).is_some()) {
             if let Some(responder) = responder {
                 responder.act(Action::MarkClient(process));
             }
-            if let Err(error) = self.kernel.mark(process, role) {
+            if let Err(error) = self.kernel.mark(process, role::CLIENT, None) {
                 tracing::warn!(
                     "cannot exempt process {} from being stopped: {error:#}",
                     process.pid
@@ -226,7 +232,7 @@ impl Engine {
                 feedback = feedback.or(told.flatten());
             }
         }
-        self.mark_clients();
+        self.mark_processes();
         feedback
     }
 

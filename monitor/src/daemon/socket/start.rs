@@ -104,7 +104,6 @@ impl PreparedSession {
         launch: Option<Launch>,
     ) -> Result<Reply> {
         let (id, launcher) = (saved::new_id()?, peer.identity()?);
-        let nested = peer.sessions(daemon)?.iter().any(|outer| outer.enforces());
         let (cgroup, child) = match (self.cgroup.take(), &launch) {
             (Some(cgroup), None) => (cgroup, None),
             (None, Some(launch)) => {
@@ -138,8 +137,7 @@ impl PreparedSession {
             cgroup,
             foreign: self.foreign,
             launcher,
-            // A nested session must not exempt its command from the rules of the one around it.
-            spared: child.filter(|_| !nested && launch.is_some_and(|launch| !launch.shell)),
+            spared: None,
         });
         let saved = SavedSession::new(info, self.grants);
         daemon.sessions.start(saved, child, self.table, self.share).await?;

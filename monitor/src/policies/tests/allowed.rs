@@ -11,16 +11,14 @@ fn the_defaults_cover_ordinary_work_and_no_more() {
         "allowed write p/a p/deep/er home/.cache/uv/.lock home/.cargo/registry/x home/.npm/_logs/x
          allowed write home/.cargo/.global-cache-journal home/.rustup/tmp/x home/go/pkg/mod/x
          allowed write home/.m2/repository/x home/.gradle/caches/x home/.local/share/pnpm/store/x
-         allowed write home/.claude.json home/.claude.json.tmp.1.ab home/.claude/projects/p/s.jsonl
-         allowed write home/.codex/state.sqlite home/.gemini/tmp/x home/.gemini/projects.json.1.tmp
          allowed write /dev/null /dev/pts/3 /proc/7/oom_score_adj /proc/7/task/8/comm
-         allowed move home/.viminfo home/.viminfz.tmp home/.claude.json.lock
+         allowed move home/.viminfo home/.viminfz.tmp
          allowed mkdir home/.local home/.local/share home/.cargo home/.claude
          outside write home/.bashrc home/.ssh/config home/.cargo/bin/x home/.cargo/config.toml
-         outside write home/.claude/CLAUDE.md home/.gradle/init.gradle home/.cachex px other/a
+         outside write home/.gradle/init.gradle home/.cachex px other/a
          outside write /dev/sda /proc/7/mem /proc/sys/kernel/hostname /etc/passwd
          outside move /dev/null home/.cargo
-         outside mkdir home/.ssh home/.local/bin",
+         outside mkdir home/.ssh home/.local/lib64",
     );
 }
 
@@ -34,7 +32,7 @@ fn bookkeeping_is_flagged_wherever_it_lies() {
             .bookkeeping
     };
     assert!(
-        ["/tmp/claude-0/x", "home/.claude.json", "p/.claude/scheduled_tasks.json"].map(flagged)
+        ["/tmp/claude-0/x", "home/.claude/todos/a", "p/.claude/scheduled_tasks.json"].map(flagged)
             == [true; 3]
     );
     assert!(["/tmp/x", "p/a", "p/.claude/worktrees/w/a"].map(flagged) == [false; 3]);

@@ -61,6 +61,22 @@ fn globs_mean_what_they_mean_to_globset() {
     assert!(matched > 1000, "only {matched} paths matched");
 }
 
+#[test]
+fn a_directory_is_searched_if_anything_beneath_it_can_match() {
+    let (mut rng, mut pruned) = (Rng::with_seed(3), 0);
+    for _ in 0..3000 {
+        let (glob, dir, rest) =
+            (random_glob(&mut rng), random_path(&mut rng), random_path(&mut rng));
+        for pattern in pattern::Pattern::all(glob.as_bytes(), Reach::Covered) {
+            if !pattern.reaches_beneath(dir.as_bytes()) {
+                assert!(!pattern.matches(format!("{dir}{rest}").as_bytes()), "{glob} in {dir}");
+                pruned += 1;
+            }
+        }
+    }
+    assert!(pruned > 1000, "only {pruned} directories were left out");
+}
+
 fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
     use AreaKind::{Cache, Device, Flag, Output, Root};
     let globs = |rng: &mut Rng, most| {
@@ -80,6 +96,7 @@ fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
         rules.guards.push(Guard {
             except: globs(rng, 1),
             anchors: globs(rng, 1),
+            fixed: globs(rng, 1),
             windows: (0..rng.usize(..2)).collect(),
             ancestors: rng
                 .choice([
@@ -91,6 +108,9 @@ fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
                 .unwrap(),
             ..Guard::new(class, "", globs(rng, 2))
         });
+        let extent = rng.choice([Extent::Unguarded, Extent::Whole, Extent::MountPoint]).unwrap();
+        let allowance = Allowance::of_client("", extent, globs(rng, 1));
+        rules.allowances.push(Allowance { client: rng.bool(), except: globs(rng, 1), ..allowance });
         let kind = rng.choice([Root, Cache, Device, Output, Flag]).unwrap();
         rules.areas.push(Area { kind, globs: globs(rng, 3) });
     }
@@ -123,6 +143,7 @@ fn the_table_answers_as_the_judge_does() {
                 allowed: ruling.allowed,
                 allowed_for_client: for_client.allowed,
                 bookkeeping: ruling.bookkeeping,
+                ..table.answer(path.as_bytes(), effect, now)
             };
             assert_eq!(table.answer(path.as_bytes(), effect, now), answer, "{path} {rules:?}");
             answers[usize::from(allowed)] += 1;

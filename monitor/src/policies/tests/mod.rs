@@ -2,6 +2,7 @@
 
 mod allowed;
 mod builtin_locks;
+mod client_files;
 mod files;
 mod grants;
 mod manifests;
@@ -18,8 +19,8 @@ use tempfile::TempDir;
 use super::*;
 use crate::config::HostConfig;
 use crate::records::{
-    AncestorProtection, Area, AreaKind, Bootstrap, Class, Effect, Glob, Grant, GrantKind, Guard,
-    Rules,
+    Allowance, AncestorProtection, Area, AreaKind, Bootstrap, Class, Effect, Extent, Glob, Grant,
+    GrantKind, Guard, Helper, Rules,
 };
 use crate::sys::{BytePath, Instance};
 

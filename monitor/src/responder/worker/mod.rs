@@ -149,12 +149,17 @@ impl Worker {
             Message::Settle(done) => self.waiting.push(done),
             Message::Quit => self.quit = true,
             Message::Act(Action::MarkClient(client)) => drop(self.clients.insert(client)),
+            Message::Act(Action::MarkHookCaller(_) | Action::Adopt { .. }) => {}
+            Message::Act(Action::EndServer(server)) => self.end_server(server),
             Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
             Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
                 self.due = true;
                 let path = path.to_path_buf();
-                if status == ChangeStatus::ClientSaved && HookEntries::can_be_in(&path) {
+                if status == ChangeStatus::ClientSaved
+                    && HookEntries::can_be_in(&path)
+                    && self.setup.rules.is_client_settings(&path)
+                {
                     let before = self.baseline.entries.get(&path).map(|entry| &entry.node);
                     self.saving.entry(path.clone()).or_insert_with(|| hook_entries(before));
                 }
@@ -181,6 +186,14 @@ impl Worker {
             let noun = if killed == 1 { "process" } else { "processes" };
             let message = format!("killed {killed} {noun} of the command that made the change");
             self.report(ResponseKind::Stopped, call, None, None, message);
+        }
+    }
+
+    fn end_server(&self, server: ProcessId) {
+        if processes::stop(&self.setup.cgroup, &[server], &HashSet::new()) > 0 {
+            let message =
+                "ended the shared server, so that it serves no client outside the session";
+            self.report(ResponseKind::Stopped, None, None, None, message.into());
         }
     }
 

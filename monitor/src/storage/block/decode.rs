@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{COLUMNS, Column, EVENTS, FIRST_PROCESS_TAG, NUMBERS, OUTCOMES, VERDICTS, VERSION};
-use crate::records::{Body, Op, Process, Record, SessionId, Write};
+use crate::records::{Body, Helper, Op, Process, Record, SessionId, Write};
 use crate::storage::Kind;
 use crate::storage::error::Corrupt;
 use crate::sys::{BytePath, ProcessId};
@@ -83,7 +83,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn write(&mut self) -> Option<Write> {
-        let [outcome_and_verdict, flags, errno, repeats, _] = self.numbers;
+        let [outcome_and_verdict, flags, errno, repeats, role] = self.numbers;
         let [created, exchange, private, killed, doubtful_path, uncertain] = bits(flags);
         let candidates = self.bytes(Column::Candidates).map(serde_json::from_slice);
         Some(Write {
@@ -107,6 +107,7 @@ impl<'a> Decoder<'a> {
             same_as: self.path(Column::SameAs),
             private,
             killed,
+            helper: Helper::with_role(role as u16),
         })
     }
 
@@ -124,6 +125,7 @@ impl<'a> Decoder<'a> {
             call: self.id(Column::Call),
             cut,
             args: Vec::new(),
+            impostor: false,
         })
     }
 

@@ -61,6 +61,7 @@ impl Encoder {
             same_as,
             private,
             killed,
+            helper,
         } = write;
         let candidates =
             (!candidates.is_empty()).then(|| serde_json::to_vec(candidates).unwrap_or_default());
@@ -78,13 +79,14 @@ impl Encoder {
             bits([*created, *exchange, *private, *killed, *doubtful_path, !certain]),
             errno.map_or(0, |errno| u64::from(errno.cast_unsigned()) + 1),
             count.wrapping_sub(1).into(),
-            0,
+            helper.map_or(0, |helper| helper as u64),
         ];
         self.record(*op as u8, time, *pid, numbers, texts);
     }
 
     pub(crate) fn process(&mut self, time: i64, process: &Process) {
-        let Process { event, id, ppid, subtree, exe, command, call, cut, args: _ } = process;
+        let Process { event, id, ppid, subtree, exe, command, call, cut, args: _, impostor: _ } =
+            process;
         let mut texts = [None; COLUMNS];
         texts[Column::Exe as usize] = exe.as_ref().map(BytePath::as_bytes);
         texts[Column::Call as usize] = call.as_deref().map(str::as_bytes);

@@ -1,0 +1,58 @@
+//! Notices that a client's tools run outside the session, or that a server in it would run others'.
+
+use jiff::Timestamp;
+
+use super::calls::OpenCall;
+use super::{Action, Correlator, Output, wording};
+use crate::clients::identity::is_shared_server;
+use crate::records::{Call, Mode, Process, ProcessEvent, ToolKind};
+use crate::sys::BytePath;
+
+impl Correlator {
+    /// Raises an alert if a shell call that may write has succeeded with no process. A client may
+    /// answer one that only reads by itself.
+    pub(super) fn check_shell_ran(&mut self, open: &OpenCall, time: Timestamp) {
+        let known = &open.known;
+        let may_write = known.call.opaque || !known.call.paths.is_empty();
+        if known.kind == ToolKind::Shell
+            && may_write
+            && !open.started
+            && !open.sender_unknown
+            && self.last_loss.is_none_or(|loss| loss < known.time)
+            && !self.calls.has_nested(known.id())
+            && !self.tree.may_have_run_tool(known.time)
+        {
+            self.alerts.raise(time, wording::no_process(&known.call), 1);
+        }
+    }
+
+    /// Takes a call for this project that was announced outside every session, beneath a server. It
+    /// is this session's if the session has such a client, and has never heard its hook.
+    pub(crate) fn announced_elsewhere(&mut self, time: Timestamp, call: &Call, out: &mut Output) {
+        let has_client =
+            self.tree.clients.values().any(|it| it.kind.is_some() && it.kind == call.client);
+        if has_client && self.last_hook_message.is_none() {
+            let time = self.stream.stamp(time);
+            self.alerts.raise(time, wording::announced_elsewhere(call), 1);
+            self.emit_alerts(out);
+        }
+    }
+
+    /// Ends a shared server that starts in a session, whose rules would apply to every project that
+    /// it went on to serve. A watched cgroup is not one project's, so it may hold one.
+    pub(super) fn check_server(
+        &mut self,
+        process: &Process,
+        args: &[BytePath],
+        time: Timestamp,
+        out: &mut Output,
+    ) {
+        let is_server = process.exe.as_ref().is_some_and(|exe| is_shared_server(exe, args));
+        if !is_server || process.impostor || self.in_place || process.event != ProcessEvent::Exec {
+            return;
+        }
+        let (origin, ends) = (self.origin(process.id.pid), self.mode == Mode::Enforce);
+        self.alerts.raise(time, wording::shared_server(process, &origin, ends), 1);
+        out.actions.extend(ends.then_some(Action::EndServer(process.id)));
+    }
+}

@@ -1,0 +1,61 @@
+//! Who has a client's rights, or a helper's. The kernel programs go by a process's name and
+//! arguments alone, so a change that they let through is checked here against its place in the tree.
+
+use jiff::Timestamp;
+
+use super::tree::{ProcessRole, SubtreeKind};
+use super::{Action, ChangeStatus, Correlator, Output};
+use crate::policies::{TableAnswer, listed_helper};
+use crate::records::{Effect, Helper, Op, Write};
+use crate::sys::{BytePath, ProcessId};
+
+impl Correlator {
+    /// How the change counts, if the writer may make it because of what it is.
+    pub(super) fn own_change(
+        &self,
+        write: &Write,
+        answer: TableAnswer,
+        time: Timestamp,
+    ) -> Option<ChangeStatus> {
+        if self.tree.is_client(write.pid) {
+            let tidies = write.op == Op::Unlink && answer.helpers.contains(Helper::Sandbox);
+            let is_own = answer.allowed_for_client && !answer.allowed;
+            return (is_own || tidies).then_some(ChangeStatus::ClientSaved);
+        }
+        let helper = write.helper.filter(|&helper| answer.helpers.contains(helper))?;
+        // A helper may outlive its client, and only a client's child is given such a role.
+        let fits = match (helper, &self.tree.subtree_of(write.pid)?.kind) {
+            (Helper::Starting, _) | (_, SubtreeKind::Call(_) | SubtreeKind::Unannounced) => false,
+            // The client finds these on its `PATH`, where a tool call may have put another.
+            (Helper::Git | Helper::Sandbox, _) => {
+                !self.table.allows(write.exe.as_bytes(), Effect::Content, false, time)
+            }
+            _ => true,
+        };
+        fits.then_some(ChangeStatus::Granted)
+    }
+
+    /// Has the kernel told of a process that was beneath a client before it was watched.
+    pub(super) fn adopt(&mut self, process: ProcessId, args: &[BytePath], out: &mut Output) {
+        let Some(ProcessRole::InSubtree(head)) = self.tree.get(process.pid).map(|it| it.role)
+        else {
+            return;
+        };
+        let known = &self.rules.helpers;
+        // A server may have changed its arguments. If no call has run yet and the project has no
+        // servers, a program that runs on beneath the client is the user's.
+        let is_users = !self.in_place && self.last_loss.is_none() && !known.project_servers;
+        let has_client =
+            self.tree.subtree_of(process.pid).is_some_and(|it| self.tree.is_client(it.client));
+        let Some(subtree) = self.tree.subtree(head) else { return };
+        if process == head
+            && has_client
+            && matches!(subtree.kind, SubtreeKind::Helper(_) | SubtreeKind::Lost)
+        {
+            let listed = listed_helper(known, args)
+                .filter(|&it| it != Helper::Starting && it != Helper::Sandbox);
+            subtree.adopted_as = listed.or(is_users.then_some(Helper::User));
+        }
+        out.actions.push(Action::Adopt { process, head, helper: subtree.adopted_as });
+    }
+}
