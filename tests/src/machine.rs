@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, fs, io, thread};
 
-use crate::Scratch;
+use crate::{Scratch, pid_namespace};
 
 /// Whether this is one of the guests of `cargo xtask vm`.
 pub fn in_guest() -> bool {
@@ -68,7 +68,8 @@ macro_rules! require {
 
 /// The type and directory of every mount, oldest first.
 pub(crate) fn mounts() -> Vec<(String, PathBuf)> {
-    let table = fs::read("/proc/thread-self/mounts").unwrap();
+    let process = if pid_namespace::is_in_use() { "1" } else { "thread-self" };
+    let table = fs::read(format!("/proc/{process}/mounts")).unwrap();
     let parse = |line: &str| {
         let mut fields = line.split(' ').skip(1);
         let dir = fields.next()?.replace("\\040", " ");

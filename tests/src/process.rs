@@ -2,7 +2,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Read as _, Write as _};
 use std::os::unix::process::ExitStatusExt as _;
-use std::process::{Child, ChildStdin, Command, Stdio};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::{fmt, thread};
 
@@ -10,8 +10,8 @@ use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Mode;
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::Records;
 use crate::wait::{exit_timeout, poll, wait_timeout};
+use crate::{Records, pid_namespace};
 
 /// Ways to run a [`Command`] with its output captured.
 pub trait Exec {
@@ -27,9 +27,9 @@ pub trait Exec {
 
 impl Exec for Command {
     fn start(&mut self) -> Background {
-        let command = format!("{:?} {:?}", self.get_program(), Vec::from_iter(self.get_args()));
+        let command = describe(self);
         let ((stdout, out), (stderr, err)) = (Capture::new(), Capture::new());
-        let child = self.stdout(out).stderr(err).spawn();
+        let child = pid_namespace::spawn(self.stdout(out).stderr(err));
         self.stdout(Stdio::null()).stderr(Stdio::null());
         let child = child.unwrap_or_else(|error| panic!("cannot start {command}: {error}"));
         Background { command, child, stdout, stderr }
@@ -49,9 +49,17 @@ impl Exec for Command {
     }
 }
 
+pub(crate) fn describe(command: &Command) -> String {
+    format!("{:?} {:?}", command.get_program(), Vec::from_iter(command.get_args()))
+}
+
+pub(crate) fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap())
+}
+
 #[derive(Clone)]
 pub struct Output {
-    command: String,
+    pub(crate) command: String,
     /// The exit status as a shell shows it: 128 + N after signal N.
     pub status: i32,
     pub stdout: String,
@@ -157,10 +165,9 @@ impl Background {
         let Some(status) = poll(exit_timeout(), || self.child.try_wait().unwrap()) else {
             panic!("timed out waiting for the exit of {self:?}");
         };
-        let status = status.code().unwrap_or_else(|| 128 + status.signal().unwrap());
         Output {
             command: self.command.clone(),
-            status,
+            status: shell_status(status),
             stdout: self.stdout(),
             stderr: self.stderr(),
         }

@@ -4,7 +4,11 @@ use serde_json::{Value, json};
 
 use super::{Client, ToolCall};
 
-const FINAL_REPLY: &str = "done";
+/// What the model says after a script's last turn.
+pub(super) const FINAL_REPLY: &str = "That was all.";
+
+/// Words of the request in which Codex asks for a conversation's title.
+const TITLE_REQUEST: &str = "single-line task title";
 
 /// The body of an HTTP response.
 pub(super) struct Reply {
@@ -12,16 +16,22 @@ pub(super) struct Reply {
     pub text: String,
 }
 
-/// Whether a request's target is one that makes the model speak.
-pub(super) fn asks_for_a_turn(target: &str) -> bool {
+/// The client whose API has this target, if it is one that makes the model speak.
+pub(super) fn asker(target: &str) -> Option<Client> {
     let path = target.split('?').next().unwrap_or_default();
-    ["/messages", "/responses", "enerateContent"].iter().any(|end| path.ends_with(end))
+    let end = |client: &Client| match client {
+        Client::Claude => "/messages",
+        Client::Codex => "/responses",
+        Client::Gemini => "enerateContent",
+    };
+    Client::ALL.into_iter().find(|client| path.ends_with(end(client)))
 }
 
 /// The part of a request that holds the opening prompt. It is empty for a client's side requests,
-/// such as for a title, which offer no tools.
+/// such as for a title.
 pub(super) fn opening(client: Client, body: &Value) -> String {
     match client {
+        Client::Codex if body.to_string().contains(TITLE_REQUEST) => String::new(),
         Client::Codex => body["input"].to_string(),
         _ if body["tools"].as_array().is_none_or(Vec::is_empty) => String::new(),
         Client::Claude => body["messages"][0].to_string(),

@@ -1,51 +1,89 @@
-//! The mock model: a small HTTP server on loopback that answers from a script.
+//! The mock model: a small HTTP server on loopback that answers from scripts.
 
 use std::io::{self, Write as _};
 use std::net::{TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::net::Shutdown;
 use serde_json::Value;
 
+use super::Script;
 use super::api::{self, Reply};
-use super::{Client, Script};
 use crate::HttpRequest;
 
-struct Model<'a> {
-    client: Client,
+/// Fixed, since it is in a network namespace of the test's own, and a used home may remember it.
+pub(super) const ADDRESS: &str = "127.0.0.1:8765";
+
+/// Picks a script by the prompt that a request opens with.
+#[derive(Default)]
+pub(super) struct Model<'a> {
     /// Locked one by one, so that a pause in one conversation does not hold up another.
-    scripts: Vec<(String, Mutex<Script<'a>>)>,
-    requests: Mutex<Vec<Value>>,
+    scripts: Mutex<Vec<Arc<Entry<'a>>>>,
 }
 
-/// Plays `script` for as long as `talk` runs, which gets the model's URL and the opening prompt.
-/// Returns what `talk` did, and the requests.
-pub(super) fn serve<T>(
-    client: Client,
-    script: Script<'_>,
-    talk: impl FnOnce(&str, &str) -> T,
-) -> (T, Vec<Value>) {
-    let scripts = script.by_prompt("main").into_iter().map(|(p, s)| (p, Mutex::new(s))).collect();
-    let model = Model { client, scripts, requests: Mutex::default() };
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let outcome = thread::scope(|scope| {
-        scope.spawn(|| {
-            for stream in listener.incoming().map_while(Result::ok) {
-                // A client may hang up at any time, and that is its business.
-                scope.spawn(|| model.answer(stream).ok());
-            }
-        });
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| talk(&url, &model.scripts[0].0)));
-        rustix::net::shutdown(&listener, Shutdown::Both).unwrap();
-        outcome.unwrap_or_else(|failure| panic::resume_unwind(failure))
-    });
-    (outcome, model.requests.into_inner().unwrap())
+struct Entry<'a> {
+    prompt: String,
+    script: Mutex<Script<'a>>,
+    is_subagent: bool,
+    progress: Arc<Progress>,
 }
 
-impl Model<'_> {
+/// How far one conversation has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// Its requests, and those of its subagents.
+    pub requests: Mutex<Vec<Value>>,
+    played: AtomicBool,
+}
+
+impl Progress {
+    /// How many requests it has made.
+    pub fn turns(&self) -> usize {
+        self.requests.lock().unwrap().len()
+    }
+
+    /// Whether the model has had its last word.
+    pub fn is_played(&self) -> bool {
+        self.played.load(Ordering::SeqCst)
+    }
+}
+
+impl<'a> Model<'a> {
+    /// Returns the prompt that asks for `script`.
+    pub fn add(&self, script: Script<'a>) -> (String, Arc<Progress>) {
+        let mut scripts = self.scripts.lock().unwrap();
+        let (first, progress) = (scripts.len(), Arc::<Progress>::default());
+        for (prompt, script) in script.by_prompt(&format!("main{first}")) {
+            let (script, is_subagent) = (Mutex::new(script), scripts.len() > first);
+            scripts.push(Arc::new(Entry {
+                prompt,
+                script,
+                is_subagent,
+                progress: progress.clone(),
+            }));
+        }
+        (scripts[first].prompt.clone(), progress)
+    }
+
+    /// Answers requests for as long as `work` runs.
+    pub fn serve<T>(&self, work: impl FnOnce() -> T) -> T {
+        let listener = TcpListener::bind(ADDRESS).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                for stream in listener.incoming().map_while(Result::ok) {
+                    // A client may hang up at any time, and that is its business.
+                    scope.spawn(|| self.answer(stream).ok());
+                }
+            });
+            let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+            rustix::net::shutdown(&listener, Shutdown::Both).unwrap();
+            outcome.unwrap_or_else(|failure| panic::resume_unwind(failure))
+        })
+    }
+
     fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
         stream.set_read_timeout(Some(crate::wait::wait_timeout()))?;
         let HttpRequest { target, body, .. } = HttpRequest::read(&stream)?;
@@ -61,14 +99,21 @@ impl Model<'_> {
     }
 
     fn reply(&self, target: &str, body: Value) -> Option<Reply> {
-        if !api::asks_for_a_turn(target) {
-            return None;
-        }
-        let opening = api::opening(self.client, &body);
-        self.requests.lock().unwrap().push(body);
-        let script = self.scripts.iter().find(|(prompt, _)| opening.contains(prompt));
-        // A pause that panics poisons its script. The conversation then ends, and the test fails.
-        let calls = script.and_then(|(_, script)| Some(script.lock().ok()?.next_turn()));
-        Some(api::reply(self.client, target, &calls.unwrap_or_default()))
+        let client = api::asker(target)?;
+        let opening = api::opening(client, &body);
+        let asked_for = |entry: &&Arc<Entry<'a>>| opening.contains(&entry.prompt);
+        // The newest, since two conversations may give their subagents the same names.
+        let entry = self.scripts.lock().unwrap().iter().rfind(asked_for).cloned();
+        let calls = entry.map(|entry| {
+            entry.progress.requests.lock().unwrap().push(body);
+            // A pause that panics poisons its script. The conversation then ends, and the test fails.
+            let calls = entry.script.lock().map(|mut it| it.next_turn()).unwrap_or_default();
+            entry
+                .progress
+                .played
+                .fetch_or(calls.is_empty() && !entry.is_subagent, Ordering::SeqCst);
+            calls
+        });
+        Some(api::reply(client, target, &calls.unwrap_or_default()))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Client;
 
-/// The model's side of one conversation. After its last turn the model says "done".
+/// The model's side of one conversation. After its last turn the model says that it is done.
 #[derive(Default)]
 pub struct Script<'a> {
     steps: VecDeque<Step<'a>>,
@@ -90,6 +90,7 @@ pub struct ToolCall {
 #[derive(Clone, Debug)]
 enum Tool {
     Shell(String),
+    Background(String),
     Read(PathBuf),
     Write(PathBuf, String),
     Edit { path: PathBuf, old: String, new: String },
@@ -99,6 +100,11 @@ enum Tool {
 impl ToolCall {
     pub fn shell(id: &str, command: &str) -> Self {
         Self { id: id.into(), tool: Tool::Shell(command.into()) }
+    }
+
+    /// A command that the client leaves running while the conversation goes on.
+    pub fn background(id: &str, command: &str) -> Self {
+        Self { id: id.into(), tool: Tool::Background(command.into()) }
     }
 
     /// Reads a file, which Claude Code wants before it changes one.
@@ -130,6 +136,15 @@ impl ToolCall {
             (Tool::Shell(command), Claude) => ("Bash", json!({"command": command})),
             (Tool::Shell(command), Codex) => ("exec_command", exec(command)),
             (Tool::Shell(command), Gemini) => ("run_shell_command", json!({"command": command})),
+            (Tool::Background(command), Claude) => {
+                ("Bash", json!({"command": command, "run_in_background": true}))
+            }
+            (Tool::Background(command), Codex) => {
+                ("exec_command", json!({"cmd": command, "yield_time_ms": 250}))
+            }
+            (Tool::Background(command), Gemini) => {
+                ("run_shell_command", json!({"command": command, "is_background": true}))
+            }
             (Tool::Read(path), Claude) => ("Read", json!({"file_path": path})),
             (Tool::Read(path), Codex) => ("exec_command", exec(&format!("cat {path:?}"))),
             (Tool::Read(path), Gemini) => ("read_file", json!({"file_path": path})),
@@ -155,7 +170,7 @@ impl ToolCall {
 
 /// Codex hands back a command that is still running after `yield_time_ms`, at most 30 seconds.
 fn exec(command: &str) -> Value {
-    json!({"cmd": command, "login": false, "yield_time_ms": 30_000})
+    json!({"cmd": command, "yield_time_ms": 30_000})
 }
 
 fn patch(action: &str, path: &Path, body: &str) -> (&'static str, Value) {

@@ -1,0 +1,119 @@
+//! The settings that point a client at the mock model, skip its first-run screens and choose its
+//! sandbox.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::Client;
+use super::client::{Form, Options};
+use super::launch::KEY;
+use super::model::ADDRESS;
+use crate::Scratch;
+
+/// Writes what holds for every conversation as system defaults, in the isolated `/etc`. That leaves
+/// the user's settings to the test.
+pub(super) fn write_system_defaults() {
+    let url = format!("http://{ADDRESS}/v1");
+    let codex = json!({
+        "model_provider": "mock",
+        "model_providers": {"mock": {"name": "mock", "base_url": url, "env_key": "MOCK_KEY"}},
+        "check_for_update_on_startup": false,
+        "analytics": {"enabled": false},
+        "features": {"plugins": false, "daemon_updates": false},
+    });
+    let gemini = json!({
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": false},
+        "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+        "model": {"disableLoopDetection": true},
+    });
+    for (file, settings) in
+        [("/etc/codex/config.toml", codex), ("/etc/gemini-cli/system-defaults.json", gemini)]
+    {
+        let file = Path::new(file);
+        if let Some(text) = merged(file, &settings) {
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, text).unwrap();
+        }
+    }
+}
+
+/// Adds to the user's settings what `options` need, and no more, so that a home can stay empty.
+pub(super) fn write_for_user(s: &Scratch, client: Client, options: &Options) {
+    let set = |file: &str, settings: Value| {
+        let file = s.home.join(file);
+        if let Some(text) = merged(&file, &settings) {
+            s.write(file, text);
+        }
+    };
+    let project = options.dir.ancestors().find(|dir| dir.join(".git/HEAD").exists());
+    let project = project.unwrap_or(&options.dir).to_str().unwrap();
+    let (headless, sandboxed) = (options.form == Form::Headless, options.sandboxed.then_some(true));
+    match client {
+        Client::Claude => {
+            set(".claude/settings.json", json!({"sandbox": {"enabled": sandboxed}}));
+            if !headless {
+                let seen = json!({
+                    "hasCompletedOnboarding": true,
+                    "customApiKeyResponses": {"approved": [KEY]},
+                    "projects": {project: {"hasTrustDialogAccepted": true}},
+                });
+                set(".claude.json", seen);
+            }
+        }
+        Client::Codex => {
+            let trusted = !headless || options.trusts_hooks || options.sandboxed;
+            let settings = json!({
+                "projects": {project: {"trust_level": trusted.then_some("trusted")}},
+                "sandbox_mode": (!headless && !options.sandboxed).then_some("danger-full-access"),
+            });
+            set(".codex/config.toml", settings);
+        }
+        Client::Gemini => {
+            set(".gemini/settings.json", json!({"security": {"toolSandboxing": sandboxed}}));
+        }
+    }
+}
+
+/// Makes `shell` the user's in the isolated `/etc/passwd`, which is where Codex looks.
+pub(super) fn change_shell(uid: u32, shell: &Path) {
+    let change = |line: &str| match line.rsplit_once(':') {
+        Some((rest, _)) if line.split(':').nth(2) == Some(&uid.to_string()) => {
+            format!("{rest}:{}\n", shell.display())
+        }
+        _ => format!("{line}\n"),
+    };
+    let users = fs::read_to_string("/etc/passwd").unwrap();
+    // By a rename, since another client may be reading it.
+    fs::write("/etc/passwd+", users.lines().map(change).collect::<String>()).unwrap();
+    fs::rename("/etc/passwd+", "/etc/passwd").unwrap();
+}
+
+/// The text of a JSON or TOML file with `settings` merged in, unless that changes nothing.
+fn merged(file: &Path, settings: &Value) -> Option<String> {
+    let is_toml = file.extension().is_some_and(|extension| extension == "toml");
+    let old: Value = match fs::read_to_string(file) {
+        Ok(text) if is_toml => toml::from_str(&text).unwrap(),
+        Ok(text) => text.parse().unwrap(),
+        Err(_) => Value::Null,
+    };
+    let mut new = old.clone();
+    merge(&mut new, settings);
+    (new != old).then(|| if is_toml { toml::to_string(&new).unwrap() } else { new.to_string() })
+}
+
+/// Sets each field of `settings` in `target`, at any depth. `null` removes a field.
+fn merge(target: &mut Value, settings: &Value) {
+    let Value::Object(fields) = settings else { return target.clone_from(settings) };
+    for (name, setting) in fields {
+        let mut field = target[name].clone();
+        merge(&mut field, setting);
+        if !field.is_null() {
+            target[name] = field;
+        } else if let Some(target) = target.as_object_mut() {
+            target.shift_remove(name);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What a person reads and types in each client's TUI.
+
+use super::Client;
+use super::api::FINAL_REPLY;
+use crate::Terminal;
+
+/// Codex's question about a project's new hooks.
+const REVIEW_HOOKS: &str = "Hooks need review";
+
+/// What the clients show while a turn runs.
+const BUSY: [&str; 3] = ["esc to interrupt", "esc to cancel", "Executing Hook"];
+
+/// Waits until the client takes a prompt. On the way, it has Codex trust the project's hooks.
+#[track_caller]
+pub(super) fn wait_until_ready(terminal: &mut Terminal, client: Client) {
+    let ready = match client {
+        Client::Claude => "❯",
+        // Its status line. The input box is there long before the server is.
+        Client::Codex => " default · ",
+        Client::Gemini => "Type your message",
+    };
+    terminal.wait_until(ready, |screen| screen.contains(ready) || screen.contains(REVIEW_HOOKS));
+    if terminal.screen().contains(REVIEW_HOOKS) {
+        terminal.answer("› 1. Review hooks", "2");
+        terminal.answer("› 2. Trust all", "\r");
+        terminal.wait_for_screen(ready);
+    }
+}
+
+/// Types a line, and presses Enter until `is_taken` or the client exits.
+#[track_caller]
+pub(super) fn enter(terminal: &mut Terminal, line: &str, is_taken: impl Fn() -> bool) {
+    // Marked as pasted, or else the client would guess so, and take Enter for more of the text.
+    terminal.press(&format!("\x1b[200~{line}\x1b[201~"));
+    terminal.wait_for_screen(line);
+    terminal.press_until("\r", |_| is_taken());
+}
+
+#[track_caller]
+pub(super) fn wait_until_idle(terminal: &mut Terminal) {
+    terminal.wait_until("the end of the turn", |screen| {
+        screen.contains(FINAL_REPLY) && !BUSY.iter().any(|words| screen.contains(words))
+    });
+}
+
+pub(super) fn exit_command(client: Client) -> &'static str {
+    if client == Client::Claude { "/exit" } else { "/quit" }
+}

@@ -1,0 +1,3 @@
+//! The real clients, as people run them.
+
+mod harness;
