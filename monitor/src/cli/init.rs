@@ -21,15 +21,21 @@ pub(crate) struct Args {
         "Register {SCRIPT_PATH}, which finds agentwatch on PATH, so that the settings can be committed"
     ))]
     script: bool,
+    /// Make a session of a client that starts without `run`, at its first hook call
+    #[arg(long)]
+    attach: bool,
+    /// Stop attaching [default: keep what is registered]
+    #[arg(long, conflicts_with = "attach")]
+    no_attach: bool,
 }
 
-pub(crate) fn main(Args { target, script }: Args) -> Result<ExitCode> {
+pub(crate) fn main(Args { target, script, attach, no_attach }: Args) -> Result<ExitCode> {
     let site = target.site()?;
     let clients =
         if target.client.is_empty() { site.likely_clients() } else { target.client.clone() };
     let program = env::current_exe().context("cannot find this program's own path")?;
     let launcher = if script { Launcher::Script } else { Launcher::Program(program.clone()) };
-    let mut plan = site.init(&clients, &launcher)?;
+    let mut plan = site.init(&clients, &launcher, (attach || no_attach).then_some(attach))?;
     if target.managed && !only_root_can_replace(&program) {
         plan.notes.push(format!(
             "Users other than root can replace {}, which every agent will run. Install it in \

@@ -107,6 +107,16 @@ pub(crate) struct Registration {
     pub command_suffix: Option<&'static str>,
     /// What the user has yet to do before the client runs a project's hook.
     pub next_step: Option<&'static str>,
+    /// The setting without which it starts a server that all projects share.
+    pub shared_server: Option<Switch>,
+}
+
+/// A boolean in a TOML file, in its directory for a project or for the host.
+#[derive(Clone, Copy)]
+pub(crate) struct Switch {
+    pub file: &'static str,
+    pub table: &'static str,
+    pub key: &'static str,
 }
 
 /// A host-wide switch that keeps hooks on.

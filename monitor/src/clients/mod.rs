@@ -20,7 +20,7 @@ pub(crate) mod settings;
 mod tests;
 mod unlisted;
 
-pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start};
+pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start, Switch};
 use clap::ValueEnum as _;
 pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, WRITE_TOOL, sample_shell_call};
 pub(crate) use files::{ClientFiles, UserPaths, Worktrees};

@@ -6,8 +6,18 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Adapter, Event, SCRIPT_PATH, all};
+use super::{Adapter, Event, SCRIPT_PATH, all, settings};
 use crate::shell::split_unquoted;
+
+/// What follows `hook` in a registration that attaches.
+pub(crate) const ATTACH: &str = " --attach";
+
+/// The commands in `text` that run the gate, and nothing else, before a call.
+pub(crate) fn commands(text: &str, own_script: bool) -> Vec<String> {
+    let settings = settings::parse(text.as_bytes()).unwrap_or_default();
+    let commands = settings::commands_before_calls(&settings).map(|it| it.command);
+    commands.filter(|it| is_gate(&json!({"command": it}), own_script)).map(Into::into).collect()
+}
 
 /// `text` with `command` registered for each of the client's events, once. `own_script` says that
 /// the project's script is the one that `init` writes, so an entry for it counts as the gate's.
@@ -139,6 +149,7 @@ fn is_gate(entry: &Value, own_script: bool) -> bool {
         Some((test, rest)) if test.starts_with("[ ! -e ") => rest,
         _ => command,
     };
+    let command = command.strip_suffix(ATTACH).unwrap_or(command);
     let is_word = |text: &str| {
         let is_separator = |c: char| c.is_whitespace() || ";&|".contains(c);
         split_unquoted(&text.replace(r"\'", ""), is_separator).count() == 1

@@ -328,7 +328,7 @@ pub mod install {
                 Launcher::Program(path) => install::Launcher::Program(path.clone()),
                 Launcher::Script => install::Launcher::Script,
             };
-            self.thaw().init(&clients, &launcher).map(Plan::freeze)
+            self.thaw().init(&clients, &launcher, None).map(Plan::freeze)
         }
 
         pub fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {

@@ -1,20 +1,19 @@
 //! What `init` and `uninit` change, worked out in full before anything is written.
 
+mod attach;
 mod edit;
+mod launcher;
+mod switch;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 pub(crate) use edit::Edit;
+pub(crate) use launcher::Launcher;
 
 use crate::clients::{self, Adapter, Pin, SCRIPT_PATH, registration};
 use crate::policies::MANIFEST;
-use crate::shell::quote;
 
-const SCRIPT: &str = "#!/bin/sh
-# Hands each hook event to the agentwatch on PATH. `agentwatch uninit` removes this file.
-exec agentwatch hook
-";
 const SKILL: &str = include_str!("skill.md");
 const STARTER_MANIFEST: &str = include_str!("manifest.toml");
 /// Ends a settings file that `init` made, which `uninit` may then remove. JSON has no comments.
@@ -27,14 +26,6 @@ pub(crate) enum Site {
     Project(PathBuf),
     /// For every user of the system whose root directory this is.
     Host(PathBuf),
-}
-
-/// What the registration runs.
-pub(crate) enum Launcher {
-    /// The program at this path.
-    Program(PathBuf),
-    /// A script in the project, which finds the program on each developer's own PATH.
-    Script,
 }
 
 /// The edits that a command would make, and what the user should know beside them.
@@ -59,17 +50,34 @@ impl Site {
     }
 
     /// Registers the hook. In a project, also writes the manifest and the skill where there is none.
-    pub(crate) fn init(&self, clients: &[&Adapter], launcher: &Launcher) -> Result<Plan> {
+    /// With no `attach`, each registration goes on attaching or not, as it did.
+    pub(crate) fn init(
+        &self,
+        clients: &[&Adapter],
+        launcher: &Launcher,
+        mut attach: Option<bool>,
+    ) -> Result<Plan> {
         let mut plan = Plan::default();
         if let Self::Project(root) = self {
-            plan.add_project_files(root, clients, launcher)?;
+            plan.add_project_files(root, clients)?;
+            if matches!(launcher, Launcher::Script) {
+                // All clients share the script.
+                let did =
+                    || attach::script_attaches(root) || clients.iter().any(|it| self.attaches(it));
+                plan.add_script(root, *attach.get_or_insert_with(did))?;
+            }
+        }
+        let attaches = |adapter: &Adapter| attach.unwrap_or_else(|| self.attaches(adapter));
+        if clients.iter().any(|adapter| attaches(adapter)) {
+            plan.notes.push(attach::NOTE.into());
         }
         let own_script = self.has_own_script()?;
         // The registration comes last: it is live at once, and needs the rest to be there.
         for adapter in clients {
             let mut edit = Edit::of(self.settings(adapter))?;
             let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
-            let command = launcher.command(adapter)?;
+            let command = launcher.command(adapter, attaches(adapter))?;
+            self.switch_server(&mut plan, adapter, attaches(adapter))?;
             let mut after = registration::register(before, adapter, &command, own_script)
                 .with_context(|| nothing_changed_message(path))?;
             match self.pin(adapter) {
@@ -96,6 +104,9 @@ impl Site {
         let mut plan = Plan::default();
         let own_script = self.has_own_script()?;
         let mut script_in_use = false;
+        for adapter in clients {
+            self.switch_server(&mut plan, adapter, false)?;
+        }
         for adapter in clients::all() {
             let mut edit = Edit::of(self.settings(adapter))?;
             let Some(before) = &edit.before else { continue };
@@ -132,7 +143,9 @@ impl Site {
                 plan.remove(skill_path(root, adapter), SKILL)?;
             }
             if !script_in_use {
-                plan.remove(root.join(SCRIPT_PATH), SCRIPT)?;
+                for attach in [false, true] {
+                    plan.remove(root.join(SCRIPT_PATH), &launcher::script(attach))?;
+                }
             }
         }
         Ok(plan)
@@ -141,7 +154,9 @@ impl Site {
     /// Whether the project's script is missing, or as `init` writes it.
     fn has_own_script(&self) -> Result<bool> {
         let Self::Project(root) = self else { return Ok(false) };
-        Ok(Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(|text| text == SCRIPT))
+        Ok(Edit::of(root.join(SCRIPT_PATH))?
+            .before
+            .is_none_or(|text| launcher::is_own_script(&text)))
     }
 
     fn settings(&self, adapter: &Adapter) -> PathBuf {
@@ -155,21 +170,6 @@ impl Site {
     fn pin(&self, adapter: &Adapter) -> Option<(PathBuf, Pin)> {
         let Self::Host(root) = self else { return None };
         Some((managed_dir(root, adapter), adapter.registration.pin?))
-    }
-}
-
-impl Launcher {
-    /// The shell command that a client runs.
-    fn command(&self, adapter: &Adapter) -> Result<String> {
-        let Self::Program(path) = self else {
-            return Ok(format!("{}/{SCRIPT_PATH}", adapter.registration.root));
-        };
-        let path = path.to_str().context("this program's path is not UTF-8: move it")?;
-        // Root may uninstall the package, and cannot find every project that registers it. So the
-        // command succeeds if the program is gone.
-        let packaged = ["/usr/bin/agentwatch", "/usr/local/bin/agentwatch"].contains(&path);
-        let if_there = if packaged { format!("[ ! -e {path} ] || ") } else { String::new() };
-        Ok(format!("{if_there}{} hook", quote(path)))
     }
 }
 
@@ -190,26 +190,31 @@ impl Plan {
         }
     }
 
-    /// Adds the manifest, the script and the skills that go with the registration.
-    fn add_project_files(
-        &mut self,
-        root: &Path,
-        clients: &[&Adapter],
-        launcher: &Launcher,
-    ) -> Result<()> {
+    /// Adds the script, or brings the one that `init` wrote up to date.
+    fn add_script(&mut self, root: &Path, attach: bool) -> Result<()> {
+        let edit = Edit::of(root.join(SCRIPT_PATH))?;
+        let Some(theirs) = edit.before.as_deref().filter(|it| !launcher::is_own_script(it)) else {
+            self.add(Edit { after: Some(launcher::script(attach)), ..edit });
+            return Ok(());
+        };
+        let mut code = theirs.lines().filter(|line| !line.trim_start().starts_with('#'));
+        ensure!(
+            code.any(|line| line.contains("agentwatch")),
+            "{SCRIPT_PATH} is there, and does not run agentwatch: have it run `agentwatch hook`, \
+             or leave out --script to register the gate beside it"
+        );
+        ensure!(
+            attach::script_attaches(root) == attach,
+            "{SCRIPT_PATH} is your own, so it stays as it is: have it run `agentwatch hook{}`, \
+             and try again",
+            if attach { registration::ATTACH } else { "" }
+        );
+        Ok(())
+    }
+
+    /// Adds the manifest and the skills that go with the registration.
+    fn add_project_files(&mut self, root: &Path, clients: &[&Adapter]) -> Result<()> {
         self.create(root.join(MANIFEST), &starter_manifest())?;
-        if matches!(launcher, Launcher::Script) {
-            let runs_gate = |text: String| {
-                let mut code = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-                code.any(|line| line.contains("agentwatch"))
-            };
-            ensure!(
-                Edit::of(root.join(SCRIPT_PATH))?.before.is_none_or(runs_gate),
-                "{SCRIPT_PATH} is there, and does not run agentwatch: have it run `agentwatch \
-                 hook`, or leave out --script to register the gate beside it"
-            );
-            self.create(root.join(SCRIPT_PATH), SCRIPT)?;
-        }
         for adapter in clients {
             let skills = root.join(adapter.registration.skills);
             if !skills.with_file_name("commands").join("improve-tooling.md").exists() {

@@ -11,6 +11,7 @@ mod gate_clients;
 mod gate_grants;
 mod gate_session;
 mod init;
+mod init_attach;
 mod layout;
 mod ordinary_work;
 mod packaging;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use self::files::USER_DIR;
 use super::adapter::{
     Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
-    Start, Tools,
+    Start, Switch, Tools,
 };
 use super::intent::{Intent, IntentError, command_argument};
 use super::output;
@@ -70,6 +70,11 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         next_step: Some(
             "Codex runs a project's hooks only once you trust them: type /hooks in it.",
         ),
+        shared_server: Some(Switch {
+            file: "config.toml",
+            table: "features",
+            key: "daemon_auto_start",
+        }),
     },
     paths: ClientPaths {
         dir: ".codex",
