@@ -10,7 +10,8 @@ use anyhow::{Context as _, Result};
 use super::registration::RegistrationArgs;
 use crate::clients::SCRIPT_PATH;
 use crate::hook::log;
-use crate::install::{Launcher, Site};
+use crate::install::{Companions, Launcher, Site};
+use crate::policies::UserDirs;
 use crate::sys::Instance;
 
 #[derive(clap::Args)]
@@ -36,6 +37,18 @@ pub(crate) fn main(Args { target, script, attach, no_attach }: Args) -> Result<E
     let program = env::current_exe().context("cannot find this program's own path")?;
     let launcher = if script { Launcher::Script } else { Launcher::Program(program.clone()) };
     let mut plan = site.init(&clients, &launcher, (attach || no_attach).then_some(attach))?;
+    if let Site::Project(root) = &site {
+        let companions = Companions { root, user_dirs: &UserDirs::from_env() };
+        for adapter in &clients {
+            if let Err(error) = companions.add(&mut plan, adapter, &program) {
+                plan.notes.push(format!(
+                    "{} runs no hook when it starts in a subdirectory: {error:#}. Mend that, and \
+                     run `agentwatch init` again.",
+                    adapter.title
+                ));
+            }
+        }
+    }
     if target.managed && !only_root_can_replace(&program) {
         plan.notes.push(format!(
             "Users other than root can replace {}, which every agent will run. Install it in \

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 pub(crate) use super::registration::RegistrationArgs as Args;
 use crate::clients;
 use crate::hook::caller;
+use crate::install::{Companions, Site};
+use crate::policies::UserDirs;
 use crate::sys::Instance;
 
 pub(crate) fn main(target: Args) -> anyhow::Result<ExitCode> {
@@ -13,5 +15,11 @@ pub(crate) fn main(target: Args) -> anyhow::Result<ExitCode> {
     }
     let clients =
         if target.client.is_empty() { clients::all().collect() } else { target.client.clone() };
-    target.apply_plan(&target.site()?.uninit(&clients)?, "The hook is not registered here.")
+    let site = target.site()?;
+    let mut plan = site.uninit(&clients)?;
+    if let Site::Project(root) = &site {
+        let companions = Companions { root, user_dirs: &UserDirs::from_env() };
+        clients.iter().try_for_each(|adapter| companions.remove(&mut plan, adapter))?;
+    }
+    target.apply_plan(&plan, "The hook is not registered here.")
 }

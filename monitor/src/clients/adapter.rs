@@ -107,6 +107,8 @@ pub(crate) struct Registration {
     pub command_suffix: Option<&'static str>,
     /// What the user has yet to do before the client runs a project's hook.
     pub next_step: Option<&'static str>,
+    /// In a subdirectory it does not read the root's settings, so it needs a second registration.
+    pub needs_companion: bool,
     /// The setting without which it starts a server that all projects share.
     pub shared_server: Option<Switch>,
 }

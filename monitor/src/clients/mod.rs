@@ -8,6 +8,7 @@ mod claude;
 mod codex;
 pub(crate) mod commands;
 mod files;
+pub(crate) mod companion;
 mod gemini;
 pub(crate) mod identity;
 mod intent;

@@ -89,6 +89,11 @@ impl Payload {
         format!("{}-{:016x}", self.tool(), hasher.finish()).into()
     }
 
+    /// What tells this call from a repeat of it, and is the same for each hook that it runs.
+    pub(crate) fn occasion(&self) -> Option<&str> {
+        self.text("tool_use_id").or(self.text("timestamp"))
+    }
+
     /// The call that this one runs inside.
     pub(crate) fn parent_call(&self) -> Option<&str> {
         self.text("parent_tool_use_id")

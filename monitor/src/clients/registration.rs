@@ -1,31 +1,49 @@
 //! Adds the hook to a client's settings, and takes it out, leaving all else as it was saved.
 
+use std::path::Path;
+
 use anyhow::{Context as _, Result};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::companion::Companion;
 use super::{Adapter, Event, SCRIPT_PATH, all, settings};
 use crate::shell::split_unquoted;
 
 /// What follows `hook` in a registration that attaches.
 pub(crate) const ATTACH: &str = " --attach";
 
+/// Which entries of a settings file are the gate's to replace or remove.
+#[derive(Clone, Copy)]
+pub(crate) enum Entries<'a> {
+    /// Those that run it for any project. `own_script` says that the project's script is the one
+    /// that `init` writes, so an entry for it counts.
+    Plain { own_script: bool },
+    /// The companions of the project with this root, and of projects that have been removed.
+    Beneath(&'a Path),
+}
+
+/// Whether a command or a script runs the hook so that it attaches.
+pub(crate) fn attaches(code: &str) -> bool {
+    code.contains(&format!("hook{ATTACH}"))
+}
+
 /// The commands in `text` that run the gate, and nothing else, before a call.
 pub(crate) fn commands(text: &str, own_script: bool) -> Vec<String> {
     let settings = settings::parse(text.as_bytes()).unwrap_or_default();
     let commands = settings::commands_before_calls(&settings).map(|it| it.command);
-    commands.filter(|it| is_gate(&json!({"command": it}), own_script)).map(Into::into).collect()
+    let entries = Entries::Plain { own_script };
+    commands.filter(|it| is_gate(&json!({"command": it}), entries)).map(Into::into).collect()
 }
 
-/// `text` with `command` registered for each of the client's events, once. `own_script` says that
-/// the project's script is the one that `init` writes, so an entry for it counts as the gate's.
+/// `text` with `command` registered for each of the client's events, once.
 pub(crate) fn register(
     text: &str,
     adapter: &Adapter,
     command: &str,
-    own_script: bool,
+    ours: Entries<'_>,
 ) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
@@ -39,7 +57,7 @@ pub(crate) fn register(
         };
         let is_there = |other: &CstNode| other.to_serde_value().as_ref() == Some(&group);
         if !groups.elements().iter().any(is_there) {
-            remove_entries(&groups, own_script);
+            remove_entries(&groups, ours);
             groups.append(to_cst_value(group));
         }
     }
@@ -47,12 +65,12 @@ pub(crate) fn register(
 }
 
 /// `text` without the hook, and without the lists that held nothing else.
-pub(crate) fn unregister(text: &str, adapter: &Adapter, own_script: bool) -> Result<String> {
+pub(crate) fn unregister(text: &str, adapter: &Adapter, ours: Entries<'_>) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
     let Some(hooks) = settings.object_value("hooks") else { return Ok(text.to_owned()) };
     let mut removed = false;
     for event in hooks.properties() {
-        if let Some(groups) = event.array_value().filter(|it| remove_entries(it, own_script)) {
+        if let Some(groups) = event.array_value().filter(|it| remove_entries(it, ours)) {
             removed = true;
             if groups.elements().is_empty() {
                 event.remove();
@@ -117,14 +135,12 @@ fn parse(text: &str, adapter: &Adapter) -> Result<(CstRootNode, CstObject)> {
 }
 
 /// Removes the gate's entries from one event's groups. Returns whether there were any.
-fn remove_entries(groups: &CstArray, own_script: bool) -> bool {
+fn remove_entries(groups: &CstArray, which: Entries<'_>) -> bool {
     let mut removed = false;
     for group in groups.elements().iter().filter_map(CstNode::as_object) {
         let Some(entries) = group.array_value("hooks") else { continue };
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            (entries.elements().into_iter()).partition(|entry| {
-                entry.to_serde_value().is_some_and(|entry| is_gate(&entry, own_script))
-            });
+        let (ours, theirs): (Vec<_>, Vec<_>) = (entries.elements().into_iter())
+            .partition(|entry| entry.to_serde_value().is_some_and(|entry| is_gate(&entry, which)));
         removed |= !ours.is_empty();
         if theirs.is_empty() && !ours.is_empty() {
             group.remove();
@@ -136,7 +152,7 @@ fn remove_entries(groups: &CstArray, own_script: bool) -> bool {
 }
 
 /// Whether `entry` runs the gate and nothing else. One that does more is the user's.
-fn is_gate(entry: &Value, own_script: bool) -> bool {
+fn is_gate(entry: &Value, which: Entries<'_>) -> bool {
     let arguments = entry["args"].as_array().into_iter().flatten();
     let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
     let whole = words.collect::<Vec<_>>().join(" ");
@@ -145,6 +161,15 @@ fn is_gate(entry: &Value, own_script: bool) -> bool {
     for suffix in suffixes {
         command = command.trim_end_matches(suffix);
     }
+    let Companion { beneath, command } =
+        Companion::parse(command).unwrap_or(Companion { beneath: None, command });
+    // A directory whose parent is missing too may be on a disk that is not mounted.
+    let is_gone = |dir: &Path| !dir.exists() && dir.parent().is_some_and(Path::exists);
+    let own_script = match (which, beneath) {
+        (Entries::Plain { own_script }, None) => own_script,
+        (Entries::Beneath(root), Some(dir)) if dir == root || is_gone(&dir) => false,
+        _ => return false,
+    };
     let command = match command.split_once(" ] || ") {
         Some((test, rest)) if test.starts_with("[ ! -e ") => rest,
         _ => command,

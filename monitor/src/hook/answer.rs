@@ -86,7 +86,7 @@ impl HookRun<'_> {
                 Caller::InSession(mut daemon, _) => send(&mut daemon, body).map(drop),
                 // A session may not write the log. The daemon records the gap when it is back.
                 Caller::CutOff => Ok(()),
-                Caller::Outside(_) => log::append(self.instance, body),
+                Caller::Outside(_) => log::append_once(self.instance, body, self.payload),
             }
         });
         if let Err(error) = recorded {

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
+use super::repeats;
+use crate::clients::Payload;
 use crate::policies::UserDirs;
 use crate::records::{Body, Record};
 use crate::sys::Instance;
@@ -32,13 +34,30 @@ pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Adds a `call` record, unless another run of the hook has just added the same for that call.
+pub(crate) fn append_once(instance: &Instance, body: Body, payload: &Payload) -> Result<()> {
+    if let (Body::Call(call), Some(occasion)) = (&body, payload.occasion()) {
+        let recent = allow_log(instance)?.with_extension("recent");
+        let _ = recent.parent().map(make_dir);
+        let identity = (occasion, &call.client_session, &call.call, &call.command, &call.reason);
+        // In doubt, two records are better than none.
+        if repeats::is_repeat(&recent, (identity, &call.paths)).unwrap_or(false) {
+            return Ok(());
+        }
+    }
+    append(instance, body)
+}
+
+fn make_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o755).create(dir)
+}
+
 /// The kernel keeps one appending write whole, so writers take no lock and never wait.
 fn append_line(path: &Path, line: &[u8], rotate_at: u64) -> io::Result<()> {
     let mut options = File::options();
     options.append(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let mut file = options.open(path).or_else(|_| {
-        let dir = path.parent().unwrap_or(path);
-        DirBuilder::new().recursive(true).mode(0o755).create(dir)?;
+        make_dir(path.parent().unwrap_or(path))?;
         options.open(path)
     })?;
     file.write_all(line)?;

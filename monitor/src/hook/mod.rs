@@ -9,6 +9,7 @@ pub(crate) mod caller;
 mod decide;
 pub(crate) mod log;
 pub(crate) mod project;
+mod repeats;
 
 pub(crate) use answer::answer;
 pub(crate) use decide::{Gate, Refusal};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Edit, Plan, Site, managed_dir, switch};
-use crate::clients::registration::{self, ATTACH};
+use crate::clients::registration;
 use crate::clients::{Adapter, SCRIPT_PATH};
 use crate::sys::text;
 
@@ -20,7 +20,7 @@ impl Site {
         let settings = text::read(&self.settings(adapter)).unwrap_or_default();
         registration::commands(&settings, true).iter().any(|command| match self {
             Self::Project(root) if command.contains(SCRIPT_PATH) => script_attaches(root),
-            _ => command.contains(ATTACH),
+            _ => registration::attaches(command),
         })
     }
 
@@ -61,5 +61,5 @@ impl Site {
 
 /// Whether the project's script, which may be the team's own, attaches.
 pub(super) fn script_attaches(root: &Path) -> bool {
-    text::read(&root.join(SCRIPT_PATH)).is_some_and(|text| text.contains(&format!("hook{ATTACH}")))
+    text::read(&root.join(SCRIPT_PATH)).is_some_and(|text| registration::attaches(&text))
 }

@@ -1,6 +1,7 @@
 //! What `init` and `uninit` change, worked out in full before anything is written.
 
 mod attach;
+mod companion;
 mod edit;
 mod launcher;
 mod switch;
@@ -8,16 +9,16 @@ mod switch;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+pub(crate) use companion::Companions;
 pub(crate) use edit::Edit;
 pub(crate) use launcher::Launcher;
 
-use crate::clients::{self, Adapter, Pin, SCRIPT_PATH, registration};
+use crate::clients::registration::{self, Entries};
+use crate::clients::{self, Adapter, Pin, SCRIPT_PATH};
 use crate::policies::MANIFEST;
 
 const SKILL: &str = include_str!("skill.md");
 const STARTER_MANIFEST: &str = include_str!("manifest.toml");
-/// Ends a settings file that `init` made, which `uninit` may then remove. JSON has no comments.
-const CREATED_MARK: &str = " \n";
 const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
 
 /// Where the hook is registered.
@@ -71,14 +72,14 @@ impl Site {
         if clients.iter().any(|adapter| attaches(adapter)) {
             plan.notes.push(attach::NOTE.into());
         }
-        let own_script = self.has_own_script()?;
+        let ours = Entries::Plain { own_script: self.has_own_script()? };
         // The registration comes last: it is live at once, and needs the rest to be there.
         for adapter in clients {
-            let mut edit = Edit::of(self.settings(adapter))?;
+            let edit = Edit::of(self.settings(adapter))?;
             let (before, path) = (edit.before.as_deref().unwrap_or_default(), &edit.path);
             let command = launcher.command(adapter, attaches(adapter))?;
             self.switch_server(&mut plan, adapter, attaches(adapter))?;
-            let mut after = registration::register(before, adapter, &command, own_script)
+            let mut after = registration::register(before, adapter, &command, ours)
                 .with_context(|| nothing_changed_message(path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
@@ -90,11 +91,7 @@ impl Site {
             }
             plan.note_if_hooks_disabled(path, adapter);
             plan.note_if_hooks_disabled(&path.with_extension("local.json"), adapter);
-            if edit.before.is_none() {
-                after = after.trim_end().to_owned() + CREATED_MARK;
-            }
-            edit.after = Some(after);
-            plan.add(edit);
+            plan.add(edit.registering(after));
         }
         Ok(plan)
     }
@@ -102,13 +99,13 @@ impl Site {
     /// Takes out the registration, and the skill and script if they are as `init` wrote them.
     pub(crate) fn uninit(&self, clients: &[&Adapter]) -> Result<Plan> {
         let mut plan = Plan::default();
-        let own_script = self.has_own_script()?;
+        let ours = Entries::Plain { own_script: self.has_own_script()? };
         let mut script_in_use = false;
         for adapter in clients {
             self.switch_server(&mut plan, adapter, false)?;
         }
         for adapter in clients::all() {
-            let mut edit = Edit::of(self.settings(adapter))?;
+            let edit = Edit::of(self.settings(adapter))?;
             let Some(before) = &edit.before else { continue };
             if !clients.iter().any(|chosen| chosen.client == adapter.client) {
                 script_in_use |= before.contains(SCRIPT_PATH);
@@ -118,7 +115,7 @@ impl Site {
             if !before.contains("agentwatch") && !before.contains(SCRIPT_PATH) {
                 continue;
             }
-            let mut after = registration::unregister(before, adapter, own_script)
+            let mut after = registration::unregister(before, adapter, ours)
                 .with_context(|| nothing_changed_message(&edit.path))?;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
@@ -127,16 +124,13 @@ impl Site {
                 Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
                 None => {}
             }
-            let emptied = after.split_whitespace().collect::<String>() == "{}";
             if after.contains(SCRIPT_PATH) {
                 let path = edit.path.display();
                 plan.notes
                     .push(format!("{path} still registers {SCRIPT_PATH}, which is your own."));
                 script_in_use = true;
             }
-            let removable = emptied && before.ends_with(CREATED_MARK) && !edit.path.is_symlink();
-            edit.after = (!removable).then_some(after);
-            plan.add(edit);
+            plan.add(edit.unregistering(after));
         }
         if let Self::Project(root) = self {
             for adapter in clients {

@@ -52,7 +52,7 @@ pub(crate) use helpers::listed_helper;
 pub(crate) use host::{GrantsTable, HostPolicy, UsersTable};
 pub(crate) use judge::Ruling;
 pub(crate) use load::SessionSpec;
-pub(crate) use roots::{MANIFEST, default_root, governing_root};
+pub(crate) use roots::{MANIFEST, default_root, governing_root, main_checkout};
 pub(crate) use table::{Table, TableAnswer};
 pub(crate) use user_dirs::UserDirs;
 pub(crate) use writable::Writable;

@@ -4,6 +4,7 @@ use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
 
 use super::UserDirs;
+use crate::clients::companion::Companion;
 use crate::clients::settings::{self, HookCommand};
 use crate::shell::split_unquoted;
 use crate::sys::file;
@@ -39,14 +40,26 @@ impl<'a> GateSearch<'a> {
         let Ok(Some(bytes)) = file::read(path) else { return false };
         let Some(settings) = settings::parse(&bytes) else { return false };
         let mut registers = false;
-        for HookCommand { command, args } in settings::commands_before_calls(&settings) {
-            let words = match args {
-                Some(args) => [command].into_iter().chain(args).map(str::to_owned).collect(),
-                None => words(command),
-            };
-            registers |= self.command(&words, self.project, 0);
+        for hook in settings::commands_before_calls(&settings) {
+            registers |= self.hook(hook);
         }
         registers
+    }
+
+    /// Whether a registered command leads to the gate. Another project's companion does not.
+    pub(crate) fn hook(&mut self, HookCommand { mut command, args }: HookCommand<'_>) -> bool {
+        if let Some(companion) = Companion::parse(command) {
+            let cwd = self.user_dirs.cwd.as_deref().filter(|cwd| cwd.starts_with(self.project));
+            if !companion.covers(cwd.unwrap_or(self.project)) {
+                return false;
+            }
+            command = companion.command;
+        }
+        let words = match args {
+            Some(args) => [command].into_iter().chain(args).map(str::to_owned).collect(),
+            None => words(command),
+        };
+        self.command(&words, self.project, 0)
     }
 
     /// Whether the words of a command or script lead to the gate. `dir` holds the script.

@@ -1,6 +1,6 @@
 //! Finding a project's root, and the manifests that apply in it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
@@ -23,6 +23,11 @@ pub(crate) fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
     let mut candidates = cwd.ancestors().take_while(|dir| !is_too_wide(dir));
     let top = candidates.find(|dir| (has(dir, MANIFEST) || has(dir, ".git")) && !is_shared(dir));
     Ok(top.unwrap_or(&cwd).into())
+}
+
+/// The top of the main checkout, if the canonical `dir` lies in a linked worktree of one.
+pub(crate) fn main_checkout(dir: &Path) -> Option<PathBuf> {
+    git::GitLayout::find(dir)?.main_checkout().map(Path::to_owned)
 }
 
 /// The project whose manifest is nearest above the canonical `path`.

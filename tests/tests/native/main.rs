@@ -12,6 +12,7 @@ mod gate_grants;
 mod gate_session;
 mod init;
 mod init_attach;
+mod init_companions;
 mod layout;
 mod ordinary_work;
 mod packaging;

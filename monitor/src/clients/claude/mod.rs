@@ -86,6 +86,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         entry,
         command_suffix: None,
         next_step: None,
+        needs_companion: true,
         shared_server: None,
     },
     paths: ClientPaths {

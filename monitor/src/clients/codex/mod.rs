@@ -70,6 +70,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         next_step: Some(
             "Codex runs a project's hooks only once you trust them: type /hooks in it.",
         ),
+        needs_companion: false,
         shared_server: Some(Switch {
             file: "config.toml",
             table: "features",

@@ -80,6 +80,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         entry,
         command_suffix: Some(IGNORE_FAILURE),
         next_step: Some("Gemini CLI runs a project's hooks only in a folder that you trust."),
+        needs_companion: true,
         shared_server: None,
     },
     paths: ClientPaths {
