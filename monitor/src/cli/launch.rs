@@ -9,7 +9,7 @@ use rustix::process::geteuid;
 use crate::launcher::daemon_client::DaemonClient;
 use crate::launcher::events::EventsFile;
 use crate::launcher::summary::{self, say};
-use crate::policies::{SessionSpec, UserDirs, absolute_glob};
+use crate::policies::{Given, SessionSpec, UserDirs, absolute_glob};
 use crate::protocol::{Prepared, Request};
 use crate::records::{Layer, Mode, Session, SessionId, SessionState};
 use crate::sys::{BytePath, Owner};
@@ -68,6 +68,7 @@ impl SessionArgs {
             outputs,
             mode: self.mode.unwrap_or_default(),
             places: user_dirs,
+            given: Given::default(),
         })
     }
 
@@ -88,10 +89,13 @@ impl SessionArgs {
         session: &str,
         prepared: &Prepared,
         layers: Vec<Layer>,
+        tools_elsewhere: bool,
     ) -> Session {
         let (root, mode) = (prepared.rules.root.clone(), prepared.mode);
         prepared.rules.notes.iter().for_each(say);
-        if !self.quiet {
+        if tools_elsewhere && !self.quiet {
+            say(summary::opening_without_tools(session, &root, &layers));
+        } else if !self.quiet {
             say(summary::opening(session, &root, mode, &layers));
         }
         Session { uid: geteuid().as_raw(), root, mode, layers, ..Session::default() }

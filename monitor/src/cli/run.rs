@@ -14,6 +14,7 @@ use crate::config::HostConfig;
 use crate::launcher::child::{Child, shell_status};
 use crate::launcher::daemon_client::DaemonClient;
 use crate::launcher::landlock::Fence;
+use crate::launcher::preflight::{self, Preflight};
 use crate::launcher::signals::{self, Signals};
 use crate::launcher::sudo::Invoker;
 use crate::launcher::summary::say;
@@ -29,6 +30,9 @@ const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or
 pub(crate) struct Args {
     #[command(flatten)]
     options: SessionArgs,
+    /// Leave Landlock out, as a sandbox needs that the command starts out of sight
+    #[arg(long)]
+    no_landlock: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -41,20 +45,19 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         // SAFETY: `run` starts no thread.
         unsafe { invoker.restore_environment() };
     }
+    // SAFETY: `run` starts no thread.
+    unsafe { preflight::turn_shared_servers_off() };
     let owner = invoker.as_ref().map(|invoker| invoker.owner.clone());
     let outputs = inherited_outputs();
-    let spec = owner.clone().map_or_else(Owner::current, Ok)?.with_rights(|| {
-        let root = match &args.options.root {
-            Some(root) => existing_root(root)?,
-            None => default_root(&working_directory()?)?,
-        };
-        args.options.spec(root, outputs)
-    })??;
+    let (spec, preflight) = owner
+        .clone()
+        .map_or_else(Owner::current, Ok)?
+        .with_rights(|| examine(&args, outputs))??;
     let daemon = DaemonClient::open(&instance, &args.options.request(spec.clone(), owner, None))?;
     invoker.as_ref().map(Invoker::become_them).transpose()?;
     let (status, failed) = match daemon {
-        Some((daemon, prepared)) => run_watched(&args, &spec, daemon, &prepared)?,
-        None => (run_unwatched(&args, &spec, &instance)?, false),
+        Some((daemon, prepared)) => run_watched(&args, &spec, &preflight, daemon, &prepared)?,
+        None => (run_unwatched(&args, &spec, &preflight, &instance)?, false),
     };
     if let Some(signal) = status.signal() {
         signals::die_of(signal);
@@ -65,16 +68,34 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     })
 }
 
+/// The session that the command needs, and what its clients mean for it.
+fn examine(args: &Args, outputs: Vec<BytePath>) -> Result<(SessionSpec, Preflight)> {
+    let named_root = args.options.root.as_deref().map(existing_root).transpose()?;
+    let cwd = working_directory()
+        .or_else(|error| named_root.as_deref().map(Path::to_owned).ok_or(error))?;
+    let starts = preflight::starts(&args.command, &cwd)?;
+    let dir = preflight::project_dir(&starts, &cwd);
+    let mut spec = args.options.spec(named_root.map_or_else(|| default_root(dir), Ok)?, outputs)?;
+    spec.given = starts.given(&spec.root);
+    if dir != cwd {
+        spec.places.cwd = Some(dir.into());
+    }
+    let preflight = Preflight::check(&starts, &spec);
+    Ok((spec, preflight))
+}
+
 /// Runs the command in a session. Returns its status, and whether `run` has a failure of its own.
 fn run_watched(
     args: &Args,
     spec: &SessionSpec,
+    preflight: &Preflight,
     mut daemon: DaemonClient,
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
+    let otherwise = "only detected by agentwatch, not refused";
     let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
-        .then(|| fence(args, spec, &prepared.rules, &prepared.grants))
+        .then(|| fence(args, spec, preflight, (&prepared.rules, &prepared.grants), otherwise))
         .flatten();
     let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
@@ -83,8 +104,9 @@ fn run_watched(
         command: command_line(&args.command),
         shell: SHELLS.iter().any(|shell| program == *shell),
         landlock: fence.is_some(),
+        no_gate: preflight.no_gate,
     }))?;
-    let mut known = args.options.announce(&session, prepared, layers);
+    let mut known = args.options.announce(&session, prepared, layers, preflight.elsewhere);
     let status = run_to_exit(&mut child, &signals, || daemon.sleep(&signals, None))?;
     drop(child);
     known.status = Some(shell_status(status));
@@ -97,7 +119,12 @@ fn run_watched(
 }
 
 /// Runs the command without a daemon, under the gate and Landlock alone.
-fn run_unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result<ExitStatus> {
+fn run_unwatched(
+    args: &Args,
+    spec: &SessionSpec,
+    preflight: &Preflight,
+    instance: &Instance,
+) -> Result<ExitStatus> {
     let (options, host) = (&args.options, HostConfig::load(instance)?.policy);
     let mode = options.mode.map_or_else(|| host.default_mode(&spec.places), Ok)?;
     let needs = [
@@ -110,8 +137,9 @@ fn run_unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result
     }
     let rules = Rules::load(instance, &host, spec)?;
     rules.notes.iter().for_each(say);
-    let mut fence = fence(args, spec, &rules, &[]);
-    let layers = match (rules.hooked.is_empty(), fence.is_some()) {
+    let otherwise = "neither refused nor detected by agentwatch, with no daemon";
+    let mut fence = fence(args, spec, preflight, (&rules, &[]), otherwise);
+    let layers = match (rules.hooked.is_empty() || preflight.no_gate, fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
         (true, true) => "Landlock",
@@ -127,9 +155,23 @@ fn run_unwatched(args: &Args, spec: &SessionSpec, instance: &Instance) -> Result
     })
 }
 
-/// Prepares the Landlock fence. Its notes, or the reason why there is none, are printed even with
-/// `--quiet`.
-fn fence(args: &Args, spec: &SessionSpec, rules: &Rules, grants: &[Grant]) -> Option<Fence> {
+/// Prepares the Landlock fence, unless it is to be left out. `otherwise` says what then becomes of a
+/// write outside. Its notes, or the reason why there is none, are printed even with `--quiet`.
+fn fence(
+    args: &Args,
+    spec: &SessionSpec,
+    preflight: &Preflight,
+    (rules, grants): (&Rules, &[Grant]),
+    otherwise: &str,
+) -> Option<Fence> {
+    let needs_mounts =
+        preflight.sandbox.as_ref().map(|it| format!("since {it} cannot start behind it"));
+    if let Some(cause) = needs_mounts.or_else(|| args.no_landlock.then(|| "as you asked".into())) {
+        say(format_args!(
+            "Landlock is left out, {cause}: a write outside the allowed paths is {otherwise}"
+        ));
+        return None;
+    }
     Fence::prepare(rules, grants, &spec.places, &args.command)
         .inspect(|fence| fence.notes().iter().for_each(say))
         .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))

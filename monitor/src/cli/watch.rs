@@ -39,7 +39,7 @@ pub(crate) fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
     let (session, layers) = daemon.start(None)?;
-    let known = options.announce(&session, &prepared, layers);
+    let known = options.announce(&session, &prepared, layers, false);
     while signals.next().is_none() && cgroup.exists() && !daemon.has_ended(&session) {
         daemon.sleep(&signals, Some(POLL_INTERVAL));
     }

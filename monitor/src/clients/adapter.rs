@@ -1,6 +1,5 @@
 //! What has to be known of a client. No field has a default, so none can be forgotten.
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::Value;
@@ -9,6 +8,7 @@ use super::commands::CommandSources;
 use super::files::ClientFiles;
 use super::intent::{Intent, IntentError};
 use super::payload::Payload;
+use super::start::Startup;
 use super::unlisted;
 use crate::records::{Client, Helper, ToolKind};
 use crate::sys::{BytePath, EnvDir};
@@ -23,6 +23,7 @@ pub(crate) struct Adapter {
     pub hooks: Hooks,
     pub tools: Tools,
     pub registration: Registration,
+    pub startup: Startup,
     pub paths: ClientPaths,
     pub files: ClientFiles,
     pub processes: Processes,
@@ -186,8 +187,6 @@ pub(crate) struct LandlockNeeds {
     pub names: &'static [&'static str],
     pub open_user_dir: OpenUserDir,
     pub home_file: Option<HomeFile>,
-    /// If its own sandbox is going to start, how to start it without.
-    pub sandbox_off: fn(&Start<'_>) -> Option<&'static str>,
 }
 
 /// When the whole of its user directory is opened, for the locks and temporary files at its top.
@@ -206,13 +205,6 @@ pub(crate) struct HomeFile {
     pub name: &'static str,
     /// How the user can move it to a directory that is open.
     pub how_to_move: &'static str,
-}
-
-/// A command line that names the client, and where it runs.
-pub(crate) struct Start<'a> {
-    pub command: &'a [OsString],
-    pub root: &'a Path,
-    pub home: Option<&'a Path>,
 }
 
 impl Adapter {

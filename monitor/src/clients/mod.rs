@@ -17,11 +17,13 @@ mod payload;
 pub(crate) mod processes;
 pub(crate) mod registration;
 pub(crate) mod settings;
+pub(crate) mod settings_file;
+pub(crate) mod start;
 #[cfg(test)]
 mod tests;
 mod unlisted;
 
-pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Start, Switch};
+pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Switch};
 use clap::ValueEnum as _;
 pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, WRITE_TOOL, sample_shell_call};
 pub(crate) use files::{ClientFiles, UserPaths, Worktrees};
@@ -50,6 +52,18 @@ pub(crate) fn all() -> impl DoubleEndedIterator<Item = &'static Adapter> + Clone
 /// The adapter of the client that sent `payload`.
 pub(crate) fn sender_of(payload: &Payload) -> &'static Adapter {
     all().find(|adapter| (adapter.hooks.sent)(payload)).unwrap_or(DEFAULT)
+}
+
+/// The client that a program and its arguments start, and the arguments that are its own.
+pub(crate) fn started_by(words: &[String]) -> Option<(&'static Adapter, &[String])> {
+    let runtime = words.first()?.rsplit('/').next();
+    let is_script = matches!(runtime, Some("node" | "nodejs" | "bun"));
+    let at =
+        if is_script { 1 + words[1..].iter().position(|it| !it.starts_with('-'))? } else { 0 };
+    // A package may come with a version, as in `@scope/name@latest`.
+    let versioned = words[at].rsplit_once('@').filter(|(_, version)| !version.contains('/'));
+    let program = versioned.map_or(&*words[at], |(name, _)| name);
+    Some((all().find(|adapter| (adapter.startup.is_program)(program))?, &words[at + 1..]))
 }
 
 // Records of another team's hook name no client, so these three go by the name alone.

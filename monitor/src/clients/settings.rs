@@ -2,28 +2,29 @@
 
 use std::path::Path;
 
-use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::CstRootNode;
 use serde_json::Value;
 
 use super::adapter::Event;
 use super::all;
-use crate::sys::text;
-
-/// Settings in JSON, TOML, or JSON with comments.
-pub(crate) fn parse(bytes: &[u8]) -> Option<Value> {
-    let text = text::decode_lossy(bytes);
-    serde_json::from_str(&text)
-        .or_else(|_| toml::from_str(&text))
-        .ok()
-        .or_else(|| CstRootNode::parse(&text, &ParseOptions::default()).ok()?.to_serde_value())
-}
+use super::settings_file::entries;
+pub(crate) use super::settings_file::parse;
 
 /// A command that settings register as a hook.
 pub(crate) struct HookCommand<'a> {
     pub command: &'a str,
     /// With these there is no shell, and `command` is only the program.
     pub args: Option<Vec<&'a str>>,
+}
+
+impl<'a> HookCommand<'a> {
+    /// The command of one entry in a list of hooks.
+    pub(crate) fn of(entry: &'a Value) -> Self {
+        let args = entry["args"].as_array();
+        Self {
+            command: entry["command"].as_str().unwrap_or_default(),
+            args: args.map(|args| args.iter().filter_map(Value::as_str).collect()),
+        }
+    }
 }
 
 /// The commands that `settings` run before each tool call.
@@ -33,15 +34,7 @@ pub(crate) fn commands_before_calls(settings: &Value) -> impl Iterator<Item = Ho
         events.filter(|(_, event)| matches!(event, Event::BeforeCall)).map(|it| it.0).collect();
     names.sort_unstable();
     names.dedup();
-    let groups = names.into_iter().flat_map(|name| items(&settings["hooks"][name]));
-    groups.flat_map(|group| items(&group["hooks"])).map(|hook| HookCommand {
-        command: hook["command"].as_str().unwrap_or_default(),
-        args: hook["args"].as_array().map(|args| args.iter().filter_map(Value::as_str).collect()),
-    })
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+    names.into_iter().flat_map(|name| entries(settings, name)).map(|it| HookCommand::of(it.hook))
 }
 
 /// The entries of one settings file that register hooks or switch them on and off. Layout and the

@@ -6,6 +6,7 @@ pub(crate) mod events;
 mod fork;
 mod group_signals;
 pub(crate) mod landlock;
+pub(crate) mod preflight;
 pub(crate) mod signals;
 pub(crate) mod sudo;
 pub(crate) mod summary;

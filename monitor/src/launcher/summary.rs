@@ -14,13 +14,7 @@ pub(crate) fn say(line: impl Display) {
 
 /// The line that names a session's layers.
 pub(crate) fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> String {
-    let name = |layer: &Layer| match layer {
-        Layer::Gate => "gate",
-        Layer::Tracepoints => "tracepoints",
-        Layer::Landlock => "Landlock",
-        Layer::BpfLsm => "BPF LSM",
-    };
-    let names = layers.iter().map(name).collect::<Vec<_>>().join(", ");
+    let names = names(layers);
     let (doing, caveat) = match mode {
         Mode::Audit => ("only auditing", "; nothing is refused"),
         Mode::Enforce if layers.contains(&Layer::BpfLsm) => ("enforcing", ""),
@@ -30,6 +24,22 @@ pub(crate) fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Laye
         Mode::Enforce => ("enforcing", "; offenders are stopped only after their first change"),
     };
     format!("session {session} is {doing} in {root} (layers: {names}{caveat})")
+}
+
+/// The same for a session whose client runs its tools outside it.
+pub(crate) fn opening_without_tools(session: &str, root: &BytePath, layers: &[Layer]) -> String {
+    let names = names(layers);
+    format!("session {session} watches only the client, not its tools, in {root} (layers: {names})")
+}
+
+fn names(layers: &[Layer]) -> String {
+    let name = |layer: &Layer| match layer {
+        Layer::Gate => "gate",
+        Layer::Tracepoints => "tracepoints",
+        Layer::Landlock => "Landlock",
+        Layer::BpfLsm => "BPF LSM",
+    };
+    layers.iter().map(name).collect::<Vec<_>>().join(", ")
 }
 
 /// The closing record's session.

@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::absolute::{allowed_glob, real_globs};
 use super::builtin_locks::BuiltinLocks;
 use super::git::GitLayout;
+use super::given::{self, Given};
 use super::roots::manifest_dirs;
 use super::user::UserSettings;
 use super::walk::{GuardExpander, SearchBudget};
 use super::{
     HostPolicy, MANIFEST, UserDirs, client_files, defaults, glob, helpers, manifest, worktrees,
 };
-use crate::records::{Area, AreaKind, Glob, Mode, Rules};
+use crate::records::{Area, AreaKind, Glob, Mode, Rules, is_default};
 use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance};
 
@@ -33,6 +34,9 @@ pub(crate) struct SessionSpec {
     pub mode: Mode,
     /// The user's environment.
     pub places: UserDirs,
+    /// The directories that the command's arguments give its client.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given: Given,
 }
 
 impl Rules {
@@ -87,6 +91,10 @@ impl Rules {
                  count as outside"
                     .into(),
             );
+        }
+
+        if given::allow(&mut rules, host, &spec.given, user_dirs) {
+            rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
         }
 
         let mut user = UserSettings::load(user_dirs)?.allow;

@@ -111,6 +111,9 @@ pub(crate) struct Launch {
     pub shell: bool,
     /// It will put itself behind a Landlock fence.
     pub landlock: bool,
+    /// The client that it names will not run the hook, whatever is registered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_gate: bool,
 }
 
 /// What the daemon answers.

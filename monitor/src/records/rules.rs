@@ -164,6 +164,8 @@ pub(crate) enum AreaKind {
     User,
     /// `--allow`.
     Flag,
+    /// A directory that the user gives the client, by an argument or in their own settings.
+    Given,
     /// Every path. For the gate outside a session, where there is no allowed set.
     Anywhere,
 }
@@ -182,6 +184,7 @@ impl AreaKind {
             Self::Host => "allow in the host policy",
             Self::User => "allow in the user policy",
             Self::Flag => "--allow",
+            Self::Given => "a directory that you gave the client",
             Self::Anywhere => "no session limits where to write",
         }
     }

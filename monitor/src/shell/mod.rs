@@ -15,6 +15,7 @@ mod options;
 mod patch;
 mod pattern;
 mod quoting;
+mod started;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -30,7 +31,9 @@ use dialect::Dialect;
 use interpret::Shell;
 pub(crate) use limits::{MAX_COMMAND, MAX_NESTING, TooComplex};
 
+pub(crate) use options::ToolOptions;
 pub(crate) use quoting::{quote, split_unquoted};
+pub(crate) use started::{Environment, Started, started};
 
 /// The names of shells.
 pub(crate) const SHELLS: [&str; 9] =

@@ -30,9 +30,14 @@ pub(crate) fn open(path: &Path) -> io::Result<Option<(File, u64)>> {
 
 /// The content of a regular file of bounded size, or `None` if nothing is there.
 pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    read_up_to(path, MAX_BYTES)
+}
+
+/// The same with another bound, which is a whole number of MiB.
+pub(crate) fn read_up_to(path: &Path, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
     let Some((file, size)) = open(path)? else { return Ok(None) };
-    if size > MAX_BYTES {
-        return Err(io::Error::other("it is larger than 1 MiB"));
+    if size > max_bytes {
+        return Err(io::Error::other(format!("it is larger than {} MiB", max_bytes >> 20)));
     }
     // No further than its size: a file in /proc has none, and may never end.
     let mut bytes = Vec::with_capacity(size as usize);

@@ -17,7 +17,7 @@ use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Printer;
 use crate::config::HostConfig;
-use crate::policies::{HostPolicy, default_root};
+use crate::policies::{HostPolicy, default_root, plain_hook_problems};
 use crate::protocol::Connection;
 use crate::records::Rules;
 use crate::sys::Instance;
@@ -91,8 +91,13 @@ fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
     };
 
     let mut report = DoctorReport::new(canaries.coverages(&scratch));
+    let problems = match (&project, env::current_dir()) {
+        (Ok(rules), Ok(cwd)) => plain_hook_problems(&rules.hooked, &rules.root, &cwd),
+        _ => Vec::new(),
+    };
+    report.hook_problems = problems.concat();
     let layers = &mut report.layers;
-    layers.gate = Check::of(gate(&scratch, &project));
+    layers.gate = Check::of(gate(&scratch, &project, &problems));
     layers.tracepoints = check_layer(
         canaries.sensor_works(&scratch),
         "recorded a canary write",
@@ -116,12 +121,18 @@ fn project_rules(instance: &Instance, host: &HostPolicy) -> anyhow::Result<Rules
     Rules::of_plain_run(instance, host, default_root(&env::current_dir()?)?)
 }
 
-fn gate(scratch: &ScratchProject, project: &anyhow::Result<Rules>) -> anyhow::Result<String> {
+/// `problems` has, for each client that registers the gate, what keeps it from running.
+fn gate(
+    scratch: &ScratchProject,
+    project: &anyhow::Result<Rules>,
+    problems: &[Vec<String>],
+) -> anyhow::Result<String> {
     let rules = match project {
         Ok(rules) => rules,
         Err(error) => bail!("{error:#}"),
     };
     ensure!(!rules.hooked.is_empty(), "no client's settings register it for {}", rules.root);
+    ensure!(problems.iter().any(Vec::is_empty), "it is registered, but no client will run it here");
     ensure!(scratch.gate_refuses()?, "it is registered, but did not refuse a canary call");
     let clients: Vec<_> = rules.hooked.iter().map(|client| format!("{client:?}")).collect();
     Ok(format!("registered for {}; refused a canary call", clients.join(", ")))
@@ -143,7 +154,7 @@ fn landlock(scratch: &ScratchProject) -> anyhow::Result<()> {
 fn advise(report: &DoctorReport, scratch: &ScratchProject) -> Vec<String> {
     let (machine, layers) = (Machine::this(), &report.layers);
     let mut advice = Vec::new();
-    if !layers.gate.ok {
+    if !layers.gate.ok && report.hook_problems.is_empty() {
         advice.push("Run `agentwatch init` in a project to register the gate.".into());
     }
     if !report.daemon.ok {

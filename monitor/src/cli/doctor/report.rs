@@ -50,6 +50,8 @@ pub(crate) struct DoctorReport {
     pub root: Option<BytePath>,
     pub daemon: Check,
     pub layers: Layers,
+    /// What keeps a client from running the hook when it starts here, a sentence each.
+    pub hook_problems: Vec<String>,
     changes: Vec<ChangeCoverage>,
     /// The project's open bootstrap windows.
     pub bootstrap: Vec<Bootstrap>,
@@ -115,6 +117,7 @@ impl fmt::Display for DoctorReport {
             let answer = if *ok { "yes" } else { "no" };
             writeln!(f, "{name:<13}{answer:<5}{}", printable(detail.as_bytes()))?;
         }
+        self.hook_problems.iter().try_for_each(|problem| writeln!(f, "\n{problem}"))?;
         writeln!(f, "\n{:<13}{:<13}protected file", "change", "outside")?;
         for ChangeCoverage { op, outside, protected, restored } in &self.changes {
             let restored = if *restored { ", put back" } else { "" };

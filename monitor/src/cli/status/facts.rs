@@ -11,7 +11,7 @@ use crate::cli::view::source;
 use crate::config::HostConfig;
 use crate::grants::{ActiveGrant, Grants};
 use crate::hook::project;
-use crate::policies::default_root;
+use crate::policies::{default_root, plain_hook_problems};
 use crate::protocol::{Connection, Reply, Request};
 use crate::records::{Body, Client, Record, Session, SessionId, SessionState, VERSION};
 use crate::storage::{Kind, Query};
@@ -31,6 +31,8 @@ pub(crate) struct Status {
     pub daemon: DaemonState,
     /// The clients whose settings register the hook.
     pub hooked: Option<Vec<Client>>,
+    /// What keeps one of them from running it when it starts here, a sentence each.
+    pub hook_problems: Vec<String>,
     /// Those that have not ended.
     pub sessions: Option<Vec<LiveSession>>,
     pub grants: Option<Vec<ActiveGrant>>,
@@ -75,6 +77,8 @@ impl Status {
         let (daemon, inside) = ask_daemon(instance);
         let mut problems = Vec::new();
         let hooked = known(hooked(instance, cwd), "the hook's registration", &mut problems);
+        let hook_problems =
+            plain_hook_problems(hooked.as_deref().unwrap_or_default(), &root, cwd).concat();
         let (recorded, grants) = if daemon == DaemonState::NotAnswering {
             let error = anyhow!("the daemon does not answer");
             (None, known(Err(error), "sessions, grants and alerts", &mut problems))
@@ -91,7 +95,18 @@ impl Status {
             problems.push(format!("{error:#}. `agentwatch sentinel deactivate` removes it."));
         }
         let r#type = "status";
-        Ok(Self { v: VERSION, r#type, root, daemon, hooked, sessions, grants, alerts, problems })
+        Ok(Self {
+            v: VERSION,
+            r#type,
+            root,
+            daemon,
+            hooked,
+            hook_problems,
+            sessions,
+            grants,
+            alerts,
+            problems,
+        })
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) fn print(status: &Status, out: &mut Printer) -> Result<()> {
     let mut parts = vec![
         ("project", Some(vec![words::home_relative(root)])),
         ("daemon", Some(daemon(status.daemon))),
-        ("hook", status.hooked.as_deref().map(hook)),
+        ("hook", status.hooked.as_deref().map(|it| hook(it, &status.hook_problems))),
         ("sessions", status.sessions.as_ref().map(sessions)),
         ("grants", status.grants.as_ref().map(grants)),
         ("alerts", status.alerts.as_ref().map(alerts)),
@@ -52,12 +52,13 @@ fn daemon(state: DaemonState) -> Vec<String> {
     lines.iter().map(ToString::to_string).collect()
 }
 
-fn hook(hooked: &[Client]) -> Vec<String> {
+fn hook(hooked: &[Client], problems: &[String]) -> Vec<String> {
     let names: Vec<_> = hooked.iter().map(words::label).collect();
-    vec![match &names[..] {
+    let registered = match &names[..] {
         [] => "not registered: `agentwatch init` does that".into(),
         names => format!("registered for {}", names.join(", ")),
-    }]
+    };
+    [registered].into_iter().chain(problems.iter().cloned()).collect()
 }
 
 fn session(live: &LiveSession, status: &Status) -> Vec<String> {

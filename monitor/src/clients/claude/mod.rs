@@ -2,6 +2,7 @@
 
 mod files;
 mod processes;
+mod start;
 
 use std::env;
 use std::path::Path;
@@ -10,8 +11,7 @@ use serde_json::{Value, json};
 
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration,
-    Start, Tools,
+    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration, Tools,
 };
 use super::intent::{Intent, command_argument, file_argument, locate};
 use super::output;
@@ -89,6 +89,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         needs_companion: true,
         shared_server: None,
     },
+    startup: start::STARTUP,
     paths: ClientPaths {
         dir: ".claude",
         user_dir: (USER_DIR, ""),
@@ -119,7 +120,6 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             name: ".claude.json",
             how_to_move: "move it into ~/.claude and set CLAUDE_CONFIG_DIR=~/.claude",
         }),
-        sandbox_off,
     },
 };
 
@@ -156,17 +156,6 @@ fn keep_hooks_on(payload: &Payload) -> Option<Value> {
         );
         json!({"decision": "block", "reason": reason, "systemMessage": reason})
     })
-}
-
-/// The most specific settings that say anything decide, starting with the value of `--settings`.
-fn sandbox_off(Start { command, root, home }: &Start<'_>) -> Option<&'static str> {
-    let project = [".claude/settings.local.json", ".claude/settings.json"].map(|it| root.join(it));
-    let files = project.into_iter().chain(home.map(|home| home.join(".claude/settings.json")));
-    let inline = command.iter().filter_map(|it| it.to_str().map(String::from));
-    let texts = inline.chain(files.filter_map(|file| text::read(&file)));
-    let mut settings = texts.filter_map(|text| serde_json::from_str::<Value>(&text).ok());
-    let enabled = settings.find_map(|it| it["sandbox"]["enabled"].as_bool())?;
-    enabled.then_some(r#"start it with `--settings '{"sandbox":{"enabled":false}}'`"#)
 }
 
 /// The payload that announces a shell command, for trying the gate.

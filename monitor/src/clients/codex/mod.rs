@@ -2,6 +2,9 @@
 
 mod files;
 mod processes;
+mod config;
+mod start;
+mod trust;
 
 use std::path::Path;
 
@@ -9,15 +12,13 @@ use serde_json::{Value, json};
 
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
-    Start, Switch, Tools,
+    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration, Switch, Tools,
 };
 use super::intent::{Intent, IntentError, command_argument};
 use super::output;
 use super::payload::Payload;
 use crate::records::{Client, ToolKind};
 use crate::shell::patch_changes;
-use crate::sys::text;
 
 /// Status 2 is the only failure that stops a call.
 const REFUSE_ON_FAILURE: &str = " || exit 2";
@@ -77,6 +78,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             key: "daemon_auto_start",
         }),
     },
+    startup: start::STARTUP,
     paths: ClientPaths {
         dir: ".codex",
         user_dir: (USER_DIR, ""),
@@ -96,7 +98,6 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         names: &["codex", "codex.js"],
         open_user_dir: OpenUserDir::Never,
         home_file: None,
-        sandbox_off,
     },
 };
 
@@ -116,15 +117,4 @@ fn ending(payload: &Payload) -> Ending {
 fn entry(command: &str, event: Event) -> Value {
     let on_failure = if matches!(event, Event::BeforeCall) { REFUSE_ON_FAILURE } else { "" };
     json!({"type": "command", "command": format!("{command}{on_failure}"), "timeout": 30})
-}
-
-fn sandbox_off(Start { command, home, .. }: &Start<'_>) -> Option<&'static str> {
-    const OFF: &str = "danger-full-access";
-    let flags = [OFF, "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
-    let config = home.and_then(|home| text::read(&home.join(".codex/config.toml")));
-    let config = config.and_then(|text| toml::from_str::<Value>(&text).ok());
-    let mut words = command.iter().filter_map(|it| it.to_str());
-    let is_off = words.any(|word| flags.iter().any(|flag| word.contains(flag)))
-        || config.is_some_and(|config| config["sandbox_mode"] == OFF);
-    (!is_off).then_some("start Codex with `--sandbox danger-full-access`")
 }

@@ -2,6 +2,7 @@
 
 mod files;
 mod processes;
+mod start;
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -83,6 +84,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         needs_companion: true,
         shared_server: None,
     },
+    startup: start::STARTUP,
     paths: ClientPaths {
         dir: ".gemini",
         user_dir: (HOME, ".gemini"),
@@ -102,7 +104,6 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         names: &["gemini", "gemini.js"],
         open_user_dir: OpenUserDir::Always,
         home_file: None,
-        sandbox_off: |_| None,
     },
 };
 

@@ -147,7 +147,7 @@ impl PreparedSession {
     fn layers(&self, daemon: &Daemon, launch: Option<&Launch>) -> Vec<Layer> {
         let enforce = self.mode == Mode::Enforce;
         let layers = [
-            (Layer::Gate, !self.rules.hooked.is_empty()),
+            (Layer::Gate, !self.rules.hooked.is_empty() && launch.is_none_or(|it| !it.no_gate)),
             (Layer::Tracepoints, true),
             (Layer::Landlock, launch.is_some_and(|launch| launch.landlock)),
             (Layer::BpfLsm, enforce && daemon.services.lsm.is_ok()),

@@ -56,7 +56,7 @@ impl Fence {
         let mut writable = writable(rules, user_dirs, command);
         writable.extend(grants.iter().flat_map(Writable::granted));
         let mut placeholders = Placeholders::hold(home);
-        let mut notes = sandboxes::notes(&rules.root, home, command);
+        let mut notes = sandboxes::notes(user_dirs.cwd.as_ref().unwrap_or(&rules.root), command);
         let home_files = sync_home_files(home, &writable, command, &mut placeholders, &mut notes);
         for file in rules.files_to_create() {
             placeholders.directory(file.parent().unwrap_or(&file));
@@ -110,7 +110,7 @@ fn writable(rules: &Rules, user_dirs: &UserDirs, command: &[OsString]) -> Vec<Wr
     let mut all = rules.writable();
     let whole = clients::all().filter(|adapter| match adapter.landlock.open_user_dir {
         OpenUserDir::Never => false,
-        OpenUserDir::WhenNamed => sandboxes::starts(command, adapter.landlock.names),
+        OpenUserDir::WhenNamed => sandboxes::mentions(command, adapter.landlock.names),
         OpenUserDir::Always => true,
     });
     for dir in whole.filter_map(|adapter| user_dirs.client_dir(&adapter.paths)) {
@@ -148,7 +148,7 @@ fn sync_home_files(
         let warning = format!("{} may be unable to save ~/{name}", adapter.title);
         match HomeFileSync::new(&path, warning.clone(), placeholders) {
             Ok(sync) => synced.push(sync),
-            Err(error) if sandboxes::starts(command, adapter.landlock.names) => {
+            Err(error) if sandboxes::mentions(command, adapter.landlock.names) => {
                 notes.push(format!("{warning} behind Landlock ({error}): {how_to_move}"));
             }
             Err(_) => {}

@@ -1,60 +1,35 @@
-//! Clients that sandbox themselves with bubblewrap. It mounts, and Landlock forbids that.
+//! Sandboxes that use bubblewrap. It mounts, and Landlock forbids that. `run` leaves Landlock out
+//! for one that it can see, so this is about those that a wrapper may hide.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::clients::{self, Start};
+use crate::clients;
+use crate::policies::{Starts, own_environment};
 
-const CAUSE: &str = "cannot start behind Landlock, which forbids mounts";
-const OR_ELSE: &str =
-    "or use `agentwatch run --mode audit`, or turn on BPF LSM (see `agentwatch doctor`)";
-
-/// What to do about each sandbox that `command` is going to need.
-pub(crate) fn notes(root: &Path, home: Option<&Path>, command: &[OsString]) -> Vec<String> {
-    let mut notes = Vec::new();
-    if starts(command, &["bwrap"]) {
-        notes.push(format!("bubblewrap {CAUSE}: run the command without it, {OR_ELSE}"));
-    }
-    let start = Start { command, root, home };
-    for adapter in clients::all().filter(|adapter| starts(command, adapter.landlock.names)) {
-        notes.extend((adapter.landlock.sandbox_off)(&start).map(|how| {
-            let client = adapter.title;
-            format!(
-                "{client}'s sandbox {CAUSE}: {how} and leave the fencing to agentwatch, {OR_ELSE}"
-            )
-        }));
-    }
-    notes
+/// What to do about a sandbox that `command` may need.
+pub(crate) fn notes(cwd: &Path, command: &[OsString]) -> Vec<String> {
+    let environment = own_environment();
+    let find = |words: &[OsString]| Starts::find(words, cwd, &environment);
+    let seen = find(command);
+    // Arguments of an unknown program may be a command of their own.
+    let is_name =
+        |at: &usize| clients::started_by(&[command[*at].to_string_lossy().into()]).is_some();
+    let hidden = (1..command.len()).find(is_name).filter(|_| seen.clients.is_empty());
+    let hidden = hidden.into_iter().flat_map(|at| find(&command[at..]).clients);
+    let clients = hidden.chain(seen.clients).filter(|client| client.outlook.sandbox);
+    let sandboxes = clients.map(|client| format!("{}'s own sandbox", client.adapter.title));
+    let all = sandboxes.chain(seen.bubblewrap.then(|| "bubblewrap".into()));
+    let note = |sandbox| {
+        format!(
+            "{sandbox} cannot start behind Landlock: if the command needs it, add `--no-landlock`"
+        )
+    };
+    all.map(note).collect()
 }
 
-/// Whether `command` names one of `programs`, also behind wrappers such as `env`, `npx` and `sh -c`.
-pub(crate) fn starts(command: &[OsString], programs: &[&str]) -> bool {
+/// Whether any word of `command` is one of `programs`. This errs towards yes.
+pub(crate) fn mentions(command: &[OsString], programs: &[&str]) -> bool {
     let mut words = command.iter().filter_map(|it| it.to_str()).flat_map(str::split_whitespace);
     words.any(|word| programs.contains(&word.rsplit('/').next().unwrap_or(word)))
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use super::*;
-
-    #[test]
-    fn only_a_sandbox_that_will_start_gets_a_note() {
-        let root = tempfile::tempdir().unwrap();
-        let count = |command: &str| {
-            let command: Vec<_> = command.split(' ').map(OsString::from).collect();
-            notes(root.path(), None, &command).len()
-        };
-        assert_eq!(count("npx @openai/codex exec"), 1);
-        assert_eq!(count("codex --sandbox danger-full-access"), 0);
-        assert_eq!(count("/usr/bin/bwrap --bind / / true"), 1);
-        assert_eq!(count("claude"), 0);
-        fs::create_dir(root.path().join(".claude")).unwrap();
-        let settings = root.path().join(".claude/settings.json");
-        fs::write(settings, r#"{"sandbox":{"enabled":true}}"#).unwrap();
-        assert_eq!(count("env A=1 claude"), 1);
-        assert_eq!(count(r#"claude --settings {"sandbox":{"enabled":false}}"#), 0);
-        assert_eq!(count("make"), 0);
-    }
 }

@@ -16,4 +16,4 @@ mod state;
 mod variables;
 mod zsh;
 
-pub(crate) use state::{Shell, Status, Stdin};
+pub(crate) use state::{Shell, StartedProgram, Status, Stdin};

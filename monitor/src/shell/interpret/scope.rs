@@ -37,6 +37,8 @@ pub(crate) struct ShellScope {
     pub directories: Rc<Vec<Option<Rc<Path>>>>,
     /// Those that the command has set or unset.
     pub variables: Rc<BTreeMap<Rc<str>, Variable>>,
+    /// It has dropped the environment that it was given.
+    pub cleared: bool,
     /// `$0`, `$1` and so on.
     pub arguments: Rc<[String]>,
     pub functions: Rc<BTreeMap<Rc<str>, Rc<FunctionBody>>>,

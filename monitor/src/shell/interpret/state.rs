@@ -32,6 +32,12 @@ pub(crate) enum Stdin {
     File(PathBuf),
 }
 
+/// A program with its arguments, and the shell's state as it starts.
+pub(crate) struct StartedProgram {
+    pub words: Vec<String>,
+    pub scope: ShellScope,
+}
+
 /// One analysis in progress.
 pub(crate) struct Shell<'a> {
     pub(super) environment: &'a dyn Fn(&str) -> Option<String>,
@@ -46,6 +52,8 @@ pub(crate) struct Shell<'a> {
     /// The tool that new changes are attributed to.
     pub(super) tool: String,
     pub analysis: Analysis,
+    /// If this is set, programs are listed here, and only wrappers are followed.
+    pub started: Option<Vec<StartedProgram>>,
     /// The changes recorded so far, as (path, effect, recursive, git), to leave out duplicates.
     pub(super) seen: FxHashSet<(PathBuf, Effect, bool, bool)>,
     /// The command may have changed files in ways that `tree` does not show.
@@ -72,6 +80,7 @@ impl<'a> Shell<'a> {
             output: None,
             tool: String::new(),
             analysis: Analysis::default(),
+            started: None,
             seen: FxHashSet::default(),
             tree_uncertain: false,
             depth: 0,
@@ -86,6 +95,14 @@ impl<'a> Shell<'a> {
 
     pub(crate) fn is_zsh(&self) -> bool {
         self.scope.dialect == Dialect::Zsh
+    }
+
+    /// Lists the program, if programs are being listed. Returns whether they are.
+    pub(crate) fn list_program(&mut self, program: &str, arguments: &[String]) -> bool {
+        let Some(started) = &mut self.started else { return false };
+        let words = [&[program.to_owned()], arguments].concat();
+        started.push(StartedProgram { words, scope: self.scope.clone() });
+        true
     }
 
     /// Follows `text` in the current shell.

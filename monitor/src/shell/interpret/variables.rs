@@ -47,6 +47,11 @@ impl Shell<'_> {
         self.set_values(name, vec![value.to_owned()], false);
     }
 
+    /// Drops every variable, as `env -i` does.
+    pub(crate) fn clear_environment(&mut self) {
+        (self.scope.variables, self.scope.cleared) = (Rc::default(), true);
+    }
+
     pub(crate) fn cwd_text(&self) -> String {
         self.scope.cwd.as_deref().and_then(Path::to_str).unwrap_or(UNKNOWN).to_owned()
     }
@@ -71,6 +76,7 @@ impl Shell<'_> {
                 dialect,
                 cwd: shell.scope.cwd.take(),
                 variables: variables.into(),
+                cleared: shell.scope.cleared,
                 arguments: arguments.into(),
                 ..ShellScope::default()
             };

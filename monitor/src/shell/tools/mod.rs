@@ -30,6 +30,9 @@ impl Shell<'_> {
     /// Follows the program that `command` names.
     pub(super) fn program(&mut self, command: &str, arguments: &[String]) -> Status {
         let name = command.rsplit('/').next().unwrap_or(command);
+        if self.list_program(command, arguments) {
+            return self.nested(|shell| shell.wrapper(name, arguments));
+        }
         if name == "agentwatch" {
             self.analysis
                 .agentwatch

@@ -95,6 +95,12 @@ impl Shell<'_> {
         if options.has(wrapper.no_command) {
             return self.printer(name, &[]);
         }
+        if name == "env" && self.started.is_some() {
+            if options.has("i ignore-environment") {
+                self.clear_environment();
+            }
+            options.values("u unset").for_each(|name| self.set_values(name, Vec::new(), false));
+        }
         let log = options.operands.first().map(String::as_str).filter(|_| name == "script");
         for output in options.values(wrapper.output).chain(log) {
             self.write(output);
