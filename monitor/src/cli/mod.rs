@@ -83,7 +83,7 @@ enum Command {
     Reconcile(reconcile::Args),
     /// Answer a client's hook call on standard input
     #[command(visible_alias = "guard-check")]
-    Hook,
+    Hook(hook::Args),
 }
 
 /// Whether the command may need the user database or DNS. A hook call that has `HOME` does not.
@@ -117,7 +117,7 @@ pub fn main() -> ExitCode {
         Command::Daemon(args) => daemon::main(args),
         Command::Watch(args) => watch::main(args),
         Command::Reconcile(args) => reconcile::main(args),
-        Command::Hook => Ok(hook::main()),
+        Command::Hook(_) => Ok(hook::main()),
     };
     result.unwrap_or_else(|error| {
         eprintln!("agentwatch: {error:#}");

@@ -16,6 +16,7 @@ pub(crate) mod output;
 mod payload;
 pub(crate) mod processes;
 pub(crate) mod registration;
+pub(crate) mod servers;
 pub(crate) mod settings;
 pub(crate) mod settings_file;
 pub(crate) mod start;

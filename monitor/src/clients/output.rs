@@ -28,5 +28,11 @@ pub(crate) fn feedback(payload: &Payload, text: &str) -> Value {
 
 /// Tells the user something.
 pub(crate) fn notice(text: &str) -> Value {
-    json!({"systemMessage": text})
+    with_notice(Value::Null, text)
+}
+
+/// The same, beside what `output` says.
+pub(crate) fn with_notice(mut output: Value, text: &str) -> Value {
+    output["systemMessage"] = text.into();
+    output
 }

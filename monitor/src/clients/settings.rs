@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::adapter::Event;
+use super::adapter::{Adapter, Event};
 use super::all;
 use super::settings_file::entries;
 pub(crate) use super::settings_file::parse;
@@ -34,6 +34,23 @@ pub(crate) fn commands_before_calls(settings: &Value) -> impl Iterator<Item = Ho
         events.filter(|(_, event)| matches!(event, Event::BeforeCall)).map(|it| it.0).collect();
     names.sort_unstable();
     names.dedup();
+    commands_at(settings, names)
+}
+
+/// The commands that `settings` run at the events at which `adapter`'s client can be attached.
+pub(crate) fn commands_that_can_attach<'a>(
+    settings: &'a Value,
+    adapter: &Adapter,
+) -> impl Iterator<Item = HookCommand<'a>> {
+    let events = adapter.hooks.events.iter();
+    let events = events.filter(|(_, event)| matches!(event, Event::Start | Event::BeforeCall));
+    commands_at(settings, events.map(|it| it.0).collect())
+}
+
+fn commands_at<'a>(
+    settings: &'a Value,
+    names: Vec<&'static str>,
+) -> impl Iterator<Item = HookCommand<'a>> {
     names.into_iter().flat_map(|name| entries(settings, name)).map(|it| HookCommand::of(it.hook))
 }
 

@@ -30,7 +30,9 @@ impl Quotas {
             let [connections, sessions, bytes, workers, readers, pages] =
                 [CONNECTIONS, SESSIONS, BUFFERED_BYTES, WORKERS, WORKERS, PAGES]
                     .map(|permits| Arc::new(Semaphore::new(permits)));
-            let quota = Arc::new(Quota { connections, sessions, bytes, workers, readers, pages });
+            let attaches = Arc::new(Semaphore::new(1));
+            let quota =
+                Arc::new(Quota { connections, sessions, bytes, workers, readers, pages, attaches });
             quotas.retain(|_, quota| quota.strong_count() > 0);
             quotas.insert(uid, Arc::downgrade(&quota));
             quota
@@ -46,6 +48,7 @@ pub(crate) struct Quota {
     workers: Arc<Semaphore>,
     readers: Arc<Semaphore>,
     pages: Arc<Semaphore>,
+    attaches: Arc<Semaphore>,
 }
 
 /// A part of a quota that is in use.
@@ -79,6 +82,11 @@ impl Quota {
     /// Waits for room for one page of records on its way to a reader.
     pub(crate) async fn page(&self) -> Result<Share> {
         Ok(self.pages.clone().acquire_owned().await?)
+    }
+
+    /// Waits until no other client of this user is being attached.
+    pub(crate) async fn attach_turn(&self) -> Result<Share> {
+        Ok(self.attaches.clone().acquire_owned().await?)
     }
 
     /// Reads the store on a worker.

@@ -31,7 +31,7 @@ pub(crate) struct SessionInfo {
     pub cgroup: Cgroup,
     /// Its root is not the directory that the daemon sees at that path.
     pub foreign: bool,
-    /// The `run` or `watch` that started it.
+    /// The `run` or `watch` that started it, or the client that was attached.
     pub launcher: ProcessId,
     /// Never set or read. Version 0.1.0 kept the command's process here, and never killed it.
     pub spared: Option<ProcessId>,

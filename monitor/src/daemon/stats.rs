@@ -32,6 +32,10 @@ pub(crate) struct SavedCounters {
     /// The number of the last alert.
     pub alerts: u64,
     pub clients: Vec<ProcessId>,
+    /// How many times a client was started.
+    client_starts: u64,
+    /// The hook messages that were believed. `None` if a daemon that did not count them began it.
+    hook_messages: Option<u64>,
     /// The last moment at which a daemon is known to have been watching.
     pub watched: Option<Timestamp>,
     /// The command's exit status, once that is known.
@@ -55,7 +59,8 @@ impl SessionStats {
     pub(crate) fn open(path: &Path, root: BytePath) -> Self {
         let saved = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let more = saved.as_ref().is_some_and(|counts: &SavedCounters| counts.writes > 0);
-        let counts = SavedCounters { v: VERSION, ..saved.unwrap_or_default() };
+        let new = || SavedCounters { hook_messages: Some(0), ..SavedCounters::default() };
+        let counts = SavedCounters { v: VERSION, ..saved.unwrap_or_else(new) };
         let file = File::options().write(true).create(true).truncate(false).open(path).ok();
         Self { counts, file, unsaved: true, root, alerts: vec![], changed: BTreeMap::new(), more }
     }
@@ -88,6 +93,10 @@ impl SessionStats {
                 } else if self.alerts.len() < SHOWN {
                     self.alerts.push(Alert::clone(alert));
                 }
+            }
+            Body::Process(process) if process.client().is_some() => self.counts.client_starts += 1,
+            Body::Call(_) | Body::CallEnd(_) | Body::Hook(_) => {
+                self.counts.hook_messages = self.counts.hook_messages.map(|count| count + 1);
             }
             _ => {}
         }
@@ -140,6 +149,8 @@ impl SessionStats {
         self.counts.status = closing.status.or(self.counts.status);
         let SavedCounters { writes, denied, alerts, lost, status, .. } = self.counts;
         *closing = Session { writes, denied, alerts, lost, status, ..std::mem::take(closing) };
+        closing.hook_unheard =
+            self.counts.client_starts > 0 && self.counts.hook_messages == Some(0);
     }
 
     /// The first few alerts, as they stand.
@@ -218,6 +229,31 @@ mod tests {
         assert_eq!(stats.changed(), Changed { first, count: 2, more: false });
         (0..1000).for_each(|n| add_write(stats, Op::Open, &format!("/p/{n}"), |_| ()));
         assert!(stats.changed().more && stats.changed().count == MAX_CHANGED);
+    }
+
+    #[test]
+    fn a_hook_is_called_unheard_only_if_messages_were_counted_from_the_start() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("counters");
+        let unheard_after = |body: serde_json::Value| {
+            let mut stats = SessionStats::open(&path, "/p".into());
+            let body = serde_json::from_value(body).unwrap();
+            stats.count(&Record::new(Timestamp::now(), "s".into(), body), &mut Counters::default());
+            let mut closing = Session::default();
+            stats.complete(&mut closing);
+            stats.save();
+            closing.hook_unheard
+        };
+        let exec = |command: &str| {
+            serde_json::json!({
+                "type": "process", "event": "exec", "pid": 1, "start": 1, "command": command,
+            })
+        };
+        assert!(!unheard_after(exec("tool: ls")));
+        assert!(unheard_after(exec("client: codex")));
+        assert!(!unheard_after(serde_json::json!({"type": "hook", "event": "Stop"})));
+        fs::write(&path, r#"{"v":1,"writes":3}"#).unwrap();
+        assert!(!unheard_after(exec("client: codex")));
     }
 
     #[test]

@@ -1,18 +1,20 @@
 //! One run of the hook: a payload in, an envelope or nothing out, and a record on the side.
 
+use std::env;
 use std::io::{self, Read, Write as _};
 use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::caller::{self, Caller};
-use super::{Gate, Refusal, log};
+use super::{Gate, Refusal, attach, elsewhere, log};
 use crate::clients::{
     self, Adapter, Ending, Event, Intent, IntentError, MAX_PAYLOAD_BYTES, Payload, output,
 };
-use crate::protocol::{Connection, Reply, Request};
+use crate::protocol::{Attached, Connection, Reply, Request};
 use crate::records::{Body, Call, CallEnd, Decision, Hook, Record, ToolKind, mask};
 use crate::sys::{BytePath, Instance};
 
@@ -21,17 +23,22 @@ const MAX_COMMAND_BYTES: usize = 128 << 10;
 /// The most paths that a record lists. All of them are judged.
 const MAX_PATHS: usize = 1000;
 
-const NO_SESSION_NOTICE: &str = "agentwatch: this client is in no watched session, so it has the gate \
-    alone, which stops only the changes that a tool call shows. Start it with `agentwatch run -- \
-    CLIENT` to have the kernel watch the rest.";
-
 /// Reads one hook event and returns what to print, if anything.
 pub(crate) fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
-    catch_panic(|| Ok(handle(instance, input)))
+    answer_attaching(instance, input, false)
+}
+
+/// The same. With `attach`, a client outside every session is first made a session, if it can be.
+pub(crate) fn answer_attaching(
+    instance: &Instance,
+    input: impl Read,
+    attach: bool,
+) -> Option<Value> {
+    catch_panic(|| Ok(handle(instance, input, attach)))
         .unwrap_or_else(|error| Some(output::refusal_for_any(&Refusal::undecided(&error).reason)))
 }
 
-fn handle(instance: &Instance, mut input: impl Read) -> Option<Value> {
+fn handle(instance: &Instance, mut input: impl Read, attach: bool) -> Option<Value> {
     let mut bytes = Vec::with_capacity(8 << 10);
     let read = input.by_ref().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut bytes);
     if bytes.len() > MAX_PAYLOAD_BYTES {
@@ -44,16 +51,12 @@ fn handle(instance: &Instance, mut input: impl Read) -> Option<Value> {
         Err(input_error) => (Payload::salvage(&bytes), Some(input_error)),
     };
     let adapter = clients::sender_of(&payload);
-    let run = HookRun { instance, adapter, payload: &payload };
+    let run = HookRun { instance, adapter, payload: &payload, attach };
     match adapter.event(&payload) {
-        Event::BeforeCall => {
-            run.before_call(input_error).map(|reason| (adapter.hooks.refusal)(&reason))
-        }
-        _ if payload.event().is_empty() => {
-            run.before_call(input_error).map(|reason| output::refusal_for_any(&reason))
-        }
+        Event::BeforeCall => run.before_call(input_error, adapter.hooks.refusal),
+        _ if payload.event().is_empty() => run.before_call(input_error, output::refusal_for_any),
         Event::AfterCall => run.after_call().map(|text| output::feedback(&payload, &text)),
-        Event::Start => run.start().map(output::notice),
+        Event::Start => run.start().as_deref().map(output::notice),
         Event::Refusable(objection) => {
             run.send_to_daemon(run.event());
             objection(&payload)
@@ -69,30 +72,45 @@ struct HookRun<'a> {
     instance: &'a Instance,
     adapter: &'a Adapter,
     payload: &'a Payload,
+    attach: bool,
 }
 
 impl HookRun<'_> {
-    /// Decides on the call and records that. Returns the reason if it is refused.
-    fn before_call(&self, input_error: Option<anyhow::Error>) -> Option<String> {
+    /// Decides on the call and records that. `refuse` makes the output for a refusal.
+    fn before_call(
+        &self,
+        input_error: Option<anyhow::Error>,
+        refuse: fn(&str) -> Value,
+    ) -> Option<Value> {
         let kind = self.adapter.tool_kind(self.payload.tool());
-        let caller = catch_panic(|| Ok(Caller::find(self.instance))).unwrap_or(Caller::CutOff);
+        let (caller, attached) =
+            catch_panic(|| Ok(self.find_caller())).unwrap_or((Caller::CutOff, None));
         let (intent, refusal) = match catch_panic(|| self.decide(&caller, kind, input_error)) {
             Ok(decision) => decision,
             Err(error) => (Intent::default(), Some(Refusal::undecided(&error))),
         };
         let recorded = catch_panic(|| {
-            let body = Body::Call(Box::new(self.call(kind, &intent, refusal.as_ref())));
+            let call = Box::new(self.call(kind, &intent, refusal.as_ref()));
             match caller {
-                Caller::InSession(mut daemon, _) => send(&mut daemon, body).map(drop),
+                Caller::InSession(mut daemon, _) => send(&mut daemon, Body::Call(call)).map(drop),
                 // A session may not write the log. The daemon records the gap when it is back.
                 Caller::CutOff => Ok(()),
-                Caller::Outside(_) => log::append_once(self.instance, body, self.payload),
+                Caller::Outside(daemon) => {
+                    if let (Some(mut daemon), Some(dir)) = (daemon, self.start_dir()) {
+                        elsewhere::announce(&mut daemon, &dir, &call);
+                    }
+                    log::append_once(self.instance, Body::Call(call), self.payload)
+                }
             }
         });
         if let Err(error) = recorded {
             let _ = writeln!(io::stderr(), "agentwatch: this call is not on the record: {error:#}");
         }
-        refusal.map(|refusal| refusal.reason)
+        let answer = refusal.map(|refusal| refuse(&refusal.reason));
+        match self.attached_notice(attached) {
+            Some(text) => Some(output::with_notice(answer.unwrap_or_default(), &text)),
+            None => answer,
+        }
     }
 
     fn decide(
@@ -112,7 +130,9 @@ impl HookRun<'_> {
             other => unreadable(&other.into()),
         })?;
         let cwd = self.payload.cwd().map_err(IntentError::NoDirectory)?;
-        let refusal = Gate::new(self.instance, caller.position(), &cwd).decide(&intent);
+        let gate = Gate::new(self.instance, caller.position(), &cwd);
+        let misplaced = self.other_project(caller).filter(|_| !intent.only_reads());
+        let refusal = misplaced.or_else(|| gate.decide(&intent));
         Ok((intent, refusal))
     }
 
@@ -159,17 +179,47 @@ impl HookRun<'_> {
     }
 
     /// Returns what to tell the user.
-    fn start(&self) -> Option<&'static str> {
-        match Caller::find(self.instance) {
+    fn start(&self) -> Option<String> {
+        let (caller, attached) = self.find_caller();
+        if let Some(refusal) = self.other_project(&caller) {
+            return Some(refusal.reason);
+        }
+        match caller {
             Caller::InSession(mut daemon, _) => {
                 let _ = send(&mut daemon, self.event());
-                None
+                self.attached_notice(attached)
             }
-            Caller::CutOff => Some("agentwatch: the daemon does not answer. Restart it."),
+            Caller::CutOff => Some("agentwatch: the daemon does not answer. Restart it.".into()),
             // The user has been told already.
             _ if self.payload.is_restart() => None,
-            Caller::Outside(_) => Some(NO_SESSION_NOTICE),
+            Caller::Outside(_) => {
+                Some(attach::outside_notice(attached.and_then(Result::err).as_ref()))
+            }
         }
+    }
+
+    /// Where this process is, and what came of attaching its client if that was tried.
+    fn find_caller(&self) -> (Caller, Option<Result<Attached>>) {
+        match self.start_dir().filter(|_| self.attach) {
+            Some(dir) => attach::find_caller(self.instance, &dir),
+            None => (Caller::find(self.instance), None),
+        }
+    }
+
+    /// The directory in which the conversation started.
+    fn start_dir(&self) -> Option<PathBuf> {
+        let given = self.adapter.hooks.start_dir_variable.and_then(env::var_os).map(PathBuf::from);
+        given.filter(|dir| dir.is_absolute()).or_else(|| self.payload.cwd().ok())
+    }
+
+    fn attached_notice(&self, attached: Option<Result<Attached>>) -> Option<String> {
+        let attached = attached?.ok().filter(|attached| attached.new)?;
+        Some(attach::attached_notice(&attached, self.adapter))
+    }
+
+    fn other_project(&self, caller: &Caller) -> Option<Refusal> {
+        let Caller::InSession(_, sessions) = caller else { return None };
+        attach::other_project(sessions, &self.start_dir()?)
     }
 
     fn event(&self) -> Body {

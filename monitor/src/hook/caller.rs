@@ -26,9 +26,12 @@ pub(crate) enum Caller {
 impl Caller {
     /// Asks the daemon, and failing that the kernel.
     pub(crate) fn find(instance: &Instance) -> Self {
-        let ask = |mut daemon: Connection| Ok((daemon.ask(&Request::Context)?, daemon));
-        match connect(instance).and_then(|daemon| daemon.map(ask).transpose()) {
-            Ok(Some((Reply::Context { sessions }, daemon))) if !sessions.is_empty() => {
+        Self::from_context(ask_context(instance))
+    }
+
+    pub(super) fn from_context(answer: ContextAnswer) -> Self {
+        match answer {
+            Ok(Some((daemon, sessions))) if !sessions.is_empty() => {
                 Self::InSession(daemon, sessions)
             }
             // Only the daemon knows which cgroups `watch` has made sessions of.
@@ -38,7 +41,7 @@ impl Caller {
                 | ConnectionError::Json { .. },
             ) => Self::CutOff,
             _ if in_session_cgroup() => Self::CutOff,
-            answer => Self::Outside(answer.ok().flatten().map(|(_, daemon)| daemon)),
+            answer => Self::Outside(answer.ok().flatten().map(|(daemon, _)| daemon)),
         }
     }
 
@@ -64,9 +67,21 @@ pub(super) fn connect(instance: &Instance) -> Result<Option<Connection>, Connect
     Connection::open_within(instance, Some(DAEMON_TIMEOUT))
 }
 
+/// The daemon, if there is one, with the sessions that it says this process is in.
+type ContextAnswer = Result<Option<(Connection, Vec<Context>)>, ConnectionError>;
+
+pub(super) fn ask_context(instance: &Instance) -> ContextAnswer {
+    let Some(mut daemon) = connect(instance)? else { return Ok(None) };
+    let sessions = match daemon.ask(&Request::Context)? {
+        Reply::Context { sessions } => sessions,
+        _ => Vec::new(),
+    };
+    Ok(Some((daemon, sessions)))
+}
+
 fn in_session_cgroup() -> bool {
     let own = cgroup::of_process("/".as_ref(), "self");
-    own.is_ok_and(|path| path.to_string_lossy().contains("/agentwatch-"))
+    own.is_ok_and(|path| cgroup::is_of_session(&path))
 }
 
 /// Fails unless the user is running `agentwatch COMMAND`: outside every session, beneath no client.

@@ -33,13 +33,7 @@ pub(crate) fn opening_without_tools(session: &str, root: &BytePath, layers: &[La
 }
 
 fn names(layers: &[Layer]) -> String {
-    let name = |layer: &Layer| match layer {
-        Layer::Gate => "gate",
-        Layer::Tracepoints => "tracepoints",
-        Layer::Landlock => "Landlock",
-        Layer::BpfLsm => "BPF LSM",
-    };
-    layers.iter().map(name).collect::<Vec<_>>().join(", ")
+    layers.iter().map(|layer| layer.title()).collect::<Vec<_>>().join(", ")
 }
 
 /// The closing record's session.
@@ -58,12 +52,14 @@ pub(crate) fn closing(finished: &Finished) -> Vec<String> {
     facts.extend((session.denied > 0).then(|| format!("{} refused", session.denied)));
     facts.extend((session.lost > 0).then(|| format!("{} more not recorded", session.lost)));
     facts.push(counted(session.alerts, "alert"));
+    facts.extend(session.hook_unheard.then(|| "but no hook was heard".to_owned()));
     let mut lines = vec![facts.join(", ")];
     lines.extend(finished.alerts.iter().map(|alert| {
         let repeats =
             if alert.count > 1 { format!(" ({} times)", alert.count) } else { String::new() };
         format!("  {}: {}{repeats}", alert.rule.name(), printable(alert.message.as_bytes()))
     }));
+    lines.extend(session.unheard_warning());
     if let count @ 1.. = session.survivors.len() {
         let first: Vec<_> = session.survivors.iter().take(5).map(u32::to_string).collect();
         let more = if count > first.len() { ", …" } else { "" };

@@ -207,7 +207,7 @@ fn literals(mut paths: Vec<PathBuf>) -> Vec<Glob> {
 }
 
 /// The files in `path` if it is a directory of settings, or else `path`.
-fn settings_files_at(path: PathBuf) -> Vec<PathBuf> {
+pub(super) fn settings_files_at(path: PathBuf) -> Vec<PathBuf> {
     if path.extension().is_none_or(|extension| extension != "d") {
         return vec![path];
     }

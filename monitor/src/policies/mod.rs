@@ -13,6 +13,7 @@
 //! [`UserDirs::state_dir`] holds the rest of the gate's state. Both are locked.
 
 mod absolute;
+mod attaching;
 mod automaton;
 mod builtin_locks;
 mod client_files;
@@ -46,6 +47,7 @@ mod worktrees;
 mod writable;
 
 pub(crate) use absolute::absolute_glob;
+pub(crate) use attaching::{ATTACH_FLAG, GateCommands};
 pub(crate) use edit::UserPolicy;
 pub(crate) use file::{StringList, TomlFile, Version};
 pub(crate) use given::Given;
@@ -55,7 +57,7 @@ pub(crate) use helpers::listed_helper;
 pub(crate) use host::{GrantsTable, HostPolicy, UsersTable};
 pub(crate) use judge::Ruling;
 pub(crate) use load::SessionSpec;
-pub(crate) use roots::{MANIFEST, default_root, governing_root, main_checkout};
+pub(crate) use roots::{MANIFEST, default_root, default_root_for, governing_root, main_checkout};
 pub(crate) use starts::{ClientStart, HookState, Starts, own_environment, plain_hook_problems};
 pub(crate) use table::{Table, TableAnswer};
 pub(crate) use user_dirs::UserDirs;

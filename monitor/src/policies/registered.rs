@@ -63,7 +63,7 @@ impl<'a> GateSearch<'a> {
     }
 
     /// Whether the words of a command or script lead to the gate. `dir` holds the script.
-    fn command(&mut self, words: &[String], dir: &Path, depth: usize) -> bool {
+    pub(super) fn command(&mut self, words: &[String], dir: &Path, depth: usize) -> bool {
         let own_name = self.user_dirs.program.as_deref().and_then(Path::file_name);
         let is_program = |word: &String| {
             let name = Path::new(word).file_name();

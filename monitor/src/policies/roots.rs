@@ -14,8 +14,13 @@ pub(crate) const MANIFEST: &str = "agentwatch.toml";
 /// The root for a command started in `cwd` with no `--root`: the nearest directory that has a
 /// manifest or is the top of a git worktree, or else `cwd`.
 pub(crate) fn default_root(cwd: &Path) -> anyhow::Result<BytePath> {
+    default_root_for(cwd, std::env::home_dir().as_deref())
+}
+
+/// The same for a user whose home directory is `home`.
+pub(crate) fn default_root_for(cwd: &Path, home: Option<&Path>) -> anyhow::Result<BytePath> {
     let cwd = cwd.canonicalize().with_context(|| format!("cannot find {}", BytePath::from(cwd)))?;
-    let home = std::env::home_dir().map(|home| resolve(&home));
+    let home = home.map(resolve);
     // A repository of dotfiles must not make the home directory everybody's root.
     let is_too_wide = |dir: &Path| {
         dir.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(dir))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
@@ -29,19 +30,24 @@ pub(crate) struct UserDirs {
 impl UserDirs {
     /// Reads this process's environment.
     pub(crate) fn from_env() -> Self {
-        let absolute = |path: PathBuf| path.is_absolute().then(|| BytePath::from(path));
-        let variables =
-            default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|env_dir| env_dir.variable);
-        let moved = variables.filter(|variable| !variable.is_empty()).filter_map(|variable| {
-            let dir = absolute(env::var_os(variable)?.into())?;
-            Some((variable.to_owned(), dir))
-        });
         Self {
             home: env::home_dir().and_then(absolute),
             cwd: env::current_dir().ok().map(BytePath::from),
             program: env::current_exe().ok().map(BytePath::from),
-            moved: moved.collect(),
+            ..Self::from_variables(|name| env::var_os(name))
         }
+    }
+
+    /// What the variables of any process's environment say.
+    pub(crate) fn from_variables(value: impl Fn(&str) -> Option<OsString>) -> Self {
+        let variables =
+            default_paths::env_dirs().chain([EnvDir::CONFIG]).map(|env_dir| env_dir.variable);
+        let moved = variables.filter(|variable| !variable.is_empty()).filter_map(|variable| {
+            let dir = absolute(value(variable)?.into())?;
+            Some((variable.to_owned(), dir))
+        });
+        let home = value("HOME").and_then(|home| absolute(home.into()));
+        Self { home, moved: moved.collect(), ..Self::default() }
     }
 
     pub(crate) fn user_policy(&self) -> Option<PathBuf> {
@@ -90,4 +96,8 @@ impl UserDirs {
             None => Some(self.home.as_ref()?.join(env_dir.usual?)),
         }
     }
+}
+
+fn absolute(path: PathBuf) -> Option<BytePath> {
+    path.is_absolute().then(|| path.into())
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::error_code::RequestError;
 use crate::policies::{Scope, SessionSpec};
-use crate::records::{Alert, Grant, GrantKind, Layer, Mode, Record, Rules, SessionId};
+use crate::records::{Alert, Call, Grant, GrantKind, Layer, Mode, Record, Rules, SessionId};
 use crate::storage::{Cursor, Query};
 use crate::sys::{BytePath, Owner};
 
@@ -84,6 +84,18 @@ pub(crate) enum Request {
         /// The command, unless a cgroup is watched in place.
         launch: Option<Launch>,
     },
+    /// Makes a session of the client whose hook the peer is. Answered by [`Reply::Attached`].
+    Attach {
+        /// The daemon checks its root, and takes the rest from the client's own process.
+        spec: Box<SessionSpec>,
+    },
+    /// A hook outside every session has allowed a call that a session's client may have made.
+    /// Answered by [`Reply::Hook`].
+    Elsewhere {
+        /// The project of the call's conversation.
+        root: BytePath,
+        call: Box<Call>,
+    },
     /// The command has exited, or the watch is over. Only the process that started the session may
     /// say so. Answered by [`Reply::Finished`] once restores are done and all is stored.
     Finish {
@@ -156,6 +168,8 @@ pub(crate) enum Reply {
         /// The layers in force.
         layers: Vec<Layer>,
     },
+    /// The peer's client is in a session.
+    Attached(Attached),
     /// The session's record is complete up to the command's exit.
     Finished(Box<Finished>),
     /// The session has ended.
@@ -183,6 +197,20 @@ pub(crate) struct Prepared {
     /// The daemon runs only until idle: no service manager will bring it back.
     #[serde(rename = "embedded")]
     pub until_idle: bool,
+}
+
+/// The session of an attached client.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Attached {
+    pub session: SessionId,
+    pub root: BytePath,
+    pub mode: Mode,
+    /// The layers in force.
+    pub layers: Vec<Layer>,
+    /// What the user should know of its policy.
+    pub notes: Vec<String>,
+    /// This request made it, and not another hook's.
+    pub new: bool,
 }
 
 /// What was done to stop a session.
@@ -236,4 +264,7 @@ pub(crate) struct Context {
     pub rules: Rules,
     /// Its live grants.
     pub grants: Vec<Grant>,
+    /// Its client was attached, and not started by `run`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub attached: bool,
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallId, is_default};
+use super::{CallId, Client, is_default};
 use crate::sys::{BytePath, ProcessId};
 
 /// A fork, exec or exit. Such a record comes before the first write of every process.
@@ -35,6 +35,13 @@ pub(crate) struct Process {
     /// It has a client's name, and its files show that it is none. Never written out.
     #[serde(skip)]
     pub impostor: bool,
+}
+
+impl Process {
+    /// The client that its `command` names.
+    pub(crate) fn client(&self) -> Option<Client> {
+        serde_json::from_value(self.command.as_ref()?.strip_prefix("client: ")?.into()).ok()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,6 +17,9 @@ pub(crate) struct Session {
     pub command: Option<String>,
     /// The command's pid; absent for `watch`.
     pub pid: Option<u32>,
+    /// The command is a client that was running already, and whose hook asked for the session.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attached: bool,
     /// The cgroup's directory.
     pub cgroup: BytePath,
     pub mode: Mode,
@@ -29,6 +32,9 @@ pub(crate) struct Session {
     pub alerts: u64,
     /// The file changes that happened and were not recorded.
     pub lost: u64,
+    /// A client ran, and no message of a hook was heard. Set in closing records.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_unheard: bool,
     /// The pids of the processes that outlived the command, and are still watched.
     pub survivors: Vec<u32>,
     /// The command's exit status, as a shell shows it.
@@ -43,6 +49,22 @@ pub(crate) struct Session {
     /// The policy, in the first record only.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rules: Option<Rules>,
+}
+
+impl Session {
+    /// What a person must know if no hook was heard, with what to do about it.
+    pub(crate) fn unheard_warning(&self) -> Option<String> {
+        let advice = match self.layers.contains(&Layer::Gate) {
+            true => "`agentwatch doctor` looks for what keeps the hook from running",
+            false => "register the hook with `agentwatch init`",
+        };
+        self.hook_unheard.then(|| {
+            format!(
+                "a client ran and no hook was heard, so no tool call was checked here, and any that \
+                 ran outside the session went unseen: {advice}"
+            )
+        })
+    }
 }
 
 /// How far a session has come.
@@ -93,6 +115,15 @@ impl Layer {
             Self::Tracepoints => "tracepoints",
             Self::Landlock => "landlock",
             Self::BpfLsm => "bpf-lsm",
+        }
+    }
+
+    /// The name in a sentence.
+    pub(crate) const fn title(self) -> &'static str {
+        match self {
+            Self::Gate | Self::Tracepoints => self.name(),
+            Self::Landlock => "Landlock",
+            Self::BpfLsm => "BPF LSM",
         }
     }
 }

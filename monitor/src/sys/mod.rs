@@ -11,6 +11,7 @@ mod mutex;
 mod owner;
 pub(crate) mod path;
 pub(crate) mod pidfd;
+mod process_dir;
 mod process_root;
 pub(crate) mod text;
 
@@ -21,4 +22,5 @@ pub(crate) use instance::{HOME_VARIABLE, Instance};
 pub(crate) use mutex::lock;
 pub(crate) use owner::Owner;
 pub(crate) use pidfd::ProcessId;
+pub(crate) use process_dir::ProcessDir;
 pub(crate) use process_root::{ProcessRoot, locate_in};

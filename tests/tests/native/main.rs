@@ -1,6 +1,7 @@
 //! The tests that run only on this machine: they need its tools, or do not depend on the kernel.
 
 mod alert_rules;
+mod attach;
 mod attribution;
 mod daemon_bad_input;
 mod daemon_faults;

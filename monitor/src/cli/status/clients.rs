@@ -51,7 +51,7 @@ fn scan(query: Query, found: &mut BTreeMap<Client, bool>) -> Result<bool> {
         let Some(page) = source.next_page()? else { return Ok(true) };
         for (_, record) in page.records {
             let (client, heard) = match record.body {
-                Body::Process(process) => (process.command.as_deref().and_then(started), false),
+                Body::Process(process) => (process.client(), false),
                 Body::Call(call) => (call.client, true),
                 Body::Hook(hook) => (hook.client, true),
                 _ => continue,
@@ -65,9 +65,4 @@ fn scan(query: Query, found: &mut BTreeMap<Client, bool>) -> Result<bool> {
         }
     }
     Ok(false)
-}
-
-/// The client that the `command` of a process record names.
-fn started(command: &str) -> Option<Client> {
-    serde_json::from_value(command.strip_prefix("client: ")?.into()).ok()
 }

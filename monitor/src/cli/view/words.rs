@@ -205,6 +205,7 @@ pub(crate) fn totals(session: &Session) -> String {
     for (amount, word) in [(session.denied, "refused"), (session.lost, "lost")] {
         totals.extend((amount > 0).then(|| format!("{} {word}", number(amount))));
     }
+    totals.extend(session.hook_unheard.then(|| "no hook heard".to_owned()));
     totals.join(", ")
 }
 

@@ -20,7 +20,7 @@ use crate::bpf::{Kernel, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
 use crate::policies::Table;
 use crate::protocol::Finished;
-use crate::records::{Body, GrantChange, Record, Session, SessionId, SessionState};
+use crate::records::{Body, Call, GrantChange, Record, Session, SessionId, SessionState};
 use crate::responder::Report;
 use crate::sys::pidfd::Pidfd;
 
@@ -234,6 +234,15 @@ impl Engine {
         }
         self.mark_processes();
         feedback
+    }
+
+    /// Tells each of `sessions` of a call that was announced outside every session.
+    pub(crate) fn announced_elsewhere(&mut self, sessions: &[SessionId], call: &Call) {
+        self.drain();
+        let now = Timestamp::now();
+        for id in sessions {
+            self.correlators.step(id, |it, out| it.announced_elsewhere(now, call, out));
+        }
     }
 
     /// Takes a responder's report.

@@ -10,5 +10,5 @@ pub(crate) mod restart;
 mod running;
 
 pub(crate) use parts::{Compiling, compile};
-pub(crate) use registry::Sessions;
+pub(crate) use registry::{Entrants, Sessions};
 pub(crate) use running::{RunningSession, context_line};

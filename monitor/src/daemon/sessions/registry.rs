@@ -13,8 +13,20 @@ use crate::daemon::quota::Share;
 use crate::daemon::saved::SavedSession;
 use crate::daemon::services::Services;
 use crate::sys::ProcessId;
-use crate::sys::cgroup::Cgroup;
+use crate::sys::cgroup::{Cgroup, Family};
 use crate::sys::pidfd::identify;
+
+const ROLL_BACK_TRIES: usize = 10;
+
+/// The processes to move into a new session's cgroup.
+pub(crate) enum Entrants {
+    /// None, since the cgroup is watched in place.
+    Nobody,
+    /// The launcher's child, which waits to become the command.
+    Child(ProcessId),
+    /// A running client with its descendants.
+    Family(Family),
+}
 
 #[derive(Clone)]
 pub(crate) struct Sessions {
@@ -40,12 +52,12 @@ impl Sessions {
         holding
     }
 
-    /// Starts a new session, whose cgroup exists, and moves `child` into that. If any step fails,
-    /// nothing of the session is left.
+    /// Starts a new session, whose cgroup exists, and moves `entrants` into that before the kernel
+    /// programs know of it. If any step fails, nothing of the session is left.
     pub(crate) async fn start(
         &self,
         saved: SavedSession,
-        child: Option<ProcessId>,
+        entrants: Entrants,
         table: Compiling,
         share: Share,
     ) -> Result<()> {
@@ -53,7 +65,7 @@ impl Sessions {
         let begun = async {
             // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
             let (moved, parts, ()) = tokio::join!(
-                admit(&info.cgroup, child),
+                admit(&info.cgroup, entrants),
                 Parts::gather(&self.services, &info, table),
                 self.services.saved.save_on_worker(saved.clone())
             );
@@ -62,7 +74,7 @@ impl Sessions {
         };
         begun.await.inspect_err(|_| {
             if !info.in_place() {
-                let _ = info.cgroup.evacuate().and_then(|()| info.cgroup.remove());
+                roll_back(&info.cgroup);
             }
             self.services.saved.forget(&info.id);
         })
@@ -105,16 +117,31 @@ impl Sessions {
     }
 }
 
-/// Moves the command's process, if there is one, into its cgroup.
-async fn admit(cgroup: &Cgroup, child: Option<ProcessId>) -> Result<()> {
-    let Some(child) = child else { return Ok(()) };
+async fn admit(cgroup: &Cgroup, entrants: Entrants) -> Result<()> {
     let cgroup = cgroup.clone();
-    let is_there = move || identify(child.pid).is_ok_and(|now| now == child);
-    let admit = move || {
-        ensure!(is_there(), "the command's process is gone");
-        cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
-        ensure!(is_there(), "the command's process is gone");
-        Ok(())
+    let admit = move || match entrants {
+        Entrants::Nobody => Ok(()),
+        Entrants::Child(child) => admit_child(&cgroup, child),
+        Entrants::Family(family) => family
+            .move_to(&cgroup.dir)
+            .with_context(|| format!("it cannot be moved into {}", cgroup.dir)),
     };
     task::spawn_blocking(admit).await?
+}
+
+fn admit_child(cgroup: &Cgroup, child: ProcessId) -> Result<()> {
+    let is_there = || identify(child.pid).is_ok_and(|now| now == child);
+    ensure!(is_there(), "the command's process is gone");
+    cgroup.admit(child.pid).with_context(|| format!("cannot move it into {}", cgroup.dir))?;
+    ensure!(is_there(), "the command's process is gone");
+    Ok(())
+}
+
+/// Moves the processes of a session that did not start back to where they came from.
+fn roll_back(cgroup: &Cgroup) {
+    // A running client may fork meanwhile, and the child is then left behind.
+    let mut tries = (0..ROLL_BACK_TRIES).map(|_| cgroup.evacuate().and_then(|()| cgroup.remove()));
+    if !tries.any(|outcome| outcome.is_ok()) {
+        tracing::warn!("cannot empty and remove {}", cgroup.dir);
+    }
 }

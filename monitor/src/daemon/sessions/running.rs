@@ -72,7 +72,8 @@ struct CurrentGrants {
 impl CurrentGrants {
     fn new(info: &SessionInfo, list: Vec<Grant>) -> Result<Self> {
         let (session, rules) = (info.id.clone(), info.rules.clone());
-        let context = Context { session, mode: info.start.mode, rules, grants: list };
+        let Session { mode, attached, .. } = info.start;
+        let context = Context { session, mode, rules, grants: list, attached };
         Ok(Self { context: serde_json::to_vec(&context)?, list: context.grants })
     }
 }
@@ -226,6 +227,8 @@ impl RunningSession {
                 && time::timeout(CGROUP_EMPTY_TIMEOUT, cgroup.emptied()).await.is_ok();
             if let Some(reply) = reply.take_if(|_| !is_empty) {
                 let _ = reply.send(self.close(SessionState::Lingering, status).await?);
+            } else if self.info.start.attached && !is_empty {
+                self.close(SessionState::Lingering, status).await?;
             }
             while let Err(error) = cgroup.emptied().await {
                 tracing::warn!("cannot tell when session {id} ends: {error}");

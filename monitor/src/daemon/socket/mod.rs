@@ -1,5 +1,7 @@
 //! The daemon's end of the socket: who is asking, what they may ask, and the answers.
 
+mod attach;
+mod elsewhere;
 mod grants;
 mod peer;
 mod read;

@@ -6,12 +6,12 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use tokio::net::UnixStream;
 
-use super::grants;
 use super::peer::Peer;
 use super::read::Readers;
 use super::start::PreparedSession;
 use super::stop::{self, StoppedSessions};
 use super::wire::Wire;
+use super::{attach, elsewhere, grants};
 use crate::daemon::idle::KeepAlive;
 use crate::daemon::quota::Quota;
 use crate::daemon::sessions::context_line;
@@ -97,6 +97,11 @@ impl Conversation {
                     prepared.ok_or(BadRequest.with("no session is prepared on this connection"))?;
                 prepared.start(daemon, peer, launch).await?
             }
+            Request::Attach { spec } => Reply::Attached(attach::attach(daemon, peer, *spec).await?),
+            Request::Elsewhere { root, call } => {
+                elsewhere::announce(daemon, peer, &root, *call).await?;
+                Reply::Hook { feedback: None }
+            }
             Request::Finish { session, status } => {
                 self.keep_alive = Some(daemon.services.idle.keep_alive().await);
                 self.finish(&session, status).await?
@@ -136,7 +141,7 @@ impl Conversation {
         let launcher = self.peer.identity()?;
         let session = self.daemon.sessions.all().into_iter().find(|session| session.info.id == *id);
         let session = session.or_else(|| self.stopped.find(id));
-        let session = session.filter(|session| session.info.launcher == launcher);
+        let session = session.filter(|it| it.info.launcher == launcher && !it.info.start.attached);
         let session = session
             .ok_or(NoSession.with("this process has started no running session of that name"))?;
         Ok(Reply::Finished(Box::new(session.finish(status).await?)))

@@ -8,14 +8,14 @@ use anyhow::{Result, bail, ensure};
 use super::peer::Peer;
 use crate::daemon::quota::Share;
 use crate::daemon::saved::{self, SavedSession, SessionInfo};
-use crate::daemon::sessions::{self, Compiling};
+use crate::daemon::sessions::{self, Compiling, Entrants};
 use crate::daemon::state::Daemon;
 use crate::policies::SessionSpec;
 use crate::protocol::ErrorCode::{BadRequest, Forbidden, Policy};
 use crate::protocol::{Launch, Prepared, Reply};
-use crate::records::{Grant, Layer, Mode, Rules, Session, mask};
-use crate::sys::cgroup::{self, Cgroup};
-use crate::sys::{BytePath, Owner, ProcessRoot};
+use crate::records::{Grant, Layer, Mode, Rules, Session, SessionId, mask};
+use crate::sys::cgroup::{self, Cgroup, Family};
+use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
 
 /// The most of a command line that is recorded.
 const COMMAND_BYTES: usize = 16 << 10;
@@ -117,31 +117,70 @@ impl PreparedSession {
             }
             _ => bail!(BadRequest.with("a session has either a command or a cgroup to watch")),
         };
-        let layers = self.layers(daemon, launch.as_ref());
         let start = Session {
-            uid: self.owner.uid,
-            root: self.rules.root.clone(),
             command: launch.as_ref().map(|launch| recorded(&launch.command)),
             pid: child.map(|child| child.pid),
-            cgroup: cgroup.dir.clone(),
-            mode: self.mode,
-            layers: layers.clone(),
+            layers: self.layers(daemon, launch.as_ref()),
             ..Session::default()
         };
-        let info = Arc::new(SessionInfo {
-            id: id.clone(),
+        let info = self.info(id, start, cgroup, launcher);
+        let info =
+            self.begin(daemon, info, child.map_or(Entrants::Nobody, Entrants::Child)).await?;
+        Ok(Reply::Started { session: info.id.clone(), layers: info.start.layers.clone() })
+    }
+
+    /// Starts the session with the running client that heads `family`, in a cgroup beneath its own.
+    pub(crate) async fn attach(
+        self,
+        daemon: &Daemon,
+        family: Family,
+        command: &str,
+    ) -> Result<Arc<SessionInfo>> {
+        let id = saved::new_id()?;
+        let cgroup = Cgroup::create(&family.cgroup, &id)?;
+        let start = Session {
+            command: Some(recorded(command)),
+            pid: Some(family.head.pid),
+            attached: true,
+            layers: self.layers(daemon, None),
+            ..Session::default()
+        };
+        let info = self.info(id, start, cgroup, family.head);
+        self.begin(daemon, info, Entrants::Family(family)).await
+    }
+
+    /// Adds what was prepared to `start`, which describes the command.
+    fn info(
+        &self,
+        id: SessionId,
+        start: Session,
+        cgroup: Cgroup,
+        launcher: ProcessId,
+    ) -> SessionInfo {
+        let (uid, root) = (self.owner.uid, self.rules.root.clone());
+        SessionInfo {
+            id,
             boot: saved::boot(),
-            start,
-            rules: self.rules,
-            owner: self.owner,
+            start: Session { uid, root, cgroup: cgroup.dir.clone(), mode: self.mode, ..start },
+            rules: self.rules.clone(),
+            owner: self.owner.clone(),
             cgroup,
             foreign: self.foreign,
             launcher,
             spared: None,
-        });
-        let saved = SavedSession::new(info, self.grants);
-        daemon.sessions.start(saved, child, self.table, self.share).await?;
-        Ok(Reply::Started { session: id, layers })
+        }
+    }
+
+    async fn begin(
+        self,
+        daemon: &Daemon,
+        info: SessionInfo,
+        entrants: Entrants,
+    ) -> Result<Arc<SessionInfo>> {
+        let info = Arc::new(info);
+        let saved = SavedSession::new(info.clone(), self.grants);
+        daemon.sessions.start(saved, entrants, self.table, self.share).await?;
+        Ok(info)
     }
 
     fn layers(&self, daemon: &Daemon, launch: Option<&Launch>) -> Vec<Layer> {

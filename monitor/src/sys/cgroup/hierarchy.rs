@@ -1,9 +1,9 @@
-//! Reading the cgroup v2 hierarchy.
+//! Reading the cgroup v2 hierarchy, and moving a process in it.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt as _;
-use std::os::unix::fs::MetadataExt as _;
+use std::os::unix::fs::{FileExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -63,6 +63,11 @@ pub(crate) fn processes(directory: &Path) -> Vec<u32> {
 /// The threads in a cgroup and in those beneath it.
 pub(crate) fn threads(directory: &Path) -> Vec<u32> {
     members(directory, "cgroup.threads")
+}
+
+pub(super) fn move_process(pid: u32, dir: &Path) -> io::Result<()> {
+    let list = fs::File::options().write(true).open(dir.join("cgroup.procs"))?;
+    list.write_all_at(pid.to_string().as_bytes(), 0)
 }
 
 fn members(directory: &Path, list: &str) -> Vec<u32> {

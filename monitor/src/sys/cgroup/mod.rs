@@ -1,5 +1,6 @@
 //! cgroup v2: finding the hierarchy, and making, filling and removing one cgroup.
 
+mod family;
 mod hierarchy;
 
 use std::fs::{self, File};
@@ -13,9 +14,11 @@ use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use self::hierarchy::move_process;
 use super::BytePath;
 use super::pidfd::Pidfd;
 
+pub(crate) use family::Family;
 pub(crate) use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
 
 /// One cgroup, told apart from a later one with the same path.
@@ -120,7 +123,7 @@ impl Cgroup {
     }
 }
 
-fn move_process(pid: u32, dir: &Path) -> io::Result<()> {
-    let list = File::options().write(true).open(dir.join("cgroup.procs"))?;
-    list.write_all_at(pid.to_string().as_bytes(), 0)
+/// Whether the cgroup at `dir` is a session's, or lies beneath one, whichever daemon made that.
+pub(crate) fn is_of_session(dir: &Path) -> bool {
+    dir.to_string_lossy().contains("/agentwatch-")
 }

@@ -88,7 +88,7 @@ impl SessionSummary {
             Body::Loss(loss) => Some(words::loss(loss)),
             _ => None,
         });
-        trimmed.into_iter().chain(losses).collect()
+        trimmed.into_iter().chain(losses).chain(self.session.unheard_warning()).collect()
     }
 
     /// Its grants and responses, in words.

@@ -1,0 +1,43 @@
+//! The session that an attached client gets. It comes from the client's own process, since a
+//! project's settings can change the hook's environment.
+
+use anyhow::{Context as _, Result, ensure};
+
+use super::ancestry::Ancestry;
+use crate::clients::Adapter;
+use crate::policies::{SessionSpec, UserDirs, default_root_for};
+use crate::sys::path::resolve;
+
+/// What `run` would have asked for in the client's place. Of `asked` it takes the root, for
+/// [`check_root`], and the home directory if the client's environment has none.
+pub(super) fn spec(ancestry: &Ancestry, asked: SessionSpec) -> Result<SessionSpec> {
+    let (top, unreadable) = (ancestry.top(), "cannot examine the client's process");
+    let environment = top.environment().context(unreadable)?;
+    let mut places = UserDirs::from_variables(|name| environment.get(name).cloned());
+    places.home = places.home.or(asked.places.home);
+    places.cwd = Some(top.link("cwd").context(unreadable)?);
+    places.program = ancestry.below[0].link("exe").ok();
+    // Its other descriptors may be files that it has opened since it started.
+    let streams = (0..=2).filter(|&fd| top.writes_to(fd));
+    let mut outputs: Vec<_> = streams.flat_map(|fd| top.link(&format!("fd/{fd}"))).collect();
+    outputs.sort();
+    outputs.dedup();
+    Ok(SessionSpec { root: asked.root, outputs, places, ..SessionSpec::default() })
+}
+
+/// Fails unless the hook's project is the one that the client's process works in. A client that
+/// an editor has started elsewhere may serve any number of projects.
+pub(super) fn check_root(adapter: &Adapter, spec: &SessionSpec) -> Result<()> {
+    let SessionSpec { root, places, .. } = spec;
+    let cwd = places.cwd.as_ref().context("the client has no working directory")?;
+    let advice = "start it in the project's directory";
+    ensure!(
+        default_root_for(cwd, places.home.as_deref())? == *root,
+        "{} runs in {cwd} and this conversation is in {root}, so it may serve several projects: \
+         {advice}",
+        adapter.title
+    );
+    let holds_home = places.home.as_ref().is_some_and(|home| resolve(home).starts_with(root));
+    ensure!(root.parent().is_some() && !holds_home, "{root} is not a project: {advice}");
+    Ok(())
+}
