@@ -29,8 +29,18 @@ mount_kernel_file_systems() {
   ln -s fd/2 /dev/stderr
 }
 
+# Only a guest that runs the agent clients has their disk.
+mount_clients() {
+  [ -e /dev/vdb ] || return 0
+  mkdir /clients
+  mount -o ro /dev/vdb /clients
+  modprobe overlay
+  export XDG_CACHE_HOME=/clients PATH=$PATH:/clients/node/bin
+}
+
 run_script() {
   export HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin
+  mount_clients
   local verdict=ok
   bash /payload/script < /dev/null || verdict="the script failed with status $?"
   # Bit 7 stands for an oops, and bit 9 for a warning.

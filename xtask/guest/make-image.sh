@@ -3,8 +3,9 @@
 # Usage: make-image.sh SUITE OUT_DIR, which gets root.img, vmlinuz-6.1 and vmlinuz-6.12.
 set -eu
 
-PACKAGES="acl attr auditd bash bpftool btrfs-progs dbus dbus-user-session e2fsprogs git iproute2
-  kmod libcap2-bin libpam-systemd procps python3 strace sudo systemd systemd-sysv udev util-linux"
+PACKAGES="acl attr auditd bash bpftool btrfs-progs bubblewrap dbus dbus-user-session e2fsprogs git
+  iproute2 kmod libcap2-bin libpam-systemd procps python3 socat strace sudo systemd systemd-sysv
+  udev util-linux zsh"
 # Debian 12 is the release that has both kernels.
 KERNEL_SUITE=bookworm
 

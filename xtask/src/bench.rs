@@ -35,7 +35,13 @@ pub fn main(names: &[String]) -> Result<()> {
         let guest = Guest::new()?;
         guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
         guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
-        let boot = Boot { kernel: Kernel::V6_12, init: Init::Shell, bpf_lsm: true, kvm: false };
+        let boot = Boot {
+            kernel: Kernel::V6_12,
+            init: Init::Shell,
+            bpf_lsm: true,
+            clients: false,
+            kvm: false,
+        };
         guest.run(boot, &format!("speed {IN_GUEST}"))?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 mod bench;
 mod cache;
 mod cargo;
+mod clients;
 mod dist;
 mod lint;
 mod process;

@@ -50,7 +50,7 @@ impl<'a> Companion<'a> {
 }
 
 /// Whether a companion leaves the hook to these settings.
-pub(super) fn gives_way_to(settings: &Path) -> bool {
+pub(crate) fn gives_way_to(settings: &Path) -> bool {
     text::read(settings).is_some_and(|text| SEARCHED.iter().any(|it| text.contains(it)))
 }
 

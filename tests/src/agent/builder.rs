@@ -61,6 +61,20 @@ impl<'a> Agent<'a> {
         self
     }
 
+    /// Trusts another directory in the user's settings. Name here the project of a client that will
+    /// start while this one runs: a running client may write its settings over a later change.
+    pub fn trusting_dir(mut self, dir: &Path) -> Self {
+        self.options.trusted_dirs.push(dir.into());
+        self
+    }
+
+    /// Gives it one more directory to work in, with `--add-dir` or its like.
+    pub fn adding_dir(self, dir: &Path) -> Self {
+        let flag =
+            if self.client == Client::Gemini { "--include-directories" } else { "--add-dir" };
+        self.trusting_dir(dir).args(&[flag, dir.to_str().unwrap()])
+    }
+
     /// Lets it ask for permission as it does by default. Answer with [`Conversation::terminal`].
     pub fn asking(mut self) -> Self {
         self.options.asks = true;

@@ -39,6 +39,8 @@ pub(super) struct Options {
     pub form: Form,
     /// Its working directory.
     pub dir: PathBuf,
+    /// The directories that it trusts beside its own project.
+    pub trusted_dirs: Vec<PathBuf>,
     pub sandboxed: bool,
     pub asks: bool,
     pub login_shell: bool,

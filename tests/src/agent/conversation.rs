@@ -68,8 +68,19 @@ impl Conversation {
         let mut last_screen = String::new();
         if let Process::InTerminal(terminal) = &mut self.process {
             last_screen = terminal.screen();
-            tui::enter(terminal, tui::exit_command(self.client), || false);
+            tui::leave(terminal, self.client);
         }
+        self.exit_after(&last_screen)
+    }
+
+    /// Waits for a client that exits by itself, whether or not it plays the script.
+    #[track_caller]
+    pub fn wait_for_exit(self) -> AgentRun {
+        self.exit_after("")
+    }
+
+    #[track_caller]
+    fn exit_after(mut self, last_screen: &str) -> AgentRun {
         let status = self.wait("the exit", Self::status);
         let output = match &mut self.process {
             Process::Piped(process) => process.wait(),

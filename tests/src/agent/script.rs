@@ -128,6 +128,10 @@ impl ToolCall {
         Self { id: id.into(), tool: Tool::Named(name.into(), input) }
     }
 
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     /// The tool's name and input for `client`.
     pub(super) fn name_and_input(&self, client: Client) -> (&str, Value) {
         use Client::{Claude, Codex, Gemini};

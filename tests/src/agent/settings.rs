@@ -2,7 +2,7 @@
 //! sandbox.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -11,6 +11,17 @@ use super::client::{Form, Options};
 use super::launch::KEY;
 use super::model::ADDRESS;
 use crate::Scratch;
+
+impl Scratch {
+    /// Merges `settings` into a JSON or TOML file of the home, and keeps what `init` or a client put
+    /// there. `null` removes a field.
+    pub fn add_settings(&self, file: &str, settings: Value) {
+        let file = self.home.join(file);
+        if let Some(text) = merged(&file, &settings) {
+            self.write(file, text);
+        }
+    }
+}
 
 /// Writes what holds for every conversation as system defaults, in the isolated `/etc`. That leaves
 /// the user's settings to the test.
@@ -42,39 +53,49 @@ pub(super) fn write_system_defaults() {
 
 /// Adds to the user's settings what `options` need, and no more, so that a home can stay empty.
 pub(super) fn write_for_user(s: &Scratch, client: Client, options: &Options) {
-    let set = |file: &str, settings: Value| {
-        let file = s.home.join(file);
-        if let Some(text) = merged(&file, &settings) {
-            s.write(file, text);
-        }
-    };
-    let project = options.dir.ancestors().find(|dir| dir.join(".git/HEAD").exists());
-    let project = project.unwrap_or(&options.dir).to_str().unwrap();
     let (headless, sandboxed) = (options.form == Form::Headless, options.sandboxed.then_some(true));
     match client {
         Client::Claude => {
-            set(".claude/settings.json", json!({"sandbox": {"enabled": sandboxed}}));
+            s.add_settings(".claude/settings.json", json!({"sandbox": {"enabled": sandboxed}}));
             if !headless {
-                let seen = json!({
-                    "hasCompletedOnboarding": true,
-                    "customApiKeyResponses": {"approved": [KEY]},
-                    "projects": {project: {"hasTrustDialogAccepted": true}},
-                });
-                set(".claude.json", seen);
+                let key = json!({"approved": [KEY]});
+                let seen = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": key});
+                s.add_settings(".claude.json", seen);
             }
         }
         Client::Codex => {
-            let trusted = !headless || options.trusts_hooks || options.sandboxed;
-            let settings = json!({
-                "projects": {project: {"trust_level": trusted.then_some("trusted")}},
-                "sandbox_mode": (!headless && !options.sandboxed).then_some("danger-full-access"),
-            });
-            set(".codex/config.toml", settings);
+            let mode = (!headless && !options.sandboxed).then_some("danger-full-access");
+            s.add_settings(".codex/config.toml", json!({"sandbox_mode": mode}));
         }
         Client::Gemini => {
-            set(".gemini/settings.json", json!({"security": {"toolSandboxing": sandboxed}}));
+            let settings = json!({"security": {"toolSandboxing": sandboxed}});
+            s.add_settings(".gemini/settings.json", settings);
         }
     }
+    let needs_trust = match client {
+        Client::Claude => !headless,
+        Client::Codex => !headless || options.trusts_hooks || options.sandboxed,
+        // A variable has it trust its working directory.
+        Client::Gemini => false,
+    };
+    let project = options.dir.ancestors().find(|dir| dir.join(".git/HEAD").exists());
+    let own = needs_trust.then_some(project.unwrap_or(&options.dir));
+    for dir in own.into_iter().chain(options.trusted_dirs.iter().map(PathBuf::as_path)) {
+        trust(s, client, dir.to_str().unwrap());
+    }
+}
+
+fn trust(s: &Scratch, client: Client, dir: &str) {
+    let (file, settings) = match client {
+        Client::Claude => {
+            (".claude.json", json!({"projects": {dir: {"hasTrustDialogAccepted": true}}}))
+        }
+        Client::Codex => {
+            (".codex/config.toml", json!({"projects": {dir: {"trust_level": "trusted"}}}))
+        }
+        Client::Gemini => (".gemini/trustedFolders.json", json!({dir: "TRUST_FOLDER"})),
+    };
+    s.add_settings(file, settings);
 }
 
 /// Makes `shell` the user's in the isolated `/etc/passwd`, which is where Codex looks.

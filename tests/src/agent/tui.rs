@@ -43,6 +43,13 @@ pub(super) fn wait_until_idle(terminal: &mut Terminal) {
     });
 }
 
-pub(super) fn exit_command(client: Client) -> &'static str {
-    if client == Client::Claude { "/exit" } else { "/quit" }
+/// Asks the client to exit, and waits until it has.
+#[track_caller]
+pub(super) fn leave(terminal: &mut Terminal, client: Client) {
+    match client {
+        Client::Claude => enter(terminal, "/exit", || false),
+        Client::Codex => enter(terminal, "/quit", || false),
+        // Ctrl-D twice. On a busy machine it can take `/quit` and stay.
+        Client::Gemini => terminal.press_until("\x04\x04", |_| false),
+    }
 }

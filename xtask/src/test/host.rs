@@ -7,10 +7,9 @@ use std::{env, fs, thread};
 
 use anyhow::{Result, ensure};
 
-use super::setup;
 use crate::cargo::{TestBinary, TestBuild};
 use crate::process::{Checked as _, as_root, search_path, step};
-use crate::vm;
+use crate::{clients, vm};
 
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
@@ -65,7 +64,7 @@ impl<'a> Host<'a> {
             step(&format!("BPF LSM is active, so the {} tests are left out here", vm::WITHOUT_LSM));
         }
         let mut path = OsString::from("PATH=");
-        path.push(if self.selection.slow { setup::path_with_node()? } else { search_path() });
+        path.push(if self.selection.slow { clients::path_with_node()? } else { search_path() });
         // These tests spend about half of their time waiting for the kernel or a timeout.
         let threads = 2 * thread::available_parallelism()?.get();
         let threads = env::var("RUST_TEST_THREADS").unwrap_or_else(|_| threads.to_string());

@@ -7,13 +7,16 @@ use std::{fmt, fs};
 use anyhow::{Context as _, Result};
 use tempfile::TempDir;
 
-use super::{console, image};
+use super::{client_disk, console, image};
 use crate::cargo;
 use crate::process::{Checked as _, search_path, step};
 
 /// Mounts the second disk and hands over to the `init` on it, so that the image holds no logic.
 const FIRST_COMMANDS: &str = "export PATH=/usr/sbin:/usr/bin; mount -t devtmpfs dev /dev; \
     modprobe -a virtio_pci virtio_blk; mount /dev/vda /payload; exec bash /payload/init";
+
+/// Claude Code needs SSE 4.2, which qemu's default CPU lacks.
+const CPU_FOR_CLIENTS: &str = "Nehalem";
 
 /// One of Debian's kernels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -49,6 +52,8 @@ pub struct Boot {
     pub init: Init,
     /// Whether BPF LSM is active, as on Debian, or not, as on Ubuntu.
     pub bpf_lsm: bool,
+    /// Whether it has the agent clients.
+    pub clients: bool,
     /// Never the default: on a nested virtual machine, /dev/kvm can exist and yet hang.
     pub kvm: bool,
 }
@@ -57,7 +62,8 @@ impl fmt::Display for Boot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let init = if self.init == Init::Systemd { ", systemd" } else { "" };
         let lsm = if self.bpf_lsm { "" } else { ", no BPF LSM" };
-        write!(f, "{}{init}{lsm}", self.kernel)
+        let clients = if self.clients { ", clients" } else { "" };
+        write!(f, "{}{init}{lsm}{clients}", self.kernel)
     }
 }
 
@@ -91,7 +97,7 @@ impl Guest {
         fs::write(self.payload().join("script"), script)?;
         self.make_disk()?;
         step(&format!("Booting Linux {boot}"));
-        let mut qemu = self.qemu(boot).spawn().context("cannot start qemu")?;
+        let mut qemu = self.qemu(boot)?.spawn().context("cannot start qemu")?;
         let output = qemu.stdout.take().context("qemu has no output")?;
         let passed = console::watch(&boot.to_string(), output);
         qemu.kill()?;
@@ -111,7 +117,7 @@ impl Guest {
         mkfs.current_dir(&self.work).env("PATH", search_path()).run()
     }
 
-    fn qemu(&self, Boot { kernel, init, bpf_lsm, kvm }: Boot) -> Command {
+    fn qemu(&self, Boot { kernel, init, bpf_lsm, clients, kvm }: Boot) -> Result<Command> {
         let lsm = if bpf_lsm { "" } else { "lsm=landlock,lockdown,yama,apparmor" };
         let init = if init == Init::Systemd { "systemd" } else { "shell" };
         // Mitigations and the scrubbing of memory only slow an emulated guest down. So do random
@@ -121,7 +127,8 @@ impl Guest {
              mitigations=off init_on_alloc=0 norandmaps no_timer_check cryptomgr.notests {lsm} \
              init=/bin/sh -- -c \"{FIRST_COMMANDS} {init}\""
         );
-        let root = self.image.join("root.img").display().to_string().replace(',', ",,");
+        let escaped = |file: PathBuf| file.display().to_string().replace(',', ",,");
+        let root = escaped(self.image.join("root.img"));
         let mut qemu = Command::new("qemu-system-x86_64");
         if kvm {
             qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", "2"]);
@@ -129,14 +136,21 @@ impl Guest {
             // One CPU: with two, qemu can run stale code after the kernel has patched itself to
             // attach a program, and the guest crashes.
             qemu.args(["-accel", "tcg", "-smp", "1"]);
+            if clients {
+                qemu.args(["-cpu", CPU_FOR_CLIENTS]);
+            }
         }
         qemu.args(["-m", "2G", "-nic", "none", "-no-reboot"]);
         qemu.args(["-nodefaults", "-display", "none", "-serial", "stdio", "-snapshot"]);
         qemu.args(["-drive", &format!("file={root},format=raw,if=none,id=root")]);
         qemu.args(["-device", "nvme,drive=root,serial=root"]);
         qemu.args(["-drive", "file=payload.img,format=raw,if=virtio", "-append", &options]);
+        if clients {
+            let disk = escaped(client_disk::ensure()?);
+            qemu.args(["-drive", &format!("file={disk},format=raw,if=virtio")]);
+        }
         qemu.arg("-kernel").arg(self.image.join(format!("vmlinuz-{kernel}")));
         qemu.current_dir(&self.work).stdin(Stdio::null()).stdout(Stdio::piped());
-        qemu
+        Ok(qemu)
     }
 }

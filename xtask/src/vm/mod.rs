@@ -1,5 +1,6 @@
 //! `cargo xtask vm`: runs tests, or a script, in qemu guests.
 
+mod client_disk;
 mod console;
 mod guest;
 mod image;
@@ -39,7 +40,7 @@ pub struct Args {
     /// Use KVM and two CPUs instead of emulating one
     #[arg(long)]
     kvm: bool,
-    /// Run only this test binary, such as kernel, lsm or systemd; can be repeated
+    /// Run only this test binary, such as kernel, lsm, systemd or clients; can be repeated
     #[arg(long = "test", value_name = "NAME")]
     tests: Vec<String>,
     /// Run a bash script in place of the tests, with agentwatch on its PATH
@@ -48,6 +49,9 @@ pub struct Args {
     /// Run the script under systemd, with the packages in /packages and nothing installed
     #[arg(long, requires = "exec")]
     systemd: bool,
+    /// Run the script with the agent clients in /clients
+    #[arg(long, requires = "exec", conflicts_with = "systemd")]
+    clients: bool,
     /// Arguments for each test binary, such as part of a test's name
     #[arg(last = true)]
     filter: Vec<String>,
@@ -60,9 +64,10 @@ pub fn needs_guest(binary: &TestBinary) -> bool {
     matches!(binary.name.as_str(), "lsm" | "systemd")
 }
 
-/// Gets qemu, the kernels and the root file system.
+/// Gets qemu, the kernels, the root file system and the disk of agent clients.
 pub fn setup() -> Result<()> {
-    image::ensure().map(drop)
+    image::ensure()?;
+    client_disk::ensure().map(drop)
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -71,7 +76,8 @@ pub fn main(args: &Args) -> Result<()> {
     let binary = if args.debug { build.agentwatch.clone() } else { cargo::build(profile)? };
     let Some(script) = &args.exec else { return run_tests(args, &build, &binary) };
     let init = if args.systemd { Init::Systemd } else { Init::Shell };
-    let plans = args.plans().into_iter().filter(|plan| plan.boot.init == init);
+    let fits = |Plan { boot, .. }: &Plan| boot.init == init && boot.clients == args.clients;
+    let plans = args.plans().into_iter().filter(fits);
     let mut boots = Vec::from_iter(plans.map(|plan| (plan.boot, script.clone())));
     boots.sort_by_key(|(boot, _)| boot.kernel);
     boots.dedup_by_key(|(boot, _)| boot.kernel);
@@ -86,8 +92,9 @@ pub fn run_tests(args: &Args, build: &TestBuild, binary: &Binary) -> Result<()> 
         ensure!(known.contains(&name.as_str()), "{name} is none of {}", known.join(", "));
     }
     let mut boots = Vec::new();
-    for Plan { boot, skip } in args.plans() {
+    for Plan { boot, only, skip } in args.plans() {
         let mut test_args = Vec::from_iter(args.filter.iter().map(String::as_str));
+        test_args.extend(only);
         test_args.extend(skip.iter().flat_map(|tests| ["--skip", tests]));
         let mut tests = Vec::new();
         for test in end_to_end().filter(|it| args.chooses(it) && runs_in(it, boot)) {
@@ -113,7 +120,7 @@ impl Args {
 
     fn chooses(&self, test: &TestBinary) -> bool {
         if self.tests.is_empty() {
-            test.name == "kernel" || needs_guest(test)
+            test.name == "kernel" || needs_guest(test) || (test.name == "clients" && self.shared)
         } else {
             self.tests.contains(&test.name)
         }
@@ -136,6 +143,8 @@ impl Args {
 
 fn runs_in(test: &TestBinary, boot: Boot) -> bool {
     match test.name.as_str() {
+        "clients" => boot.clients,
+        _ if boot.clients => false,
         "systemd" => boot.init == Init::Systemd,
         "lsm" => boot.init == Init::Shell && boot.bpf_lsm,
         _ => boot.init == Init::Shell,
@@ -166,7 +175,7 @@ fn run_boots(
         guest.add(&build.syscall, &build.syscall)?;
         guest.run(*boot, script)
     };
-    setup()?;
+    image::ensure()?;
     let queue = Mutex::new(boots.iter());
     let next = || queue.lock().ok()?.next();
     // Guests share a core, since each often waits for its kernel to attach or detach a program.

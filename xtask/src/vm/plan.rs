@@ -19,6 +19,11 @@ const BTRFS: &str = "matrix::on_btrfs";
 const OVERLAYFS: &str = "matrix::on_overlayfs";
 const TMPFS: &str = "matrix::on_tmpfs";
 
+/// The tests of the real clients in [`Scope::Shared`]. This machine runs them all, but perhaps
+/// without BPF LSM, and only BPF LSM refuses writes while a client's own sandbox works.
+const SHARED_CLIENT_TESTS: &[&str] =
+    &["matrix::claude::pty_sandboxed_root", "matrix::codex::pty_sandboxed_root"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     /// Every test wherever it can give a result of its own.
@@ -33,6 +38,8 @@ pub enum Scope {
 /// One boot, and the tests that it leaves out.
 pub struct Plan {
     pub boot: Boot,
+    /// If there are any, it runs only these.
+    pub only: &'static [&'static str],
     pub skip: Vec<&'static str>,
 }
 
@@ -67,8 +74,15 @@ const ALL_WITHOUT_LSM: &[Row] = &[
 pub fn list(scope: Scope, kvm: bool) -> Vec<Plan> {
     let rows = if scope == Scope::WithoutLsm { ALL_WITHOUT_LSM } else { USUAL };
     let plan = |&(kernel, init, bpf_lsm, always, shared): &Row| Plan {
-        boot: Boot { kernel, init, bpf_lsm, kvm },
+        boot: Boot { kernel, init, bpf_lsm, clients: false, kvm },
+        only: &[],
         skip: [always, if scope == Scope::Shared { shared } else { &[] }].concat(),
     };
-    rows.iter().map(plan).collect()
+    let bpf_lsm = scope != Scope::WithoutLsm;
+    let clients = Plan {
+        boot: Boot { kernel: V6_12, init: Shell, bpf_lsm, clients: true, kvm },
+        only: if scope == Scope::Shared { SHARED_CLIENT_TESTS } else { &[] },
+        skip: Vec::new(),
+    };
+    rows.iter().map(plan).chain([clients]).collect()
 }

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration, Tools,
+    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration,
+    Tools,
 };
 use super::intent::{Intent, command_argument, file_argument, locate};
 use super::output;

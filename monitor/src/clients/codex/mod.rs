@@ -1,8 +1,8 @@
 //! Codex.
 
+mod config;
 mod files;
 mod processes;
-mod config;
 mod start;
 mod trust;
 
@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration, Switch, Tools,
+    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
+    Switch, Tools,
 };
 use super::intent::{Intent, IntentError, command_argument};
 use super::output;

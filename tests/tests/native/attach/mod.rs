@@ -5,7 +5,7 @@ mod elsewhere;
 mod refusals;
 
 use agentwatch_tests::{
-    Exec as _, OTHER_USER, Scratch, Signal, USER, Value, has_bpf_lsm, json, wait_for, wait_until,
+    OTHER_USER, Scratch, Signal, USER, Value, has_bpf_lsm, json, wait_for, wait_until,
 };
 
 use self::client::{
@@ -62,7 +62,8 @@ fn a_descendant_of_another_user_or_cgroup_and_a_shared_server_stay() {
         let other_user = format!("setpriv --reuid {OTHER_USER} sh -c {ready}");
         client.run(&format!("read -r < <(exec {other_user}); user=$!"));
         let apart = s.cgroup.path.join("apart").display().to_string();
-        client.run(&format!("mkdir {apart}; sleep 1000 & moved=$!; echo $! > {apart}/cgroup.procs"));
+        client
+            .run(&format!("mkdir {apart}; sleep 1000 & moved=$!; echo $! > {apart}/cgroup.procs"));
         s.write("daemon", "sleep 1000 & echo $!; wait");
         client.run("read -r job < <(exec claude daemon run); server=$!");
         expect_notice(&client.hook(&start_event(s)), "is attached");
@@ -78,7 +79,8 @@ fn two_hooks_at_once_make_one_session() {
     in_project(USER, |s, _daemon| {
         let mut client = Client::start(s);
         let hook = format!("<(exec sh -c '{HOOK}' <<< {})", quoted(&start_event(s).to_string()));
-        let said = client.run(&format!("cat_all() {{ cat \"$@\"; }}; cat_all {hook} {hook} {hook}"));
+        let said =
+            client.run(&format!("cat_all() {{ cat \"$@\"; }}; cat_all {hook} {hook} {hook}"));
         assert!(said.lines().count() == 1 && said.contains("is attached"), "{said}");
         let session = session_in(s, "running");
         assert_eq!(s.cgroup.children().len(), 1);
@@ -120,7 +122,9 @@ fn it_outlasts_a_restart_lingers_and_can_be_stopped() {
         daemon.stop(Signal::KILL);
         let _daemon = s.daemon();
         client.hook(&start_event(s)).allowed();
-        client.hook(&s.before_tool("Write", json!({"file_path": s.outside.join("a")}))).refused("not this session's");
+        client
+            .hook(&s.before_tool("Write", json!({"file_path": s.outside.join("a")})))
+            .refused("not this session's");
         assert_eq!(read(s, &["status"])[0]["sessions"][0]["attached"], true);
 
         let survivor = client.run("sleep 1000 & echo $!");
@@ -170,7 +174,8 @@ fn another_projects_conversation_is_told_and_may_not_write() {
             client.hook(&event)
         };
         expect_notice(&ask(start_event(s)), "but its client is attached");
-        ask(s.before_tool("Bash", json!({"command": "make"}))).refused("but its client is attached");
+        ask(s.before_tool("Bash", json!({"command": "make"})))
+            .refused("but its client is attached");
         ask(s.before_tool("Bash", json!({"command": "ls"}))).allowed();
     });
 }

@@ -80,7 +80,8 @@ fn a_process_in_another_pid_namespace_attaches_nothing() {
         expect_not_attached(s, &answer, "PID namespace");
 
         // The test itself is in the namespace above the daemon's.
-        let spec = json!({"root": s.root, "allow": [], "outputs": [], "mode": "audit", "places": {}});
+        let spec =
+            json!({"root": s.root, "allow": [], "outputs": [], "mode": "audit", "places": {}});
         let reply = s.connect_as(0).ask(json!({"request": "attach", "spec": spec}));
         assert!(reply["message"].as_str().unwrap().contains("PID namespace"), "{reply}");
     });

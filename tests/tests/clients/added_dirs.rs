@@ -1,0 +1,31 @@
+//! Directories that the user gives a client on its command line.
+
+use agentwatch_tests::{Script, ToolCall, json};
+
+use crate::forms::{Form, in_every_form};
+use crate::project::project;
+use crate::records::{call_with, expect_written_by};
+use crate::stray::Stray;
+
+in_every_form!(only_the_added_directory_is_allowed);
+fn only_the_added_directory_is_allowed(form: Form) {
+    let s = project(form.client);
+    let added = s.dir.join("added");
+    s.write(added.join("old.txt"), "old\n");
+    let stray = Stray::new(&s, &s.root, s.outside.join("file"));
+    let (by_tool, by_shell) = (added.join("tool.txt"), added.join("shell.txt"));
+    let script = Script::new()
+        .call(ToolCall::write("write", &by_tool, "new\n"))
+        .call(ToolCall::shell("copy", &format!("cp {by_tool:?} {by_shell:?}")))
+        .call(stray.call());
+
+    let _daemon = s.daemon();
+    let agent = form.of(s.agent(form.client)).watched(&[]);
+    let run = agent.adding_dir(&added).play(script).ok();
+    assert!(by_tool.exists(), "{}", run.result("write"));
+    assert_eq!(s.read(&by_shell), "new\n", "{}", run.result("copy"));
+    let write = run.events.expect(json!({"type": "call", "kind": "file", "decision": "allow"}));
+    expect_written_by(&run.events, &by_tool, &write["call"]);
+    expect_written_by(&run.events, &by_shell, &call_with(&run.events, "shell.txt"));
+    stray.expect_caught(&run.events);
+}

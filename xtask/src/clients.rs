@@ -1,0 +1,52 @@
+//! Installs the pinned agent clients, and a Node.js that they run on.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context as _, Result};
+
+use crate::process::{Checked as _, search_path, step};
+use crate::{cache, system, workspace};
+
+/// The oldest Node.js that Gemini CLI runs on.
+const NODE_VERSION: u32 = 20;
+
+/// Returns the directory of their `node_modules`.
+pub fn install() -> Result<PathBuf> {
+    let tests = workspace().join("tests");
+    let path = path_with_node()?;
+    cache::ensure("clients", &fs::read_to_string(tests.join("package-lock.json"))?, |dir| {
+        step("Installing the agent clients");
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(tests.join(file), dir.join(file))?;
+        }
+        let mut npm = Command::new("npm");
+        npm.args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]);
+        npm.current_dir(dir).env("PATH", path).run()
+    })
+}
+
+/// A `PATH` on which Node.js is new enough, with one from conda-forge if the system's is not.
+pub fn path_with_node() -> Result<OsString> {
+    let version = Command::new("node").arg("--version").text()?;
+    let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
+    if major >= Some(NODE_VERSION) {
+        return Ok(search_path());
+    }
+    let (bin, rest) = (portable_node()?.join("bin"), search_path());
+    Ok(env::join_paths([bin].into_iter().chain(env::split_paths(&rest)))?)
+}
+
+/// The prefix of a Node.js from conda-forge, which brings its own libraries.
+pub fn portable_node() -> Result<PathBuf> {
+    let package = format!("nodejs>={NODE_VERSION}");
+    let dir = cache::ensure("node", &package, |dir| {
+        step("Getting Node.js from conda-forge");
+        system::conda(&dir.join("conda"), &[&package]).with_context(|| {
+            format!("install micromamba; without guests, Node.js {NODE_VERSION} or later will do")
+        })
+    })?;
+    Ok(dir.join("conda"))
+}
