@@ -61,6 +61,10 @@ pub struct Keys {
     pub last: u32,
     /// Of the start of the last, or 0 if it is shorter than [`PREFIX_BYTES`].
     pub prefix: u32,
+    /// The same for the third, which is the script of `sh -c SCRIPT ARGUMENTS`.
+    pub script: u32,
+    /// How many arguments have begun.
+    count: u32,
     /// The bytes of the last, its NUL included, or 0 once that has come.
     length: u32,
 }
@@ -71,11 +75,15 @@ impl Keys {
     pub const fn push(&mut self, byte: u8) {
         if self.length == 0 {
             (self.pair, self.last, self.prefix) = (self.last, FNV_BASIS, 0);
+            self.count += 1;
         }
         (self.pair, self.last) = (fnv(self.pair, byte), fnv(self.last, byte));
         self.length = if byte == 0 { 0 } else { self.length + 1 };
         if self.length == PREFIX_BYTES {
             self.prefix = self.last;
+            if self.count == 3 {
+                self.script = self.last;
+            }
         }
     }
 }

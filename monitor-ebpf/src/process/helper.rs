@@ -57,7 +57,8 @@ fn listed_role(s: &mut Scratch) -> u16 {
     if whole && let Some(role) = find(s, s.keys.pair).or_else(|| find(s, s.keys.last)) {
         return role;
     }
-    find(s, s.keys.prefix).or_else(|| find(s, name_key())).unwrap_or(role::NONE)
+    let by_start = find(s, s.keys.script).or_else(|| find(s, s.keys.prefix));
+    by_start.or_else(|| find(s, name_key())).unwrap_or(role::NONE)
 }
 
 #[inline(always)]

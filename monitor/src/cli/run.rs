@@ -20,7 +20,7 @@ use crate::launcher::sudo::Invoker;
 use crate::launcher::summary::say;
 use crate::policies::{SessionSpec, default_root};
 use crate::protocol::{Launch, Prepared};
-use crate::records::{Grant, Mode, Rules};
+use crate::records::{Mode, Rules};
 use crate::shell::{SHELLS, quote};
 use crate::sys::{BytePath, Instance, Owner};
 
@@ -93,9 +93,8 @@ fn run_watched(
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
-    let otherwise = "only detected by agentwatch, not refused";
     let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
-        .then(|| fence(args, spec, preflight, (&prepared.rules, &prepared.grants), otherwise))
+        .then(|| fence(args, spec, preflight, &prepared.rules, Some(prepared)))
         .flatten();
     let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
@@ -137,8 +136,7 @@ fn run_unwatched(
     }
     let rules = Rules::load(instance, &host, spec)?;
     rules.notes.iter().for_each(say);
-    let otherwise = "neither refused nor detected by agentwatch, with no daemon";
-    let mut fence = fence(args, spec, preflight, (&rules, &[]), otherwise);
+    let mut fence = fence(args, spec, preflight, &rules, None);
     let layers = match (rules.hooked.is_empty() || preflight.no_gate, fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
@@ -155,15 +153,19 @@ fn run_unwatched(
     })
 }
 
-/// Prepares the Landlock fence, unless it is to be left out. `otherwise` says what then becomes of a
-/// write outside. Its notes, or the reason why there is none, are printed even with `--quiet`.
+/// Prepares the Landlock fence, unless it is to be left out. `prepared` is the daemon's answer, if
+/// there is a daemon. Its notes, or the reason why there is none, are printed even with `--quiet`.
 fn fence(
     args: &Args,
     spec: &SessionSpec,
     preflight: &Preflight,
-    (rules, grants): (&Rules, &[Grant]),
-    otherwise: &str,
+    rules: &Rules,
+    prepared: Option<&Prepared>,
 ) -> Option<Fence> {
+    let (grants, nested, otherwise) = match prepared {
+        Some(it) => (&it.grants[..], it.nested, "only detected by agentwatch, not refused"),
+        None => (&[][..], false, "neither refused nor detected by agentwatch, with no daemon"),
+    };
     let needs_mounts =
         preflight.sandbox.as_ref().map(|it| format!("since {it} cannot start behind it"));
     if let Some(cause) = needs_mounts.or_else(|| args.no_landlock.then(|| "as you asked".into())) {
@@ -172,7 +174,7 @@ fn fence(
         ));
         return None;
     }
-    Fence::prepare(rules, grants, &spec.places, &args.command)
+    Fence::prepare(rules, grants, &spec.places, &args.command, nested)
         .inspect(|fence| fence.notes().iter().for_each(say))
         .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))
         .ok()

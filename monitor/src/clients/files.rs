@@ -34,6 +34,8 @@ pub(crate) struct ClientFiles {
     pub npm_scope: &'static str,
     /// The names in a project that its sandbox makes empty, if they are missing, to mount over them.
     pub mount_points: &'static [&'static str],
+    /// The names in its working directory that it makes empty for its sandbox, and leaves there.
+    pub placeholders: &'static [&'static str],
     /// Where it makes the worktrees of a project.
     pub worktrees: Worktrees,
 }

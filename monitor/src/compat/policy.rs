@@ -135,7 +135,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn load(instance: &Instance, host: &Host, spec: &SessionSpec) -> Result<Self> {
-        freeze(&records::Rules::load(&instance.inner, &host.thaw(), &thaw(spec))?)
+        Self::freeze(records::Rules::load(&instance.inner, &host.thaw(), &thaw(spec))?)
     }
 
     pub fn guarding(
@@ -210,6 +210,26 @@ impl Rules {
 
     pub fn opened_whole(&self) -> impl Iterator<Item = Name> {
         Vec::from_iter(self.thaw().opened_whole()).into_iter()
+    }
+
+    /// This form has no allowances. So a client's state is open to all, and its code is among the
+    /// files that it may save.
+    fn freeze(mut rules: records::Rules) -> Result<Self> {
+        for allowance in std::mem::take(&mut rules.allowances) {
+            let records::Allowance { client: true, extent, globs, .. } = allowance else {
+                continue;
+            };
+            let kind = records::AreaKind::Bookkeeping;
+            match extent {
+                records::Extent::Unguarded => rules.areas.push(records::Area { kind, globs }),
+                records::Extent::Whole => rules.settings.extend(globs),
+                records::Extent::MountPoint => {}
+            }
+        }
+        for area in rules.areas.iter_mut().filter(|it| it.kind == records::AreaKind::Given) {
+            area.kind = records::AreaKind::User;
+        }
+        freeze(&rules)
     }
 
     fn thaw(&self) -> records::Rules {

@@ -142,7 +142,8 @@ pub mod landlock {
             command: &[OsString],
         ) -> anyhow::Result<Self> {
             let grants: Vec<_> = thaw(&grants);
-            let inner = landlock::Fence::prepare(&thaw(rules), &grants, &thaw(places), command)?;
+            let inner =
+                landlock::Fence::prepare(&thaw(rules), &grants, &thaw(places), command, false)?;
             Ok(Self { inner })
         }
 

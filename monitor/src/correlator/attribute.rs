@@ -10,7 +10,7 @@ use super::tree::{ClientState, Helper, ProcessRole, SubtreeKind};
 use super::{Correlator, harmless};
 use crate::clients;
 use crate::policies::TableAnswer;
-use crate::records::{Op, ToolKind, Verdict, Write};
+use crate::records::{self, Op, ToolKind, Verdict, Write};
 use crate::sys::{BytePath, ProcessId};
 
 /// The hooks of one event start within this time of each other.
@@ -95,7 +95,7 @@ impl Correlator {
         if !self.expects_hook(client) {
             return Attribution::Unchecked;
         }
-        if !self.changes_project(write, time) {
+        if !self.changes_project(write, time) || self.sets_itself_up(write, client, time) {
             return Attribution::Bookkeeping;
         }
         // A subagent's call is open all the while that it works, and explains nothing.
@@ -105,6 +105,22 @@ impl Correlator {
             ToolKind::File | ToolKind::Shell | ToolKind::Read => false,
         };
         self.calls.guess(time, may_write).map_or(Attribution::Unexplained, Attribution::Call)
+    }
+
+    /// Whether a client's allowed write saves its settings, prepares its sandbox or fills a worktree.
+    fn sets_itself_up(&self, write: &Write, client: u32, time: Timestamp) -> bool {
+        let kind = self.tree.clients.get(&client).and_then(|state| state.kind);
+        let placeholders = kind.map_or(&[][..], |it| clients::adapter(it).files.placeholders);
+        let is_its_own = |path: &BytePath| {
+            let answer = self.table.answer(path.as_bytes(), write.op.effect(), time);
+            let is_new = write.created || write.op == Op::Mkdir;
+            let is_placeholder = placeholders.contains(&path.base_name());
+            answer.allowed_for_client
+                && (self.rules.is_client_settings(path)
+                    || is_new && answer.helpers.contains(records::Helper::Git)
+                    || is_placeholder && matches!(write.op, Op::Open | Op::Mkdir))
+        };
+        self.tree.is_client(client) && changed_paths(write).all(is_its_own)
     }
 
     /// A write in a sandbox whose tool shell has not started, or has a command that no call has.

@@ -72,6 +72,8 @@ pub(crate) struct Calls {
     open: Vec<OpenCall>,
     ended: VecDeque<Arc<KnownCall>>,
     refused: VecDeque<Arc<KnownCall>>,
+    /// The ids of the last shell calls that ended before their shell had started.
+    unstarted: VecDeque<CallId>,
     /// The ids of the last calls whose end was reported.
     reported_ends: VecDeque<CallId>,
     count: u64,
@@ -139,6 +141,10 @@ impl Calls {
         let open = self.open.remove(at);
         self.reported_ends.truncate(MAX_REPORTED_ENDS - 1);
         self.reported_ends.push_front(open.hook_id.clone());
+        if open.awaits_shell() {
+            self.unstarted.truncate(MAX_REPORTED_ENDS - 1);
+            self.unstarted.push_front(open.known.id().clone());
+        }
         self.close_where(|inner| inner.known.call.parent.as_deref() == Some(id));
         remember(&mut self.ended, open.known.clone());
         Some(open)
@@ -225,6 +231,22 @@ impl Calls {
             .or_else(|| self.choose(|open| open.awaits_shell() && alike(open)))
             .or_else(|| self.choose(|open| !open.sender_unknown && open.started && alike(open)))?;
         Some(self.claim(binding))
+    }
+
+    /// Binds a shell whose sandbox began at `since` to a call that has ended meanwhile, as one in the
+    /// background does.
+    pub(crate) fn claim_ended(&mut self, started: &Started, since: Timestamp) -> Option<Binding> {
+        let Started::Tool(command) = started else { return None };
+        let digest = Some(command::digest(command));
+        let fits = |known: &&Arc<KnownCall>| {
+            let wait = since.duration_since(known.time);
+            known.digest == digest && wait.is_positive() && wait < GUESS_TIMEOUT
+        };
+        let mut waiting = self.unstarted.iter().enumerate();
+        let (at, known) = waiting.find_map(|(at, id)| Some((at, self.get(id).filter(fits)?)))?;
+        let binding = Binding { known: known.clone(), candidates: None };
+        self.unstarted.remove(at);
+        Some(binding)
     }
 
     /// Binds a tool shell whose command no call has, as when another hook rewrote it.

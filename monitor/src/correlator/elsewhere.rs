@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::calls::OpenCall;
 use super::{Action, Correlator, Output, wording};
 use crate::clients::identity::is_shared_server;
-use crate::records::{Call, Mode, Process, ProcessEvent, ToolKind};
+use crate::records::{Alert, AlertRule, Call, Mode, Process, ProcessEvent, ToolKind};
 use crate::sys::BytePath;
 
 impl Correlator {
@@ -34,6 +34,17 @@ impl Correlator {
         if has_client && self.last_hook_message.is_none() {
             let time = self.stream.stamp(time);
             self.alerts.raise(time, wording::announced_elsewhere(call), 1);
+            self.emit_alerts(out);
+        }
+    }
+
+    /// Raises a recorded alert again if it rests on what no other record holds: a server's arguments,
+    /// or a call from outside the session.
+    pub(crate) fn repeat_if_live_only(&mut self, time: Timestamp, alert: &Alert, out: &mut Output) {
+        let is_from_outside = alert.rule == AlertRule::ToolsElsewhere
+            && alert.allowed.as_ref().is_some_and(|it| self.calls.get(&it.call).is_none());
+        if is_from_outside || alert.rule == AlertRule::SharedServer {
+            self.alerts.raise(time, alert.clone(), alert.count);
             self.emit_alerts(out);
         }
     }

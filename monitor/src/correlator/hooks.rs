@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::tree::{Helper, ProcessRole, SubtreeKind};
-use super::{Correlator, Output, wording};
+use super::{Correlator, Message, Output, wording};
 use crate::clients;
 use crate::records::{Body, CallEnd, ToolKind};
 
@@ -16,15 +16,6 @@ enum Sender {
     Unknown,
     /// A process inside a tool call.
     Tool,
-}
-
-/// What a hook message turned out to be.
-pub(super) enum Message {
-    New,
-    /// The hook is registered twice, and this is its second report.
-    Repeat,
-    /// It came from inside a tool call, and changed nothing.
-    Forged,
 }
 
 impl Correlator {

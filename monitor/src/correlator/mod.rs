@@ -27,7 +27,6 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
-use self::hooks::Message;
 pub(crate) use self::output::{Action, ChangeStatus, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
@@ -38,6 +37,15 @@ use crate::records::{
     SessionId,
 };
 use crate::sys::{BytePath, ProcessId};
+
+/// What a hook message turned out to be.
+enum Message {
+    New,
+    /// The hook is registered twice, and this is its second report.
+    Repeat,
+    /// It came from inside a tool call, and changed nothing.
+    Forged,
+}
 
 /// The cross-check of one session.
 pub(crate) struct Correlator {

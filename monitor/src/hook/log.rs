@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 
+use super::caller::client_above;
 use super::repeats;
 use crate::clients::Payload;
 use crate::policies::UserDirs;
@@ -41,7 +42,9 @@ pub(crate) fn append_once(instance: &Instance, body: Body, payload: &Payload) ->
         let _ = recent.parent().map(make_dir);
         let identity = (occasion, &call.client_session, &call.call, &call.command, &call.reason);
         // In doubt, two records are better than none.
-        if repeats::is_repeat(&recent, (identity, &call.paths)).unwrap_or(false) {
+        // Any program but a client may give several calls one id.
+        let is_repeat = repeats::is_repeat(&recent, (identity, &call.paths)).unwrap_or(false);
+        if is_repeat && client_above().is_some() {
             return Ok(());
         }
     }

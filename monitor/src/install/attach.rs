@@ -1,18 +1,14 @@
 //! The part of `init` and `uninit` that concerns attaching.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::launcher::script_attaches;
 use super::{Edit, Plan, Site, managed_dir, switch};
 use crate::clients::registration;
 use crate::clients::{Adapter, SCRIPT_PATH};
 use crate::sys::text;
-
-pub(super) const NOTE: &str = "A client that you start without `agentwatch run` now becomes a \
-    session at its first hook call, if the daemon is running. Such a session cannot use Landlock: \
-    without BPF LSM, writes outside the project are detected, not refused. `agentwatch init \
-    --no-attach` turns attaching off.";
 
 impl Site {
     /// Whether the client's registration attaches, by itself or through the project's script.
@@ -57,9 +53,4 @@ impl Site {
             Self::Host(root) => managed_dir(root, adapter),
         }
     }
-}
-
-/// Whether the project's script, which may be the team's own, attaches.
-pub(super) fn script_attaches(root: &Path) -> bool {
-    text::read(&root.join(SCRIPT_PATH)).is_some_and(|text| registration::attaches(&text))
 }

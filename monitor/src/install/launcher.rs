@@ -1,12 +1,13 @@
 //! What a registration runs: the program itself, or a script in the project.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
-use crate::clients::registration::ATTACH;
+use crate::clients::registration::{self, ATTACH};
 use crate::clients::{Adapter, SCRIPT_PATH};
 use crate::shell::quote;
+use crate::sys::text;
 
 const SCRIPT: &str = "#!/bin/sh
 # Hands each hook event to the agentwatch on PATH. `agentwatch uninit` removes this file.
@@ -43,4 +44,9 @@ pub(super) fn script(attach: bool) -> String {
 /// Whether `text` is a script as `init` writes it.
 pub(super) fn is_own_script(text: &str) -> bool {
     text == script(false) || text == script(true)
+}
+
+/// Whether the project's script, which may be the team's own, attaches.
+pub(super) fn script_attaches(root: &Path) -> bool {
+    text::read(&root.join(SCRIPT_PATH)).is_some_and(|text| registration::attaches(&text))
 }

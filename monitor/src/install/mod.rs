@@ -20,6 +20,10 @@ use crate::policies::MANIFEST;
 const SKILL: &str = include_str!("skill.md");
 const STARTER_MANIFEST: &str = include_str!("manifest.toml");
 const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
+const ATTACH_NOTE: &str = "A client that you start without `agentwatch run` now becomes a session \
+    at its first hook call, if the daemon is running. Such a session cannot use Landlock: without \
+    BPF LSM, writes outside the project are detected, not refused. `agentwatch init --no-attach` \
+    turns attaching off.";
 
 /// Where the hook is registered.
 pub(crate) enum Site {
@@ -63,14 +67,15 @@ impl Site {
             plan.add_project_files(root, clients)?;
             if matches!(launcher, Launcher::Script) {
                 // All clients share the script.
-                let did =
-                    || attach::script_attaches(root) || clients.iter().any(|it| self.attaches(it));
+                let did = || {
+                    launcher::script_attaches(root) || clients.iter().any(|it| self.attaches(it))
+                };
                 plan.add_script(root, *attach.get_or_insert_with(did))?;
             }
         }
         let attaches = |adapter: &Adapter| attach.unwrap_or_else(|| self.attaches(adapter));
         if clients.iter().any(|adapter| attaches(adapter)) {
-            plan.notes.push(attach::NOTE.into());
+            plan.notes.push(ATTACH_NOTE.into());
         }
         let ours = Entries::Plain { own_script: self.has_own_script()? };
         // The registration comes last: it is live at once, and needs the rest to be there.
@@ -198,7 +203,7 @@ impl Plan {
              or leave out --script to register the gate beside it"
         );
         ensure!(
-            attach::script_attaches(root) == attach,
+            launcher::script_attaches(root) == attach,
             "{SCRIPT_PATH} is your own, so it stays as it is: have it run `agentwatch hook{}`, \
              and try again",
             if attach { registration::ATTACH } else { "" }

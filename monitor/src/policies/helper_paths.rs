@@ -34,15 +34,12 @@ pub(super) fn allowances(
     let home = resolve(given_home);
     let mut closed = user_globs(user_dirs, &entries(|files| files.private));
     closed.push(glob::join(&home, WITHHELD));
-    let places = Places {
-        given_home,
-        closed: closed
-            .iter()
-            .flat_map(glob::expand)
-            .map(|it| glob::split(it.as_bytes()).0.to_path_buf())
-            .collect(),
-        home: &home,
+    let start = |glob: Glob| match glob::split(glob.as_bytes()) {
+        (path, b"" | b"**") => Some(path.to_path_buf()),
+        _ => None,
     };
+    let starts = closed.iter().flat_map(glob::expand).filter_map(start).collect();
+    let places = Places { given_home, home: &home, closed: starts };
     let mut mentioned: Vec<_> = commands.iter().flat_map(|it| places.mentioned_by(it)).collect();
     mentioned.sort();
     mentioned.dedup();

@@ -155,5 +155,5 @@ pub(crate) fn listed_helper(known: &KnownHelpers, args: &[BytePath]) -> Option<H
     let keys = keys_of(args.iter().map(BytePath::as_bytes));
     let name = name_key(args.first()?.base_name().as_bytes());
     let find = |key| known.keys.iter().find(|(known, _)| *known == key).map(|&(_, helper)| helper);
-    [keys.pair, keys.last, keys.prefix, name].into_iter().find_map(find)
+    [keys.pair, keys.last, keys.script, keys.prefix, name].into_iter().find_map(find)
 }

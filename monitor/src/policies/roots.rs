@@ -25,8 +25,13 @@ pub(crate) fn default_root_for(cwd: &Path, home: Option<&Path>) -> anyhow::Resul
     let is_too_wide = |dir: &Path| {
         dir.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(dir))
     };
-    let mut candidates = cwd.ancestors().take_while(|dir| !is_too_wide(dir));
-    let top = candidates.find(|dir| (has(dir, MANIFEST) || has(dir, ".git")) && !is_shared(dir));
+    let candidates = cwd.ancestors().take_while(|dir| !is_too_wide(dir));
+    let mut tops = candidates.filter(|it| (has(it, MANIFEST) || has(it, ".git")) && !is_shared(it));
+    // A client's sandbox may leave an empty `.git` wherever it has run.
+    let is_left_over = |dir: &Path| {
+        !has(dir, MANIFEST) && dir.join(".git").read_dir().is_ok_and(|mut it| it.next().is_none())
+    };
+    let top = tops.clone().find(|dir| !is_left_over(dir)).or_else(|| tops.next());
     Ok(top.unwrap_or(&cwd).into())
 }
 

@@ -33,15 +33,13 @@ pub(super) fn add(rules: &mut Rules, user_dirs: &UserDirs) {
         helpers: vec![Helper::Git],
         ..Allowance::of_client("its worktree", Extent::Whole, whole(&tops))
     });
-    for guard in &mut rules.guards {
-        if guard.ancestors == AncestorProtection::Fixed {
-            copy(guard, &root, &tops);
-        }
-    }
+    let fixed = rules.guards.iter().filter(|guard| guard.ancestors == AncestorProtection::Fixed);
+    let copies: Vec<_> = fixed.filter_map(|guard| copy(guard, &root, &tops)).collect();
+    rules.guards.extend(copies);
 }
 
-/// Adds to `guard` the same paths beneath each of `tops` as it has beneath `root`.
-fn copy(guard: &mut Guard, root: &Path, tops: &[Glob]) {
+/// A guard for the same paths beneath each of `tops` as `guard` has beneath `root`.
+fn copy(guard: &Guard, root: &Path, tops: &[Glob]) -> Option<Guard> {
     let start = glob::join(root, "*");
     let start = start.as_bytes().split_last().map_or(&[][..], |(_, start)| start);
     let relative = |globs: &[Glob]| -> Vec<Glob> {
@@ -57,7 +55,7 @@ fn copy(guard: &mut Guard, root: &Path, tops: &[Glob]) {
     };
     let (globs, except) = (relative(&guard.globs), relative(&guard.except));
     if globs.is_empty() {
-        return;
+        return None;
     }
     let mut dirs = BTreeSet::new();
     for one in globs.iter().flat_map(glob::expand) {
@@ -65,9 +63,12 @@ fn copy(guard: &mut Guard, root: &Path, tops: &[Glob]) {
         let above = path.ancestors().skip(usize::from(rest.is_empty()));
         dirs.extend(above.filter(|dir| dir.file_name().is_some()).map(glob::escape));
     }
-    guard.fixed = [tops.to_vec(), copies(&Vec::from_iter(dirs))].concat();
-    guard.globs.extend(copies(&globs));
-    guard.except.extend(copies(&except));
+    Some(Guard {
+        except: copies(&except),
+        fixed: [tops.to_vec(), copies(&Vec::from_iter(dirs))].concat(),
+        windows: guard.windows.clone(),
+        ..Guard::new(guard.class, format!("{}, in a worktree", guard.source), copies(&globs))
+    })
 }
 
 fn beneath(dir: &Glob, rest: &[u8]) -> Glob {

@@ -197,6 +197,9 @@ pub(crate) struct Prepared {
     /// The daemon runs only until idle: no service manager will bring it back.
     #[serde(rename = "embedded")]
     pub until_idle: bool,
+    /// The peer is in a session itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nested: bool,
 }
 
 /// The session of an attached client.

@@ -7,5 +7,6 @@ mod matrix;
 mod paths;
 mod respond;
 mod restart;
+mod rights;
 mod sessions;
 mod syscalls;

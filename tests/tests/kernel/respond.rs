@@ -237,12 +237,9 @@ fn a_file_too_large_to_keep_is_a_conflict_and_a_fifo_hangs_nothing() {
 #[test]
 fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
     let (s, _daemon) = fixture();
-    // A shell is a client once it has run the hook, and its own redirections are then saves.
     let save = |settings: &str| {
-        let start = r#"{"hook_event_name":"SessionStart","session_id":"s","cwd":"."}"#;
         let file = ".claude/settings.local.json";
-        let run =
-            s.enforce(&format!("agentwatch hook <<< '{start}'; echo '{settings}' > {file}; :"));
+        let run = s.stand_in().itself(&format!("echo '{settings}' > {file}")).run_as_client(&[]);
         assert_eq!(s.read(file).trim(), settings, "{run:?}");
         run.events.alerts()
     };

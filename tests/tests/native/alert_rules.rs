@@ -120,6 +120,43 @@ fn hook_silent() {
 }
 
 #[test]
+fn tools_elsewhere() {
+    let s = project();
+    let handed_on = |command: &str| {
+        s.stand_in().call("far", "Bash", json!({"command": command}), |it| it).run_as_client(&[])
+    };
+    expect_alerts(&s, &handed_on("make"), &["tools-elsewhere"]);
+    // A client may answer a command that only reads by itself.
+    expect_alerts(&s, &handed_on("cat a"), &[]);
+}
+
+#[test]
+fn shared_server() {
+    let s = project();
+    s.write("daemon", "sleep 5; echo served");
+    let run = s.stand_in().itself("claude daemon run").run_as_client(&[]);
+    expect_alerts(&s, &run, &["shared-server"]);
+    assert!(!run.stdout.contains("served"), "{run:?}");
+
+    s.write("own", "sleep 0.3; echo served");
+    let run = s.stand_in().itself("claude own").run_as_client(&[]);
+    expect_alerts(&s, &run, &[]);
+    assert!(run.stdout.contains("served"), "{run:?}");
+}
+
+#[test]
+fn a_hook_that_runs_twice_records_its_call_once() {
+    let s = project();
+    let input = json!({"command": "touch a"});
+    let run = s.stand_in().call("a", "Bash", input, |it| it.shell("a", "touch a"));
+    let run = run.run_as_client(&[]);
+    expect_alerts(&s, &run, &[]);
+    for kind in ["call", "call-end"] {
+        assert_eq!(run.events.matching(json!({"type": kind})).len(), 1, "{kind}");
+    }
+}
+
+#[test]
 fn left_session() {
     let s = project();
     let elsewhere = Cgroup::new();

@@ -90,13 +90,14 @@ fn broken_settings_of_the_users_do_not_stop_init() {
 #[test]
 fn two_runs_of_the_hook_for_one_call_leave_one_record() {
     let s = Scratch::new();
+    s.install_stand_in("claude");
     for second in [1, 2] {
         let payload = json!({
             "hook_event_name": "BeforeTool", "timestamp": format!("2026-01-01T00:00:0{second}Z"),
             "tool_name": "run_shell_command", "tool_input": {"command": "ls"},
         });
         s.write("payload", payload.to_string());
-        s.sh("agentwatch hook < payload & agentwatch hook < payload; wait");
+        s.sh("claude -c 'agentwatch hook < payload & agentwatch hook < payload; wait'");
     }
     assert_eq!(s.read(s.state.join("gate/allow.jsonl")).lines().count(), 2);
 }

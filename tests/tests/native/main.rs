@@ -23,6 +23,7 @@ mod reconcile;
 mod released;
 mod report;
 mod respond;
+mod run_clients;
 mod run_process;
 mod socket;
 mod status;

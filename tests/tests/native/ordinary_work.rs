@@ -160,7 +160,7 @@ fn claudes_config_stays_writable_after_another_client_replaces_it() {
     let fenced = inode();
     let script = "echo ready; until [ -e go ]; do sleep 0.01; done; echo ' ' >> ~/.claude.json";
     let (mut command, events) = s.run_command(&[]);
-    let mut run = command.args(["sh", "-c", script]).start();
+    let mut run = command.arg(s.install_stand_in("claude")).args(["-c", script]).start();
     run.wait_for_output("ready");
     s.sh("cd; printf [2] > new; mv new .claude.json");
     let landlocked = s.home.join(".claude.json.agentwatch").exists();

@@ -19,7 +19,8 @@ fn expect_text(s: &Scratch, phrases: &[&str]) {
 #[test]
 fn a_session_is_shown_with_its_clients_and_grants() {
     let s = Scratch::with_fixture().owned_by(USER);
-    s.sh("ln -s \"$(command -v bash)\" ~/claude; agentwatch init --client claude");
+    s.install_stand_in("claude");
+    s.sh("agentwatch init --client claude");
     let _daemon = s.daemon();
     let mut session = s.shell(&["--mode", "audit"]);
     let wait_for_client = |heard: bool| {
@@ -28,7 +29,7 @@ fn a_session_is_shown_with_its_clients_and_grants() {
             Some(status(&s)).filter(|it| it["sessions"][0]["clients"] == clients)
         })
     };
-    session.ok("~/claude -c true");
+    session.ok("claude -c 'sleep 0.5; true'");
     wait_for_client(false);
     expect_text(
         &s,
@@ -36,7 +37,7 @@ fn a_session_is_shown_with_its_clients_and_grants() {
     );
 
     s.write("payload", s.before_tool("Bash", json!({"command": "true"})).to_string());
-    session.ok("~/claude -c 'agentwatch hook < payload; true'");
+    session.ok("claude -c 'agentwatch hook < payload; true'");
     session.eval(SENTINEL);
     let found = wait_for_client(true);
     assert_eq!((&found["daemon"], &found["hooked"]), (&json!("running"), &json!(["claude"])));

@@ -174,7 +174,7 @@ impl<'a> Replay<'a> {
                     }
                 }
             }
-            Body::Alert(_) => {}
+            Body::Alert(alert) => correlator.repeat_if_live_only(record.time, alert, &mut out),
             Body::Session(session) if session.state != SessionState::Running => {
                 state.closing = Some(record);
             }

@@ -56,6 +56,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
         ".{mcp.json,gitconfig,gitmodules,bashrc,bash_profile,zshrc,zprofile,profile,ripgreprc,\
          vscode,idea,git/hooks}",
     ],
+    placeholders: &[],
     worktrees: Worktrees::InProject(".claude/worktrees"),
 };
 

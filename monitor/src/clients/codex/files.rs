@@ -22,5 +22,6 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     npm_scope: "@openai",
     // Its sandbox makes only empty directories, which any process may.
     mount_points: &[],
+    placeholders: &[],
     worktrees: Worktrees::ForUser("worktrees"),
 };

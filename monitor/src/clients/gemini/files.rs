@@ -23,6 +23,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     hook_state: &[".gemini/hooks/{state,logs}"],
     npm_scope: "@google",
     mount_points: &[],
+    placeholders: &[".git", ".gitignore", ".geminiignore"],
     worktrees: Worktrees::InProject(".gemini/worktrees"),
 };
 

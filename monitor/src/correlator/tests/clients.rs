@@ -51,7 +51,9 @@ fn an_unknown_client_is_learnt_from_its_first_message() {
         let wrapper = w.spawn(1, &["/bin/unshare", "-pf"]);
         w.client = w.spawn(wrapper, client);
         w.begin(bash("a", "make"));
-        assert_eq!(marked(&w), [w.client]);
+        let is_caller =
+            |it: &Action| matches!(it, Action::MarkHookCaller(id) if id.pid == w.client);
+        assert!(marked(&w).is_empty() && w.out.actions.iter().any(is_caller));
         let shell = w.spawn(w.client, &["/bin/bash", "-lc", "make"]);
         assert_eq!(attribution(&w.write(shell, "out")), implied("a"));
         assert!(w.correlator.under_client(shell) && !w.correlator.under_client(wrapper));

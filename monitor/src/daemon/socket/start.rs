@@ -29,6 +29,7 @@ pub(crate) struct PreparedSession {
     /// It is compiled while `run` builds its fence.
     table: Compiling,
     foreign: bool,
+    nested: bool,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
     share: Share,
@@ -81,7 +82,8 @@ impl PreparedSession {
             &rules,
         );
         let table = sessions::compile(services, owner.uid, &rules, &grants);
-        Ok(Self { owner, mode, rules, grants, table, foreign, cgroup, share })
+        let nested = !peer.sessions(daemon)?.is_empty();
+        Ok(Self { owner, mode, rules, grants, table, foreign, nested, cgroup, share })
     }
 
     /// What the peer needs to know of it.
@@ -93,6 +95,7 @@ impl PreparedSession {
             lsm: daemon.services.lsm.is_ok(),
             no_lsm: daemon.services.lsm.clone().err(),
             until_idle: daemon.services.idle.until_idle,
+            nested: self.nested,
         }
     }
 

@@ -4,6 +4,7 @@ mod home_file;
 mod placeholders;
 mod sandboxes;
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
@@ -37,12 +38,15 @@ pub(crate) struct Fence {
 
 impl Fence {
     /// Called by `run` as the owner, before it forks or while the child waits. `command` tells which
-    /// client is about to start. Fails with the cause where there is no Landlock.
+    /// client is about to start. A `nested` one leaves the clients' files as the session around it
+    /// has prepared them, since that lets only a client change them. Fails with the cause where
+    /// there is no Landlock.
     pub(crate) fn prepare(
         rules: &Rules,
         grants: &[Grant],
         user_dirs: &UserDirs,
         command: &[OsString],
+        nested: bool,
     ) -> anyhow::Result<Self> {
         let mut ruleset = Ruleset::default().handle_access(AccessFs::from_write(WRITES))?;
         // Only root could signal the daemon. Anyone else keeps the right to end, say, a server
@@ -57,8 +61,16 @@ impl Fence {
         writable.extend(grants.iter().flat_map(Writable::granted));
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(user_dirs.cwd.as_ref().unwrap_or(&rules.root), command);
-        let home_files = sync_home_files(home, &writable, command, &mut placeholders, &mut notes);
-        for file in rules.files_to_create() {
+        let mut made = Cow::Borrowed(rules);
+        let mut home_files = Vec::new();
+        if nested {
+            made.to_mut().allowances.clear();
+            let open = made.writable();
+            writable.iter_mut().for_each(|it| it.create &= open.contains(it));
+        } else {
+            home_files = sync_home_files(home, &writable, command, &mut placeholders, &mut notes);
+        }
+        for file in made.files_to_create() {
             placeholders.directory(file.parent().unwrap_or(&file));
             // Where the owner cannot make it, neither could the session.
             let _ = placeholders.file(&file, b"");

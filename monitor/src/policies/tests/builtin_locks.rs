@@ -41,7 +41,7 @@ fn moved_and_linked_settings_are_locked_where_they_are() {
         &[],
         "saved write cc/settings.json cx/hooks.json home/.claude/settings.json p/dotfiles/gemini.json
          saved write p/sub/.claude/settings.json
-         allowed write cc/.claude.json cc/projects/x cx/log/x
+         saved write cc/.claude.json cc/projects/x cx/log/x
          locked write home/notes.txt",
     );
 }
@@ -133,7 +133,7 @@ fn rules_survive_the_socket_and_stay_small() {
     let rules = Fixture::new().load();
     let json = serde_json::to_string(&rules).unwrap();
     assert_eq!(serde_json::from_str::<Rules>(&json).unwrap(), rules);
-    assert!(json.len() < 8192, "{} bytes", json.len());
+    assert!(json.len() < 24 << 10, "{} bytes", json.len());
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn protection_covers_what_is_missing_and_the_directories_above() {
         &rules,
         &[],
         "protected write p/.claude/hooks/a/b p/tools/ci/x p/rules/x p/docs/a.md p/b/c.txt
-         protected mkdir p/.claude/hooks
+         protected mkdir p/rules
          protected move p/docs p/b
          protected write p/b
          allowed mkdir p/tools p/docs

@@ -19,7 +19,8 @@ fn a_tool_call_attaches_nothing() {
     in_project(USER, |s, _daemon| {
         let (mut client, event) = (Client::start(s), start_event(s));
         let fed = format!("{HOOK} <<< {}", quoted(&event.to_string()));
-        let sandboxed = format!("{{ unset -f command && {HOOK}; }}; exit");
+        let sandboxed =
+            format!("{{ unset -f command && TMOUT= command read x < /dev/null; {HOOK}; }}; exit");
         for (shell, why) in [
             (format!("bash -c {}", quoted(&tool_script(&fed))), "from a tool call"),
             (format!("env CODEX_TOOL_CALL_ID=1 sh -c '{HOOK}'"), "from a tool call"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 
 use super::ancestry::Ancestry;
-use crate::clients::processes::{call_id_variables, unwrap_command};
+use crate::clients::processes::{call_id_variables, starts_sandbox, unwrap_command};
 use crate::policies::{ATTACH_FLAG, GateCommands};
 use crate::shell::SHELLS;
 use crate::sys::{BytePath, ProcessDir};
@@ -67,7 +67,7 @@ impl Chain {
 fn is_tool_call(process: &ProcessDir) -> Result<bool> {
     let environment = process.environment()?;
     let script = inline_script(&process.arguments()?);
-    Ok(script.is_some_and(|script| unwrap_command(&script).is_some())
+    Ok(script.is_some_and(|script| unwrap_command(&script).is_some() || starts_sandbox(&script))
         || call_id_variables().any(|name| environment.contains_key(name)))
 }
 
