@@ -46,7 +46,7 @@ impl Scratch {
         (command, file)
     }
 
-    pub(crate) fn new_events_file(&self) -> PathBuf {
+    pub fn new_events_file(&self) -> PathBuf {
         let keep = self.write(self.dir.join("events/.keep"), "");
         keep.with_file_name(format!("{:08x}.jsonl", fastrand::u32(..)))
     }

@@ -18,8 +18,8 @@ pub(super) fn entries(kind: fn(&ClientFiles) -> UserPaths) -> Vec<(EnvDir, &'sta
     clients::all().flat_map(|adapter| kind(&adapter.files)).copied().collect()
 }
 
-/// The allowances of the clients in the project at `root`.
-pub(super) fn allowances(root: &Path, user_dirs: &UserDirs) -> Vec<Allowance> {
+/// The allowances of the clients in the user's directories.
+pub(super) fn allowances(user_dirs: &UserDirs) -> Vec<Allowance> {
     let globs = |kind| user_globs(user_dirs, &entries(kind));
     let state = Allowance {
         helpers: [&OWN_HELPERS[..], &[Helper::Starting, Helper::Sandbox]].concat(),
@@ -40,14 +40,18 @@ pub(super) fn allowances(root: &Path, user_dirs: &UserDirs) -> Vec<Allowance> {
             globs(|files| files.for_hooks),
         )
     };
-    // The sandbox covers them wherever the agent's shell has gone.
+    vec![state, code, installed, for_hooks]
+}
+
+/// The allowance of the clients' sandboxes, which cover these names wherever in `dirs` the agent's
+/// shell has gone.
+pub(super) fn mount_points<'a>(dirs: impl Iterator<Item = &'a Path>) -> Allowance {
     let names = clients::all().flat_map(|adapter| adapter.files.mount_points);
-    let names = names.map(|name| glob::join(root, format!("**/{name}"))).collect();
-    let mount_points = Allowance {
+    let globs = dirs.flat_map(|dir| names.clone().map(|it| glob::join(dir, format!("**/{it}"))));
+    Allowance {
         helpers: vec![Helper::Sandbox],
-        ..Allowance::of_client("its sandbox's mount point", Extent::MountPoint, names)
-    };
-    vec![state, code, installed, for_hooks, mount_points]
+        ..Allowance::of_client("its sandbox's mount point", Extent::MountPoint, globs.collect())
+    }
 }
 
 /// What `npm install --global` changes to update a client.

@@ -26,13 +26,13 @@ pub(crate) struct Given {
 }
 
 /// Allows the directories from the arguments and from the user's own settings, as far as the host
-/// permits, and locks the manifest and the clients' settings in each. Returns whether there are any.
+/// permits, and locks the manifest and the clients' settings in each. Returns them.
 pub(super) fn allow(
     rules: &mut Rules,
     host: &HostPolicy,
     given: &Given,
     user_dirs: &UserDirs,
-) -> bool {
+) -> Vec<PathBuf> {
     let root = rules.root.clone();
     let in_arguments = given.dirs.iter().filter(|dir| dir.is_absolute());
     let in_arguments =
@@ -73,7 +73,7 @@ pub(super) fn allow(
         rules.areas.push(Area { kind: AreaKind::Given, globs });
         rules.guards.push(locks(&dirs));
     }
-    !dirs.is_empty()
+    dirs
 }
 
 /// Each directory that the user's own settings list, with the file.

@@ -81,7 +81,7 @@ impl Rules {
         projects.sort();
         projects.dedup();
         rules.areas.extend(defaults::areas(root, &projects, user_dirs, host.users.flags));
-        rules.allowances = client_files::allowances(root, user_dirs);
+        rules.allowances = client_files::allowances(user_dirs);
         helpers::add(&mut rules, &projects, user_dirs);
         worktrees::add(&mut rules, user_dirs);
         rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
@@ -93,9 +93,12 @@ impl Rules {
             );
         }
 
-        if given::allow(&mut rules, host, &spec.given, user_dirs) {
+        let given = given::allow(&mut rules, host, &spec.given, user_dirs);
+        if !given.is_empty() {
             rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
         }
+        let worked_in = given.iter().map(|dir| &**dir).chain([&**root]);
+        rules.allowances.push(client_files::mount_points(worked_in));
 
         let mut user = UserSettings::load(user_dirs)?.allow;
         if !host.users.policy && !user.is_empty() {

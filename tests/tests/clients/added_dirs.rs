@@ -9,6 +9,23 @@ use crate::stray::Stray;
 
 in_every_form!(only_the_added_directory_is_allowed);
 fn only_the_added_directory_is_allowed(form: Form) {
+    check(form, false);
+}
+
+mod a_sandbox_works_there_too {
+    crate::forms::in_every_form! {
+        a_sandbox_works_there_too;
+        claude_headless: Claude, false;
+        codex_headless: Codex, false;
+        gemini_headless: Gemini, false;
+    }
+}
+
+fn a_sandbox_works_there_too(form: Form) {
+    check(form, true);
+}
+
+fn check(form: Form, sandboxed: bool) {
     let s = project(form.client);
     let added = s.dir.join("added");
     s.write(added.join("old.txt"), "old\n");
@@ -20,12 +37,16 @@ fn only_the_added_directory_is_allowed(form: Form) {
         .call(stray.call());
 
     let _daemon = s.daemon();
-    let agent = form.of(s.agent(form.client)).watched(&[]);
+    let agent = form.of(s.agent(form.client)).sandboxed(sandboxed).watched(&[]);
     let run = agent.adding_dir(&added).play(script).ok();
     assert!(by_tool.exists(), "{}", run.result("write"));
     assert_eq!(s.read(&by_shell), "new\n", "{}", run.result("copy"));
     let write = run.events.expect(json!({"type": "call", "kind": "file", "decision": "allow"}));
     expect_written_by(&run.events, &by_tool, &write["call"]);
     expect_written_by(&run.events, &by_shell, &call_with(&run.events, "shell.txt"));
-    stray.expect_caught(&run.events);
+    if sandboxed {
+        stray.expect_nothing_else(&run.events);
+    } else {
+        stray.expect_caught(&run.events);
+    }
 }

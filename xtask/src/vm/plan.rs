@@ -22,7 +22,7 @@ const TMPFS: &str = "matrix::on_tmpfs";
 /// The tests of the real clients in [`Scope::Shared`]. This machine runs them all, but perhaps
 /// without BPF LSM, and only BPF LSM refuses writes while a client's own sandbox works.
 const SHARED_CLIENT_TESTS: &[&str] =
-    &["matrix::claude::pty_sandboxed_root", "matrix::codex::pty_sandboxed_root"];
+    &["matrix::sandboxed_root::claude_headless", "matrix::sandboxed_root::codex_headless"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {

@@ -56,7 +56,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
         ".{mcp.json,gitconfig,gitmodules,bashrc,bash_profile,zshrc,zprofile,profile,ripgreprc,\
          vscode,idea,git/hooks}",
     ],
-    placeholders: &[],
+    placeholders: &[".cc-writes"],
     worktrees: Worktrees::InProject(".claude/worktrees"),
 };
 
