@@ -62,6 +62,12 @@ impl Starts {
         Self { clients: started.into_iter().filter_map(client).collect(), bubblewrap }
     }
 
+    /// The same for a process that runs `words` itself, which takes no analysis of a shell command.
+    pub(crate) fn of_process(words: &[String], cwd: &Path, environment: Environment) -> Self {
+        let start = |(adapter, arguments)| ClientStart::new(adapter, arguments, cwd, environment);
+        Self { clients: Vec::from_iter(clients::started_by(words).map(start)), bubblewrap: false }
+    }
+
     /// The directories that the arguments give the clients. A settings file that they name counts
     /// only if it lies outside `root`.
     pub(crate) fn given(&self, root: &Path) -> Given {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::glob;
-use crate::records::{Allowance, AreaKind, Grant, Rules};
+use crate::records::{Allowance, AreaKind, Extent, Grant, Rules};
 use crate::sys::BytePath;
 
 /// Cargo's locks are empty files in a directory that must stay closed.
@@ -77,6 +77,16 @@ impl Rules {
         });
         // A rule for a link would open the file that it leads to, which a link can be made to choose.
         paths.filter(|(_, path, _)| !path.is_symlink())
+    }
+
+    /// The links in `bin` directories that a client replaces as it updates itself.
+    pub(crate) fn links_to_clients(&self) -> impl Iterator<Item = BytePath> {
+        let own = self.allowances.iter().filter(|it| it.client && it.extent == Extent::Whole);
+        let globs = own.flat_map(|allowance| &allowance.globs).flat_map(glob::expand);
+        globs.filter_map(|glob| match glob::split(glob.as_bytes()) {
+            (path, b"") if path.parent()?.ends_with("bin") && path.is_symlink() => Some(path),
+            _ => None,
+        })
     }
 
     /// The allowed files that a fence should make, empty, if they are missing.

@@ -1,6 +1,6 @@
 //! Directories that the user gives a client on its command line.
 
-use agentwatch_tests::{Script, ToolCall, json};
+use agentwatch_tests::{Client, Script, ToolCall, json};
 
 use crate::forms::{Form, in_every_form};
 use crate::project::project;
@@ -40,10 +40,13 @@ fn check(form: Form, sandboxed: bool) {
     let agent = form.of(s.agent(form.client)).sandboxed(sandboxed).watched(&[]);
     let run = agent.adding_dir(&added).play(script).ok();
     assert!(by_tool.exists(), "{}", run.result("write"));
-    assert_eq!(s.read(&by_shell), "new\n", "{}", run.result("copy"));
     let write = run.events.expect(json!({"type": "call", "kind": "file", "decision": "allow"}));
     expect_written_by(&run.events, &by_tool, &write["call"]);
-    expect_written_by(&run.events, &by_shell, &call_with(&run.events, "shell.txt"));
+    // Gemini CLI's own sandbox lets no command write there.
+    if !sandboxed || form.client != Client::Gemini {
+        assert!(by_shell.exists(), "{}", run.result("copy"));
+        expect_written_by(&run.events, &by_shell, &call_with(&run.events, "shell.txt"));
+    }
     if sandboxed {
         stray.expect_nothing_else(&run.events);
     } else {

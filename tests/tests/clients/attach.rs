@@ -18,8 +18,10 @@ in_every_form!(only_the_client_becomes_a_session);
 fn only_the_client_becomes_a_session(form: Form) {
     let s = Scratch::new().owned_by(USER);
     let stray = Stray::new(&s, &s.root, s.outside.join("file"));
+    let added = s.write(s.dir.join("added/old.txt"), "").with_file_name("new.txt");
     let script = Script::new()
         .call(ToolCall::shell("first", "cat /proc/self/cgroup > cgroup.txt"))
+        .call(ToolCall::shell("added", &format!("touch {added:?}")))
         .pause(|| note_the_bystanders_cgroups(&s))
         .call(stray.call());
 
@@ -27,7 +29,7 @@ fn only_the_client_becomes_a_session(form: Form) {
         let _daemon = s.daemon();
         init(&s, &s.root, form.client, "--attach");
         let agent = form.of(s.agent(form.client)).behind(&["sh", "-c", USERS_SHELL, "sh"]);
-        let run = agent.play(script).ok();
+        let run = agent.adding_dir(added.parent().unwrap()).play(script).ok();
         let sessions = read(&s, &["sessions"]);
         assert!(sessions.len() == 1, "expected one session, not {sessions:?}{:?}", run.run);
         let has_ended = || read(&s, &["sessions"]).field("state") == ["ended"];
@@ -40,6 +42,7 @@ fn only_the_client_becomes_a_session(form: Form) {
     assert!(!start["layers"].as_array().unwrap().contains(&json!("landlock")), "{start}");
     expect_in_cgroup(&s.read("cgroup.txt"), start["cgroup"].as_str().unwrap());
     expect_written_by(&events, &s.root.join("cgroup.txt"), &call_with(&events, "cgroup.txt"));
+    expect_written_by(&events, &added, &call_with(&events, "new.txt"));
     for name in ["shell", "bystander"] {
         expect_in_cgroup(&s.read(s.home.join(name)), &s.cgroup.path);
     }

@@ -1,6 +1,7 @@
 //! Who may change a client's files: the client, its helpers, and never a tool call or an impostor.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt as _;
 use std::path::PathBuf;
 
 use agentwatch_tests::{Daemon, Run, Scratch, USER, has_bpf_lsm, json};
@@ -64,6 +65,21 @@ fn the_client_itself_keeps_its_books_and_updates_itself() {
     expect_quiet(&run);
     assert!(files.iter().all(|file| s.read(file) == "[1]\n"));
     assert!(s.home.join(".local/share/claude/versions/2").exists());
+}
+
+#[test]
+fn only_the_client_replaces_the_link_to_its_executable() {
+    let (s, _daemon, _) = project();
+    s.sh("mkdir ~/.local/bin; ln -s ../share/claude/versions/1.0.0 ~/.local/bin/claude");
+    let link = s.home.join(".local/bin/claude");
+    let relink = "#!/bin/sh\ncd ~/.local/bin; ln -s 2 claude.tmp.1 && mv -T claude.tmp.1 claude";
+    let updater = s.write(s.bin.with_file_name("npm"), relink);
+    fs::set_permissions(&updater, Permissions::from_mode(0o755)).unwrap();
+    expect_quiet(&s.stand_in().itself("npm").run_as_client(&[]));
+    assert!(fs::read_link(&link).unwrap().ends_with("2"));
+
+    let run = s.stand_in().shell("update", "npm").run_as_client(&[]);
+    run.events.alerts().expect(json!({"call": "update"}));
 }
 
 #[test]

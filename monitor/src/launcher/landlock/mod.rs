@@ -87,6 +87,13 @@ impl Fence {
                 allow(&mut ruleset, handle).with_context(|| format!("cannot allow {}", it.path))?;
             }
         }
+        let links = rules.links_to_clients();
+        for link in links.filter(|link| sandboxes::mentions(command, &[link.base_name()])) {
+            if let Some(Ok(dir)) = link.parent().map(locate) {
+                let relink = AccessFs::MakeSym | AccessFs::RemoveFile;
+                (&mut ruleset).add_rule(PathBeneath::new(dir, relink))?;
+            }
+        }
         // `/dev/stdout` opens the file anew, and it may have no name left.
         for output in [io::stdout().as_fd(), io::stderr().as_fd()] {
             if rustix::fs::fcntl_getfl(output).is_ok_and(|it| it.intersects(OFlags::RWMODE)) {

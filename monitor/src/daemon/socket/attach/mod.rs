@@ -66,9 +66,11 @@ fn examine(
     let forbidden = |error| Forbidden.tag(error);
     let ancestry = owner.with_rights(|| Ancestry::of(hook, owner.uid))?.map_err(forbidden)?;
     let (adapter, top) = (ancestry.adapter, ancestry.top());
-    let spec = owner.with_rights(|| project::spec(&ancestry, asked))??;
+    let mut spec = owner.with_rights(|| project::spec(&ancestry, asked))??;
     let chain = owner.with_rights(|| hook_check::Chain::read(&ancestry))?.map_err(forbidden)?;
-    ProcessRoot::of(Some(top.id.pid))?.enter(owner, || {
+    let arguments = owner.with_rights(|| top.arguments())??;
+    let environment = owner.with_rights(|| top.environment())??;
+    spec.given = ProcessRoot::of(Some(top.id.pid))?.enter(owner, || {
         project::check_root(adapter, &spec).map_err(forbidden)?;
         let commands = GateCommands::read(adapter, &spec.root, &spec.places);
         ensure!(
@@ -78,10 +80,10 @@ fn examine(
                 spec.root
             ))
         );
-        chain.check_registered(&commands).map_err(forbidden)
+        chain.check_registered(&commands).map_err(forbidden)?;
+        Ok(project::given(&arguments, environment, &spec))
     })?;
     let family = owner.with_rights(|| family(&ancestry, owner.uid, mount))?.map_err(forbidden)?;
-    let arguments = owner.with_rights(|| top.arguments())??;
     let words: Vec<_> = arguments.iter().map(|word| quote(&word.encode())).collect();
     // Some of this was looked up by pid.
     ensure!(ancestry.all().all(ProcessDir::exists), "the client or its hook has exited");

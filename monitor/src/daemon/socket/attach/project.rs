@@ -1,11 +1,15 @@
 //! The session that an attached client gets. It comes from the client's own process, since a
 //! project's settings can change the hook's environment.
 
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+
 use anyhow::{Context as _, Result, ensure};
 
 use super::ancestry::Ancestry;
 use crate::clients::Adapter;
-use crate::policies::{SessionSpec, UserDirs, default_root_for};
+use crate::policies::{Given, SessionSpec, Starts, UserDirs, default_root_for};
+use crate::sys::BytePath;
 use crate::sys::path::resolve;
 
 /// What `run` would have asked for in the client's place. Of `asked` it takes the root, for
@@ -23,6 +27,19 @@ pub(super) fn spec(ancestry: &Ancestry, asked: SessionSpec) -> Result<SessionSpe
     outputs.sort();
     outputs.dedup();
     Ok(SessionSpec { root: asked.root, outputs, places, ..SessionSpec::default() })
+}
+
+/// The directories that the client's arguments give it. Call it as the owner, in the client's root directory.
+pub(super) fn given(
+    arguments: &[BytePath],
+    environment: BTreeMap<String, OsString>,
+    spec: &SessionSpec,
+) -> Given {
+    let text = |it: &OsStr| it.to_string_lossy().into_owned();
+    let words: Vec<_> = arguments.iter().map(|word| text(word.as_os_str())).collect();
+    let environment = environment.into_iter().map(|(name, value)| (name, text(&value))).collect();
+    let cwd = spec.places.cwd.as_ref().unwrap_or(&spec.root);
+    Starts::of_process(&words, cwd, environment).given(&spec.root)
 }
 
 /// Fails unless the hook's project is the one that the client's process works in. A client that
