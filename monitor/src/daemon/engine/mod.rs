@@ -53,6 +53,13 @@ impl EngineHandle {
         answer
     }
 
+    /// Answers once the restores for all that a session has done so far are finished.
+    pub(crate) fn settled(&self, id: &SessionId) -> oneshot::Receiver<()> {
+        let (id, (done, settled)) = (id.clone(), oneshot::channel());
+        self.call(move |engine| engine.settle(&id, Box::new(|| _ = done.send(()))));
+        settled
+    }
+
     /// Stops the engine, and waits until it has let go of the kernel programs. Sessions stay in
     /// the kernel, for the next daemon.
     pub(crate) async fn stop(&self) {
@@ -254,7 +261,7 @@ impl Engine {
     }
 
     /// Calls or drops `done` once the restores for all that a session has done so far are finished.
-    pub(crate) fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
+    fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
         self.flush(id);
         if let Some(responder) = self.correlators.responder(id) {
             responder.settle(done);

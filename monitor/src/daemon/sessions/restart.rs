@@ -2,8 +2,10 @@
 
 use std::process;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use tokio::time::{Instant, timeout_at};
 
 use super::parts::{self, Parts};
 use super::registry::Sessions;
@@ -14,6 +16,9 @@ use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
 use crate::records::{Body, Record, Session, SessionState};
 use crate::sys::cgroup;
+
+/// How long the daemon puts off serving for the sessions' files to be read. A hook waits meanwhile.
+const REREAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The sessions that an earlier daemon left, unless this process is in one of them.
 pub(crate) fn left_behind(saved_sessions: &SavedSessions) -> Result<Vec<SavedSession>> {
@@ -52,7 +57,13 @@ pub(crate) async fn take_over(
             }
         }
     }
-    services.engine.call(Engine::take_over).await?
+    services.engine.call(Engine::take_over).await??;
+    // Until a session's files have been read again, a change to one is a conflict.
+    let deadline = Instant::now() + REREAD_TIMEOUT;
+    for session in sessions.all() {
+        let _ = timeout_at(deadline, services.engine.settled(&session.info.id)).await;
+    }
+    Ok(())
 }
 
 async fn gather(services: &Services, saved: &SavedSession) -> Result<Parts> {

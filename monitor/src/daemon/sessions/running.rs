@@ -250,9 +250,7 @@ impl RunningSession {
     /// daemon is stopping.
     async fn close(&self, state: SessionState, status: Option<i32>) -> Option<Finished> {
         let (info, engine) = (&self.info, &self.services.engine);
-        let (id, (done, settled)) = (info.id.clone(), oneshot::channel());
-        engine.call(move |engine| engine.settle(&id, Box::new(|| _ = done.send(()))));
-        if time::timeout(RESTORE_TIMEOUT, settled).await.is_err() {
+        if time::timeout(RESTORE_TIMEOUT, engine.settled(&info.id)).await.is_err() {
             tracing::warn!("session {}: restores have not finished in time", info.id);
         }
         let lingers = state == SessionState::Lingering;
