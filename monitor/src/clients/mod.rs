@@ -31,7 +31,7 @@ pub(crate) use files::{ClientFiles, UserPaths, Worktrees};
 pub(crate) use intent::{Intent, IntentError, change};
 pub(crate) use payload::{MAX_PAYLOAD_BYTES, Payload};
 
-use crate::records::{Client, ToolKind};
+use crate::records::{Call, Client, ToolKind};
 
 /// The client that `init` registers in a project that shows none, and whose hooks others imitate.
 pub(crate) const DEFAULT: &Adapter = &claude::ADAPTER;
@@ -53,6 +53,11 @@ pub(crate) fn all() -> impl DoubleEndedIterator<Item = &'static Adapter> + Clone
 /// The adapter of the client that sent `payload`.
 pub(crate) fn sender_of(payload: &Payload) -> &'static Adapter {
     all().find(|adapter| (adapter.hooks.sent)(payload)).unwrap_or(DEFAULT)
+}
+
+/// Whether `call` can be told from a later one with the same input.
+pub(crate) fn has_identity(call: &Call) -> bool {
+    call.client_time.is_some() || call.client.is_some_and(|it| adapter(it).tools.has_call_ids)
 }
 
 /// The client that a program and its arguments start, and the arguments that are its own.

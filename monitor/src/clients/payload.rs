@@ -12,6 +12,7 @@ use crate::sys::text;
 
 /// The most input that the hook reads.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 64 << 20;
+const MAX_TIME_BYTES: usize = 64;
 /// How far into broken input its event and tool are looked for.
 const SALVAGED_BYTES: usize = 64 << 10;
 
@@ -89,9 +90,10 @@ impl Payload {
         format!("{}-{:016x}", self.tool(), hasher.finish()).into()
     }
 
-    /// What tells this call from a repeat of it, and is the same for each hook that it runs.
-    pub(crate) fn occasion(&self) -> Option<&str> {
-        self.text("tool_use_id").or(self.text("timestamp"))
+    /// The client's time for a call that has no id. Each hook that it runs gets the same.
+    pub(crate) fn time(&self) -> Option<&str> {
+        let time = self.text("timestamp").filter(|time| time.len() <= MAX_TIME_BYTES);
+        time.filter(|_| self.text("tool_use_id").is_none())
     }
 
     /// The call that this one runs inside.

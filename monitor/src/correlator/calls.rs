@@ -119,13 +119,15 @@ impl Calls {
 
     /// Whether `call` is the second report of one call, from a hook that is registered twice.
     pub(crate) fn is_repeat(&self, call: &Call) -> bool {
-        let has_ids = call.client.is_some_and(|it| clients::adapter(it).tools.has_call_ids);
         let waiting = self.open.iter().filter(|open| !open.started).map(|open| &open.known);
-        let is_same = |known: &Arc<KnownCall>| {
-            known.call.pid != call.pid && Call { pid: call.pid, ..known.call.clone() } == *call
+        let is_same = |KnownCall { call: known, .. }: &KnownCall| {
+            // Where the time is what tells calls apart, the first report may have got a number.
+            let id = if call.client_time.is_some() { &call.call } else { &known.call };
+            (id, &known.client_time) == (&call.call, &call.client_time)
+                && known.pid != call.pid
+                && Call { call: id.clone(), pid: call.pid, ..known.clone() } == *call
         };
-        has_ids
-            && waiting.chain(self.refused.back()).filter(|it| *it.id() == call.call).any(is_same)
+        clients::has_identity(call) && waiting.chain(self.refused.back()).any(|it| is_same(it))
     }
 
     /// Whether the end of the call that the hook knows as `id` was reported already.

@@ -99,7 +99,7 @@ impl HookRun<'_> {
                     if let (Some(mut daemon), Some(dir)) = (daemon, self.start_dir()) {
                         elsewhere::announce(&mut daemon, &dir, &call);
                     }
-                    log::append_once(self.instance, Body::Call(call), self.payload)
+                    log::append_once(self.instance, call)
                 }
             }
         });
@@ -167,6 +167,7 @@ impl HookRun<'_> {
             parent: self.payload.parent_call().map(Into::into),
             client: Some(self.adapter.client),
             client_session: self.payload.conversation().map(Into::into),
+            client_time: self.payload.time().map(Into::into),
             pid: Some(std::process::id()),
         }
     }

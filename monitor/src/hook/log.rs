@@ -10,9 +10,9 @@ use jiff::Timestamp;
 
 use super::caller::client_above;
 use super::repeats;
-use crate::clients::Payload;
+use crate::clients::has_identity;
 use crate::policies::UserDirs;
-use crate::records::{Body, Record};
+use crate::records::{Body, Call, Record};
 use crate::sys::Instance;
 
 /// The size at which a log becomes `NAME.1`, replacing the one before it.
@@ -36,19 +36,16 @@ pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
 }
 
 /// Adds a `call` record, unless another run of the hook has just added the same for that call.
-pub(crate) fn append_once(instance: &Instance, body: Body, payload: &Payload) -> Result<()> {
-    if let (Body::Call(call), Some(occasion)) = (&body, payload.occasion()) {
-        let recent = allow_log(instance)?.with_extension("recent");
-        let _ = recent.parent().map(make_dir);
-        let identity = (occasion, &call.client_session, &call.call, &call.command, &call.reason);
-        // In doubt, two records are better than none.
-        // Any program but a client may give several calls one id.
-        let is_repeat = repeats::is_repeat(&recent, (identity, &call.paths)).unwrap_or(false);
-        if is_repeat && client_above().is_some() {
-            return Ok(());
-        }
-    }
-    append(instance, body)
+pub(crate) fn append_once(instance: &Instance, call: Box<Call>) -> Result<()> {
+    let recent = allow_log(instance)?.with_extension("recent");
+    let _ = recent.parent().map(make_dir);
+    let Call { call: id, client_session, client_time, command, reason, paths, .. } = &*call;
+    let identity = (id, client_session, client_time, command, reason, paths);
+    // In doubt, two records are better than none. Any program but a client may repeat an id.
+    let is_repeat = has_identity(&call)
+        && repeats::is_repeat(&recent, identity).unwrap_or(false)
+        && client_above().is_some();
+    if is_repeat { Ok(()) } else { append(instance, Body::Call(call)) }
 }
 
 fn make_dir(dir: &Path) -> io::Result<()> {

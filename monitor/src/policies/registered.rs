@@ -57,7 +57,7 @@ impl<'a> GateSearch<'a> {
         }
         let words = match args {
             Some(args) => [command].into_iter().chain(args).map(str::to_owned).collect(),
-            None => words(command),
+            None => words_but_outputs(command),
         };
         self.command(&words, self.project, 0)
     }
@@ -136,4 +136,12 @@ pub(super) fn words(line: &str) -> Vec<String> {
         words.push(word);
     }
     words
+}
+
+/// The words of a shell command, less the logs and other files that it writes to.
+fn words_but_outputs(command: &str) -> Vec<String> {
+    let target = |rest: &str| words(rest).into_iter().find(|word| !word.is_empty());
+    let outputs: Vec<_> = command.split('>').skip(1).filter_map(target).collect();
+    let is_log = |word: &str| word.ends_with(".log") || word.ends_with(".jsonl");
+    words(command).into_iter().filter(|word| !outputs.contains(word) && !is_log(word)).collect()
 }

@@ -48,6 +48,9 @@ pub(crate) struct Call {
     /// The client's own id for the conversation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub client_session: Option<String>,
+    /// The time that a client with no ids gives the call, which tells it from a repeat.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client_time: Option<String>,
     /// The hook's pid. In a session the daemon fills it in from the socket.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: Option<u32>,

@@ -54,15 +54,10 @@ pub(crate) struct Session {
 impl Session {
     /// What a person must know if no hook was heard, with what to do about it.
     pub(crate) fn unheard_warning(&self) -> Option<String> {
-        let advice = match self.layers.contains(&Layer::Gate) {
-            true => "`agentwatch doctor` looks for what keeps the hook from running",
-            false => "register the hook with `agentwatch init`",
-        };
         self.hook_unheard.then(|| {
-            format!(
-                "a client ran and no hook was heard, so no tool call was checked here, and any that \
-                 ran outside the session went unseen: {advice}"
-            )
+            "a client ran and no hook was heard, so no tool call was checked here, and any that ran \
+             outside the session went unseen: `agentwatch doctor` says what keeps the hook from running"
+                .into()
         })
     }
 }

@@ -53,5 +53,7 @@ pub(super) fn environment(client: Client) -> Vec<(&'static str, String)> {
             ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
         ],
     };
-    variables.iter().map(|(name, value)| (*name, value.to_string())).collect()
+    // A Node.js from conda-forge would look for this in its prefix, which may be closed to the user.
+    let variables = variables.iter().chain(&[("OPENSSL_CONF", "/dev/null")]);
+    variables.map(|(name, value)| (*name, value.to_string())).collect()
 }

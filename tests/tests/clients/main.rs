@@ -11,3 +11,4 @@ mod project;
 mod records;
 mod shared_servers;
 mod stray;
+mod twice;

@@ -151,3 +151,20 @@ fn claude_is_refused_a_job_for_its_server() {
         assert_eq!(before.diff(&Tree::of(&s.root)), [Path::new(""); 0]);
     });
 }
+
+#[test]
+#[ignore = "slow: a real client"]
+fn a_running_codex_server_is_never_attached() {
+    let s = project(Client::Codex);
+    s.in_pid_namespace(|| {
+        let _daemon = s.daemon();
+        s.with_clients(|clients| {
+            clients.agent(Client::Codex).interactive().play(locate("early")).ok();
+            s.sh("agentwatch init --attach");
+            let run = clients.agent(Client::Codex).interactive().play(locate("plain")).ok();
+            assert!(run.stdout.contains("could not be attached"), "{:?}", run.run);
+        });
+        expect_in_cgroup(&s.read("plain"), &s.cgroup.path);
+        assert!(s.cgroup.children().is_empty());
+    });
+}
