@@ -15,7 +15,7 @@ use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::pid_namespace;
 use crate::process::{describe, shell_status};
-use crate::wait::{exit_timeout, poll, wait_timeout};
+use crate::wait::{exit_timeout, poll};
 
 const SIZE: Winsize = Winsize { ws_row: 50, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
 
@@ -120,7 +120,7 @@ impl Terminal {
     /// Waits for a `condition` of the screen, but no longer than the program runs.
     #[track_caller]
     pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&str) -> bool) {
-        let held = poll(wait_timeout(), || {
+        let held = poll(exit_timeout(), || {
             let exited = self.status().is_some();
             let holds = condition(&self.screen());
             (holds || exited).then_some(holds)

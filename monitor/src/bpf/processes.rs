@@ -79,6 +79,7 @@ fn new_record(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
         cut: false,
         args: Vec::new(),
         impostor: false,
+        packages: None,
     }
 }
 

@@ -102,10 +102,11 @@ impl KernelSession {
         let pid = process.id.pid;
         let file =
             self.resolver.lookups.run(IDENTITY_TIMEOUT, move |root| claim.confirm(root, pid));
-        process.impostor = file.flatten().is_none_or(|file| {
-            self.table.allows(file.path.as_bytes(), Effect::Content, false, Timestamp::now())
-                && !file.was_installed(self.began)
-        });
+        let Some(file) = file.flatten() else { return process.impostor = true };
+        if self.table.allows(file.path.as_bytes(), Effect::Content, false, Timestamp::now()) {
+            process.impostor = !file.was_installed(self.began);
+            process.packages = file.packages();
+        }
     }
 
     /// Takes everything of the session out of the maps.

@@ -3,13 +3,14 @@
 
 use std::path::{Path, PathBuf};
 
+use super::settings_file;
 use crate::shell::quote;
-use crate::sys::text;
 
 /// Ends the command with success. A client takes input that is left unread for a failure.
 const SKIP: &str = "exec cat >/dev/null;";
-const SEARCH: &str = "grep -qsE 'agentwatch.? hook|block-harness-edit'";
-/// What `SEARCH` finds.
+const SEARCH: &str =
+    r#"grep -qsE '"command" *: *"([^"]|\\")*(agentwatch.? hook|block-harness-edit)'"#;
+/// What `SEARCH` finds in a command.
 const SEARCHED: [&str; 3] = ["agentwatch hook", "agentwatch' hook", "block-harness-edit"];
 
 /// A companion's command, taken apart.
@@ -51,7 +52,11 @@ impl<'a> Companion<'a> {
 
 /// Whether a companion leaves the hook to these settings.
 pub(crate) fn gives_way_to(settings: &Path) -> bool {
-    text::read(settings).is_some_and(|text| SEARCHED.iter().any(|it| text.contains(it)))
+    let settings = settings_file::read(settings);
+    let events = settings["hooks"].as_object().into_iter().flat_map(|events| events.keys());
+    let hooks = events.flat_map(|event| settings_file::entries(&settings, event));
+    let mut commands = hooks.filter_map(|entry| entry.hook["command"].as_str());
+    commands.any(|command| SEARCHED.iter().any(|it| command.contains(it)))
 }
 
 #[cfg(test)]

@@ -87,6 +87,11 @@ pub(crate) struct ClientFile {
 }
 
 impl ClientFile {
+    /// The outermost `node_modules` above it.
+    pub(crate) fn packages(&self) -> Option<BytePath> {
+        self.path.ancestors().filter(|dir| dir.ends_with("node_modules")).last().map(Into::into)
+    }
+
     /// For a file that a session may write: whether a package manager put it there, either before
     /// the session `began` or in order to run it, as `npx` does.
     pub(crate) fn was_installed(&self, began: Timestamp) -> bool {
@@ -147,6 +152,8 @@ mod tests {
         for (exe, line, shared) in [
             ("/opt/codex", "codex app-server --listen unix:// --managed-daemon", true),
             ("/opt/codex", "codex app-server daemon pid-update-loop", true),
+            ("/opt/codex", "codex -c a=b app-server --listen ws://127.0.0.1:1", true),
+            ("/opt/codex", "codex app-server --listen stdio://", false),
             ("/opt/claude", "claude daemon run", true),
             ("/opt/codex", "codex app-server", false),
             ("/opt/codex", "codex exec app-server unix://", false),

@@ -117,12 +117,22 @@ impl Correlator {
         let client = client_pid.and_then(|pid| self.tree.clients.get(&pid));
         if let Some(Started::Client(kind)) = started {
             // A client's launcher starts the real client and sends no hook message. Once a client
-            // has sent one, its children are only helpers.
+            // has sent one, its children are only helpers. So is a copy that a project has brought.
+            let is_same_install = |launcher: &ClientState| {
+                process.packages.is_none() || process.packages == launcher.packages
+            };
             let from_launcher = role == ProcessRole::InSubtree(id)
-                && client.is_some_and(|it| it.kind == Some(kind) && it.messages == 0);
+                && client.is_some_and(|it| {
+                    it.kind == Some(kind) && it.messages == 0 && is_same_install(it)
+                });
             if subtree.is_none() || from_launcher || client.is_some_and(|it| !it.is_client()) {
-                let inherited_call = process.call.clone();
-                let state = ClientState { kind: Some(kind), inherited_call, ..Default::default() };
+                let (inherited_call, packages) = (process.call.clone(), process.packages.clone());
+                let state = ClientState {
+                    kind: Some(kind),
+                    packages,
+                    inherited_call,
+                    ..Default::default()
+                };
                 return self.mark_client(id, state, time, out);
             }
         }

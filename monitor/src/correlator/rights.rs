@@ -42,9 +42,11 @@ impl Correlator {
             return;
         };
         let known = &self.rules.helpers;
-        // A server may have changed its arguments. If no call has run yet and the project has no
-        // servers, a program that runs on beneath the client is the user's.
-        let is_users = !self.in_place && self.last_loss.is_none() && !known.project_servers;
+        // `npx` replaces its arguments with a title. If the project has no servers, such a program
+        // that runs on beneath a newly attached client is the user's.
+        let is_retitled = args.first().is_some_and(|it| it.as_bytes().starts_with(b"npm exec "));
+        let is_users =
+            is_retitled && !self.in_place && self.last_loss.is_none() && !known.project_servers;
         let has_client =
             self.tree.subtree_of(process.pid).is_some_and(|it| self.tree.is_client(it.client));
         let Some(subtree) = self.tree.subtree(head) else { return };

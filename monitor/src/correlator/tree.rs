@@ -123,6 +123,8 @@ pub(crate) struct Helper {
 pub(crate) struct ClientState {
     /// Set if its executable or script showed which client it is.
     pub kind: Option<Client>,
+    /// Where it is installed, if the session can write there.
+    pub packages: Option<BytePath>,
     /// It was found by an earlier daemon, so its arguments were not seen.
     pub resumed: bool,
     /// The call that its own environment names, which every child inherits.

@@ -48,7 +48,12 @@ impl BuiltinLocks<'_> {
     }
 
     /// The clients' settings, and the gate as they register it.
-    pub(crate) fn clients(&mut self, projects: &[&Path], repository: Option<&GitLayout>) {
+    pub(crate) fn clients(
+        &mut self,
+        projects: &[&Path],
+        repository: Option<&GitLayout>,
+        for_session: bool,
+    ) {
         let root = self.rules.root.clone();
         let user_dirs = self.user_dirs;
         let mut search = GateSearch::new(&root, user_dirs);
@@ -57,9 +62,12 @@ impl BuiltinLocks<'_> {
         for Adapter { client, paths, .. } in clients::all() {
             let ClientPaths { dir, settings: files, shared_settings, managed_dir, .. } = *paths;
             let mut in_project: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
-            // A client reads the settings of the directory that it starts in.
+            // A client reads the settings of the directory that it starts in. The gate alone does
+            // not know that directory, and must let an agent remove one that it has only entered.
             let below = user_dirs.cwd.iter().filter(|cwd| cwd.starts_with(&root));
-            in_project.extend(below.map(|cwd| cwd.join(dir)).filter(|dir| dir.is_dir()));
+            in_project
+                .extend(below.map(|cwd| cwd.join(dir)).filter(|dir| for_session || dir.is_dir()));
+            in_project.dedup();
             let mut in_home: Vec<_> = [user_dirs, &user_dirs.without_overrides()]
                 .iter()
                 .filter_map(|p| p.client_dir(paths))

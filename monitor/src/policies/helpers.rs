@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use monitor_common::role::{self, Keys};
 use serde_json::Value;
 
+use super::builtin_locks::settings_files_at;
 use super::{UserDirs, helper_paths};
 use crate::clients::commands::{Plugins, RegisteredCommand};
 use crate::clients::identity::INTERPRETERS;
-use crate::clients::{self, Adapter, settings};
+use crate::clients::{self, Adapter, settings_file};
 use crate::records::{Helper, KnownHelpers, Rules};
-use crate::sys::{BytePath, file};
+use crate::sys::BytePath;
 
 /// The programs that clients run for themselves, or for the user.
 const PROGRAMS: [(Helper, &[&str]); 3] = [
@@ -38,14 +39,25 @@ pub(super) fn add(rules: &mut Rules, projects: &[&Path], user_dirs: &UserDirs) {
     let mut commands = Commands::default();
     clients::all().for_each(|adapter| commands.read(adapter, projects, user_dirs));
     let Commands { mut user, mut project } = commands;
+    let too_many = project.len() > MAX_COMMANDS;
     project.retain(|command| !user.contains(command));
     user.truncate(MAX_COMMANDS);
-    let too_many = project.len() > MAX_COMMANDS;
     project.truncate(MAX_COMMANDS);
 
     let mut keys = BTreeMap::new();
+    // A project's command whose arguments the client expands is known only by its program.
+    let programs =
+        project.iter().filter(|it| !it.is_script).map(|it| BytePath::from(&*it.words[0]));
+    let programs: Vec<_> = programs.collect();
+    let is_projects = |name: &str| {
+        too_many
+            || programs
+                .iter()
+                .any(|it| it.base_name() == name || it.base_name().contains(['$', '}']))
+    };
     for (helper, names) in PROGRAMS {
-        keys.extend(names.iter().map(|name| (name_key(name.as_bytes()), helper)));
+        let own = names.iter().filter(|name| helper == Helper::Git || !is_projects(name));
+        keys.extend(own.map(|name| (name_key(name.as_bytes()), helper)));
     }
     let names = clients::all().map(|adapter| adapter.program).chain(INTERPRETERS);
     keys.extend(names.map(|name| (name_key(name.as_bytes()), Helper::Starting)));
@@ -71,7 +83,8 @@ impl Commands {
             .iter()
             .filter_map(|&(dir, name)| Some(user_dirs.find(dir)?.join(name)));
         let managed = paths.managed_settings.iter().map(|it| Path::new(paths.managed_dir).join(it));
-        let users: Vec<_> = in_home.chain(others).chain(managed).filter_map(read).collect();
+        let managed = managed.flat_map(settings_files_at);
+        let users: Vec<_> = in_home.chain(others).chain(managed).map(read).collect();
         for dir in projects {
             let variables: Vec<_> =
                 sources.project_variables.iter().map(|&it| (it, *dir)).collect();
@@ -79,13 +92,13 @@ impl Commands {
             extend(&mut self.user, own, &variables, user_dirs);
             let files = paths.settings.iter().map(|name| dir.join(paths.dir).join(name));
             let files = files.chain(sources.project_files.iter().map(|name| dir.join(name)));
-            let found = files.filter_map(read).flat_map(|settings| sources.read(&settings));
+            let found = files.map(read).flat_map(|settings| sources.read(&settings));
             extend(&mut self.project, found, &variables, user_dirs);
         }
         let Some((plugins, user_dir)) = sources.plugins.as_ref().zip(user_dir) else { return };
-        let list = read(user_dir.join(plugins.list)).unwrap_or_default();
-        for (dir, is_users) in Plugins::installed(&list) {
-            let files = plugins.files.iter().filter_map(|name| read(dir.join(name)));
+        let list = read(user_dir.join(plugins.list));
+        for (dir, is_users) in Plugins::installed(&list).take(MAX_COMMANDS) {
+            let files = plugins.files.iter().map(|name| read(dir.join(name)));
             let found = files.flat_map(|settings| sources.read(&settings));
             let list = if is_users { &mut self.user } else { &mut self.project };
             extend(list, found, &[(plugins.variable, &dir)], user_dirs);
@@ -93,8 +106,8 @@ impl Commands {
     }
 }
 
-fn read(path: PathBuf) -> Option<Value> {
-    settings::parse(&file::read(&path).ok()??)
+fn read(path: PathBuf) -> Value {
+    settings_file::read(&path)
 }
 
 /// Adds each command as it is written, and as it is if the client expands `variables` in it.
@@ -105,7 +118,8 @@ fn extend(
     user_dirs: &UserDirs,
 ) {
     let home = user_dirs.home.as_deref().map(|home| ("HOME", home));
-    for command in commands.take(MAX_COMMANDS + 1) {
+    // One more than count, to show that there are too many.
+    for command in commands.take((MAX_COMMANDS + 1).saturating_sub(list.len())) {
         let expanded = |variables: &[(&str, &Path)]| {
             let expand = |word: &String| {
                 variables.iter().fold(word.clone(), |word, (name, dir)| {

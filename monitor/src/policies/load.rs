@@ -54,14 +54,7 @@ impl Rules {
             format!("the host policy {} forbids this", BytePath::from(instance.host_policy()))
         })?;
         let repository = GitLayout::find(root);
-        let mut rules = Self::gather(
-            instance,
-            host,
-            user_dirs,
-            root,
-            repository.as_ref(),
-            SearchBudget::THOROUGH,
-        )?;
+        let mut rules = Self::gather(instance, host, user_dirs, root, repository.as_ref(), true)?;
         if is_wide {
             rules.notes.push(format!(
                 "the root is {root}, so nearly all of your files can be changed: start in a \
@@ -141,14 +134,7 @@ impl Rules {
         root: &Path,
     ) -> anyhow::Result<Self> {
         let repository = GitLayout::find(root);
-        let mut rules = Self::gather(
-            instance,
-            host,
-            user_dirs,
-            root,
-            repository.as_ref(),
-            SearchBudget::QUICK,
-        )?;
+        let mut rules = Self::gather(instance, host, user_dirs, root, repository.as_ref(), false)?;
         // With no manifest, the root may be just a build directory or a clone that the agent is in.
         if !root.join(MANIFEST).exists() {
             rules.movable.push(glob::join(root, "*"));
@@ -164,7 +150,7 @@ impl Rules {
         user_dirs: &UserDirs,
         root: &Path,
         repository: Option<&GitLayout>,
-        budget: SearchBudget,
+        for_session: bool,
     ) -> anyhow::Result<Self> {
         let shown = BytePath::from(root);
         ensure!(root.is_absolute(), "the root {shown} is not an absolute path");
@@ -183,11 +169,12 @@ impl Rules {
         }
         let mut locks = BuiltinLocks { rules: &mut rules, user_dirs };
         locks.manifests(files);
-        locks.clients(&projects, repository);
+        locks.clients(&projects, repository, for_session);
         locks.client_code();
         locks.git(repository);
         locks.state(instance);
 
+        let budget = if for_session { SearchBudget::THOROUGH } else { SearchBudget::QUICK };
         let mut expander =
             GuardExpander { root, home: user_dirs.home.as_deref().map(resolve), budget };
         // Backwards: the built-in locks are few and last in the list, so a large harness cannot use

@@ -35,6 +35,10 @@ pub(crate) struct Process {
     /// It has a client's name, and its files show that it is none. Never written out.
     #[serde(skip)]
     pub impostor: bool,
+    /// For a client in a package that the session can write, the outermost `node_modules` above
+    /// it. Never written out.
+    #[serde(skip)]
+    pub packages: Option<BytePath>,
 }
 
 impl Process {

@@ -37,6 +37,10 @@ fn a_companion_runs_only_where_the_roots_settings_are_not_read() {
 
     s.sh("agentwatch init --script; mkdir -p tree/.claude tree/.gemini");
     s.sh("for dir in .claude .gemini; do cp $dir/settings.json tree/$dir; done");
+    let mention = json!({"statusLine": {"command": "date"}, "allow": ["Bash(agentwatch hook)"]});
+    for dir in [".claude", ".gemini"] {
+        s.write(format!("sub/{dir}/settings.json"), mention.to_string());
+    }
     for (file, event) in [(LOCAL, "PreToolUse"), (USERS, "BeforeTool")] {
         let [command] = &commands(&s, file, event)[..] else { panic!("{}", s.read(file)) };
         let dirs = ["", "sub", "tree"].map(|dir| runs(&s, command, &s.root.join(dir)));

@@ -97,6 +97,15 @@ fn run_doctor_and_status_name_a_setting_that_turns_the_hook_off() {
 }
 
 #[test]
+fn deeply_nested_arguments_and_settings_do_no_harm() {
+    let (s, _daemon) = project();
+    s.write(s.home.join(".gemini/settings.json"), format!("// mine\n{}", "[".repeat(200_000)));
+    s.write(s.home.join(".codex/config.toml"), format!("{}b = 1", "a.".repeat(200_000)));
+    let key = "a.".repeat(50_000);
+    assert_eq!(run(&s, &format!("codex -c {key}b=1"), "echo ran").ok().stdout, "ran\n");
+}
+
+#[test]
 fn landlock_is_left_out_for_a_clients_sandbox_and_only_for_that() {
     let (s, _daemon) = project();
     for (words, sandboxed) in [

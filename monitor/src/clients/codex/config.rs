@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::clients::settings_file;
 use crate::clients::start::{Layer, Start};
 
+/// A deeper key sets nothing that matters here, and its value would take a deep stack.
+const MAX_KEY_PARTS: usize = 16;
+
 /// Its configuration, by where it comes from. Each list has the weakest first.
 pub(super) struct Config {
     host: Layer,
@@ -66,7 +69,8 @@ pub(super) fn profile(start: &Start) -> Option<PathBuf> {
 /// What `-c`, `--enable` and `--disable` set.
 fn flags(start: &Start) -> Vec<Layer> {
     let mut layers = Vec::new();
-    for (key, text) in start.options.values("c config").filter_map(|it| it.split_once('=')) {
+    let pairs = start.options.values("c config").filter_map(|it| it.split_once('='));
+    for (key, text) in pairs.filter(|(key, _)| key.split('.').count() <= MAX_KEY_PARTS) {
         let value = toml::from_str::<Value>(&format!("it = {text}"));
         let value = value.map_or_else(|_| text.trim().into(), |table| table["it"].clone());
         let nested = key.trim().rsplit('.').fold(value, |inner, name| json!({name: inner}));

@@ -12,7 +12,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     invited_for: |_| None,
     state: &[(USER_DIR, "**")],
     private: &[(USER_DIR, "{sessions,archived_sessions,auth.json}")],
-    code: &[(USER_DIR, "rules")],
+    code: &[(USER_DIR, "{rules,*.config.toml}")],
     installed: &[
         (USER_DIR, "{packages,plugins,shell_snapshots}"),
         (EnvDir::HOME, ".local/bin/codex{,.*}"),

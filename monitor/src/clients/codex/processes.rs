@@ -2,6 +2,8 @@
 
 use super::super::adapter::Processes;
 use super::super::commands::CommandSources;
+use super::super::start::options;
+use super::start::{STARTUP, listens};
 use crate::records::Helper;
 use crate::sys::BytePath;
 
@@ -13,14 +15,7 @@ pub(super) const PROCESSES: Processes = Processes {
     },
     scripts: &["@openai/codex/bin/codex.js"],
     is_helper,
-    is_shared_server: |args| {
-        let has = |start: &str| args.iter().any(|it| it.as_bytes().starts_with(start.as_bytes()));
-        args.get(1).is_some_and(|it| it.as_bytes() == b"app-server")
-            && (has("--managed-daemon")
-                || has("pid-update-loop")
-                || has("unix://")
-                || has("--listen=unix://"))
-    },
+    is_shared_server,
     // The event that it gives to the `notify` program, which only the user's settings can name.
     own_commands: &[(r#"{"type":"agent-turn-complete""#, Helper::User)],
     commands: CommandSources {
@@ -41,4 +36,12 @@ fn is_helper(args: &[BytePath]) -> bool {
     let names = ["codex-linux-sandbox", "codex-execve-wrapper", "apply_patch", "applypatch"];
     args.first().is_some_and(|first| names.contains(&first.base_name()))
         || args.iter().take(2).any(|arg| arg.as_bytes().starts_with(b"--codex-run-as"))
+}
+
+fn is_shared_server(args: &[BytePath]) -> bool {
+    let words: Vec<_> = args.iter().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
+    let options = options(&words, &STARTUP);
+    let has = |operand: &str| options.operands.iter().any(|it| it == operand);
+    options.operands.first().is_some_and(|it| it == "app-server")
+        && (listens(&options) || options.has("managed-daemon") || has("pid-update-loop"))
 }

@@ -3,6 +3,7 @@
 use super::config::{self, Config};
 use super::trust;
 use crate::clients::start::{Outlook, Start, Startup, strings};
+use crate::shell::ToolOptions;
 
 /// Set, it keeps the shared server out. With a value, tools run at that address.
 const SERVER_VARIABLE: &str = "CODEX_EXEC_SERVER_URL";
@@ -54,7 +55,6 @@ fn shared(start: &Start) -> Option<(String, &'static str)> {
         return Some(("`--remote unix://`".into(), "leave it out"));
     }
     let is_local = remote.is_none() && !start.options.has("cloud");
-    let listens = start.options.value("listen").is_some_and(|it| !matches!(it, "stdio://" | "off"));
     match (start.operand(0), start.operand(1)) {
         ("agents", _) if is_local && !start.options.has("no-daemon") => {
             Some(("`agents`".into(), "add `--no-daemon`"))
@@ -63,9 +63,16 @@ fn shared(start: &Start) -> Option<(String, &'static str)> {
         ("app-server", name @ ("daemon" | "proxy")) => {
             Some((format!("`app-server {name}`"), plain))
         }
-        ("app-server", _) if listens => Some(("`app-server --listen`".into(), "use `--stdio`")),
+        ("app-server", _) if listens(&start.options) => {
+            Some(("`app-server --listen`".into(), "use `--stdio`"))
+        }
         _ => None,
     }
+}
+
+/// Whether a server with these options takes connections.
+pub(super) fn listens(options: &ToolOptions) -> bool {
+    options.value("listen").is_some_and(|it| !matches!(it, "stdio://" | "off"))
 }
 
 fn elsewhere(start: &Start) -> Option<String> {

@@ -92,7 +92,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         shared_settings: &[],
         managed_dir: "/etc/gemini-cli",
         managed_settings: &["settings.json"],
-        harness: &[".gemini/{commands,hooks,policies,skills}/**"],
+        harness: &[".gemini/{commands,hooks,policies,skills}/**", ".gemini/.env"],
         is_shell_bookkeeping: |_| false,
         temporary_suffixes: &[".*.tmp"],
         settings_suffixes: &[".lock", ".orig"],

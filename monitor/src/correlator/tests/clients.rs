@@ -11,6 +11,24 @@ fn marked(w: &World) -> Vec<u32> {
 }
 
 #[test]
+fn a_projects_copy_of_a_client_is_no_client_beneath_another_install() {
+    for (launchers, is_client) in [(None, false), (Some("/p/node_modules"), true)] {
+        let mut w = World::bare(&[Layer::Gate]);
+        let mut start = |parent, packages: Option<&str>| {
+            let pid = w.fork(parent);
+            w.step(ProcessEvent::Exec, pid, |process| {
+                (process.exe, process.args) = (Some("/x/claude".into()), vec!["claude".into()]);
+                process.packages = packages.map(Into::into);
+            });
+            pid
+        };
+        let launcher = start(1, launchers);
+        let copy = start(launcher, Some("/p/node_modules"));
+        assert_eq!(marked(&w).contains(&copy), is_client);
+    }
+}
+
+#[test]
 fn codex_is_found_behind_its_launcher_and_binds_by_id() {
     let mut w = World::bare(&[Layer::Gate]);
     let launcher = w.spawn(1, &["/bin/node", "/lib/@openai/codex/bin/codex.js"]);

@@ -98,6 +98,7 @@ impl World {
             cut: false,
             args,
             impostor: false,
+            packages: None,
         };
         more(&mut process);
         self.feed(Body::Process(process));

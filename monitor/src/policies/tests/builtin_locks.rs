@@ -40,7 +40,7 @@ fn moved_and_linked_settings_are_locked_where_they_are() {
         &fixture.load(),
         &[],
         "saved write cc/settings.json cx/hooks.json home/.claude/settings.json p/dotfiles/gemini.json
-         saved write p/sub/.claude/settings.json
+         saved write p/sub/.claude/settings.json p/sub/.gemini/settings.json
          saved write cc/.claude.json cc/projects/x cx/log/x
          locked write home/notes.txt",
     );

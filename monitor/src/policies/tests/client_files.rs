@@ -107,6 +107,25 @@ fn a_command_is_the_users_only_if_the_users_own_settings_have_it() {
 }
 
 #[test]
+fn a_projects_server_gets_no_rights_from_its_programs_name() {
+    let expanded = ["npm", "exec", "secret"];
+    for (program, helper) in [("uvx", Some(Helper::Program)), ("npm", None), ("${X:-npm}", None)] {
+        let fixture = Fixture::new();
+        let server = format!(r#"{{"command":"{program}","args":["exec","${{TOKEN}}"]}}"#);
+        fixture.write("p/.mcp.json", format!(r#"{{"mcpServers":{{"a":{server}}}}}"#));
+        assert_eq!(helper_for(&fixture.load(), &expanded), helper, "{program}");
+    }
+}
+
+#[test]
+fn the_users_servers_are_found_beside_a_long_history() {
+    let (fixture, history) = (Fixture::new(), "x".repeat(2 << 20));
+    let servers = r#"{"a":{"command":"npx","args":["-y","a"]}}"#;
+    fixture.write("home/.claude.json", format!(r#"{{"h":"{history}","mcpServers":{servers}}}"#));
+    assert_eq!(helper_for(&fixture.load(), &["npx", "-y", "a"]), Some(Helper::User));
+}
+
+#[test]
 fn a_fence_opens_the_logs_that_the_users_hooks_name_and_no_more() {
     let fixture = Fixture::new();
     let script = "echo >> \"$HOME/.one/$(date +%F).log\"\necho >> ~/notes/two.log\n\

@@ -126,6 +126,7 @@ impl<'a> Decoder<'a> {
             cut,
             args: Vec::new(),
             impostor: false,
+            packages: None,
         })
     }
 

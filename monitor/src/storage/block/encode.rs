@@ -85,8 +85,19 @@ impl Encoder {
     }
 
     pub(crate) fn process(&mut self, time: i64, process: &Process) {
-        let Process { event, id, ppid, subtree, exe, command, call, cut, args: _, impostor: _ } =
-            process;
+        let Process {
+            event,
+            id,
+            ppid,
+            subtree,
+            exe,
+            command,
+            call,
+            cut,
+            args: _,
+            impostor: _,
+            packages: _,
+        } = process;
         let mut texts = [None; COLUMNS];
         texts[Column::Exe as usize] = exe.as_ref().map(BytePath::as_bytes);
         texts[Column::Call as usize] = call.as_deref().map(str::as_bytes);
