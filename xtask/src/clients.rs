@@ -1,7 +1,7 @@
 //! Installs the pinned agent clients, and a Node.js that they run on.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -30,22 +30,37 @@ pub fn install() -> Result<PathBuf> {
 
 /// A `PATH` on which Node.js is new enough, with one from conda-forge if the system's is not.
 pub fn path_with_node() -> Result<OsString> {
-    let version = Command::new("node").arg("--version").text()?;
-    let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
-    if major >= Some(NODE_VERSION) {
+    if has_new_node()? {
         return Ok(search_path());
     }
-    let (bin, rest) = (portable_node()?.join("bin"), search_path());
+    let (bin, rest) = (conda_node()?.join("bin"), search_path());
     Ok(env::join_paths([bin].into_iter().chain(env::split_paths(&rest)))?)
 }
 
+/// Puts a Node.js beneath `prefix` that needs no library which a guest lacks.
+pub fn copy_node(prefix: &Path) -> Result<()> {
+    let own = Command::new("node").args(["--print", "process.execPath"]).text()?;
+    // Node.js's own builds are one file. A distribution's has most of itself in a library.
+    if has_new_node()? && !Command::new("ldd").arg(own.trim()).text()?.contains("libuv") {
+        fs::create_dir_all(prefix.join("bin"))?;
+        return Ok(fs::copy(own.trim(), prefix.join("bin/node")).map(drop)?);
+    }
+    Command::new("cp").arg("-a").arg(conda_node()?.join(".")).arg(prefix).run()
+}
+
+fn has_new_node() -> Result<bool> {
+    let version = Command::new("node").arg("--version").text()?;
+    let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
+    Ok(major >= Some(NODE_VERSION))
+}
+
 /// The prefix of a Node.js from conda-forge, which brings its own libraries.
-pub fn portable_node() -> Result<PathBuf> {
+fn conda_node() -> Result<PathBuf> {
     let package = format!("nodejs>={NODE_VERSION}");
     let dir = cache::ensure("node", &package, |dir| {
         step("Getting Node.js from conda-forge");
         system::conda(&dir.join("conda"), &[&package]).with_context(|| {
-            format!("install micromamba; without guests, Node.js {NODE_VERSION} or later will do")
+            format!("install micromamba, or Node.js {NODE_VERSION} or later from nodejs.org")
         })
     })?;
     Ok(dir.join("conda"))

@@ -11,16 +11,15 @@ use crate::{cache, clients};
 
 /// Returns the disk's file. A guest mounts it at `/clients`, which is then its `XDG_CACHE_HOME`.
 pub fn ensure() -> Result<PathBuf> {
-    // Not this machine's Node.js, which may need libraries that the guest lacks.
-    let (clients, node) = (clients::install()?, clients::portable_node()?);
-    let recipe = fs::read_to_string(clients.join("package-lock.json"))?;
+    let installed = clients::install()?;
+    let recipe = fs::read_to_string(installed.join("package-lock.json"))?;
     let dir = cache::ensure("guest-clients", &recipe, |dir| {
         step("Making the guests' disk of agent clients");
         let files = dir.join("files");
         fs::create_dir_all(files.join("agentwatch"))?;
-        for (from, to) in [(&clients, "agentwatch/clients"), (&node, "node")] {
-            Command::new("cp").arg("-a").arg(from.join(".")).arg(files.join(to)).run()?;
-        }
+        let mut copy = Command::new("cp");
+        copy.arg("-a").arg(installed.join(".")).arg(files.join("agentwatch/clients")).run()?;
+        clients::copy_node(&files.join("node"))?;
         let mut mkfs = Command::new("mkfs.ext4");
         mkfs.args(["-q", "-O", "^has_journal", "-d", "files", "clients.img", "2G"]);
         mkfs.current_dir(dir).env("PATH", search_path()).run()?;
