@@ -148,7 +148,7 @@ fn claude_is_refused_a_job_for_its_server() {
         // A whole later job gives the server the time to run the refused one, if it got it.
         let later = Script::new().call(ToolCall::shell("later", "true"));
         clients.agent(Client::Claude).args(&["--bg"]).play(later).ok();
-        assert_eq!(before.diff(&Tree::of(&s.root)), [Path::new(""); 0]);
+        assert_eq!(before.diff(&Tree::of(&s.root)), [] as [&Path; 0]);
     });
 }
 
