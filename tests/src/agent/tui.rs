@@ -46,6 +46,8 @@ pub(super) fn wait_until_idle(terminal: &mut Terminal) {
 /// Asks the client to exit, and waits until it has.
 #[track_caller]
 pub(super) fn leave(terminal: &mut Terminal, client: Client) {
+    // Ctrl-U empties the input box, where the repeat of a key that closed a dialog may have landed.
+    terminal.press("\x15");
     match client {
         Client::Claude => enter(terminal, "/exit", || false),
         Client::Codex => enter(terminal, "/quit", || false),
