@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -26,17 +25,12 @@ impl Scratch {
         self.state.join("agentwatch.sock")
     }
 
-    /// Starts the daemon as root, and waits until it listens.
+    /// Starts the daemon as root, and waits until it serves. It listens sooner, while it still takes
+    /// over the sessions of an earlier daemon.
     #[track_caller]
     pub fn daemon(&self) -> Daemon {
-        self.daemon_from(&mut self.agentwatch_as(0, &["daemon"]))
-    }
-
-    /// Starts the daemon with a command of the test's own, and waits until it listens.
-    #[track_caller]
-    pub fn daemon_from(&self, command: &mut Command) -> Daemon {
-        let mut process = command.start();
-        process.wait_until("the socket", |_| listener(&self.socket()).is_some());
+        let mut process = self.agentwatch_as(0, &["daemon"]).start();
+        process.wait_for_output(" ready on ");
         Daemon(process)
     }
 }
