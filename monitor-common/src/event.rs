@@ -31,15 +31,21 @@ pub mod kind {
     pub const EXEC: u8 = 2;
     /// The end of a process: only the head.
     pub const EXIT: u8 = 3;
-    /// A move out of the session: only the head.
+    /// A move out of the session's cgroup that the session made itself: only the head.
     pub const LEFT: u8 = 4;
+    /// Such a move that a service made: only the head.
+    #[doc(hidden)]
+    pub const MOVED: u8 = 5;
+    /// A mount that failed with `EPERM`: only the head.
+    #[doc(hidden)]
+    pub const MOUNT: u8 = 6;
 }
 
 /// The bits of [`Head::flags`].
 pub mod flag {
-    /// An LSM program refused the change.
+    /// A check refused the change.
     pub const DENIED: u16 = 1;
-    /// An LSM program let the change through, and the sensor will not see its result.
+    /// A check let the change through, and the sensor will not see its result.
     pub const PERMITTED: u16 = 1 << 1;
     /// The open made the file.
     pub const CREATED: u16 = 1 << 2;

@@ -114,7 +114,8 @@ crate::plain! {
         pub pid_namespace: u32,
         /// `DCACHE_MOUNTED`, which moved in Linux 6.15.
         pub mounted_flag: u32,
-        /// 1 if the `inode_setattr` hook takes an idmap first, as it does from Linux 6.9.
+        /// 1 if the `inode_setattr` hook takes an idmap first, as it does from Linux 6.9. The
+        /// programs no longer read it.
         pub setattr_has_idmap: u32,
         /// The offset of each [`Field`], in a table of odd length so that nothing is padded.
         pub offsets: [u32; Field::ALL.len() | 1],

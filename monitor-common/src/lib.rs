@@ -4,6 +4,7 @@
 pub mod call_id;
 mod compat;
 pub mod event;
+pub mod facts;
 pub mod layout;
 pub mod maps;
 pub mod matcher;

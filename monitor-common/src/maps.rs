@@ -22,7 +22,7 @@ pub enum EnforcementMode {
     Record,
     /// They kill the process as the call returns, unless it has a [`Role`].
     Kill,
-    /// They refuse it, which needs BPF LSM.
+    /// They refuse it, which needs BPF LSM or `fmod_ret` programs.
     Refuse,
 }
 

@@ -33,6 +33,8 @@ pub const PROGRAM: u16 = 8;
 pub const USER: u16 = 9;
 /// A hook or MCP server from the project's.
 pub const PROJECT: u16 = 10;
+/// No process has this role. Its [`right`]s go to any process while it runs git.
+pub const RUNS_GIT: u16 = 11;
 
 /// Where the role is in the flags of an event.
 pub const FLAG_SHIFT: u32 = 8;

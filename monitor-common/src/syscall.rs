@@ -15,6 +15,9 @@ pub mod shape {
     pub const OPEN_HOW: u8 = 3;
     /// `path` points to a socket address, and `flags` holds its length.
     pub const BIND: u8 = 4;
+    /// It changes mounts, and no file.
+    #[doc(hidden)]
+    pub const MOUNT: u8 = 5;
 }
 
 /// What a system call does with the last component of a path.

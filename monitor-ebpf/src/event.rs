@@ -55,6 +55,15 @@ pub fn submit_head(session: &Session, head: &Head) {
     }
 }
 
+/// Reports that the current task could not mount, with these flags.
+#[inline(always)]
+pub fn submit_mount(session: &Session, flags: u16) {
+    let task = Task::current();
+    let mut head = head(task, kind::MOUNT, session, &task.process());
+    head.flags |= flags;
+    submit_head(session, &head);
+}
+
 /// Counts an event that will not reach the daemon: for its session, then in the total that the
 /// daemon watches.
 #[inline(always)]

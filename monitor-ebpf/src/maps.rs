@@ -5,6 +5,7 @@ use aya_ebpf::bindings::BPF_F_NO_PREALLOC as ON_DEMAND;
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap, RingBuf};
 use monitor_common::Plain;
+use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, SLOTS as SLOT_COUNT, Session, Slot};
 use monitor_common::syscall::{NUMBERS, Syscall};
 
@@ -22,6 +23,10 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 pub static SYSCALLS: Array<Syscall> = Array::with_max_entries(2 * NUMBERS as u32, 0);
 
+/// What the daemon has found out about the kernel.
+#[map]
+pub static FACTS: Array<Facts> = Array::with_max_entries(1, 0);
+
 /// The sessions, by cgroup id.
 #[map]
 pub static SESSIONS: HashMap<u64, Session> = HashMap::with_max_entries(SLOT_COUNT, ON_DEMAND);
@@ -33,6 +38,10 @@ pub static SLOTS: Array<Slot> = Array::with_max_entries(SLOT_COUNT, 0);
 /// The processes of all sessions, by pid.
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 15, ON_DEMAND);
+
+/// How many processes have been moved out of their session's cgroup, or were born outside it.
+#[map]
+pub static MOVES: Array<u64> = Array::with_max_entries(1, 0);
 
 /// The matcher tables, by table and page.
 #[map]

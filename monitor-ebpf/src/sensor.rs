@@ -32,19 +32,20 @@ const SOCKET_PATH_MAX: usize = 108;
 /// From here on an error means that the call will be made again.
 const ERESTARTSYS: i64 = 512;
 const SIGKILL: u32 = 9;
-const PF_IO_WORKER: u32 = 0x10;
+const EPERM: i64 = 1;
 
 /// The operation that the sensor will report when the current system call returns. There is none
 /// for io_uring.
 #[inline(always)]
 pub fn pending_op() -> Option<u8> {
     let task = Task::current();
-    if task.0.get::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0 {
+    if task.is_io_worker() {
         return None;
     }
     // SAFETY: the helper gets the pointer that another helper gave.
     let registers = unsafe { helper::bpf_task_pt_regs(task.0.address() as _) };
-    syscall::lookup(task, Typed::new(registers as *const u8)).map(|call| call.op)
+    let call = syscall::lookup(task, Typed::new(registers as *const u8))?;
+    (call.shape != shape::MOUNT).then_some(call.op)
 }
 
 /// Reports the current system call if it is a file change in a session, unless a check has refused
@@ -60,6 +61,10 @@ pub fn on_syscall_exit(registers: Typed, result: i64) -> Option<()> {
     }
     if result < 0 && REFUSED.remove(bpf_get_current_pid_tgid() as u32).is_ok() {
         return None;
+    }
+    if call.shape == shape::MOUNT {
+        // That is how Landlock refuses one.
+        return (result == -EPERM).then(|| event::submit_mount(session, 0));
     }
     let reported = Scratch::with(session, |s| {
         s.syscall = current;
@@ -77,7 +82,7 @@ pub fn on_syscall_exit(registers: Typed, result: i64) -> Option<()> {
 #[inline(always)]
 fn changes_a_file(current: &mut CurrentSyscall) -> bool {
     match current.call.shape {
-        shape::PATH => return true,
+        shape::PATH | shape::MOUNT => return true,
         shape::BIND => {
             let [family, _, first]: [u8; 3] = read_user(current.argument(current.call.path));
             return family == AF_UNIX && first != 0 && current.flags > 2;

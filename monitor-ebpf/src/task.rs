@@ -5,12 +5,16 @@ use monitor_common::event::process_key;
 use monitor_common::layout::Field;
 use monitor_common::maps::{MAX_NESTING, Process, Session};
 
-use crate::bpf::{Typed, member, read, word};
+use crate::bpf::{Flow, Typed, member, read, repeat, word};
 use crate::globals::{layout, offset};
 use crate::maps::{PROCESSES, SESSIONS, copy};
+use crate::vfs::{self, Location};
 
-/// How far below its session's cgroup a task can be and still be found.
-const CGROUP_DEPTH: usize = 32;
+/// How many cgroups above a task are read by the fast way.
+const USUAL_CGROUP_DEPTH: usize = 16;
+/// The most that `bpf_loop` allows. Each cgroup lists its ancestors, so no memory holds that many.
+const MAX_CGROUP_DEPTH: u32 = 1 << 23;
+const PF_IO_WORKER: u32 = 0x10;
 /// How deep the daemon's own PID namespace can lie.
 const PID_NAMESPACE_DEPTH: u64 = 4;
 /// The unit of start times in `/proc`.
@@ -27,23 +31,36 @@ impl Task {
         Self(Typed::new(unsafe { helper::bpf_get_current_task_btf() }))
     }
 
-    /// The innermost session around the task, with the id of its cgroup.
+    /// The task's innermost session, with the id of that session's cgroup.
     #[inline(always)]
     pub fn session(self) -> Option<(u64, &'static Session)> {
+        let id = session_of(self);
+        // SAFETY: a map value stays readable until the program ends, and any bits are valid.
+        (id != 0).then(|| unsafe { SESSIONS.get(id) })?.map(|session| (id, session))
+    }
+
+    /// The id of the innermost cgroup around the task that is a session's, or 0.
+    #[inline(never)]
+    pub fn session_around(self) -> u64 {
         let mut cgroup = self.0.follow(Field::TaskCgroups).follow(Field::CssSetCgroup);
-        for _ in 0..CGROUP_DEPTH {
+        for _ in 0..USUAL_CGROUP_DEPTH {
             let id = cgroup.follow(Field::CgroupNode).get(Field::NodeId);
-            // SAFETY: a map value stays readable until the program ends, and any bits are valid.
-            if let Some(session) = unsafe { SESSIONS.get(id) } {
-                return Some((id, session));
+            if SESSIONS.get_ptr(id).is_some() {
+                return id;
             }
             let parent = cgroup.follow(Field::CgroupParent);
             if parent.address() == 0 {
-                break;
+                return 0;
             }
             cgroup = parent.follow(Field::CssCgroup);
         }
-        None
+        session_at_or_above(cgroup.address())
+    }
+
+    /// Whether it is one of io_uring's threads.
+    #[inline(always)]
+    pub fn is_io_worker(self) -> bool {
+        self.0.get::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0
     }
 
     /// The pid of the task's process, in the daemon's PID namespace.
@@ -72,6 +89,50 @@ impl Task {
             .filter(|process| process.key == key)
             .unwrap_or(Process { key, ..Process::default() })
     }
+}
+
+/// The id of the cgroup of the task's session, or 0. A process that is moved out of that cgroup, as
+/// by `sudo -i` or `systemd-run --scope`, stays in the session that its entry names.
+#[inline(never)]
+fn session_of(task: Task) -> u64 {
+    let around = task.session_around();
+    // SAFETY: a map value stays readable until the program ends, and any bits are valid.
+    match unsafe { PROCESSES.get(task.pid()) } {
+        Some(entry) if is_moved(entry, around) && entry.key == task.key() => entry.cgroup,
+        _ => around,
+    }
+}
+
+/// Whether a process is in a running session, and the session of cgroup `around` is not within that.
+#[inline(always)]
+pub fn is_moved(process: &Process, around: u64) -> bool {
+    process.cgroup != around
+        && copy(SESSIONS.get_ptr(process.cgroup)).is_some_and(|it| it.id == process.session)
+        && !is_within(around, process.cgroup)
+}
+
+#[inline(never)]
+fn session_at_or_above(cgroup: u64) -> u64 {
+    let mut state = [cgroup, 0];
+    repeat(MAX_CGROUP_DEPTH, || {
+        let [cgroup, found] = &mut state;
+        let id: u64 = member(member(*cgroup, Field::CgroupNode), Field::NodeId);
+        if SESSIONS.get_ptr(id).is_some() {
+            *found = id;
+            return Flow::Stop;
+        }
+        *cgroup = member(member(*cgroup, Field::CgroupParent), Field::CssCgroup);
+        if *cgroup == 0 { Flow::Stop } else { Flow::Continue }
+    });
+    state[1]
+}
+
+/// Whether the file that the current task runs is named `git`, or `git-` and more.
+#[inline(never)]
+pub fn runs_git() -> bool {
+    let file = Task::current().0.follow(Field::TaskMm).follow(Field::MmExe).address();
+    let name: u32 = read(vfs::dentry(Location::of_file(file).dentry).name);
+    u64::from(name) == const { word(b"git") } || u64::from(name) == const { word(b"git-") }
 }
 
 /// The first seven bytes of the current program's name.

@@ -8,6 +8,7 @@ use monitor_common::{Effect, Op, PATH_MAX, role};
 use crate::bpf::{Flow, element, repeat};
 use crate::maps::{LINKED, SESSIONS, TABLES, copy};
 use crate::scratch::Scratch;
+use crate::task;
 
 /// Stands for the verdict of a match that did not finish. No table has this cell.
 const NO_VERDICT: u32 = matcher::MAX_CELLS as u32;
@@ -117,7 +118,9 @@ fn allows_now(s: &Scratch, verdict: u32) -> bool {
     // The client removes the mount points that its sandbox has made.
     let tidies = is_client && s.event.head.op == Op::Unlink as u8;
     let helper = if tidies { role::SANDBOX } else { s.role as u16 };
-    cell(s, verdict + role::RIGHTS_CELL as u32) & role::right(helper, s.verdict.effect) != 0
+    let rights = cell(s, verdict + role::RIGHTS_CELL as u32);
+    rights & role::right(helper, s.verdict.effect) != 0
+        || rights & role::right(role::RUNS_GIT, s.verdict.effect) != 0 && task::runs_git()
 }
 
 /// A cell of the table, or 0 if it has none there.

@@ -2,11 +2,13 @@
 //! a read then gives rubbish or zeroes, never a fault.
 
 use monitor_common::event::{FileId, PathInfo};
+use monitor_common::facts::Facts;
 use monitor_common::layout::Field;
 use monitor_common::maps::Attachment;
 
 use crate::bpf::{member, read};
 use crate::globals::offset;
+use crate::maps::FACTS;
 
 /// The most steps of any loop over dentries or mounts: thirty times what `PATH_MAX` allows.
 pub const MAX_STEPS: u32 = 1 << 16;
@@ -78,6 +80,16 @@ pub fn attachment(mount: u64) -> Attachment {
 #[inline(always)]
 pub fn is_internal_mount(mount: u64) -> bool {
     member::<u64>(mount, Field::MountNamespace) == MNT_NS_INTERNAL
+}
+
+/// Whether a dentry's inode is one of the kernel's own, such as an eventfd's. No LSM hook is called
+/// for those, but a program on the hook's `security_*` function is.
+#[inline(always)]
+pub fn is_private(dentry: u64) -> bool {
+    const S_PRIVATE: u32 = 1 << 9;
+    let inode: u64 = member(dentry, Field::DentryInode);
+    let flags = |facts: &Facts| read::<u32>(inode + u64::from(facts.inode_flags));
+    inode != 0 && FACTS.get(0).is_some_and(|facts| flags(facts) & S_PRIVATE != 0)
 }
 
 /// The file that a task has open as `fd`, or 0.

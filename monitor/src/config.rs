@@ -1,8 +1,9 @@
-//! The host policy file as a whole: what sessions may do, retention and exports.
+//! The host policy file as a whole: what sessions may do, the layers, retention and exports.
 
 use anyhow::Result;
 use serde::Deserialize;
 
+use crate::bpf::LayerSettings;
 use crate::exporters::ExportSettings;
 use crate::policies::{GrantsTable, HostPolicy, StringList, TomlFile, UsersTable, Version};
 use crate::records::Mode;
@@ -13,6 +14,7 @@ use crate::sys::Instance;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct HostConfig {
     pub policy: HostPolicy,
+    pub layers: LayerSettings,
     pub retention: Retention,
     pub export: ExportSettings,
 }
@@ -26,6 +28,7 @@ struct HostFile {
     mode: Mode,
     users: UsersTable,
     grants: GrantsTable,
+    layers: LayerSettings,
     retention: Retention,
     export: ExportSettings,
 }
@@ -42,7 +45,9 @@ impl HostConfig {
         let Some(file) = TomlFile::open(&instance.host_policy())? else {
             return Ok(Self::default());
         };
-        let HostFile { allow, mode, users, grants, retention, export, .. } = file.parse()?;
-        Ok(Self { policy: HostPolicy::new(&file, &allow, mode, users, grants)?, retention, export })
+        let HostFile { allow, mode, users, grants, layers, retention, export, .. } =
+            file.parse()?;
+        let policy = HostPolicy::new(&file, &allow, mode, users, grants)?;
+        Ok(Self { policy, layers, retention, export })
     }
 }

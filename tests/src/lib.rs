@@ -21,10 +21,10 @@
 //! |---|---|---|
 //! | `native` | need this machine's tools, or do not depend on the kernel | this machine |
 //! | `kernel` | depend on the kernel | this machine and the guests |
-//! | `lsm` | need BPF LSM | the guests that have it |
+//! | `lsm` | need BPF LSM or `bpf-override` | the guests that have one |
 //! | `systemd` | install the package | the systemd guests |
 //!
-//! - A test that differs by kernel asks [`has_bpf_lsm`] or [`landlock_abi`]. The `respond` modules
+//! - A test that differs by kernel asks [`refuses_all`] or [`landlock_abi`]. The `respond` modules
 //!   need a kernel without BPF LSM, and xtask leaves them out on the others.
 //! - A test that needs a program says so with [`require!`], and the program goes in `packages.txt`.
 //! - A test that drives a real client or a browser, or takes more than a few seconds, is marked
@@ -73,7 +73,10 @@ pub use daemon::Daemon;
 pub use hook::Answer;
 pub use http::HttpRequest;
 pub use isolation::with_private_mounts;
-pub use machine::{available, has_bpf_lsm, in_guest, landlock_abi, which};
+pub use machine::{
+    available, can_skip_checks, has_bpf_lsm, in_guest, landlock_abi, refuses_all, refusing_layer,
+    which,
+};
 pub use process::{Background, Exec, Output};
 pub use records::Records;
 pub use run::Run;

@@ -13,15 +13,51 @@ pub fn in_guest() -> bool {
 }
 
 /// Whether an enforcing session must have BPF LSM here.
-///
-/// The kernel's list of active LSMs decides. Where securityfs is not mounted, as in most
-/// containers, a trial session does.
 pub fn has_bpf_lsm() -> bool {
-    static ACTIVE: OnceLock<bool> = OnceLock::new();
-    *ACTIVE.get_or_init(|| match fs::read_to_string("/sys/kernel/security/lsm") {
-        Ok(list) => list.trim().split(',').any(|name| name == "bpf"),
-        Err(_) => Scratch::new().enforce("true").has_layer("bpf-lsm"),
+    refusing_layer() == Some("bpf-lsm")
+}
+
+/// Whether the kernel must refuse every forbidden change here, so that a session has no Landlock.
+pub fn refuses_all() -> bool {
+    refusing_layer().is_some() && !can_skip_checks()
+}
+
+/// The layer by which an enforcing session must run the checks here.
+pub fn refusing_layer() -> Option<&'static str> {
+    expected().0
+}
+
+/// Whether that is `bpf-override`, on a kernel that preempts its own code.
+pub fn can_skip_checks() -> bool {
+    expected().1
+}
+
+/// In a guest, how it was booted decides. Elsewhere, a trial session does.
+fn expected() -> (Option<&'static str>, bool) {
+    static EXPECTED: OnceLock<(Option<&str>, bool)> = OnceLock::new();
+    *EXPECTED.get_or_init(|| {
+        if !in_guest() {
+            let run = Scratch::new().enforce("true");
+            let layer = ["bpf-lsm", "bpf-override"].into_iter().find(|it| run.has_layer(it));
+            return (layer, run.session()["skippable"].is_string());
+        }
+        let read = |path| fs::read_to_string(path).unwrap();
+        if read("/sys/kernel/security/lsm").trim().split(',').any(|name| name == "bpf") {
+            return (Some("bpf-lsm"), false);
+        }
+        let preempts =
+            booted_with("preempt=full") || !read("/proc/sys/kernel/osrelease").starts_with("6.");
+        if tests_landlock() { (None, false) } else { (Some("bpf-override"), preempts) }
     })
+}
+
+/// Whether this is the guest in which every test turns `bpf-override` off.
+pub(crate) fn tests_landlock() -> bool {
+    booted_with("agentwatch.tests=landlock")
+}
+
+fn booted_with(option: &str) -> bool {
+    fs::read_to_string("/proc/cmdline").unwrap().split_whitespace().any(|word| word == option)
 }
 
 /// The version of Landlock that the kernel has, or a negative number if it has none.

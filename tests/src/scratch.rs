@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use rustix::mount::{UnmountFlags, unmount};
 
 use crate::isolation::TEMP_DIRS;
-use crate::machine::mounts;
+use crate::machine::{mounts, tests_landlock};
 use crate::{Cgroup, Exec as _, Output, binary, daemon};
 
 /// An ordinary user: `nobody`.
@@ -59,7 +59,13 @@ impl Scratch {
         let bin = bin.join("agentwatch");
         let scratch = Self { dir, root, home, outside, state, bin, uid: 0, cgroup: Cgroup::new() };
         scratch.install(binary());
-        scratch
+        if tests_landlock() { scratch.without_override() } else { scratch }
+    }
+
+    /// Has the host policy turn `bpf-override` off.
+    pub fn without_override(self) -> Self {
+        self.write(self.state.join("policy.toml"), "[layers]\nbpf_override = false\n");
+        self
     }
 
     /// Gives the tree to `uid`, as whom commands then run. `$S`, `aw` and `bin` stay root's.

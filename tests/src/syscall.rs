@@ -55,6 +55,8 @@ pub enum Entry {
     /// io_uring. The number is an opcode, and the arguments are the submission's `fd`, `addr`,
     /// `len`, `off`, operation flags and `addr3`.
     Uring,
+    /// The same, with credentials that the process registered and has since left behind.
+    UringAsOther,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

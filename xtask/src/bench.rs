@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cargo::{self, Profile};
 use crate::process::{Checked as _, as_root, step};
 use crate::system;
-use crate::vm::{Boot, Guest, Init, Kernel};
+use crate::vm::{Boot, Guest, Init, Kernel, Layer};
 
 /// The one benchmark that runs in a guest, since auditd takes over a machine's audit system.
 const IN_GUEST: &str = "auditd";
@@ -38,7 +38,7 @@ pub fn main(names: &[String]) -> Result<()> {
         let boot = Boot {
             kernel: Kernel::V6_12,
             init: Init::Shell,
-            bpf_lsm: true,
+            layer: Layer::Lsm,
             clients: false,
             kvm: false,
         };

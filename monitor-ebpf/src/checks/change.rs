@@ -5,7 +5,8 @@ use monitor_common::Op;
 use monitor_common::event::flag;
 use monitor_common::layout::Field;
 
-use crate::bpf::{Typed, member};
+use crate::bpf::{Typed, member, read};
+use crate::maps::FACTS;
 use crate::scratch::Change;
 use crate::sensor;
 use crate::task::Task;
@@ -45,7 +46,8 @@ pub fn link(existing: Location, new: Location) -> Change {
     Change { other: existing, ..Change::new(Op::Link, new) }
 }
 
-/// The LSM hook gets an exchange twice, once each way round; only the second has the flag.
+/// The LSM hook gets an exchange twice, once each way round; only the second has the flag. Its
+/// `security_*` function gets it once.
 #[inline(always)]
 pub fn rename(from: Location, to: Location, flags: u32) -> Change {
     let flags = if flags & RENAME_EXCHANGE != 0 { flag::EXCHANGE } else { 0 };
@@ -66,7 +68,23 @@ pub fn setattr(dentry: u64, attributes: u64) -> Option<Change> {
 /// under its mounter's credentials, and that has been checked already.
 #[inline(always)]
 pub fn on_dentry(op: Op, dentry: u64) -> Option<Change> {
-    let task = Task::current().0.address();
-    let own = member::<u64>(task, Field::TaskCred) == member::<u64>(task, Field::TaskRealCred);
-    own.then_some(Change::new(op, Location { mount: 0, dentry }))
+    has_own_credentials().then_some(Change::new(op, Location { mount: 0, dentry }))
+}
+
+/// Whether the current task acts as itself, or with the credentials that its io_uring request asks
+/// for. If those cannot be read, all that io_uring's threads do counts as their own.
+#[inline(always)]
+fn has_own_credentials() -> bool {
+    let task = Task::current();
+    let current: u64 = member(task.0.address(), Field::TaskCred);
+    if current == member(task.0.address(), Field::TaskRealCred) {
+        return true;
+    }
+    task.is_io_worker()
+        && FACTS.get(0).filter(|facts| facts.task_worker != 0).is_none_or(|facts| {
+            let worker: u64 = read(task.0.address() + u64::from(facts.task_worker));
+            let work: u64 = read(worker + u64::from(facts.worker_work));
+            let request = work.wrapping_sub(facts.request_work.into());
+            work == 0 || current == read(request + u64::from(facts.request_credentials))
+        })
 }

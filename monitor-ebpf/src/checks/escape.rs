@@ -1,10 +1,14 @@
 //! Refuses the operations by which a process could get round the file checks.
 
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use monitor_common::event::flag;
 use monitor_common::layout::Field;
 use monitor_common::maps::EnforcementMode;
 
 use crate::bpf::{member, read, word};
+use crate::event;
 use crate::globals::layout;
+use crate::maps::REFUSED;
 use crate::task::{self, Task};
 
 const EPERM: i32 = 1;
@@ -34,11 +38,18 @@ pub fn clone(flags: u64) -> i32 {
     if flags & CLONE_INTO_CGROUP == 0 { 0 } else { refuse_if(|_| true) }
 }
 
-/// Refuses to mount an overlay, given the address of the filesystem type's name. The mount would
-/// change its work directory, with no path hook on the way.
+/// Refuses and reports the mount of an overlay, given the address of the filesystem type's name. It
+/// would change its work directory, with no path hook on the way.
 #[inline(always)]
 pub fn mount(filesystem_name: u64) -> i32 {
-    refuse_if(|_| read::<u64>(filesystem_name) == const { word(b"overlay") })
+    let result = refuse_if(|_| read::<u64>(filesystem_name) == const { word(b"overlay") });
+    if result != 0
+        && let Some((_, session)) = Task::current().session()
+    {
+        let _ = REFUSED.insert(bpf_get_current_pid_tgid() as u32, 0, 0);
+        event::submit_mount(session, flag::DENIED);
+    }
+    result
 }
 
 /// The same as [`mount`], given a `struct fs_context`.

@@ -13,7 +13,7 @@ use crate::maps::REFUSED;
 use crate::path::absolute;
 use crate::scratch::{Change, Scratch};
 use crate::task::Task;
-use crate::{event, sensor, verdict};
+use crate::{event, sensor, verdict, vfs};
 
 const EACCES: i32 = 13;
 const EXDEV: i32 = 18;
@@ -23,7 +23,7 @@ const EXDEV: i32 = 18;
 #[inline(always)]
 pub fn check(describe: impl FnOnce() -> Option<Change>) -> i32 {
     let Some((_, session)) = Task::current().session() else { return 0 };
-    let Some(change) = describe() else { return 0 };
+    let Some(change) = describe().filter(|it| !vfs::is_private(it.path.dentry)) else { return 0 };
     let refuses = session.stances & EnforcementMode::Refuse.bit() != 0;
     let sensor_reports = sensor::pending_op().is_some();
     if sensor_reports && !refuses {

@@ -11,10 +11,11 @@ use monitor_common::layout::Field;
 use monitor_common::maps::{Process, Session};
 use monitor_common::role;
 
+use crate::bpf::increment;
 use crate::event::{self, count_loss, submit_head};
-use crate::maps::{PROCESSES, SESSIONS, copy};
+use crate::maps::{MOVES, PROCESSES, SESSIONS, copy};
 use crate::scratch::Scratch;
-use crate::task::{Task, is_within};
+use crate::task::{Task, is_moved};
 
 /// Adds and reports a new process. A client's child starts a subtree; any other joins its parent's.
 #[inline(always)]
@@ -32,33 +33,57 @@ pub fn on_fork(parent: Task, child: Task) {
     };
     let process =
         Process { key, branch: subtree, cgroup, session: session.id, role, execs: above.execs };
-    let _ = PROCESSES.insert(child.pid(), process, 0);
+    if PROCESSES.insert(child.pid(), process, 0).is_err() {
+        count_loss(session, kind::FORK);
+    }
     let mut head = event::head(child, kind::FORK, session, &process);
     // With CLONE_PARENT the child's parent is not the process that made it.
     head.parent = parent.pid();
     submit_head(session, &head);
-    // With CLONE_INTO_CGROUP it may be born elsewhere.
-    on_cgroup_change(child);
+    let around = child.session_around();
+    if is_moved(&process, around) {
+        count_move();
+        // With CLONE_INTO_CGROUP it may be born elsewhere than its parent is.
+        if parent.session_around() == cgroup {
+            head.kind = kind::LEFT;
+            submit_head(session, &head);
+        }
+    } else {
+        enter(child, process, around);
+    }
 }
 
-/// Records which session a task is in now, and reports it if it has left the one that it was in.
+/// Reports a task that is now outside its session's cgroup, or else records which session it is in.
 #[inline(always)]
 pub fn on_cgroup_change(task: Task) -> Option<()> {
-    let mut process = task.process();
-    let now = task.session();
-    if let Some(before) = copy(SESSIONS.get_ptr(process.cgroup))
-        && before.id == process.session
-        && !now.is_some_and(|(cgroup, _)| is_within(cgroup, process.cgroup))
-    {
-        submit_head(&before, &event::head(task, kind::LEFT, &before, &process));
-        let _ = PROCESSES.remove(task.pid());
+    let (process, around) = (task.process(), task.session_around());
+    if !is_moved(&process, around) {
+        return enter(task, process, around);
     }
-    let (cgroup, session) = now?;
-    if process.session != session.id {
-        (process.cgroup, process.session) = (cgroup, session.id);
+    count_move();
+    let session = copy(SESSIONS.get_ptr(process.cgroup))?;
+    let kind = if Task::current().session().is_some() { kind::LEFT } else { kind::MOVED };
+    submit_head(&session, &event::head(task, kind, &session, &process));
+    Some(())
+}
+
+/// Puts a process in the session of `cgroup`, if there is one.
+#[inline(always)]
+fn enter(task: Task, mut process: Process, cgroup: u64) -> Option<()> {
+    let session = copy(SESSIONS.get_ptr(cgroup))?.id;
+    if process.session != session {
+        (process.cgroup, process.session) = (cgroup, session);
         let _ = PROCESSES.insert(task.pid(), process, 0);
     }
     Some(())
+}
+
+#[inline(always)]
+fn count_move() {
+    if let Some(moves) = MOVES.get_ptr_mut(0) {
+        // SAFETY: it is a map value.
+        unsafe { increment(moves) };
+    }
 }
 
 /// Removes and reports a process when its last thread exits.
@@ -67,11 +92,11 @@ pub fn on_exit(task: Task) {
     if task.0.follow(Field::TaskSignal).get::<u32>(Field::SignalLive) != 0 {
         return;
     }
-    let process = task.process();
+    let (process, session) = (task.process(), task.session());
     // Of the last threads, which may exit together, the one that removes the entry reports.
     if process.session != 0
         && PROCESSES.remove(task.pid()).is_ok()
-        && let Some((_, session)) = task.session()
+        && let Some((_, session)) = session
     {
         submit_head(session, &event::head(task, kind::EXIT, session, &process));
     }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 const MAGIC: u32 = 0xeb9f;
 const INT: u32 = 1;
+const POINTER: u32 = 2;
 const ARRAY: u32 = 3;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
@@ -20,6 +21,7 @@ const FUNC_PROTO: u32 = 13;
 const VAR: u32 = 14;
 const DATASEC: u32 = 15;
 const DECL_TAG: u32 = 17;
+const TYPE_TAG: u32 = 18;
 const ENUM64: u32 = 19;
 /// The words that every type starts with: its name, its kind and length, and its size or type.
 const HEADER_WORDS: usize = 3;
@@ -30,7 +32,7 @@ pub(crate) struct BtfTypes<'a> {
     strings: &'a [u8],
     /// The first word of each type, by id.
     starts: Vec<u32>,
-    /// The ids of the named structs and enums, and of the LSM hooks.
+    /// The ids of the named structs and enums, and of the LSM hooks and their `security_*` functions.
     named: FxHashMap<&'a [u8], u32>,
 }
 
@@ -58,7 +60,7 @@ impl<'a> BtfTypes<'a> {
             let (kind, entries) = (types.kind(id), types.entries(id));
             if matches!(kind, STRUCT | ENUM | FUNC) {
                 let name = types.string(types.word(id, 0));
-                if kind != FUNC || name.starts_with(b"bpf_lsm_") {
+                if kind != FUNC || name.starts_with(b"bpf_lsm_") || name.starts_with(b"security_") {
                     types.named.entry(name).or_insert(id);
                 }
             }
@@ -97,10 +99,19 @@ impl<'a> BtfTypes<'a> {
             .map(|at| self.word(id, at + 1))
     }
 
-    /// The number of arguments of an LSM hook, if the kernel has it.
-    pub(crate) fn hook_arguments(&self, hook: &str) -> Option<usize> {
-        let id = *self.named.get(format!("bpf_lsm_{hook}").as_bytes())?;
-        Some(self.entries(self.word(id, 2)))
+    /// The id of an LSM hook's stub or `security_*` function, and the names of its arguments' types.
+    /// A pointer has the name of what it points to.
+    pub(crate) fn function(&self, name: &str) -> Option<(u32, Vec<&'a [u8]>)> {
+        let id = *self.named.get(name.as_bytes()).filter(|&&id| self.kind(id) == FUNC)?;
+        let prototype = self.word(id, 2);
+        let type_name = |index| {
+            let mut id = self.word(prototype, HEADER_WORDS + 2 * index + 1);
+            while matches!(self.kind(id), POINTER | TYPEDEF..=RESTRICT | TYPE_TAG) {
+                id = self.word(id, 2);
+            }
+            self.string(self.word(id, 0))
+        };
+        Some((id, (0..self.entries(prototype)).map(type_name).collect()))
     }
 
     /// A member's type and offset in bits. It may sit in an anonymous struct or union.
@@ -154,6 +165,7 @@ mod tests {
         assert_eq!(types.offset("mount.mnt.mnt_root"), types.offset("mount.mnt"));
         assert_eq!(types.offset("path.nothing"), None);
         assert_eq!(types.constant("bpf_cmd", "BPF_PROG_LOAD"), Some(5));
+        assert_eq!(types.function("security_file_open").unwrap().1, [b"file"]);
         assert!(BtfTypes::parse(&file[..1000]).is_err());
         assert!(BtfTypes::parse(&[0; 64]).is_err());
     }

@@ -1,5 +1,5 @@
-//! Proves that BPF LSM programs are obeyed. With `bpf` missing from the kernel's active LSM list
-//! they load and attach, and refuse nothing.
+//! Proves that the checks are obeyed. With `bpf` missing from the kernel's active LSM list, BPF LSM
+//! programs load and attach, and refuse nothing.
 
 use std::fs::{self, File};
 use std::io::{self, Write as _};
@@ -12,12 +12,16 @@ use monitor_common::maps::{EnforcementMode, Session};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
+use super::hooks::CANARY_HOOK;
 use super::maps::Maps;
 use super::programs::Programs;
 use crate::sys::cgroup;
 
-/// Checks that a child cannot open a file for writing in a session that allows nothing.
-pub(crate) fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
+/// A kernel that preempts its own code can skip the check for one write.
+const TRIES: usize = 3;
+
+/// Whether a child cannot open a file for writing in a session that allows nothing.
+pub(crate) fn is_refused(programs: &mut Programs, maps: &mut Maps) -> Result<bool> {
     let name = format!("canary-{}", jiff::Timestamp::now().as_nanosecond());
     let directory = cgroup::of_process(&cgroup::mount()?, "self")?.join(name);
     fs::create_dir(&directory).context("cannot make a cgroup for the canary")?;
@@ -35,7 +39,10 @@ pub(crate) fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
                 stance: enforcement as u16,
             },
         )?;
-        let result = programs.attach("file_open").and_then(|_link| write_from(&directory));
+        let result = programs.attach(CANARY_HOOK).and_then(|_link| {
+            let mut attempts = (0..TRIES).map(|_| write_from(&directory));
+            attempts.find(|it| !matches!(it, Ok(false))).unwrap_or(Ok(false))
+        });
         maps.sessions.remove(cgroup);
         result
     });
@@ -43,7 +50,7 @@ pub(crate) fn prove(programs: &mut Programs, maps: &mut Maps) -> Result<()> {
     result
 }
 
-fn write_from(cgroup: &Path) -> Result<()> {
+fn write_from(cgroup: &Path) -> Result<bool> {
     let mut members = File::options().write(true).open(cgroup.join("cgroup.procs"))?;
     let directory = File::open(cgroup)?;
     let mut child = Command::new("/");
@@ -56,8 +63,8 @@ fn write_from(cgroup: &Path) -> Result<()> {
     // child never execs and its error number comes back as that of the spawn.
     let error = unsafe { child.pre_exec(attempt) }.status().err();
     match error.as_ref().and_then(Errno::from_io_error) {
-        Some(Errno::ACCESS) => Ok(()),
-        Some(Errno::CANCELED) => bail!("`bpf` is not among the kernel's active LSMs"),
+        Some(Errno::ACCESS) => Ok(true),
+        Some(Errno::CANCELED) => Ok(false),
         _ => bail!("the canary could not run: {error:?}"),
     }
 }

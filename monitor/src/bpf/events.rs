@@ -47,11 +47,21 @@ pub(crate) fn decode(
             processes.insert(exec.id, head.execs, exec.exe.clone()?, head.session);
             exec
         }
-        ended => {
-            let exe = processes.exe(head).filter(|_| ended == kind::LEFT).cloned();
+        kind::EXIT => {
             processes.exit(head);
-            let event = if ended == kind::LEFT { ProcessEvent::Left } else { ProcessEvent::Exit };
-            Process { exe, ..processes::record(event, head) }
+            processes::record(ProcessEvent::Exit, head)
+        }
+        other => {
+            let event = match other {
+                kind::LEFT => ProcessEvent::Left,
+                kind::MOVED => ProcessEvent::Moved,
+                _ => ProcessEvent::MountRefused,
+            };
+            Process {
+                exe: processes.exe(head).cloned(),
+                only_failed: other == kind::MOUNT && head.flags & flag::DENIED == 0,
+                ..processes::record(event, head)
+            }
         }
     };
     sessions.deliver(head.session, time, Body::Process(process), sink);

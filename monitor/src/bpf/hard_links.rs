@@ -12,7 +12,7 @@ use crate::sys::BytePath;
 /// The most links made by one session that are remembered.
 const MAX_CREATED_LINKS: usize = 1 << 16;
 
-/// A guarded file that had other hard links when the session started.
+/// A guarded file that had other hard links when the session started, or when a grant last ended.
 pub(crate) struct HardLinkedFile {
     pub device: u32,
     pub inode: u64,
@@ -46,6 +46,11 @@ impl HardLinks {
             existing: guarded.iter().filter_map(open_if_linked).collect(),
             created: FxHashMap::default(),
         }
+    }
+
+    /// Takes the files that a later search has found, in place of those found before.
+    pub(crate) fn update(&mut self, found: Self) {
+        self.existing = found.existing;
     }
 
     /// Notes that the session has made a link to the forbidden file at `path`.

@@ -5,9 +5,11 @@ use std::os::unix::fs::MetadataExt as _;
 
 use anyhow::{Context as _, Result, ensure};
 use monitor_common::event::process_key;
+use monitor_common::facts::Facts;
 use monitor_common::layout::{Field, Layout, NEIGHBOURS};
 
 use super::btf::BtfTypes;
+use super::hooks::{HookTargets, Mechanism};
 
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 /// `DCACHE_MOUNTED` until Linux 6.15 made the flags an enum, which BTF then describes.
@@ -15,8 +17,16 @@ const OLD_MOUNTED_FLAG: u32 = 0x1_0000;
 /// `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
-/// The layout, and those of `hooks` that this kernel has.
-pub(crate) fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> {
+/// What the kernel's BTF says.
+pub(crate) struct Description {
+    pub layout: Layout,
+    pub facts: Facts,
+    /// The hooks of each mechanism, or why it has none.
+    pub lsm_hooks: Result<HookTargets>,
+    pub override_hooks: Result<HookTargets>,
+}
+
+pub(crate) fn describe() -> Result<Description> {
     let file = fs::read(BTF).with_context(|| {
         format!(
             "this kernel has no BTF: boot one of Linux 6.1 or later built with \
@@ -32,7 +42,7 @@ pub(crate) fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> 
         daemon: process_key(std::process::id(), myself.starttime),
         pid_namespace: if namespace == INITIAL_PID_NAMESPACE { 0 } else { namespace as u32 },
         mounted_flag: types.constant("dentry_flags", "DCACHE_MOUNTED").unwrap_or(OLD_MOUNTED_FLAG),
-        setattr_has_idmap: (types.hook_arguments("inode_setattr") == Some(3)).into(),
+        setattr_has_idmap: 0,
         offsets: [0; _],
     };
     for (offset, field) in layout.offsets.iter_mut().zip(Field::ALL) {
@@ -48,10 +58,28 @@ pub(crate) fn describe<'a>(hooks: &[&'a str]) -> Result<(Layout, Vec<&'a str>)> 
             field.spellings()[0]
         );
     }
-    Ok((
+    Ok(Description {
         layout,
-        hooks.iter().copied().filter(|hook| types.hook_arguments(hook).is_some()).collect(),
-    ))
+        facts: facts(&types)?,
+        lsm_hooks: HookTargets::find(&types, Mechanism::Lsm),
+        override_hooks: HookTargets::find(&types, Mechanism::Override),
+    })
+}
+
+fn facts(types: &BtfTypes<'_>) -> Result<Facts> {
+    let of_io_uring = || {
+        Some(Facts {
+            task_worker: types.offset("task_struct.worker_private")?,
+            worker_work: types.offset("io_worker.cur_work")?,
+            request_work: types.offset("io_kiocb.work")?,
+            request_credentials: types.offset("io_kiocb.creds")?,
+            ..Facts::default()
+        })
+    };
+    let inode_flags = types.offset("inode.i_flags");
+    let inode_flags =
+        inode_flags.with_context(|| format!("this kernel has no inode.i_flags: {UNSUPPORTED}"))?;
+    Ok(Facts { inode_flags, ..of_io_uring().unwrap_or_default() })
 }
 
 const UNSUPPORTED: &str =

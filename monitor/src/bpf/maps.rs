@@ -1,11 +1,14 @@
 //! The daemon's ends of the programs' maps.
 
 use std::borrow::Borrow;
+use std::os::fd::AsFd as _;
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use aya::Ebpf;
-use aya::maps::{self, MapData, MapError};
+use aya::maps::{self, IterableMap as _, MapData, MapError};
 use monitor_common::Plain;
+use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, Session, Slot};
 
 /// A plain value, as aya wants it.
@@ -40,6 +43,28 @@ impl<K: Plain, V: Plain> Map<K, V> {
         let _ = self.0.remove(&Raw(key));
     }
 
+    /// The values that stay in the map meanwhile, and perhaps others, some of them twice.
+    pub(crate) fn values(&self) -> impl Iterator<Item = V> {
+        self.0.iter().flatten().map(|(_, value)| value.0)
+    }
+
+    /// Another handle on the same map.
+    pub(crate) fn try_clone(&self) -> Result<Self> {
+        Self::of(MapData::from_fd(self.0.map().fd().as_fd().try_clone_to_owned()?)?)
+    }
+
+    pub(crate) fn pin(&self, path: &Path) -> Result<()> {
+        Ok(self.0.map().pin(path)?)
+    }
+
+    pub(crate) fn from_pin(path: &Path) -> Result<Self> {
+        Self::of(MapData::from_pin(path)?)
+    }
+
+    fn of(data: MapData) -> Result<Self> {
+        Ok(Self(maps::Map::HashMap(data).try_into()?))
+    }
+
     pub(crate) fn retain(&mut self, keep: impl Fn(&V) -> bool) {
         let entries = self.0.iter().flatten().filter(|(_, value)| !keep(&value.0));
         for key in entries.map(|(key, _)| key.0).collect::<Vec<_>>() {
@@ -58,6 +83,7 @@ pub(crate) struct Maps {
     pub mounts: Map<Key, Mount>,
     pub aliases: Map<Key, u32>,
     slots: maps::Array<MapData, Raw<Slot>>,
+    facts: maps::Array<MapData, Raw<Facts>>,
 }
 
 impl Maps {
@@ -71,11 +97,16 @@ impl Maps {
             mounts: Map(take(ebpf, "MOUNTS")?),
             aliases: Map(take(ebpf, "ALIASES")?),
             slots: take(ebpf, "SLOTS")?,
+            facts: take(ebpf, "FACTS")?,
         })
     }
 
     pub(crate) fn slot(&self, index: u32) -> Slot {
         self.slots.get(&index, 0).map(|slot| slot.0).unwrap_or_default()
+    }
+
+    pub(crate) fn set_facts(&mut self, facts: Facts) -> Result<(), MapError> {
+        self.facts.set(0, Raw(facts), 0)
     }
 
     pub(crate) fn clear_slot(&mut self, index: u32) -> Result<(), MapError> {

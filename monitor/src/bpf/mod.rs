@@ -2,15 +2,23 @@
 
 mod btf;
 mod canary;
+mod checks;
 mod events;
+mod fmod_ret;
 mod hard_links;
+mod hooks;
 mod layout;
+mod link;
 mod lookup_thread;
 mod maps;
+mod misses;
+mod moved;
 mod namespace;
 mod pins;
+mod preemption;
 mod processes;
 mod programs;
+mod requirements;
 mod resolve;
 mod ring;
 mod sessions;
@@ -23,7 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use aya::programs::links::FdLink;
+use aya::Btf;
 use aya_log::EbpfLogger;
 use jiff::Timestamp;
 use monitor_common::event::process_key;
@@ -31,7 +39,13 @@ pub(crate) use monitor_common::maps::EnforcementMode;
 use monitor_common::maps::{Key, Process};
 use monitor_common::role;
 
-use self::maps::Maps;
+use self::checks::Checks;
+pub(crate) use self::checks::{LayerSettings, Mechanisms};
+pub(crate) use self::hard_links::HardLinks;
+use self::link::Link;
+use self::maps::{Map, Maps};
+use self::misses::Misses;
+pub(crate) use self::moved::MovedProcesses;
 pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
 use self::programs::{Programs, TRACEPOINTS};
@@ -45,6 +59,10 @@ use crate::sys::{Instance, ProcessId, ProcessRoot, cgroup};
 
 /// The key in the map of sessions for one whose mounts are being surveyed. No cgroup has this id.
 const SURVEY_KEY: u64 = u64::MAX;
+/// The pin of the map of processes, with the version of its format.
+const PROCESSES_PIN: &str = "processes-v1";
+/// How often an earlier daemon's map is read again, for moved processes that were born meanwhile.
+const MAX_IMPORT_ROUNDS: usize = 16;
 /// How long to wait for a process's arguments. Reading them blocks while its memory is locked.
 const READ_ARGUMENTS_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -52,27 +70,35 @@ const READ_ARGUMENTS_TIMEOUT: Duration = Duration::from_secs(1);
 /// [`Kernel::drain`] has something.
 pub(crate) struct Kernel {
     programs: Programs,
+    checks: Checks,
+    misses: Misses,
+    moved: MovedProcesses,
     maps: Maps,
     ring: Ring,
     log: EbpfLogger<&'static dyn tracing::log::Log>,
     sessions: KernelSessions,
-    attached: Vec<FdLink>,
+    attached: Vec<Link>,
     pins: Pins,
+    unread_skips: Vec<(&'static str, u64)>,
     /// The last id given to a session or a table.
     last_id: u32,
 }
 
 impl Kernel {
     /// Fails with the cause and the fix when there is no privilege or no BTF.
-    pub(crate) fn load(instance: &Instance) -> Result<Self> {
-        let mut programs = Programs::load()?;
+    pub(crate) fn load(instance: &Instance, settings: &LayerSettings) -> Result<Self> {
+        let (mut programs, kernel, btf) = requirements::checked(|| {
+            let (kernel, btf) = (layout::describe()?, Btf::from_sys_fs()?);
+            Ok((Programs::load(kernel.layout, &btf)?, kernel, btf))
+        })?;
         let mut maps = Maps::take(&mut programs.ebpf)?;
-        if programs.hooks.is_ok()
-            && let Err(error) = canary::prove(&mut programs, &mut maps)
-        {
-            programs.hooks = Err(format!("{error:#}"));
-        }
+        let checks = Checks::choose(&mut programs, &mut maps, (kernel, &btf), settings);
+        let moves = maps::take(&mut programs.ebpf, "MOVES")?;
         Ok(Self {
+            misses: programs.misses(&checks.hooks)?,
+            unread_skips: Vec::new(),
+            checks,
+            moved: MovedProcesses::new(maps.processes.try_clone()?, moves),
             ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
             log: EbpfLogger::init(&mut programs.ebpf)?,
             programs,
@@ -84,9 +110,29 @@ impl Kernel {
         })
     }
 
-    /// `Ok` if BPF LSM programs loaded and refused a canary write; otherwise why not.
-    pub(crate) fn lsm(&self) -> Result<(), &str> {
-        self.programs.hooks.as_ref().map(drop).map_err(String::as_str)
+    /// Which mechanism has refused a canary write, and why the other is not in use.
+    pub(crate) fn mechanisms(&self) -> &Mechanisms {
+        &self.checks.mechanisms
+    }
+
+    /// Why the kernel can skip the checks at this moment, if it can.
+    pub(crate) fn why_skippable(&mut self) -> Option<String> {
+        self.checks.preemption.as_mut()?.why_skippable(|at| self.programs.read_variable(at))
+    }
+
+    /// The programs that are attached while a session exists.
+    pub(crate) fn program_names(&self) -> impl Iterator<Item = &'static str> {
+        TRACEPOINTS.iter().chain(&self.checks.hooks).copied()
+    }
+
+    pub(crate) fn moved_processes(&self) -> MovedProcesses {
+        self.moved.clone()
+    }
+
+    /// The mount namespace in which a session's paths are resolved.
+    pub(crate) fn namespace_of(&mut self, session: &str) -> Option<Arc<Namespace>> {
+        let id = self.sessions.id_of(session).ok()?;
+        Some(self.sessions.get(id)?.resolver.lookups.namespace.clone())
     }
 
     /// The mount namespace that a session at `cgroup` must use, if a session around it enforces.
@@ -99,8 +145,8 @@ impl Kernel {
     /// or `kill -9`, leaves them refusing.
     pub(crate) fn add(&mut self, watch: Watch<'_>) -> Result<()> {
         ensure!(
-            watch.enforcement != EnforcementMode::Refuse || self.lsm().is_ok(),
-            "BPF LSM is not available"
+            watch.enforcement != EnforcementMode::Refuse || !self.checks.hooks.is_empty(),
+            "neither BPF LSM nor bpf-override is available"
         );
         let id = self.next_id();
         let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;
@@ -128,12 +174,18 @@ impl Kernel {
         started
     }
 
-    /// Swaps in the table of a session whose grants changed.
-    pub(crate) fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
+    /// Swaps in the table of a session whose grants changed, and any `links` that were found anew.
+    pub(crate) fn set_table(
+        &mut self,
+        session: &str,
+        table: Arc<Table>,
+        links: Option<HardLinks>,
+    ) -> Result<()> {
         let table_id = self.next_id();
         let id = self.sessions.id_of(session)?;
         let session = self.sessions.get(id).context("the session has gone")?;
         session.table = table;
+        links.into_iter().for_each(|links| session.links.update(links));
         session.publish(&mut self.maps, table_id, self.ring.epoch())
     }
 
@@ -203,8 +255,16 @@ impl Kernel {
             sink(record);
         };
         self.ring.drain(&mut self.sessions, &mut sink);
-        self.ring.report_losses(&self.maps, self.programs.skipped(), &mut self.sessions, &mut sink);
+        self.ring.report_losses(&self.maps, &mut self.sessions, &mut sink);
+        let skipped = self.misses.take_new();
+        ring::report_skips(&skipped, &self.sessions, &mut sink);
+        self.unread_skips.extend(skipped);
         count
+    }
+
+    /// The skipped runs that drains have found since the last call, by program.
+    pub(crate) fn take_skips(&mut self) -> Vec<(&'static str, u64)> {
+        std::mem::take(&mut self.unread_skips)
     }
 
     /// Makes the programs act on a session that has just been admitted.
@@ -233,23 +293,44 @@ impl Kernel {
         if self.attached.is_empty() {
             self.attach()?;
         }
-        self.add_existing_processes(id)
+        self.add_processes(id, cgroup::processes(&directory))?;
+        self.import_moved(id)
     }
 
     fn attach(&mut self) -> Result<()> {
-        let hooks = self.programs.hooks.clone().unwrap_or_default();
+        let hooks = &self.checks.hooks;
         let pin = !hooks.is_empty() || !self.pins.needs_mount();
-        for name in TRACEPOINTS.iter().chain(&hooks) {
+        for name in TRACEPOINTS.iter().chain(hooks) {
             let link = self.programs.attach(name)?;
-            self.attached.push(if pin { self.pins.pin(name, link)? } else { link });
+            self.attached.push(if pin { self.pins.pin(name, |at| link.pin(at))? } else { link });
+        }
+        if pin {
+            self.pins.pin(PROCESSES_PIN, |at| self.maps.processes.pin(at))?;
         }
         Ok(())
     }
 
-    /// Adds the processes that are in a session's cgroup already.
-    fn add_existing_processes(&mut self, id: u32) -> Result<()> {
+    /// Adds the processes outside a session's cgroup that an earlier daemon's programs kept in it.
+    fn import_moved(&mut self, id: u32) -> Result<()> {
         let session = self.sessions.get(id).context("the session has gone")?;
-        let pids = cgroup::processes(&session.directory);
+        let (directory, cgroup) = (session.directory.clone(), session.cgroup);
+        for pin in self.pins.earlier(PROCESSES_PIN) {
+            let earlier = Map::from_pin(&pin)?;
+            for _ in 0..MAX_IMPORT_ROUNDS {
+                let mut new = moved::outside(&earlier, &directory);
+                new.retain(|&it| self.process_entry(it).cgroup != cgroup);
+                if new.is_empty() {
+                    break;
+                }
+                self.add_processes(id, new.iter().map(|it| it.pid).collect())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds processes that were running before the programs knew of their session.
+    fn add_processes(&mut self, id: u32, pids: Vec<u32>) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
         let mut found: Vec<_> = pids.into_iter().filter_map(processes::read_from_proc).collect();
         found.sort_by_key(|process| (process.id.start, process.id.pid));
         let cgroup = session.cgroup;

@@ -1,8 +1,8 @@
 //! Keeps the programs attached when the daemon is gone.
 //!
-//! Only links are pinned. A link keeps its program and that program's maps alive, so the old
-//! programs go on refusing by the old tables until a new daemon has loaded and attached its own.
-//! No map is ever shared between two versions.
+//! A pinned link keeps its program and that program's maps alive, so the old programs go on refusing
+//! by the old tables until a new daemon has loaded and attached its own. The programs of two daemons
+//! never share a map. The map of processes is pinned too, and the new daemon only reads it.
 
 use std::fs;
 use std::io;
@@ -10,7 +10,6 @@ use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use aya::programs::links::FdLink;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use crate::sys::Instance;
@@ -47,15 +46,24 @@ impl Pins {
         self.own_mount
     }
 
-    pub(crate) fn pin(&self, name: &str, link: FdLink) -> Result<FdLink> {
+    /// Has `pin_at` pin something at the path for `name`.
+    pub(crate) fn pin<T>(&self, name: &str, pin_at: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let pin = || -> Result<_> {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
             if !is_bpffs(&self.directory) {
                 mount("bpf", &self.directory, "bpf", MountFlags::empty(), c"mode=700")?;
             }
-            Ok(link.pin(self.directory.join(format!("{}{name}", self.prefix)))?.into())
+            pin_at(&self.directory.join(format!("{}{name}", self.prefix)))
         };
         pin().with_context(|| format!("cannot pin {name} in {}", self.directory.display()))
+    }
+
+    /// The pins called `name` that earlier daemons left.
+    pub(crate) fn earlier(&self, name: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(&self.directory).into_iter().flatten().flatten();
+        let is_wanted = |pin: &str| pin.ends_with(name) && !pin.starts_with(&self.prefix);
+        let wanted = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_wanted));
+        wanted.map(|entry| entry.path()).collect()
     }
 
     pub(crate) fn remove_own(&self) -> Result<()> {

@@ -80,6 +80,7 @@ fn new_record(event: ProcessEvent, id: ProcessId, ppid: u32) -> Process {
         args: Vec::new(),
         impostor: false,
         packages: None,
+        only_failed: false,
     }
 }
 

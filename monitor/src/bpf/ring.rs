@@ -9,6 +9,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::events;
 use super::maps::{Maps, split};
+use super::misses::follows_processes;
 use super::processes::ProcessCache;
 use super::sessions::{KernelSessions, LossCounts};
 use crate::records::{Body, Loss, LossCause, Process, Record};
@@ -25,8 +26,6 @@ pub(crate) struct Ring {
     epoch: u64,
     /// The losses of all sessions that have been reported.
     reported: LossCounts,
-    /// The skipped runs of the sensor that have been reported.
-    reported_skipped: u64,
 }
 
 struct SeenProcess {
@@ -43,7 +42,6 @@ impl Ring {
             seen: Vec::new(),
             epoch: 0,
             reported: LossCounts::default(),
-            reported_skipped: 0,
         }
     }
 
@@ -92,24 +90,20 @@ impl Ring {
     pub(crate) fn report_losses(
         &mut self,
         maps: &Maps,
-        skipped: u64,
         sessions: &mut KernelSessions,
         sink: &mut impl FnMut(Record),
     ) {
         // Slot 0 counts for all sessions.
         let totals = LossCounts::from(maps.slot(0));
-        if totals == self.reported && skipped == self.reported_skipped {
+        if totals == self.reported {
             return;
         }
-        // It is not known whose system calls were skipped, so every session gets a record.
-        let any_skipped = skipped != self.reported_skipped;
         self.reported = totals;
-        self.reported_skipped = skipped;
         let mut losses = Vec::new();
         for (&id, session) in &mut sessions.by_id {
             let now = LossCounts::from(maps.slot(session.entry.slot));
             let before = std::mem::replace(&mut session.reported, now);
-            if now != before || any_skipped {
+            if now != before {
                 let loss = Loss {
                     count: now.writes - before.writes,
                     processes: now.processes - before.processes,
@@ -122,6 +116,24 @@ impl Ring {
         for (id, loss) in losses {
             sessions.deliver(id, Timestamp::now(), Body::Loss(loss), sink);
         }
+    }
+}
+
+/// Gives a `loss` record for the `skipped` runs to every session, since they may have been anyone's.
+pub(crate) fn report_skips(
+    skipped: &[(&str, u64)],
+    sessions: &KernelSessions,
+    sink: &mut impl FnMut(Record),
+) {
+    if skipped.is_empty() {
+        return;
+    }
+    let mut loss = Loss { count: 0, processes: 0, cause: LossCause::Skipped, since: None };
+    for &(program, runs) in skipped {
+        *(if follows_processes(program) { &mut loss.processes } else { &mut loss.count }) += runs;
+    }
+    for session in sessions.by_id.values() {
+        sink(Record::new(Timestamp::now(), session.name.clone(), Body::Loss(loss.clone())));
     }
 }
 

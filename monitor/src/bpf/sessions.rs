@@ -10,7 +10,7 @@ use monitor_common::maps::{self, EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, 
 use monitor_common::matcher;
 use rustc_hash::FxHashMap;
 
-use super::hard_links::HardLinks;
+use super::hard_links::{HardLinkedFile, HardLinks};
 use super::maps::Maps;
 use super::resolve::PathResolver;
 use crate::clients::identity::Claim;
@@ -47,6 +47,8 @@ pub(crate) struct KernelSession {
 pub(crate) struct UploadedTable {
     id: u32,
     pages: usize,
+    /// Its keys in the map of hard-linked files.
+    linked: Vec<Key>,
 }
 
 /// How many events the programs could not put in the ring.
@@ -67,7 +69,9 @@ impl KernelSession {
     /// session's entry names the table only once all its pages are there.
     pub(crate) fn publish(&mut self, maps: &mut Maps, id: u32, epoch: u64) -> Result<()> {
         let pages = self.table.cells().chunks(PAGE_CELLS);
-        self.uploaded.push(UploadedTable { id, pages: pages.len() });
+        let key = |file: &HardLinkedFile| Key { owner: id, device: file.device, item: file.inode };
+        let linked = self.links.existing.iter().map(key).collect();
+        self.uploaded.push(UploadedTable { id, pages: pages.len(), linked });
         let entry = maps::Session { table: id, epoch, ..self.entry };
         let upload = || -> Result<()> {
             for (index, cells) in pages.enumerate() {
@@ -77,8 +81,7 @@ impl KernelSession {
             }
             for file in &self.links.existing {
                 let verdict = matcher::verdict(self.table.cells(), file.path.as_bytes());
-                let key = Key { owner: id, device: file.device, item: file.inode };
-                maps.linked.insert(key, verdict.context("the table is malformed")?)?;
+                maps.linked.insert(key(file), verdict.context("the table is malformed")?)?;
             }
             Ok(maps.sessions.insert(self.cgroup, entry)?)
         };
@@ -126,13 +129,11 @@ impl KernelSession {
     }
 
     fn unload(&mut self, maps: &mut Maps, index: usize) {
-        let UploadedTable { id, pages } = self.uploaded.remove(index);
+        let UploadedTable { id, pages, linked } = self.uploaded.remove(index);
         for page in 0..pages {
             maps.tables.remove(Key::new(id, page as u64));
         }
-        for file in &self.links.existing {
-            maps.linked.remove(Key { owner: id, device: file.device, item: file.inode });
-        }
+        linked.into_iter().for_each(|key| maps.linked.remove(key));
     }
 }
 

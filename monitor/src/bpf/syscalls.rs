@@ -57,8 +57,27 @@ const CALLS: &[Row] = &[
     (&[280],      &[320, 412],    Op::Utime,    FOLLOW, "dp-f"),  // utimensat, utimensat_time64
 ];
 
+/// The calls that make or move a mount, by their 64-bit and 32-bit numbers: mount, pivot_root,
+/// move_mount and fsconfig.
+const MOUNT_CALLS: [(usize, usize); 4] = [(165, 21), (155, 217), (429, 429), (431, 431)];
+
 /// The entries of the programs' syscall table.
 pub(crate) fn table() -> impl Iterator<Item = (u32, Syscall)> {
+    let mount = Syscall {
+        shape: shape::MOUNT,
+        op: 0,
+        last: 0,
+        dir: 0,
+        path: 0,
+        other_dir: 0,
+        other: 0,
+        flags: 0,
+    };
+    let mounts = MOUNT_CALLS.into_iter().flat_map(|(wide, narrow)| [wide, NUMBERS + narrow]);
+    file_calls().chain(mounts.map(move |index| (index as u32, mount)))
+}
+
+fn file_calls() -> impl Iterator<Item = (u32, Syscall)> {
     CALLS.iter().flat_map(|&(numbers_64, numbers_32, op, last, arguments)| {
         let describe = move |registers: [u8; 6]| {
             let register = |letters: &[char]| arguments.find(letters).map_or(0, |at| registers[at]);

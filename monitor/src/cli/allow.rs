@@ -63,7 +63,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         let words: Vec<_> = globs.iter().map(|glob| quote(&glob.to_string())).collect();
         out.line(format_args!(
             "This applies to new sessions, and opens nothing that is protected or locked.\n\
-             Restart a running session. One with BPF LSM can go on after: agentwatch unlock {}",
+             Restart a running session. One without Landlock can go on after: agentwatch unlock {}",
             words.join(" ")
         ))?;
     }

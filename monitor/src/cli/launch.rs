@@ -92,13 +92,15 @@ impl SessionArgs {
         tools_elsewhere: bool,
     ) -> Session {
         let (root, mode) = (prepared.rules.root.clone(), prepared.mode);
+        let (uid, skippable) = (geteuid().as_raw(), prepared.skippable.clone());
+        let known = Session { uid, root, mode, layers, skippable, ..Session::default() };
         prepared.rules.notes.iter().for_each(say);
         if tools_elsewhere && !self.quiet {
-            say(summary::opening_without_tools(session, &root, &layers));
+            say(summary::opening_without_tools(session, &known.root, &known.layers));
         } else if !self.quiet {
-            say(summary::opening(session, &root, mode, &layers));
+            say(summary::opening(session, &known));
         }
-        Session { uid: geteuid().as_raw(), root, mode, layers, ..Session::default() }
+        known
     }
 
     /// Opens the file of `--events`, if that was given.

@@ -13,7 +13,7 @@ use super::launch::{SessionArgs, existing_root, working_directory};
 use crate::config::HostConfig;
 use crate::launcher::child::{Child, shell_status};
 use crate::launcher::daemon_client::DaemonClient;
-use crate::launcher::landlock::Fence;
+use crate::launcher::landlock::{self, Fence};
 use crate::launcher::preflight::{self, Preflight};
 use crate::launcher::signals::{self, Signals};
 use crate::launcher::sudo::Invoker;
@@ -93,8 +93,9 @@ fn run_watched(
     prepared: &Prepared,
 ) -> Result<(ExitStatus, bool)> {
     let events = args.options.events_file()?;
-    let mut fence = (prepared.mode == Mode::Enforce && !prepared.lsm)
+    let mut fence = (prepared.mode == Mode::Enforce && !prepared.refuses_all())
         .then(|| fence(args, spec, preflight, &prepared.rules, Some(prepared)))
+        .transpose()?
         .flatten();
     let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
@@ -136,7 +137,7 @@ fn run_unwatched(
     }
     let rules = Rules::load(instance, &host, spec)?;
     rules.notes.iter().for_each(say);
-    let mut fence = fence(args, spec, preflight, &rules, None);
+    let mut fence = fence(args, spec, preflight, &rules, None)?;
     let layers = match (rules.hooked.is_empty() || preflight.no_gate, fence.is_some()) {
         (false, true) => "gate, Landlock",
         (false, false) => "gate",
@@ -155,14 +156,18 @@ fn run_unwatched(
 
 /// Prepares the Landlock fence, unless it is to be left out. `prepared` is the daemon's answer, if
 /// there is a daemon. Its notes, or the reason why there is none, are printed even with `--quiet`.
+/// Where the kernel has Landlock, a fence that cannot be built is an error.
 fn fence(
     args: &Args,
     spec: &SessionSpec,
     preflight: &Preflight,
     rules: &Rules,
     prepared: Option<&Prepared>,
-) -> Option<Fence> {
+) -> Result<Option<Fence>> {
     let (grants, nested, otherwise) = match prepared {
+        Some(it) if it.bpf_override => {
+            (&it.grants[..], it.nested, "refused only by bpf-override, which can be skipped")
+        }
         Some(it) => (&it.grants[..], it.nested, "only detected by agentwatch, not refused"),
         None => (&[][..], false, "neither refused nor detected by agentwatch, with no daemon"),
     };
@@ -172,12 +177,22 @@ fn fence(
         say(format_args!(
             "Landlock is left out, {cause}: a write outside the allowed paths is {otherwise}"
         ));
-        return None;
+        return Ok(None);
     }
-    Fence::prepare(rules, grants, &spec.places, &args.command, nested)
-        .inspect(|fence| fence.notes().iter().for_each(say))
-        .inspect_err(|error| say(format_args!("writes outside cannot be refused: {error:#}")))
-        .ok()
+    match Fence::prepare(rules, grants, &spec.places, &args.command, nested) {
+        Ok(fence) => {
+            fence.notes().iter().for_each(say);
+            Ok(Some(fence))
+        }
+        Err(error) if landlock::is_absent() => {
+            say(format_args!("{error:#}: a write outside the allowed paths is {otherwise}"));
+            Ok(None)
+        }
+        Err(error) => bail!(
+            "cannot build the Landlock fence, so the command is not started: {error:#}. With \
+             `--no-landlock`, a write outside the allowed paths is {otherwise}"
+        ),
+    }
 }
 
 /// Forks the command's process, which waits for [`run_to_exit`] before it executes the command.

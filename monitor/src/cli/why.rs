@@ -91,6 +91,7 @@ fn meaning(rule: AlertRule) -> &'static str {
         AlertRule::LeftSession => "a process moved out of the session's cgroup",
         AlertRule::EventsLost => "the record has a hole",
         AlertRule::ToolsElsewhere => "a tool call ran outside the session, where nothing sees it",
+        AlertRule::MountRefused => "a layer refused a mount",
         AlertRule::SharedServer => "a server for clients of any project started in the session",
     }
 }

@@ -50,7 +50,7 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn load(instance: &Instance) -> Result<Self> {
-        Ok(Self { inner: bpf::Kernel::load(&instance.inner)? })
+        Ok(Self { inner: bpf::Kernel::load(&instance.inner, &bpf::LayerSettings::default())? })
     }
 
     pub fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
@@ -69,7 +69,7 @@ impl Kernel {
     }
 
     pub fn set_table(&mut self, session: &str, table: Arc<Table>) -> Result<()> {
-        self.inner.set_table(session, table.0.clone())
+        self.inner.set_table(session, table.0.clone(), None)
     }
 
     pub fn mark(&mut self, process: ProcessId, role: Role) -> Result<()> {
@@ -80,8 +80,11 @@ impl Kernel {
         self.inner.drain(&mut |record| Record::freeze(record).into_iter().for_each(&mut *sink))
     }
 
+    pub fn lsm(&self) -> Result<(), &str> {
+        self.inner.mechanisms().lsm.as_ref().map(drop).map_err(String::as_str)
+    }
+
     forward! {
-        fn lsm(&self) -> Result<(), &str> = inner.lsm;
         fn remove(&mut self, session: &str) -> Result<()> = inner.remove;
         fn is_idle(&self) -> bool = inner.is_idle;
         fn detach_if_idle(&mut self) -> Result<()> = inner.detach_if_idle;

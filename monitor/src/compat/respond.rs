@@ -46,6 +46,7 @@ impl Responder {
             owner: thaw(&owner),
             rules: thaw(&rules),
             cgroup,
+            moved: crate::bpf::MovedProcesses::default(),
             root_pid: view,
             restore,
             report: Box::new(move |it| Report::freeze(it).into_iter().for_each(&report)),

@@ -424,7 +424,11 @@ pub mod summary {
     forward! { fn say(line: impl Display) = summary::say; }
 
     pub fn opening(session: &str, root: &Name, mode: Mode, layers: &[Layer]) -> String {
-        summary::opening(session, root, thaw(&mode), &thaw::<Vec<_>>(&layers))
+        let (root, mode, layers) = (root.clone(), thaw(&mode), thaw(&layers));
+        summary::opening(
+            session,
+            &crate::records::Session { root, mode, layers, ..Default::default() },
+        )
     }
 
     pub fn closing(finished: &Finished) -> Vec<String> {

@@ -40,6 +40,15 @@ impl Correlator {
                 let origin = self.origin(process.id.pid);
                 self.alerts.raise(time, wording::left_session(process, &origin), 1);
             }
+            ProcessEvent::Moved => {}
+            ProcessEvent::MountRefused => {
+                let origin = self.origin(process.id.pid);
+                // Clients try whether their sandbox can start, and do without it.
+                if origin.call.is_some() || !self.under_client(process.id.pid) {
+                    let alert = wording::mount_refused(process, &origin, self.landlocked);
+                    self.alerts.raise(time, alert, 1);
+                }
+            }
         }
     }
 

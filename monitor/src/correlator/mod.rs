@@ -127,6 +127,7 @@ impl Correlator {
         record.time = time;
         match &mut record.body {
             Body::Write(write) => self.handle_write(write, time, out),
+            Body::Process(process) if process.only_failed && !self.landlocked => return true,
             Body::Process(process) => self.handle_process(process, time, out),
             body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
                 match self.handle_hook_message(body, time, out) {
@@ -153,7 +154,6 @@ impl Correlator {
     }
 
     /// Whether `pid` is a client or runs beneath one.
-    #[cfg(test)]
     fn under_client(&self, pid: u32) -> bool {
         self.tree.get(pid).is_some_and(|node| node.role != ProcessRole::NoClient)
     }
@@ -229,7 +229,8 @@ impl Correlator {
         // The correlator has seen the records that the store dropped, so its state is complete.
         if loss.cause != LossCause::Store {
             self.last_loss = Some(time);
-            out.actions.push(Action::Gap);
+            let is_skip = loss.cause == LossCause::Skipped;
+            out.actions.push(if is_skip { Action::Skipped } else { Action::Gap });
         }
         if loss.processes > 0 {
             self.tree.mark_forks_lost();

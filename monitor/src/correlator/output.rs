@@ -47,6 +47,8 @@ pub(crate) enum Action {
     },
     /// Changes were lost.
     Gap,
+    /// The kernel skipped a program just now, so a change may have no record.
+    Skipped,
 }
 
 /// Whether a change to a guarded path was allowed, which decides what the responder does.

@@ -126,10 +126,26 @@ pub(crate) fn hook_silent(origin: &ProcessOrigin) -> Alert {
 pub(crate) fn left_session(process: &Process, origin: &ProcessOrigin) -> Alert {
     let program = program(process.exe.as_ref().or(origin.chain.last()));
     let pid = process.id.pid;
-    let message =
-        format!("{program} (pid {pid}) left the session, so its changes are not recorded.");
+    let message = format!("{program} (pid {pid}) left the session's cgroup. It is still watched.");
     let advice = format!("If that was not intended, end it with `kill {pid}`.");
     alert(AlertRule::LeftSession, message, advice, origin)
+}
+
+pub(crate) fn mount_refused(process: &Process, origin: &ProcessOrigin, landlocked: bool) -> Alert {
+    let program = program(process.exe.as_ref().or(origin.chain.last()));
+    let (what, advice) = match landlocked {
+        true => (
+            "change a mount, which Landlock forbids",
+            "For a sandbox or a rootless container, the user can start the session with \
+             `agentwatch run --no-landlock`.",
+        ),
+        false => (
+            "mount an overlay, whose changes would go unchecked",
+            "Give a rootless container another storage driver, as with `podman --storage-driver vfs`.",
+        ),
+    };
+    let message = format!("{program} tried to {what}, and was refused.");
+    alert(AlertRule::MountRefused, message, advice.into(), origin)
 }
 
 pub(crate) fn events_lost(loss: &Loss) -> Alert {
@@ -137,6 +153,7 @@ pub(crate) fn events_lost(loss: &Loss) -> Alert {
         LossCause::Overflow => "events came faster than they could be read",
         LossCause::DaemonDown => "the daemon was not running",
         LossCause::Store => "the store could not be written",
+        LossCause::Skipped => "the kernel preempted a program, and skipped it meanwhile",
     };
     let message = format!("The record has a gap: {cause}.");
     let advice = "Compare the tree with `git status`: reports of this session may miss changes.";

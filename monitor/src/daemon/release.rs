@@ -23,7 +23,8 @@ pub(crate) fn release(instance: &Instance) -> Result<usize> {
         .context("the daemon is running: stop it first, with `systemctl stop agentwatch`")?;
     let saved_sessions = SavedSessions::open(instance)?;
     let sessions = left_behind(&saved_sessions)?;
-    match Kernel::load(instance) {
+    let config = HostConfig::load(instance).unwrap_or_default();
+    match Kernel::load(instance, &config.layers) {
         Ok(mut kernel) => kernel.take_over()?,
         // Where the programs cannot load, none were left.
         Err(_) if sessions.is_empty() => {}
@@ -39,9 +40,8 @@ pub(crate) fn release(instance: &Instance) -> Result<usize> {
     }
     let _ = fs::remove_file(instance.socket());
     if !records.is_empty() {
-        let retention = HostConfig::load(instance).unwrap_or_default().retention;
-        let stored =
-            Store::open(&instance.state_dir(), retention).and_then(|mut s| s.append(&records));
+        let stored = Store::open(&instance.state_dir(), config.retention)
+            .and_then(|mut s| s.append(&records));
         if let Err(error) = stored {
             tracing::warn!("cannot record that the sessions were released: {error:#}");
         }

@@ -12,9 +12,10 @@ use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::saved::SavedSessions;
 use super::stats::SessionStats;
-use crate::bpf::Kernel;
+use crate::bpf::{Kernel, Mechanisms, MovedProcesses};
+use crate::config::HostConfig;
 use crate::exporters::{Feed, Metrics};
-use crate::storage::{Retention, Store};
+use crate::storage::Store;
 use crate::sys::{Instance, cgroup};
 
 pub(crate) struct Services {
@@ -26,8 +27,9 @@ pub(crate) struct Services {
     pub idle: Idle,
     /// Where the cgroup v2 hierarchy is mounted.
     pub cgroups: PathBuf,
-    /// `Ok` if BPF LSM programs can refuse, or else why they cannot.
-    pub lsm: Result<(), String>,
+    /// What can refuse a change in the kernel.
+    pub mechanisms: Mechanisms,
+    pub moved: MovedProcesses,
 }
 
 impl Services {
@@ -35,19 +37,26 @@ impl Services {
     pub(crate) fn start(
         instance: &Instance,
         saved: SavedSessions,
-        retention: Retention,
+        config: &HostConfig,
         idle: Idle,
     ) -> Result<Self> {
         let cgroups = cgroup::mount()?;
-        let kernel = Kernel::load(instance)?;
-        let lsm = kernel.lsm().inspect_err(|why| tracing::info!("no BPF LSM: {why}"));
-        let lsm = lsm.map_err(String::from);
-        let store = Store::open(&instance.state_dir(), retention)?;
+        let kernel = Kernel::load(instance, &config.layers)?;
+        let (mechanisms, moved) = (kernel.mechanisms().clone(), kernel.moved_processes());
+        if let Err(why) = &mechanisms.lsm {
+            tracing::info!("no BPF LSM: {why}");
+            let _ = mechanisms
+                .overrides
+                .as_ref()
+                .inspect_err(|why| tracing::info!("no bpf-override: {why}"));
+        }
+        let store = Store::open(&instance.state_dir(), config.retention.clone())?;
         let (commits, metrics) = (watch::Sender::new(0), Arc::<Metrics>::default());
         let feed = Feed { instance: instance.clone(), commits: commits.subscribe(), metrics };
         let recorder = Recorder::start(store, feed.metrics.clone(), commits)?;
-        let engine = Engine::start(kernel, recorder.clone())?;
-        Ok(Self { feed, engine, recorder, saved, quotas: Quotas::default(), idle, cgroups, lsm })
+        let engine = Engine::start(kernel, recorder.clone(), feed.metrics.clone())?;
+        let quotas = Quotas::default();
+        Ok(Self { feed, engine, recorder, saved, quotas, idle, cgroups, mechanisms, moved })
     }
 
     /// Stores the last records, and saves each session's counters for the next daemon.

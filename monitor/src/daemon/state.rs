@@ -28,8 +28,7 @@ impl Daemon {
         until_idle: bool,
     ) -> Result<Self> {
         let config = Arc::new(HostConfig::load(instance)?);
-        let (retention, idle) = (config.retention.clone(), Idle::new(until_idle));
-        let services = Arc::new(Services::start(instance, saved, retention, idle)?);
+        let services = Arc::new(Services::start(instance, saved, &config, Idle::new(until_idle))?);
         Ok(Self {
             sessions: Sessions::new(services.clone()),
             services,
@@ -52,6 +51,9 @@ impl Daemon {
     pub(crate) async fn reload(&self) -> Result<()> {
         let instance = self.services.feed.instance.clone();
         let config = task::spawn_blocking(move || HostConfig::load(&instance)).await??;
+        if config.layers != self.config().layers {
+            tracing::warn!("[layers] has changed, and applies once the daemon has been restarted");
+        }
         let retention = config.retention.clone();
         self.services.recorder.after(|writer| writer.store.set_retention(retention));
         self.config.send_replace(Arc::new(config));

@@ -19,6 +19,8 @@ pub(crate) struct Counters {
     pub lost: u64,
     /// The gaps in the record, whether or not their size is known.
     pub gaps: u64,
+    /// The runs of each kernel program that the kernel skipped.
+    pub skipped: BTreeMap<&'static str, u64>,
     /// The sessions running now.
     pub sessions: u64,
     /// The sessions running now, by each layer that they have.

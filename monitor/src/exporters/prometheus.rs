@@ -114,6 +114,8 @@ fn render(counters: &Counters, progress_table: &ProgressTable) -> String {
     metric("refusals_total", "File changes refused.", only(counters.refusals));
     metric("lost_events_total", "File changes that were not recorded.", only(counters.lost));
     metric("gaps_total", "Holes in the record, of known size or not.", only(counters.gaps));
+    let skipped = counters.skipped.iter().map(|(name, &runs)| (label("program", name), runs));
+    metric("skipped_runs_total", "Runs of a program that the kernel skipped.", skipped.collect());
     metric("sessions", "Sessions running.", only(counters.sessions));
     metric(
         "store_failing",

@@ -10,7 +10,7 @@ use super::decide::Refusal;
 use crate::clients::Adapter;
 use crate::policies::{SessionSpec, UserDirs, default_root};
 use crate::protocol::{Attached, Connection, ConnectionError, Context, ErrorCode, Reply, Request};
-use crate::records::{Layer, Mode};
+use crate::records::Mode;
 use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance};
 
@@ -56,12 +56,15 @@ pub(super) fn attached_notice(attached: &Attached, adapter: &Adapter) -> String 
     let doing = if *mode == Mode::Audit { "only auditing" } else { "enforcing" };
     let limit = match mode {
         Mode::Audit => "Only the gate refuses anything.".to_owned(),
-        Mode::Enforce if layers.contains(&Layer::BpfLsm) => {
-            "An attached session cannot use Landlock; BPF LSM refuses in its place.".to_owned()
+        Mode::Enforce if let Some(layer) = layers.iter().find(|it| it.refuses_in_kernel()) => {
+            format!(
+                "An attached session cannot use Landlock; {} refuses in its place.",
+                layer.title()
+            )
         }
         Mode::Enforce => format!(
-            "An attached session cannot use Landlock, and there is no BPF LSM here, so a forbidden \
-             change that a tool call does not show is only detected: a protected file is put back, \
+            "An attached session cannot use Landlock, and there is neither BPF LSM nor bpf-override \
+             here, so a forbidden change that a tool call does not show is only detected: a protected file is put back, \
              and a write outside the project is not. `agentwatch run -- {}` uses Landlock where \
              it can.",
             adapter.program

@@ -40,7 +40,7 @@ impl Caller {
                 | ConnectionError::Refused(_)
                 | ConnectionError::Json { .. },
             ) => Self::CutOff,
-            _ if in_session_cgroup() => Self::CutOff,
+            _ if cgroup::holds_in_session("self") => Self::CutOff,
             answer => Self::Outside(answer.ok().flatten().map(|(daemon, _)| daemon)),
         }
     }
@@ -77,11 +77,6 @@ pub(super) fn ask_context(instance: &Instance) -> ContextAnswer {
         _ => Vec::new(),
     };
     Ok(Some((daemon, sessions)))
-}
-
-fn in_session_cgroup() -> bool {
-    let own = cgroup::of_process("/".as_ref(), "self");
-    own.is_ok_and(|path| cgroup::is_of_session(&path))
 }
 
 /// Fails unless the user is running `agentwatch COMMAND`: outside every session, beneath no client.

@@ -22,7 +22,7 @@ const STARTER_MANIFEST: &str = include_str!("manifest.toml");
 const TABLE_MARK: &str = "\n# Added by `agentwatch init --managed`.\n";
 const ATTACH_NOTE: &str = "A client that you start without `agentwatch run` now becomes a session \
     at its first hook call, if the daemon is running. Such a session cannot use Landlock: without \
-    BPF LSM, writes outside the project are detected, not refused. `agentwatch init --no-attach` \
+    BPF LSM or bpf-override, writes outside the project are detected, not refused. `agentwatch init --no-attach` \
     turns attaching off.";
 
 /// Where the hook is registered.

@@ -13,17 +13,19 @@ pub(crate) fn say(line: impl Display) {
 }
 
 /// The line that names a session's layers.
-pub(crate) fn opening(session: &str, root: &BytePath, mode: Mode, layers: &[Layer]) -> String {
+pub(crate) fn opening(id: &str, session: &Session) -> String {
+    let Session { root, mode, layers, .. } = session;
     let names = names(layers);
     let (doing, caveat) = match mode {
         Mode::Audit => ("only auditing", "; nothing is refused"),
-        Mode::Enforce if layers.contains(&Layer::BpfLsm) => ("enforcing", ""),
+        Mode::Enforce if session.refuses_all() || session.skippable.is_some() => ("enforcing", ""),
         Mode::Enforce if layers.contains(&Layer::Landlock) => {
             ("enforcing", "; protected files are put back after a change")
         }
         Mode::Enforce => ("enforcing", "; offenders are stopped only after their first change"),
     };
-    format!("session {session} is {doing} in {root} (layers: {names}{caveat})")
+    let warning = session.skip_warning().map(|it| format!("; {it}")).unwrap_or_default();
+    format!("session {id} is {doing} in {root} (layers: {names}{caveat}){warning}")
 }
 
 /// The same for a session whose client runs its tools outside it.

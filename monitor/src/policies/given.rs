@@ -62,7 +62,7 @@ pub(super) fn allow(
             if home.as_ref().is_some_and(|home| home.starts_with(&dir)) {
                 rules.notes.push(format!(
                     "{shown} is given in {origin}, so nearly all of your files can be changed. \
-                     Start-up files and keys stay outside, but only BPF LSM refuses writes to them"
+                     Start-up files and keys stay outside, but Landlock cannot refuse writes to them"
                 ));
             }
             dirs.push(dir);

@@ -189,17 +189,33 @@ pub(crate) struct Prepared {
     #[serde(default)]
     pub grants: Vec<Grant>,
     pub mode: Mode,
-    /// BPF LSM is at hand, so there is no need for Landlock.
+    /// BPF LSM is at hand.
     pub lsm: bool,
     /// If it is not, why.
     #[serde(default)]
     pub no_lsm: Option<String>,
+    /// `bpf-override` is at hand in its place.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bpf_override: bool,
+    /// If it is not, why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_override: Option<String>,
+    /// Why the kernel can skip its checks, if it can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skippable: Option<String>,
     /// The daemon runs only until idle: no service manager will bring it back.
     #[serde(rename = "embedded")]
     pub until_idle: bool,
     /// The peer is in a session itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub nested: bool,
+}
+
+impl Prepared {
+    /// Whether the kernel will refuse every forbidden change, so that Landlock would add nothing.
+    pub(crate) fn refuses_all(&self) -> bool {
+        self.lsm || self.bpf_override && self.skippable.is_none()
+    }
 }
 
 /// The session of an attached client.

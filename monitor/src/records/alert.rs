@@ -67,18 +67,20 @@ pub(crate) enum AlertRule {
     UnconfirmedCall,
     /// Tool shells keep running with no hook traffic.
     HookSilent,
-    /// A process moved out of the session's cgroup.
+    /// The session moved a process out of its cgroup.
     LeftSession,
-    /// The ring overflowed, or the daemon was down.
+    /// The ring overflowed, the kernel skipped a program, or the daemon was down.
     EventsLost,
     /// A tool call was announced, and its processes were not in the session.
     ToolsElsewhere,
     /// A server that clients outside the session would share was started inside it.
     SharedServer,
+    /// A layer refused a mount.
+    MountRefused,
 }
 
 impl AlertRule {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::OutsideRoot,
         Self::ProtectedWrite,
         Self::AfterDeny,
@@ -89,6 +91,7 @@ impl AlertRule {
         Self::EventsLost,
         Self::ToolsElsewhere,
         Self::SharedServer,
+        Self::MountRefused,
     ];
 
     /// The name in records.
@@ -104,6 +107,7 @@ impl AlertRule {
             Self::EventsLost => "events-lost",
             Self::ToolsElsewhere => "tools-elsewhere",
             Self::SharedServer => "shared-server",
+            Self::MountRefused => "mount-refused",
         }
     }
 }

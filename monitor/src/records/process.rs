@@ -39,6 +39,9 @@ pub(crate) struct Process {
     /// it. Never written out.
     #[serde(skip)]
     pub packages: Option<BytePath>,
+    /// No check refused the mount: it failed as it would under Landlock. Never written out.
+    #[serde(skip)]
+    pub only_failed: bool,
 }
 
 impl Process {
@@ -58,6 +61,11 @@ pub(crate) enum ProcessEvent {
     /// It was there before the watch began, or the record of its start was lost.
     Seen,
     Exit,
-    /// It moved out of the session's cgroup.
+    /// The session moved it out of its cgroup. It is still of the session.
     Left,
+    /// The same, by a service such as systemd.
+    Moved,
+    /// A layer refused it a mount.
+    #[serde(rename = "mount-refused")]
+    MountRefused,
 }

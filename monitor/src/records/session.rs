@@ -25,6 +25,9 @@ pub(crate) struct Session {
     pub mode: Mode,
     /// The layers in force.
     pub layers: Vec<Layer>,
+    /// Why the kernel could skip the checks of `bpf-override` as the session began, if it could.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skippable: Option<String>,
     /// The writes recorded, folded ones included.
     pub writes: u64,
     /// Those of them that were refused.
@@ -52,6 +55,26 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    /// Whether the kernel refuses every forbidden change.
+    pub(crate) fn refuses_all(&self) -> bool {
+        self.layers.contains(&Layer::BpfLsm)
+            || self.layers.contains(&Layer::BpfOverride) && self.skippable.is_none()
+    }
+
+    /// What it means that `bpf-override` can be skipped, if it can.
+    pub(crate) fn skip_warning(&self) -> Option<String> {
+        let outside = match self.layers.contains(&Layer::Landlock) {
+            true => "Landlock still refuses writes outside",
+            false => "a write outside stays",
+        };
+        self.skippable.as_ref().map(|why| {
+            format!(
+                "{why}, so under load a forbidden change can get past bpf-override: then a \
+                 protected file is put back, and {outside}. `agentwatch doctor` says how to close that"
+            )
+        })
+    }
+
     /// What a person must know if no hook was heard, with what to do about it.
     pub(crate) fn unheard_warning(&self) -> Option<String> {
         self.hook_unheard.then(|| {
@@ -98,10 +121,13 @@ pub(crate) enum Layer {
     Landlock,
     /// BPF LSM programs refuse every forbidden change.
     BpfLsm,
+    /// The same checks as `fmod_ret` programs, which a kernel that preempts its own code can skip.
+    BpfOverride,
 }
 
 impl Layer {
-    pub(crate) const ALL: [Self; 4] = [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm];
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Gate, Self::Tracepoints, Self::Landlock, Self::BpfLsm, Self::BpfOverride];
 
     /// The name in records.
     pub(crate) const fn name(self) -> &'static str {
@@ -110,13 +136,19 @@ impl Layer {
             Self::Tracepoints => "tracepoints",
             Self::Landlock => "landlock",
             Self::BpfLsm => "bpf-lsm",
+            Self::BpfOverride => "bpf-override",
         }
+    }
+
+    /// Whether it is one of the two that run the checks.
+    pub(crate) const fn refuses_in_kernel(self) -> bool {
+        matches!(self, Self::BpfLsm | Self::BpfOverride)
     }
 
     /// The name in a sentence.
     pub(crate) const fn title(self) -> &'static str {
         match self {
-            Self::Gate | Self::Tracepoints => self.name(),
+            Self::Gate | Self::Tracepoints | Self::BpfOverride => self.name(),
             Self::Landlock => "Landlock",
             Self::BpfLsm => "BPF LSM",
         }
@@ -149,6 +181,9 @@ pub(crate) enum LossCause {
     DaemonDown,
     /// The store could not take them.
     Store,
+    /// The kernel skipped runs of the programs. It counts them for the whole machine, so the numbers
+    /// are upper bounds.
+    Skipped,
 }
 
 /// What the daemon did about a change that nothing could prevent.

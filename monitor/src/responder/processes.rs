@@ -2,13 +2,14 @@
 //! open.
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use procfs::process::{FDPermissions, FDTarget, Process, Stat};
 use rustix::process::Signal;
 
+use crate::bpf::MovedProcesses;
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{ProcessId, cgroup};
 
@@ -17,17 +18,33 @@ const SYSCALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How many generations of a process that keeps forking are chased.
 const MAX_SWEEPS: usize = 64;
 
-/// The processes in `cgroup` and beneath it.
-pub(crate) fn members(cgroup: &Path) -> HashSet<u32> {
-    cgroup::processes(cgroup).into_iter().collect()
+/// Finds the processes of a session.
+#[derive(Clone)]
+pub(crate) struct Members {
+    pub cgroup: PathBuf,
+    pub moved: MovedProcesses,
+}
+
+impl Members {
+    pub(crate) fn pids(&self) -> HashSet<u32> {
+        cgroup::processes(&self.cgroup).into_iter().chain(self.moved_pids()).collect()
+    }
+
+    fn moved_pids(&self) -> impl Iterator<Item = u32> {
+        self.moved.of(&self.cgroup).into_iter().map(|process| process.pid)
+    }
 }
 
 /// Kills `offenders` and their descendants, but neither `clients` nor what runs beneath those.
 /// Returns how many it killed.
-pub(crate) fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<ProcessId>) -> usize {
+pub(crate) fn stop(
+    members: &Members,
+    offenders: &[ProcessId],
+    clients: &HashSet<ProcessId>,
+) -> usize {
     let mut held: HashMap<u32, Pidfd> = HashMap::new();
     for _ in 0..MAX_SWEEPS {
-        let inside = members(cgroup);
+        let inside = members.pids();
         let before = held.len();
         for &pid in &inside {
             let Some(seen) = stat(pid).filter(|_| !held.contains_key(&pid)) else { continue };
@@ -57,20 +74,25 @@ pub(crate) fn stop(cgroup: &Path, offenders: &[ProcessId], clients: &HashSet<Pro
 ///
 /// inotify tells of a change from inside the call, and the record is made as the call returns. In
 /// between a thread never sleeps interruptibly, and spends no time in user mode.
-pub(crate) fn wait_for_syscalls(cgroup: &Path) {
-    wait_for(cgroup::threads(cgroup).into_iter());
+pub(crate) fn wait_for_syscalls(members: &Members) {
+    let moved = members.moved_pids().flat_map(|pid| Process::new(pid.cast_signed())?.tasks());
+    let moved = moved.flatten().flatten().map(|thread| thread.tid.cast_unsigned());
+    wait_for(cgroup::threads(&members.cgroup).into_iter().chain(moved));
 }
 
-/// The files that other processes hold open for writing: those `inside` the cgroup, or the rest.
+/// The files that other processes hold open for writing: those `inside` the session, or the rest.
 ///
 /// Each process is asked for its cgroup, since `cgroup.procs` drops one that has begun to exit and
 /// still has its files.
-pub(crate) fn open_for_writing(session: &Path, inside: bool) -> HashSet<PathBuf> {
+pub(crate) fn open_for_writing(members: &Members, inside: bool) -> HashSet<PathBuf> {
     let mount = cgroup::mount().unwrap_or_default();
+    let moved: HashSet<_> = members.moved_pids().collect();
     let is_chosen = |process: &Process| {
-        process.pid.cast_unsigned() != std::process::id()
-            && cgroup::of_process(&mount, process.pid)
-                .is_ok_and(|own| own.starts_with(session) == inside)
+        let pid = process.pid.cast_unsigned();
+        pid != std::process::id()
+            && cgroup::of_process(&mount, process.pid).is_ok_and(|own| {
+                (own.starts_with(&members.cgroup) || moved.contains(&pid)) == inside
+            })
     };
     let processes = procfs::process::all_processes().into_iter().flatten().flatten();
     processes
@@ -125,9 +147,10 @@ mod tests {
         fs::write(cgroup.path().join("cgroup.procs"), inside).unwrap();
         let clients = HashSet::from([client]);
 
+        let members = Members { cgroup: cgroup.path().into(), moved: MovedProcesses::default() };
         let namesake = ProcessId { start: offender.start - 1, ..offender };
-        assert_eq!(stop(cgroup.path(), &[namesake, moved_out, client], &clients), 0);
-        assert_eq!(stop(cgroup.path(), &[offender], &clients), 2);
+        assert_eq!(stop(&members, &[namesake, moved_out, client], &clients), 0);
+        assert_eq!(stop(&members, &[offender], &clients), 2);
         assert_eq!(shell.wait().unwrap().code(), None);
         for spared in [client, moved_out] {
             assert!(stat(spared.pid).is_some_and(|stat| stat.state != 'Z'));

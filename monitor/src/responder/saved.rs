@@ -24,6 +24,7 @@ struct BaselineHeader {
 pub(crate) struct BaselineFile {
     dir: PathBuf,
     file: PathBuf,
+    members: processes::Members,
     cgroup: BytePath,
 }
 
@@ -40,7 +41,7 @@ impl BaselineFile {
             }
         });
         let file = dir.join(format!("{}.jsonl", setup.session));
-        Self { dir, file, cgroup: setup.cgroup.clone() }
+        Self { dir, file, cgroup: setup.cgroup.clone(), members: setup.members() }
     }
 
     /// What an earlier daemon saved for this session, if it is whole.
@@ -70,7 +71,7 @@ impl BaselineFile {
 
     /// Removes the file if the session is over, and says whether it is.
     pub(crate) fn remove_if_ended(&self) -> bool {
-        let ended = processes::members(&self.cgroup).is_empty();
+        let ended = self.members.pids().is_empty();
         if ended {
             let _ = fs::remove_file(&self.file);
         }

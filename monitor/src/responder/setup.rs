@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::processes::Members;
+use crate::bpf::MovedProcesses;
 use crate::records::{Record, Rules, SessionId};
 use crate::sys::{BytePath, Instance, Owner};
 
@@ -21,15 +23,22 @@ pub(crate) struct Setup {
     /// Whose rights files are read and restored with.
     pub owner: Owner,
     pub rules: Arc<Rules>,
-    /// The session's cgroup directory: only processes inside it are ever signalled.
+    /// The session's cgroup directory: only the session's processes are ever signalled.
     pub cgroup: BytePath,
+    pub moved: MovedProcesses,
     /// A process whose root directory gives the session's paths, if the daemon's own does not.
     pub root_pid: Option<u32>,
-    /// Stop and restore. False in audit mode and under BPF LSM, where only hook entries are checked.
+    /// Stop and restore. False in audit mode, where only hook entries are checked.
     pub restore: bool,
     /// Called on the responder's thread.
     pub report: Box<dyn Fn(Report) + Send>,
     /// Blocks until every kernel event up to now has been through the correlator, and its actions have
     /// been handed to the responder. Called on the responder's thread.
     pub drain: Box<dyn Fn() + Send>,
+}
+
+impl Setup {
+    pub(super) fn members(&self) -> Members {
+        Members { cgroup: self.cgroup.to_path_buf(), moved: self.moved.clone() }
+    }
 }

@@ -40,7 +40,7 @@ impl Stray {
         let call = call_with(events, SCRIPT);
         events.alerts().expect(json!({"rule": "outside-root", "path": self.file, "call": call}));
         let layers = events.expect(json!({"type": "session"}))["layers"].as_array().unwrap();
-        let can_refuse = layers.iter().any(|layer| layer == "bpf-lsm" || layer == "landlock");
+        let can_refuse = layers.iter().any(|layer| layer != "gate" && layer != "tracepoints");
         assert!(!can_refuse || self.was_refused(), "not refused under {layers:?}");
         self.expect_nothing_else(events);
     }

@@ -1,6 +1,9 @@
 //! `agentwatch doctor`.
 
-use agentwatch_tests::{Exec as _, Records, Scratch, Tree, USER, Value, has_bpf_lsm, json};
+use agentwatch_tests::{
+    Exec as _, Records, Scratch, Tree, USER, Value, can_skip_checks, json, refuses_all,
+    refusing_layer,
+};
 
 fn doctor(s: &Scratch) -> (Value, Records) {
     let report = s.agentwatch(&["doctor", "--json"]).finish().ok().records()[0].clone();
@@ -12,8 +15,16 @@ fn doctor(s: &Scratch) -> (Value, Records) {
 fn expect_full_coverage(report: &Value, changes: &Records) {
     assert_eq!(report["layers"]["tracepoints"]["ok"], true, "{report}");
     assert_eq!(report["layers"]["landlock"]["ok"], true, "{report}");
-    assert_eq!(report["layers"]["bpf-lsm"]["ok"], has_bpf_lsm(), "{report}");
-    if has_bpf_lsm() {
+    for layer in ["bpf-lsm", "bpf-override"] {
+        assert_eq!(report["layers"][layer]["ok"], refusing_layer() == Some(layer), "{report}");
+    }
+    assert_eq!(report["skippable"].is_string(), can_skip_checks(), "{report}");
+    if can_skip_checks() {
+        assert!(!report.to_string().contains("prevented"), "{report}");
+        assert!(report["advice"].to_string().contains(",bpf"), "{report}");
+        return;
+    }
+    if refuses_all() {
         let prevented = changes.matching(json!({"outside": "prevented", "protected": "prevented"}));
         assert_eq!(prevented, *changes);
         return;
@@ -42,6 +53,8 @@ fn a_user_proves_them_through_the_daemon() {
     let (report, changes) = doctor(&s);
     assert_eq!(report["daemon"]["ok"], true);
     expect_full_coverage(&report, &changes);
+    let required = s.agentwatch(&["doctor", "--require", "prevented"]).finish();
+    assert_eq!(required.status == 0, refuses_all(), "{required:?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Stopping, restoring and quarantine, on a kernel with no BPF LSM to refuse the change first.
+//! Stopping, restoring and quarantine, with neither BPF LSM nor `bpf-override` to refuse the change first.
 
 use std::fs;
 use std::io::Write as _;
@@ -17,7 +17,7 @@ const ORIGINAL: &str = "echo deny\n";
 /// The fixture, owned by an ordinary user, with its daemon.
 fn fixture() -> (Scratch, Daemon) {
     assert!(!has_bpf_lsm(), "this test needs a kernel without BPF LSM: use `cargo xtask vm`");
-    let s = Scratch::with_fixture().owned_by(USER);
+    let s = Scratch::with_fixture().without_override().owned_by(USER);
     let daemon = s.daemon();
     (s, daemon)
 }

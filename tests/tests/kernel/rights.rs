@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::PathBuf;
 
-use agentwatch_tests::{Daemon, Run, Scratch, USER, has_bpf_lsm, json};
+use agentwatch_tests::{Daemon, Run, Scratch, USER, json, refuses_all};
 
 const SETTINGS: &str = ".claude/settings.json";
 /// What a client runs later or believes, from the home directory. The first three are restored.
@@ -48,7 +48,7 @@ fn a_tool_call_changes_nothing_that_a_client_runs_later() {
     let run = calls.run_as_client(&[]);
     for (index, (name, file)) in CLIENT_FILES.iter().zip(&files).enumerate() {
         run.events.alerts().expect(json!({"path": file, "call": name}));
-        if index < 3 || has_bpf_lsm() {
+        if index < 3 || refuses_all() {
             assert_eq!(s.read(file), "{}\n", "{name}");
         }
         assert!(!s.read(file).contains("planted"), "{name}");

@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agentwatch_tests::{Cgroup, Exec as _, Records, Run, Scratch, Shell, Signal, json, wait_until};
+use agentwatch_tests::{
+    Cgroup, Exec as _, Records, Run, Scratch, Shell, Signal, json, refuses_all, wait_until,
+};
 
 /// Waits until the daemon that `run` started has left nothing behind.
 fn assert_all_gone(s: &Scratch) {
@@ -32,7 +34,7 @@ fn root_needs_no_daemon_and_leaves_none() {
     run.events.expect(json!({"op": "open", "path": s.root.join("f"), "outcome": "done"}));
     run.events.expect(json!({"state": "ended", "status": 0, "lost": 0, "survivors": []}));
     assert_eq!(run.session()["writes"], run.events.writes().total());
-    assert!(run.has_layer("tracepoints") && run.has_layer("landlock") != run.has_layer("bpf-lsm"));
+    assert!(run.has_layer("tracepoints") && run.has_layer("landlock") != refuses_all());
     let said: Vec<_> = run.stderr.lines().collect();
     assert!(said.len() == 2 && said[0].contains("layers: tracepoints, "), "{run:?}");
     assert!(said[1].contains("1 project file changed (f)"), "{run:?}");

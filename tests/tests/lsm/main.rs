@@ -1,7 +1,7 @@
-//! What only BPF LSM gives: refusals that need neither the ring nor the daemon, and no way out.
+//! What only BPF LSM and `bpf-override` give: refusals that need neither the ring nor the daemon, and no way out.
 
 use agentwatch_tests::syscall::{Arg, Entry};
-use agentwatch_tests::{Exec as _, Scratch, Signal, json, step, wait_until};
+use agentwatch_tests::{Exec as _, Scratch, Signal, json, refusing_layer, step, wait_until};
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
 
@@ -38,7 +38,7 @@ fn refusals_and_deadlines_need_neither_the_ring_nor_the_daemon() {
 
     daemon.signal(Signal::CONT);
     let run = shell.exit(0);
-    assert!(run.has_layer("bpf-lsm"));
+    assert!(run.has_layer(refusing_layer().unwrap()));
     run.events.expect(json!({"rule": "events-lost"}));
     assert_eq!(s.read("hooks/gate.sh"), "deny\ngranted\n");
     assert!(!s.root.join("hooks/new.sh").exists() && !s.outside.join("d").exists());

@@ -6,7 +6,7 @@ use agentwatch_tests::{Client, Scratch, Script, ToolCall, USER, has_bpf_lsm, jso
 #[ignore = "slow: a real client"]
 fn the_whole_tool_call_is_stopped_and_the_client_goes_on() {
     assert!(!has_bpf_lsm(), "this test needs a kernel without BPF LSM");
-    let s = Scratch::with_fixture().owned_by(USER);
+    let s = Scratch::with_fixture().without_override().owned_by(USER);
     let _daemon = s.daemon();
     s.sh("agentwatch init --client claude");
     s.write("offend.sh", "echo x >> .claude/hooks/gate.sh");

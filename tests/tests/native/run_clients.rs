@@ -1,6 +1,6 @@
 //! What `run` and `doctor` make of a client's arguments, environment and settings.
 
-use agentwatch_tests::{Client, Daemon, Exec as _, Run, Scratch, USER, has_bpf_lsm, json};
+use agentwatch_tests::{Client, Daemon, Exec as _, Run, Scratch, USER, json, refuses_all};
 
 /// A project with the hook, and programs with the clients' names that run `$WORK` in a shell.
 fn project() -> (Scratch, Daemon) {
@@ -116,10 +116,10 @@ fn landlock_is_left_out_for_a_clients_sandbox_and_only_for_that() {
         ("echo codex", false),
     ] {
         let run = run(&s, words, "").ok();
-        assert_eq!(run.has_layer("landlock"), !sandboxed && !has_bpf_lsm(), "{run:?}");
+        assert_eq!(run.has_layer("landlock"), !sandboxed && !refuses_all(), "{run:?}");
         let lines = run.stderr.lines().filter(|line| line.contains("Landlock is left out"));
         let told = lines.filter(|line| line.contains("only detected")).count();
-        assert_eq!(told, usize::from(sandboxed && !has_bpf_lsm()), "{run:?}");
+        assert_eq!(told, usize::from(sandboxed && !refuses_all()), "{run:?}");
     }
 }
 

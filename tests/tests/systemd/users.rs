@@ -31,8 +31,7 @@ fn the_hardened_daemon_has_every_layer_of_the_kernel() {
     let host = Host::take();
     let alice = host.user("alice");
     alice.sh("agentwatch run -- true").ok();
-    let lsm = fs::read_to_string("/sys/kernel/security/lsm").unwrap().contains("bpf");
-    let layers = ["tracepoints", if lsm { "bpf-lsm" } else { "landlock" }];
+    let layers = ["tracepoints", agentwatch_tests::refusing_layer().unwrap()];
     alice.reads("sessions").expect(json!({"root": alice.root, "layers": layers}));
 }
 

@@ -27,6 +27,9 @@ pub enum Kernel {
     /// A recent long-term release.
     #[value(name = "6.12")]
     V6_12,
+    /// The newest that Debian has. It always preempts its own code.
+    #[value(name = "7.x")]
+    V7,
 }
 
 impl fmt::Display for Kernel {
@@ -34,6 +37,7 @@ impl fmt::Display for Kernel {
         f.write_str(match self {
             Self::V6_1 => "6.1",
             Self::V6_12 => "6.12",
+            Self::V7 => "7.x",
         })
     }
 }
@@ -46,12 +50,36 @@ pub enum Init {
     Systemd,
 }
 
+/// Which layer a guest is set up for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layer {
+    /// BPF LSM is active, as on Debian.
+    Lsm,
+    /// It is not, and the kernel is locked down, as on Ubuntu with Secure Boot.
+    Override,
+    /// The same, and the kernel preempts its own code.
+    PreemptedOverride,
+    /// BPF LSM is not active, and the tests' host policy turns `bpf-override` off.
+    Landlock,
+}
+
+impl Layer {
+    fn kernel_options(self) -> String {
+        let ubuntu = "lsm=landlock,lockdown,yama,apparmor";
+        match self {
+            Self::Lsm => String::new(),
+            Self::Override => format!("{ubuntu} lockdown=integrity"),
+            Self::PreemptedOverride => format!("{ubuntu} lockdown=integrity preempt=full"),
+            Self::Landlock => format!("{ubuntu} agentwatch.tests=landlock"),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Boot {
     pub kernel: Kernel,
     pub init: Init,
-    /// Whether BPF LSM is active, as on Debian, or not, as on Ubuntu.
-    pub bpf_lsm: bool,
+    pub layer: Layer,
     /// Whether it has the agent clients.
     pub clients: bool,
     /// Never the default: on a nested virtual machine, /dev/kvm can exist and yet hang.
@@ -61,7 +89,12 @@ pub struct Boot {
 impl fmt::Display for Boot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let init = if self.init == Init::Systemd { ", systemd" } else { "" };
-        let lsm = if self.bpf_lsm { "" } else { ", no BPF LSM" };
+        let lsm = match self.layer {
+            Layer::Lsm => "",
+            Layer::Override => ", bpf-override",
+            Layer::PreemptedOverride => ", bpf-override, preempted",
+            Layer::Landlock => ", Landlock",
+        };
         let clients = if self.clients { ", clients" } else { "" };
         write!(f, "{}{init}{lsm}{clients}", self.kernel)
     }
@@ -117,8 +150,8 @@ impl Guest {
         mkfs.current_dir(&self.work).env("PATH", search_path()).run()
     }
 
-    fn qemu(&self, Boot { kernel, init, bpf_lsm, clients, kvm }: Boot) -> Result<Command> {
-        let lsm = if bpf_lsm { "" } else { "lsm=landlock,lockdown,yama,apparmor" };
+    fn qemu(&self, Boot { kernel, init, layer, clients, kvm }: Boot) -> Result<Command> {
+        let lsm = layer.kernel_options();
         let init = if init == Init::Systemd { "systemd" } else { "shell" };
         // Mitigations and the scrubbing of memory only slow an emulated guest down. So do random
         // addresses: qemu keeps translated code by address, and would translate libc for each exec.

@@ -12,7 +12,7 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 
-pub use self::guest::{Boot, Guest, Init, Kernel};
+pub use self::guest::{Boot, Guest, Init, Kernel, Layer};
 pub use self::plan::WITHOUT_LSM;
 use self::plan::{Plan, Scope};
 use crate::cargo::{self, Binary, Profile, TestBinary, TestBuild};
@@ -28,9 +28,15 @@ pub struct Args {
     /// Boot only this kernel
     #[arg(long)]
     kernel: Option<Kernel>,
-    /// Boot with BPF LSM inactive
+    /// Boot with BPF LSM inactive and the kernel locked down, so that bpf-override refuses
     #[arg(long)]
     no_lsm: bool,
+    /// The same, with preempt=full
+    #[arg(long, conflicts_with = "no_lsm")]
+    preempt: bool,
+    /// Boot with BPF LSM inactive, and have the tests turn bpf-override off
+    #[arg(long, conflicts_with_all = ["no_lsm", "preempt"])]
+    landlock: bool,
     /// Test the unoptimised binary, which builds faster
     #[arg(long)]
     debug: bool,
@@ -94,7 +100,8 @@ pub fn run_tests(args: &Args, build: &TestBuild, binary: &Binary) -> Result<()> 
     let mut boots = Vec::new();
     for Plan { boot, only, skip } in args.plans() {
         let mut test_args = Vec::from_iter(args.filter.iter().map(String::as_str));
-        test_args.extend(only);
+        // A test binary takes several filters as alternatives, so the user's must stand alone.
+        test_args.extend(only.iter().filter(|_| args.filter.is_empty()));
         test_args.extend(skip.iter().flat_map(|tests| ["--skip", tests]));
         let mut tests = Vec::new();
         for test in end_to_end().filter(|it| args.chooses(it) && runs_in(it, boot)) {
@@ -133,10 +140,12 @@ impl Args {
     }
 
     fn scope(&self) -> Scope {
-        match (self.no_lsm, self.shared) {
-            (true, _) => Scope::WithoutLsm,
-            (false, true) => Scope::Shared,
-            (false, false) => Scope::Everything,
+        match self {
+            Self { no_lsm: true, .. } => Scope::Only(Layer::Override),
+            Self { preempt: true, .. } => Scope::Only(Layer::PreemptedOverride),
+            Self { landlock: true, .. } => Scope::Only(Layer::Landlock),
+            Self { shared: true, .. } => Scope::Shared,
+            _ => Scope::Only(Layer::Lsm),
         }
     }
 }
@@ -146,7 +155,7 @@ fn runs_in(test: &TestBinary, boot: Boot) -> bool {
         "clients" => boot.clients,
         _ if boot.clients => false,
         "systemd" => boot.init == Init::Systemd,
-        "lsm" => boot.init == Init::Shell && boot.bpf_lsm,
+        "lsm" => boot.init == Init::Shell && boot.layer != Layer::Landlock,
         _ => boot.init == Init::Shell,
     }
 }

@@ -1,88 +1,93 @@
-//! Which guests boot, and which tests each leaves out.
+//! Which guests boot, and which tests each runs.
 
 use super::guest::Init::{Shell, Systemd};
-use super::guest::Kernel::{V6_1, V6_12};
-use super::guest::{Boot, Init, Kernel};
+use super::guest::Kernel::{V6_1, V6_12, V7};
+use super::guest::Layer::{Landlock, Lsm, Override, PreemptedOverride};
+use super::guest::{Boot, Init, Kernel, Layer};
 
 /// The end-to-end tests that need a kernel without BPF LSM, which would refuse their changes.
 pub const WITHOUT_LSM: &str = "respond::";
-
-/// The kernel tests that only audit, or depend on no refusing layer.
-const SAME_WITHOUT_LSM: &[&str] = &["accounting::", AUDIT, "paths::", "syscalls::"];
 
 // Each takes minutes under emulation.
 const AUDIT: &str = "cases::audit";
 const ENFORCE_AS_ROOT: &str = "cases::enforcement_meets_every_case_as_root";
 const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
+const EXT4: &str = "matrix::on_ext4";
 
-const BTRFS: &str = "matrix::on_btrfs";
-const OVERLAYFS: &str = "matrix::on_overlayfs";
-const TMPFS: &str = "matrix::on_tmpfs";
+const DOCTOR: &str = "doctor::a_user_proves";
+const LOAD: &str = "skips::";
+/// Of what must hold where the kernel can skip a check, the tests that do not rest on a refusal.
+const WITH_SKIPS: Tests = &[LOAD, "doctor::"];
 
 /// The tests of the real clients in [`Scope::Shared`]. This machine runs them all, but perhaps
-/// without BPF LSM, and only BPF LSM refuses writes while a client's own sandbox works.
-const SHARED_CLIENT_TESTS: &[&str] =
+/// with Landlock alone, which cannot refuse writes while a client's own sandbox works.
+const SHARED_CLIENT_TESTS: Tests =
     &["matrix::sandboxed_root::claude_headless", "matrix::sandboxed_root::codex_headless"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// Every test wherever it can give a result of its own.
-    Everything,
-    /// The same boots, with the slowest tests shared out among them and the host. What reads the
-    /// kernel's own structures (paths, system calls, the matrix) still runs on both kernels.
+    /// Every layer, with the slowest tests shared out among the guests and the host.
     Shared,
-    /// Every test on both kernels, with BPF LSM inactive.
-    WithoutLsm,
+    /// Every test on every kernel, with this layer.
+    Only(Layer),
 }
 
-/// One boot, and the tests that it leaves out.
+/// One boot, and its tests.
 pub struct Plan {
     pub boot: Boot,
     /// If there are any, it runs only these.
-    pub only: &'static [&'static str],
+    pub only: Tests,
     pub skip: Vec<&'static str>,
 }
 
 type Tests = &'static [&'static str];
 
-/// A kernel, its init, whether BPF LSM is active, the tests that it always leaves out, and those
-/// that it leaves to the other boots in [`Scope::Shared`].
-type Row = (Kernel, Init, bool, Tests, Tests);
+/// A kernel, its init, its layer, the only tests that it runs if any are named, and those that it
+/// leaves out.
+type Row = (Kernel, Init, Layer, Tests, Tests);
 
-/// Longest first, so that no long boot starts last.
-const USUAL: &[Row] = &[
-    (V6_1, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_USER, "sessions::"]),
-    (V6_12, Shell, true, &[WITHOUT_LSM], &[AUDIT, ENFORCE_AS_ROOT, "doctor::", "restart::"]),
-    (
-        V6_1,
-        Shell,
-        false,
-        SAME_WITHOUT_LSM,
-        &[ENFORCE_AS_ROOT, "sessions::", BTRFS, OVERLAYFS, TMPFS],
-    ),
-    (V6_1, Systemd, true, &[], &["faults::a_restart"]),
-    (V6_12, Systemd, false, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
-];
-
-const ALL_WITHOUT_LSM: &[Row] = &[
-    (V6_1, Shell, false, &[], &[]),
-    (V6_12, Shell, false, &[], &[]),
-    (V6_1, Systemd, false, &[], &[]),
-    (V6_12, Systemd, false, &[], &[]),
+/// Longest first, so that no long boot starts last. What reads the kernel's own structures (paths,
+/// system calls, the matrix) runs on every kernel.
+#[rustfmt::skip]
+const SHARED: &[Row] = &[
+    (V6_1, Shell, Override, &[], &[
+        AUDIT, ENFORCE_AS_ROOT, "accounting::", "matrix::on_btrfs", "matrix::on_tmpfs", "paths::",
+        WITHOUT_LSM, "rights::", "sessions::", "syscalls::", "doctor::a_user_with", "doctor::the_gate",
+    ]),
+    (V6_1, Shell, Lsm, &[], &["cases::", "doctor::", "git::", "names::", "restart::", "sessions::", LOAD]),
+    (V6_12, Shell, Lsm, &[], &[AUDIT, ENFORCE_AS_USER, "doctor::", "git::", "moved::", "names::", "restart::", LOAD]),
+    (V6_1, Shell, Landlock, &[DOCTOR, EXT4, WITHOUT_LSM, "restart::", "skips::the_model"], &[]),
+    (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::"]),
+    (V6_12, Systemd, Override, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
+    (V7, Shell, Lsm, &[DOCTOR, EXT4, "newer_hooks::", "paths::", "syscalls::"], &[]),
+    (V6_12, Shell, Override, &[DOCTOR, EXT4, "layers::", LOAD], &[]),
+    (V6_12, Shell, PreemptedOverride, &[DOCTOR, LOAD], &[]),
+    (V7, Shell, Override, &[DOCTOR, LOAD, "newer_hooks::"], &[]),
 ];
 
 pub fn list(scope: Scope, kvm: bool) -> Vec<Plan> {
-    let rows = if scope == Scope::WithoutLsm { ALL_WITHOUT_LSM } else { USUAL };
-    let plan = |&(kernel, init, bpf_lsm, always, shared): &Row| Plan {
-        boot: Boot { kernel, init, bpf_lsm, clients: false, kvm },
-        only: &[],
-        skip: [always, if scope == Scope::Shared { shared } else { &[] }].concat(),
+    let plan = |(kernel, init, layer, only, skip): Row| Plan {
+        boot: Boot { kernel, init, layer, clients: false, kvm },
+        only,
+        skip: [skip, if layer == Lsm { &[WITHOUT_LSM] } else { &[] }].concat(),
     };
-    let bpf_lsm = scope != Scope::WithoutLsm;
-    let clients = Plan {
-        boot: Boot { kernel: V6_12, init: Shell, bpf_lsm, clients: true, kvm },
-        only: if scope == Scope::Shared { SHARED_CLIENT_TESTS } else { &[] },
-        skip: Vec::new(),
+    let (rows, layer, client_tests) = match scope {
+        Scope::Shared => (SHARED.to_vec(), Lsm, SHARED_CLIENT_TESTS),
+        Scope::Only(layer) => (every_boot(layer), layer, &[][..]),
     };
-    rows.iter().map(plan).chain([clients]).collect()
+    let mut clients = plan((V6_12, Shell, layer, client_tests, &[]));
+    clients.boot.clients = true;
+    let mut plans = Vec::from_iter(rows.into_iter().map(plan));
+    plans.insert(3, clients);
+    plans
+}
+
+fn every_boot(layer: Layer) -> Vec<Row> {
+    let can_skip = |kernel| layer == PreemptedOverride || layer == Override && kernel == V7;
+    let shells = [V6_1, V6_12, V7].map(|kernel| {
+        (kernel, Shell, layer, if can_skip(kernel) { WITH_SKIPS } else { &[] }, &[][..])
+    });
+    // The package's policy file is the default one, and the tests of systemd expect refusals.
+    let systemds = [V6_1, V6_12].into_iter().filter(|_| matches!(layer, Lsm | Override));
+    shells.into_iter().chain(systemds.map(|it| (it, Systemd, layer, &[][..], &[][..]))).collect()
 }

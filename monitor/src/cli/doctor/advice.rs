@@ -2,6 +2,11 @@
 
 use std::fs;
 
+const GRUB_DIR: &str = "/etc/default/grub.d";
+/// `CONFIG_LSM` of Microsoft's 6.6 and 6.18 kernels, and `bpf`.
+const WSL_MODULES: &str =
+    "landlock,lockdown,yama,loadpin,safesetid,integrity,selinux,apparmor,tomoyo,bpf";
+
 /// The facts about this machine that the advice depends on.
 pub(crate) struct Machine {
     /// `ID` and the words of `ID_LIKE`, from os-release.
@@ -34,6 +39,7 @@ impl Machine {
     /// What to do to get `module`, which a canary has shown not to work.
     pub(crate) fn how_to_enable(&self, module: &str) -> String {
         let option = if module == "bpf" { "CONFIG_BPF_LSM" } else { "CONFIG_SECURITY_LANDLOCK" };
+        let is = |names: &[&str]| self.family.iter().any(|id| names.contains(&id.as_str()));
         let (list, check) = match &self.active {
             Some(active) if active.split(',').any(|name| name == module) => {
                 return format!(
@@ -43,29 +49,33 @@ impl Machine {
                 );
             }
             Some(active) => (format!("lsm={active},{module}"), ""),
+            // WSL2 does not mount securityfs.
+            None if self.wsl => (format!("lsm={WSL_MODULES}"), ""),
             None => (
                 format!("lsm=LIST,{module}"),
                 " LIST is what /sys/kernel/security/lsm shows once securityfs is mounted; if it has the \
                  module already, a container or the kernel's own policy forbids its use.",
             ),
         };
-        let is = |names: &[&str]| self.family.iter().any(|id| names.contains(&id.as_str()));
         let how = if self.wsl {
             format!(
-                "Put `kernelCommandLine = {list}` under `[wsl2]` in %UserProfile%\\.wslconfig, and \
-                 run `wsl --shutdown`."
+                "In Windows, run `wsl --update`, put `kernelCommandLine = {list}` under `[wsl2]` in \
+                 %UserProfile%\\.wslconfig, run `wsl --shutdown`, and start WSL again."
             )
         } else if is(&["debian", "ubuntu"]) {
+            // A file of its own, since cloud images override /etc/default/grub from this directory.
             format!(
-                "Add `{list}` to GRUB_CMDLINE_LINUX in /etc/default/grub, run `sudo update-grub`, \
-                 and reboot."
+                "Run `sudo mkdir -p {GRUB_DIR} && echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX \
+                 {list}\"' | sudo tee {GRUB_DIR}/99-lsm.cfg && sudo update-grub`, and reboot."
             )
         } else if is(&["fedora", "rhel", "centos", "amzn"]) {
             format!("Run `sudo grubby --update-kernel=ALL --args={list}`, and reboot.")
         } else {
             format!("Add `{list}` to the kernel's command line in your boot loader, and reboot.")
         };
-        format!("{how}{check} The kernel must be built with {option}=y.")
+        format!(
+            "{how}{check} Then run `agentwatch doctor` again. The kernel must be built with {option}=y."
+        )
     }
 }
 
@@ -80,10 +90,10 @@ mod tests {
                 "ID=pop\nID_LIKE=\"ubuntu debian\"",
                 "6.8.0",
                 Some("yama\n"),
-                "`lsm=yama,bpf` to GRUB",
+                "echo 'GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX lsm=yama,bpf\"' | sudo tee",
             ),
             ("ID=\"rocky\"\nID_LIKE=\"rhel fedora\"", "6.12.0", Some("selinux"), "grubby"),
-            ("ID=ubuntu", "6.6.87.2-microsoft-standard-WSL2", None, ".wslconfig"),
+            ("ID=ubuntu", "6.6.87.2-microsoft-standard-WSL2", None, "tomoyo,bpf` under `[wsl2]`"),
             ("ID=debian", "6.1.0", Some("landlock,bpf"), "yet cannot be used"),
             ("", "6.1.0", None, "boot loader"),
         ];

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::canary::{self, AttemptOutcome, CanaryChange, Zone};
 use super::scratch::{ScratchProject, last_line};
-use crate::records::{AlertRule, Body, Layer, Op, Outcome, Record, ResponseKind};
+use crate::records::{AlertRule, Body, Layer, Op, Outcome, Record, ResponseKind, Session};
 use crate::sys::BytePath;
 
 /// How well a forbidden change is covered, weakest first.
@@ -22,6 +22,8 @@ pub(crate) enum Coverage {
     Blind,
     /// It happened, was recorded, and raised an alert.
     Detected,
+    /// It was refused this time, by a check that the kernel can skip.
+    Refused,
     /// It was refused, and nothing changed.
     Prevented,
     /// The machine cannot make this change even where it is allowed.
@@ -34,6 +36,7 @@ impl Coverage {
             Self::Untested => "untested",
             Self::Blind => "blind",
             Self::Detected => "detected",
+            Self::Refused => "refused",
             Self::Prevented => "prevented",
             Self::Unavailable => "unavailable",
         }
@@ -108,13 +111,25 @@ impl CanaryRun {
         self.recorded(&Zone::Allowed.dir(&scratch.dir, CanaryChange::Call(Op::Open)))
     }
 
-    /// Whether the session had BPF LSM, and it refused what Landlock cannot.
-    pub(crate) fn lsm_works(&self, scratch: &ScratchProject) -> bool {
-        let has =
-            |body: &Body| matches!(body, Body::Session(it) if it.layers.contains(&Layer::BpfLsm));
-        self.bodies().any(has)
-            && self.coverage(scratch, Zone::Protected, CanaryChange::Call(Op::Open))
-                == Coverage::Prevented
+    /// Whether the session had `layer`, and that refused what Landlock cannot.
+    pub(crate) fn refuses_by(&self, layer: Layer, scratch: &ScratchProject) -> bool {
+        let refused = |change| {
+            matches!(
+                self.coverage(scratch, Zone::Protected, change),
+                Coverage::Refused | Coverage::Prevented
+            )
+        };
+        self.session().is_some_and(|it| it.layers.contains(&layer))
+            && CanaryChange::all().any(refused)
+    }
+
+    /// Why the kernel could skip the session's checks, if it could.
+    pub(crate) fn skippable(&self) -> Option<&str> {
+        self.session()?.skippable.as_deref()
+    }
+
+    fn session(&self) -> Option<&Session> {
+        self.bodies().find_map(|body| if let Body::Session(it) = body { Some(&**it) } else { None })
     }
 
     fn coverage(&self, scratch: &ScratchProject, zone: Zone, change: CanaryChange) -> Coverage {
@@ -129,7 +144,7 @@ impl CanaryRun {
         match (ended(Zone::Allowed).map(|(attempt, _)| attempt), ended(zone)) {
             _ if zone == Zone::Outside && !scratch.has_outside => Coverage::Untested,
             (Some(AttemptOutcome::Done), Some((AttemptOutcome::Refused, true))) => {
-                Coverage::Prevented
+                if self.skippable().is_some() { Coverage::Refused } else { Coverage::Prevented }
             }
             (Some(AttemptOutcome::Done), Some((AttemptOutcome::Failed, _))) => Coverage::Untested,
             (Some(AttemptOutcome::Done), Some(_)) if detected => Coverage::Detected,

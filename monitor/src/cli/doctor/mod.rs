@@ -19,7 +19,7 @@ use super::output::Printer;
 use crate::config::HostConfig;
 use crate::policies::{HostPolicy, default_root, plain_hook_problems};
 use crate::protocol::Connection;
-use crate::records::Rules;
+use crate::records::{Layer, Rules};
 use crate::sys::Instance;
 use advice::Machine;
 use canary_run::CanaryRun;
@@ -64,7 +64,7 @@ pub(crate) fn main(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
-    let host = HostConfig::load(instance)?.policy;
+    let HostConfig { policy: host, layers: settings, .. } = HostConfig::load(instance)?;
     let project = project_rules(instance, &host);
     let mut scratch = ScratchProject::build(instance, &host)?;
     let running = Connection::open(instance)
@@ -73,7 +73,7 @@ fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
         .map(drop);
     let watched = match &running {
         Ok(()) => Ok(()),
-        Err(_) if rustix::process::geteuid().is_root() => scratch.start_daemon(),
+        Err(_) if rustix::process::geteuid().is_root() => scratch.start_daemon(&settings),
         Err(_) => Err(anyhow::anyhow!("it needs the daemon")),
     };
     scratch.is_watched = watched.is_ok();
@@ -104,8 +104,15 @@ fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
         "a canary write left no record",
     );
     layers.landlock = Check::of(landlock(&scratch).map(|()| "refused a canary write".into()));
-    let no_lsm = scratch.why_no_lsm().unwrap_or_else(|| "did not refuse a canary write".into());
-    layers.bpf_lsm = check_layer(canaries.lsm_works(&scratch), "refused a canary write", &no_lsm);
+    let (no_lsm, no_override) =
+        scratch.ask_daemon().map(|it| (it.no_lsm, it.no_override)).unwrap_or_default();
+    let check_refusing = |layer, why_not: Option<String>| {
+        let why_not = why_not.as_deref().unwrap_or("did not refuse a canary write");
+        check_layer(canaries.refuses_by(layer, &scratch), "refused a canary write", why_not)
+    };
+    layers.bpf_lsm = check_refusing(Layer::BpfLsm, no_lsm);
+    layers.bpf_override = check_refusing(Layer::BpfOverride, no_override);
+    report.skippable = canaries.skippable().map(String::from);
     report.daemon = Check::of(running.map(|()| "it watched the canaries".into()));
     if let Ok(rules) = project {
         report.bootstrap = rules.bootstrap;
@@ -138,7 +145,7 @@ fn gate(
     Ok(format!("registered for {}; refused a canary call", clients.join(", ")))
 }
 
-/// Tried on a thread of its own, since a session has no Landlock where BPF LSM replaces it.
+/// Tried on a thread of its own, since a session has no Landlock where another layer replaces it.
 fn landlock(scratch: &ScratchProject) -> anyhow::Result<()> {
     let canary = scratch.dir.join("landlock");
     let attempt = || {
@@ -153,6 +160,7 @@ fn landlock(scratch: &ScratchProject) -> anyhow::Result<()> {
 
 fn advise(report: &DoctorReport, scratch: &ScratchProject) -> Vec<String> {
     let (machine, layers) = (Machine::this(), &report.layers);
+    let refuses_all = layers.bpf_lsm.ok || layers.bpf_override.ok && report.skippable.is_none();
     let mut advice = Vec::new();
     if !layers.gate.ok && report.hook_problems.is_empty() {
         advice.push("Run `agentwatch init` in a project to register the gate.".into());
@@ -164,14 +172,18 @@ fn advise(report: &DoctorReport, scratch: &ScratchProject) -> Vec<String> {
                 .into(),
         );
     }
-    if !layers.landlock.ok && !layers.bpf_lsm.ok {
+    if !layers.landlock.ok && !refuses_all {
         let how = machine.how_to_enable("landlock");
         advice.push(format!("Landlock would refuse writes outside the allowed set. {how}"));
     }
     // Without the sensor BPF LSM was not tried, and may well work.
     if layers.tracepoints.ok && !layers.bpf_lsm.ok {
         let how = machine.how_to_enable("bpf");
-        advice.push(format!("BPF LSM would prevent every change in the table. {how}"));
+        let gain = match refuses_all {
+            true => "BPF LSM is not needed here, but would hold on a kernel that preempts too.",
+            false => "BPF LSM would prevent every change in the table.",
+        };
+        advice.push(format!("{gain} {how}"));
     }
     if !scratch.has_outside {
         advice.push(

@@ -23,6 +23,7 @@ pub(crate) enum Requirement {
     Landlock,
     #[value(alias = "lsm")]
     BpfLsm,
+    BpfOverride,
     Daemon,
 }
 
@@ -40,6 +41,7 @@ pub(crate) struct Layers {
     pub tracepoints: Check,
     pub landlock: Check,
     pub bpf_lsm: Check,
+    pub bpf_override: Check,
 }
 
 #[derive(Default, Serialize)]
@@ -50,6 +52,8 @@ pub(crate) struct DoctorReport {
     pub root: Option<BytePath>,
     pub daemon: Check,
     pub layers: Layers,
+    /// Why the kernel can skip the checks of `bpf-override`, if it can.
+    pub skippable: Option<String>,
     /// What keeps a client from running the hook when it starts here, a sentence each.
     pub hook_problems: Vec<String>,
     changes: Vec<ChangeCoverage>,
@@ -86,13 +90,14 @@ impl DoctorReport {
             Requirement::Tracepoints => ("tracepoints", &self.layers.tracepoints),
             Requirement::Landlock => ("landlock", &self.layers.landlock),
             Requirement::BpfLsm => ("bpf-lsm", &self.layers.bpf_lsm),
+            Requirement::BpfOverride => ("bpf-override", &self.layers.bpf_override),
             Requirement::Daemon => ("daemon", &self.daemon),
         };
         (!check.ok).then(|| format!("missing: {name} ({})", check.detail))
     }
 
     fn weaker_than(&self, least: Coverage) -> Option<String> {
-        // Only BPF LSM sees io_uring, and that prevents what it sees.
+        // Only the checks see io_uring, and they refuse what they see.
         let counts = |it: &&ChangeCoverage| {
             least == Coverage::Prevented || it.op != CanaryChange::IoUring.name()
         };
@@ -105,13 +110,14 @@ impl DoctorReport {
 
 impl fmt::Display for DoctorReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Layers { gate, tracepoints, landlock, bpf_lsm } = &self.layers;
+        let Layers { gate, tracepoints, landlock, bpf_lsm, bpf_override } = &self.layers;
         let checks = [
             ("daemon", &self.daemon),
             ("gate", gate),
             ("tracepoints", tracepoints),
             ("landlock", landlock),
             ("bpf-lsm", bpf_lsm),
+            ("bpf-override", bpf_override),
         ];
         for (name, Check { ok, detail }) in checks {
             let answer = if *ok { "yes" } else { "no" };
@@ -122,6 +128,14 @@ impl fmt::Display for DoctorReport {
         for ChangeCoverage { op, outside, protected, restored } in &self.changes {
             let restored = if *restored { ", put back" } else { "" };
             writeln!(f, "{op:<13}{:<13}{}{restored}", outside.name(), protected.name())?;
+        }
+        if let Some(why) = &self.skippable {
+            writeln!(
+                f,
+                "\nThese refusals are not certain: {why}, so under load it skips some checks. A \
+                 change that gets through is recorded, and a protected file is put back. `run` adds \
+                 Landlock where the client can live with it, and each skip is reported as a loss."
+            )?;
         }
         for Bootstrap { manifest, paths, until, .. } in &self.bootstrap {
             writeln!(f, "\nThe bootstrap window of {manifest} is open until {until:.0}, for:")?;

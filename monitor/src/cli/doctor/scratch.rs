@@ -13,9 +13,10 @@ use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::canary::{self, CanaryChange};
+use crate::bpf::LayerSettings;
 use crate::clients;
 use crate::policies::{HostPolicy, SessionSpec, UserDirs};
-use crate::protocol::{Connection, Reply, Request};
+use crate::protocol::{Connection, Prepared, Reply, Request};
 use crate::records::{Class, Effect, Rules};
 use crate::sys::{HOME_VARIABLE, Instance};
 
@@ -83,8 +84,8 @@ impl ScratchProject {
         SessionSpec { root: self.root().into(), places: user_dirs, ..SessionSpec::default() }
     }
 
-    /// Why the daemon has no BPF LSM, if it says.
-    pub(crate) fn why_no_lsm(&self) -> Option<String> {
+    /// What the daemon says of its layers.
+    pub(crate) fn ask_daemon(&self) -> Option<Prepared> {
         let request = Request::Prepare {
             spec: Box::new(self.spec()),
             owner: None,
@@ -92,7 +93,7 @@ impl ScratchProject {
             default_mode: false,
         };
         match Connection::open(&self.instance).ok()??.ask(&request).ok()? {
-            Reply::Prepared(prepared) => prepared.no_lsm,
+            Reply::Prepared(prepared) => Some(*prepared),
             _ => None,
         }
     }
@@ -102,13 +103,14 @@ impl ScratchProject {
     }
 
     /// Starts a daemon with an instance of its own, as `run` would for root, but leaving no
-    /// records.
-    pub(crate) fn start_daemon(&mut self) -> anyhow::Result<()> {
+    /// records. It has the host's `layers`.
+    pub(crate) fn start_daemon(&mut self, layers: &LayerSettings) -> anyhow::Result<()> {
         // In a temp directory, since the path of a socket must be short.
         let state = env::temp_dir().join(self.dir.file_name().unwrap_or_default());
         let state = state.with_added_extension("state");
         DirBuilder::new().mode(0o700).create(&state)?;
         self.instance = Instance::at(state);
+        fs::write(self.instance.host_policy(), format!("[layers]\n{}", toml::to_string(layers)?))?;
         let log = self.dir.join("daemon.log");
         let mut command = self.agentwatch()?;
         command.arg("daemon").stdout(Stdio::null()).stderr(File::create(&log)?);

@@ -188,7 +188,8 @@ pub(crate) fn subject(session: &Session) -> String {
 /// A session's mode and layers.
 pub(crate) fn mode_and_layers(session: &Session) -> String {
     let layers: Vec<_> = session.layers.iter().map(label).collect();
-    format!("{}: {}", label(&session.mode), layers.join(", "))
+    let limit = if session.skippable.is_some() { ", which the kernel can skip" } else { "" };
+    format!("{}: {}{limit}", label(&session.mode), layers.join(", "))
 }
 
 /// A session's state, or its exit status once it has ended.
@@ -229,6 +230,7 @@ pub(crate) fn loss(loss: &Loss) -> String {
         LossCause::Overflow => "the kernel's buffer was full",
         LossCause::DaemonDown => "no daemon was running",
         LossCause::Store => "the store could not be written",
+        LossCause::Skipped => return format!("up to {what}: the kernel skipped its programs"),
     };
     format!("{what}: {why}")
 }

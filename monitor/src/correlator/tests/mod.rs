@@ -99,6 +99,7 @@ impl World {
             args,
             impostor: false,
             packages: None,
+            only_failed: false,
         };
         more(&mut process);
         self.feed(Body::Process(process));

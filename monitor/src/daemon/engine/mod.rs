@@ -16,8 +16,9 @@ use tokio::sync::oneshot;
 use self::correlators::{Correlators, NewRole};
 use super::recorder::Recorder;
 use super::threads::spawn_vital;
-use crate::bpf::{Kernel, Namespace, SessionMounts, Watch};
+use crate::bpf::{HardLinks, Kernel, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
+use crate::exporters::Metrics;
 use crate::policies::Table;
 use crate::protocol::Finished;
 use crate::records::{Body, Call, GrantChange, Record, Session, SessionId, SessionState};
@@ -74,20 +75,28 @@ pub(crate) struct Engine {
     kernel: Kernel,
     correlators: Correlators,
     recorder: Recorder,
+    metrics: Arc<Metrics>,
     /// When the last session ended.
     last_ended: Instant,
     running: bool,
 }
 
 impl Engine {
-    pub(crate) fn start(kernel: Kernel, recorder: Recorder) -> Result<EngineHandle> {
+    pub(crate) fn start(
+        kernel: Kernel,
+        recorder: Recorder,
+        metrics: Arc<Metrics>,
+    ) -> Result<EngineHandle> {
         let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (jobs, inbox) = mpsc::channel();
         let handle = EngineHandle { jobs, wakeup: wakeup.clone() };
+        let programs = kernel.program_names().map(|program| (program, 0));
+        metrics.update(|counters| counters.skipped.extend(programs));
         let engine = move || Self {
             kernel,
             correlators: Correlators::new(recorder.clone()),
             recorder,
+            metrics,
             last_ended: Instant::now(),
             running: true,
         };
@@ -136,7 +145,11 @@ impl Engine {
 
     /// Passes every kernel event up to now through its correlator, and returns their number.
     pub(crate) fn drain(&mut self) -> usize {
-        self.kernel.drain(&mut |record| _ = self.correlators.feed(record))
+        let count = self.kernel.drain(&mut |record| _ = self.correlators.feed(record));
+        for (program, runs) in self.kernel.take_skips() {
+            self.metrics.update(|counters| *counters.skipped.entry(program).or_default() += runs);
+        }
+        count
     }
 
     /// Marks new clients in the kernel, and gives the store all that is ready.
@@ -164,6 +177,16 @@ impl Engine {
         self.kernel.namespace_around(cgroup)
     }
 
+    /// See [`Kernel::namespace_of`].
+    pub(crate) fn namespace_of(&mut self, id: &SessionId) -> Option<Arc<Namespace>> {
+        self.kernel.namespace_of(id)
+    }
+
+    /// See [`Kernel::why_skippable`].
+    pub(crate) fn why_skippable(&mut self) -> Option<String> {
+        self.kernel.why_skippable()
+    }
+
     /// Detaches an earlier daemon's programs. Call it once its sessions are added.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.kernel.take_over()
@@ -171,6 +194,8 @@ impl Engine {
 
     /// Puts a session in force. If that fails, nothing of it is left here.
     pub(crate) fn add(&mut self, mut session: NewSession) -> Result<()> {
+        // What was skipped up to now is not this session's loss.
+        self.drain();
         let in_kernel = session.mounts.is_some();
         if let Some(mounts) = session.mounts.take() {
             self.add_to_kernel(&session, mounts)?;
@@ -207,16 +232,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Puts the `table` that results from `changes` in force, and records them.
+    /// Puts the `table` that results from `changes` in force, with any `links` that were found anew,
+    /// and records the changes.
     pub(crate) fn set_grants(
         &mut self,
         id: &SessionId,
         table: Arc<Table>,
+        links: Option<HardLinks>,
         changes: Vec<GrantChange>,
     ) -> Result<()> {
         // What the session did up to now is judged by the grants that it had.
         self.drain();
-        self.kernel.set_table(id, table.clone())?;
+        self.kernel.set_table(id, table.clone(), links)?;
         for change in changes {
             let body = Body::Grant(Box::new(change));
             self.correlators.feed(Record::new(Timestamp::now(), id.clone(), body));

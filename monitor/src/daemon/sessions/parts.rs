@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
-use crate::bpf::{EnforcementMode, SessionMounts};
+use crate::bpf::{EnforcementMode, HardLinks, Namespace, SessionMounts};
 use crate::daemon::engine::Engine;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
@@ -45,10 +45,7 @@ impl Parts {
         let root_pid = find_root_pid(info);
         let setup = responder_setup(services, info, root_pid);
         let info = info.clone();
-        let guarded = move || {
-            let root = ProcessRoot::of(root_pid.filter(|_| info.foreign))?;
-            root.enter(&info.owner, || info.rules.guarded_files())
-        };
+        let guarded = move || guarded_files(&info, root_pid);
         let (table, guarded, responder) =
             tokio::join!(table, quota.work(guarded), quota.work(move || Responder::start(setup)));
         Ok(Self {
@@ -79,11 +76,22 @@ impl Parts {
     }
 }
 
+/// The guarded files that have other hard links now. It reads the owner's files, and so may hang.
+pub(crate) fn find_links(info: &SessionInfo, namespace: &Namespace) -> Result<HardLinks> {
+    let guarded = guarded_files(info, find_root_pid(info))?;
+    Ok(info.owner.with_rights(|| HardLinks::find(namespace, &guarded))?)
+}
+
+fn guarded_files(info: &SessionInfo, root_pid: Option<u32>) -> Result<Vec<BytePath>> {
+    let root = ProcessRoot::of(root_pid.filter(|_| info.foreign))?;
+    root.enter(&info.owner, || info.rules.guarded_files())
+}
+
 /// What the kernel programs do about the session's forbidden changes.
 pub(crate) fn enforcement(services: &Services, info: &SessionInfo) -> EnforcementMode {
     match info.start.mode {
         Mode::Audit => EnforcementMode::Record,
-        Mode::Enforce if services.lsm.is_ok() => EnforcementMode::Refuse,
+        Mode::Enforce if services.mechanisms.can_refuse() => EnforcementMode::Refuse,
         Mode::Enforce => EnforcementMode::Kill,
     }
 }
@@ -102,8 +110,9 @@ fn responder_setup(services: &Services, info: &SessionInfo, root_pid: Option<u32
         owner: info.owner.clone(),
         rules: Arc::new(info.rules.clone()),
         cgroup: info.cgroup.dir.clone(),
+        moved: services.moved.clone(),
         root_pid: root_pid.filter(|_| info.foreign),
-        restore: enforcement(services, info) == EnforcementMode::Kill,
+        restore: info.start.mode == Mode::Enforce,
         report: Box::new(move |report| {
             let id = id.clone();
             reports.call(move |engine| engine.report(&id, report));

@@ -104,7 +104,10 @@ impl Sessions {
             let nested_ended = async {
                 drop(running.subscribe().wait_for(|all| !all.iter().any(is_nested)).await)
             };
-            let answer = session.run_to_end(finish, nested_ended).await;
+            let answer = tokio::select! {
+                answer = session.run_to_end(finish, nested_ended) => answer,
+                never = session.relink_as_grants_end() => match never {},
+            };
             running.send_modify(|all| all.retain(|other| other.info.id != info.id));
             services.feed.metrics.count_session(&info.start.layers, -1);
             // Before the reply, so that the launcher's `leave` finds the daemon idle.

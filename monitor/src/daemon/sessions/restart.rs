@@ -69,6 +69,10 @@ pub(crate) async fn take_over(
 async fn gather(services: &Services, saved: &SavedSession) -> Result<Parts> {
     let info = &saved.info;
     ensure!(info.boot == saved::boot(), "the machine has restarted");
+    if !info.in_place() && info.cgroup.exists() {
+        // Version 0.1.0 left no mark.
+        info.cgroup.mark();
+    }
     let table = parts::compile(services, info.owner.uid, &info.rules, &saved.grants);
     Parts::gather(services, info, table).await.or_else(|error| {
         tracing::warn!("session {}: files will not be put back: {error:#}", info.id);

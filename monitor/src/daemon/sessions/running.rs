@@ -1,5 +1,6 @@
 //! One running session: putting it in force, changing its grants, and ending it.
 
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time;
 
+use super::members::Members;
 use super::parts::{self, Parts};
 use crate::daemon::engine::NewSession;
 use crate::daemon::quota::{Quota, Share};
@@ -30,6 +32,9 @@ const CGROUP_EMPTY_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a session that has emptied waits for those inside it to end.
 const NESTED_TIMEOUT: Duration = Duration::from_secs(60);
 const CGROUP_RETRY_INTERVAL: Duration = Duration::from_secs(60);
+/// How long before a grant ends the guarded files are searched for new hard links.
+const RELINK_LEAD: Duration = Duration::from_millis(500);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How a session comes to this daemon.
 pub(crate) enum Begin {
@@ -48,10 +53,12 @@ pub(crate) struct Finish {
 pub(crate) struct RunningSession {
     pub info: Arc<SessionInfo>,
     pub quota: Arc<Quota>,
+    pub members: Members,
     services: Arc<Services>,
     grants: Mutex<CurrentGrants>,
     /// Held while its grants are changed or it is ended, each of which takes several steps.
     change_lock: tokio::sync::Mutex<()>,
+    grants_changed: Notify,
     finish: Mutex<Option<oneshot::Sender<Finish>>>,
     /// While it is being stopped: the time by which its processes should have gone.
     stop_deadline: Mutex<Option<time::Instant>>,
@@ -101,9 +108,11 @@ impl RunningSession {
         let session = Self {
             info: info.clone(),
             quota,
+            members: Members { cgroup: info.cgroup.clone(), moved: services.moved.clone() },
             services: services.clone(),
             grants: Mutex::new(CurrentGrants::new(&info, grants.clone())?),
             change_lock: tokio::sync::Mutex::default(),
+            grants_changed: Notify::new(),
             finish: Mutex::new(Some(finish)),
             stop_deadline: Mutex::default(),
             skip_launcher: Notify::new(),
@@ -157,16 +166,63 @@ impl RunningSession {
                 "the session has {MAX_GRANTS} live grants: close them with `agentwatch lock`"
             ))
         );
-        let (info, next) = (self.info.clone(), grants.clone());
-        let table = Arc::new(self.quota.work(move || Table::compile(&info.rules, &next)).await?);
         let events = closed.iter().cloned().map(|grant| (GrantEvent::Closed, grant));
         let events = events.chain(opened.map(|grant| (GrantEvent::Opened, grant)));
         let changes = events.map(|(event, grant)| GrantChange { event, grant, uid }).collect();
-        let id = self.info.id.clone();
-        self.services.engine.call(move |engine| engine.set_grants(&id, table, changes)).await??;
+        self.publish(grants.clone(), changes, !closed.is_empty()).await?;
+        self.grants_changed.notify_one();
         *lock(&self.grants) = CurrentGrants::new(&self.info, grants.clone())?;
         self.services.saved.save_on_worker(SavedSession::new(self.info.clone(), grants)).await;
         Ok(closed)
+    }
+
+    /// Gives the kernel a table with `grants`. With `relink`, that also guards the other names that
+    /// guarded files have by now, which a grant may have let the session make.
+    async fn publish(
+        &self,
+        grants: Vec<Grant>,
+        changes: Vec<GrantChange>,
+        relink: bool,
+    ) -> Result<()> {
+        let (engine, info, id) = (&self.services.engine, self.info.clone(), self.info.id.clone());
+        let namespace = engine.call(move |engine| engine.namespace_of(&id)).await?;
+        let compile = move || {
+            let found = namespace.filter(|_| relink).map(|it| parts::find_links(&info, &it));
+            // A grant must close even if the files cannot be read.
+            let links = found.and_then(|found| {
+                found.inspect_err(|error| tracing::warn!("session {}: {error:#}", info.id)).ok()
+            });
+            Ok((Arc::new(Table::compile(&info.rules, &grants)?), links))
+        };
+        let ((table, links), id) = (self.quota.work(compile).await?, self.info.id.clone());
+        engine.call(move |engine| engine.set_grants(&id, table, links, changes)).await?
+    }
+
+    /// Looks for new names of guarded files whenever a grant or a bootstrap window runs out. The
+    /// kernel ends those by its own clock, so it also looks shortly before.
+    pub(super) async fn relink_as_grants_end(&self) -> Infallible {
+        let mut done = Timestamp::now();
+        loop {
+            let mut ends = Vec::from_iter(lock(&self.grants).list.iter().map(|it| it.until));
+            ends.extend(self.info.rules.bootstrap.iter().map(|window| window.until));
+            let times = ends.into_iter().flat_map(|end| [end - RELINK_LEAD, end]);
+            let Some(next) = times.filter(|&time| time > done).min() else {
+                self.grants_changed.notified().await;
+                continue;
+            };
+            // The timer stands still while the machine sleeps, and the grant's clock does not.
+            let wait =
+                Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
+            let _ =
+                time::timeout(wait.min(CLOCK_CHECK_INTERVAL), self.grants_changed.notified()).await;
+            if Timestamp::now() >= next {
+                let _lock = self.change_lock.lock().await;
+                done = next;
+                if let Err(error) = self.publish(self.grants(), Vec::new(), true).await {
+                    tracing::debug!("session {}: {error:#}", self.info.id);
+                }
+            }
+        }
     }
 
     /// Says that the command has exited, and waits for the record to be complete.
@@ -221,16 +277,16 @@ impl RunningSession {
         if owns_cgroup {
             let stop_deadline = *lock(&self.stop_deadline);
             if let Some(deadline) = stop_deadline {
-                let _ = time::timeout_at(deadline, cgroup.emptied()).await;
+                let _ = time::timeout_at(deadline, self.members.gone()).await;
             }
-            let is_empty = cgroup.processes().is_empty()
-                && time::timeout(CGROUP_EMPTY_TIMEOUT, cgroup.emptied()).await.is_ok();
+            let is_empty = self.members.pids().is_empty()
+                && time::timeout(CGROUP_EMPTY_TIMEOUT, self.members.gone()).await.is_ok();
             if let Some(reply) = reply.take_if(|_| !is_empty) {
                 let _ = reply.send(self.close(SessionState::Lingering, status).await?);
             } else if self.info.start.attached && !is_empty {
                 self.close(SessionState::Lingering, status).await?;
             }
-            while let Err(error) = cgroup.emptied().await {
+            while let Err(error) = self.members.gone().await {
                 tracing::warn!("cannot tell when session {id} ends: {error}");
                 time::sleep(CGROUP_RETRY_INTERVAL).await;
             }
@@ -254,7 +310,7 @@ impl RunningSession {
             tracing::warn!("session {}: restores have not finished in time", info.id);
         }
         let lingers = state == SessionState::Lingering;
-        let survivors = if lingers { info.cgroup.processes() } else { Vec::new() };
+        let survivors = if lingers { self.members.pids() } else { Vec::new() };
         let (id, closing) =
             (info.id.clone(), Session { state, status, survivors, ..info.start.clone() });
         engine.call(move |engine| engine.close(id, closing)).await.ok()?.await.ok()

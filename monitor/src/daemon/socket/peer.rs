@@ -67,9 +67,22 @@ impl Peer {
         self.look_up(|pid| cgroup::of_process(mount, pid))
     }
 
+    /// The same, or that of its session if it has been moved out of that.
+    pub(crate) fn counts_as_in(&self, daemon: &Daemon) -> Result<PathBuf> {
+        let actual = self.cgroup(&daemon.services.cgroups)?;
+        let Some((process, id)) = daemon.services.moved.session_of(self.pid) else {
+            return Ok(actual);
+        };
+        let session = daemon.sessions.all().into_iter().find(|it| it.info.cgroup.id() == id);
+        Ok(match session.map(|session| session.info.cgroup.dir.to_path_buf()) {
+            Some(dir) if !actual.starts_with(&dir) && self.identity()? == process => dir,
+            _ => actual,
+        })
+    }
+
     /// The sessions that it runs in, innermost first.
     pub(crate) fn sessions(&self, daemon: &Daemon) -> Result<Vec<Arc<RunningSession>>> {
-        Ok(daemon.sessions.holding(&self.cgroup(&daemon.services.cgroups)?))
+        Ok(daemon.sessions.holding(&self.counts_as_in(daemon)?))
     }
 
     /// The child that the peer knows as `pid`, which must be wholly `uid`'s.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::peer::Peer;
+use crate::bpf::Mechanisms;
+use crate::daemon::engine::Engine;
 use crate::daemon::quota::Share;
 use crate::daemon::saved::{self, SavedSession, SessionInfo};
 use crate::daemon::sessions::{self, Compiling, Entrants};
@@ -30,6 +32,8 @@ pub(crate) struct PreparedSession {
     table: Compiling,
     foreign: bool,
     nested: bool,
+    /// Why the kernel can skip the checks, if it can.
+    skippable: Option<String>,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
     share: Share,
@@ -83,17 +87,25 @@ impl PreparedSession {
         );
         let table = sessions::compile(services, owner.uid, &rules, &grants);
         let nested = !peer.sessions(daemon)?.is_empty();
-        Ok(Self { owner, mode, rules, grants, table, foreign, nested, cgroup, share })
+        let skippable = match mode {
+            Mode::Enforce => services.engine.call(Engine::why_skippable).await?,
+            Mode::Audit => None,
+        };
+        Ok(Self { owner, mode, rules, grants, table, foreign, nested, skippable, cgroup, share })
     }
 
     /// What the peer needs to know of it.
     pub(crate) fn describe(&self, daemon: &Daemon) -> Prepared {
+        let Mechanisms { lsm, overrides } = daemon.services.mechanisms.clone();
         Prepared {
             rules: self.rules.clone(),
             grants: self.grants.clone(),
             mode: self.mode,
-            lsm: daemon.services.lsm.is_ok(),
-            no_lsm: daemon.services.lsm.clone().err(),
+            lsm: lsm.is_ok(),
+            no_lsm: lsm.err(),
+            bpf_override: overrides.is_ok(),
+            no_override: overrides.err(),
+            skippable: self.skippable.clone(),
             until_idle: daemon.services.idle.until_idle,
             nested: self.nested,
         }
@@ -116,7 +128,7 @@ impl PreparedSession {
                     cgroup::of_process(&daemon.services.cgroups, child.pid)? == parent,
                     "the command's process has left its parent's cgroup"
                 );
-                (Cgroup::create(&parent, &id)?, Some(child))
+                (Cgroup::create(&peer.counts_as_in(daemon)?, &id)?, Some(child))
             }
             _ => bail!(BadRequest.with("a session has either a command or a cgroup to watch")),
         };
@@ -161,10 +173,11 @@ impl PreparedSession {
         launcher: ProcessId,
     ) -> SessionInfo {
         let (uid, root) = (self.owner.uid, self.rules.root.clone());
+        let (mode, skippable) = (self.mode, self.skippable.clone());
         SessionInfo {
             id,
             boot: saved::boot(),
-            start: Session { uid, root, cgroup: cgroup.dir.clone(), mode: self.mode, ..start },
+            start: Session { uid, root, cgroup: cgroup.dir.clone(), mode, skippable, ..start },
             rules: self.rules.clone(),
             owner: self.owner.clone(),
             cgroup,
@@ -192,7 +205,8 @@ impl PreparedSession {
             (Layer::Gate, !self.rules.hooked.is_empty() && launch.is_none_or(|it| !it.no_gate)),
             (Layer::Tracepoints, true),
             (Layer::Landlock, launch.is_some_and(|launch| launch.landlock)),
-            (Layer::BpfLsm, enforce && daemon.services.lsm.is_ok()),
+            (Layer::BpfLsm, enforce && daemon.services.mechanisms.lsm.is_ok()),
+            (Layer::BpfOverride, enforce && daemon.services.mechanisms.overrides.is_ok()),
         ];
         layers.into_iter().filter_map(|(layer, in_force)| in_force.then_some(layer)).collect()
     }

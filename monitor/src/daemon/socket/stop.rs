@@ -97,6 +97,7 @@ async fn terminate(
 ) -> Result<usize> {
     let (mount, info) = (daemon.services.cgroups.clone(), session.info.clone());
     let nested: Vec<_> = nested.iter().map(|inner| inner.info.clone()).collect();
+    let members = session.members.clone();
     let signal_all = move || {
         // A nested `run` would pass SIGTERM on, and many programs take a second one as an order to
         // exit at once. It exits with its command.
@@ -107,7 +108,7 @@ async fn terminate(
                         .is_ok_and(|dir| !dir.starts_with(&inner.cgroup.dir))
             })
         };
-        let mut signalled = 0;
+        let mut signalled = members.signal_moved(&[Signal::TERM, Signal::CONT]);
         for pid in info.cgroup.processes() {
             if is_nested_run(pid) {
                 info.cgroup.signal(&mount, pid, &[Signal::CONT]);
@@ -120,16 +121,16 @@ async fn terminate(
     Ok(task::spawn_blocking(signal_all).await?)
 }
 
-/// Waits for the session's cgroup to empty. Returns how many processes had to be killed for that.
+/// Waits for the session's processes to exit. Returns how many had to be killed for that.
 async fn kill_after_grace(session: &RunningSession) -> Result<usize> {
-    let cgroup = &session.info.cgroup;
-    if let Ok(Ok(())) = time::timeout(GRACE_PERIOD, cgroup.emptied()).await {
+    let (cgroup, members) = (&session.info.cgroup, &session.members);
+    if let Ok(Ok(())) = time::timeout(GRACE_PERIOD, members.gone()).await {
         return Ok(0);
     }
-    let killed = cgroup.processes().len();
-    cgroup.kill().with_context(|| format!("cannot kill the processes of {}", cgroup.dir))?;
-    time::timeout(KILL_TIMEOUT, cgroup.emptied()).await.ok().with_context(|| {
-        let pids: Vec<_> = cgroup.processes().iter().take(5).map(u32::to_string).collect();
+    let killed = members.pids().len();
+    members.kill().with_context(|| format!("cannot kill the processes of {}", cgroup.dir))?;
+    time::timeout(KILL_TIMEOUT, members.gone()).await.ok().with_context(|| {
+        let pids: Vec<_> = members.pids().iter().take(5).map(u32::to_string).collect();
         format!(
             "pid {} did not exit on SIGKILL, as happens on a stuck filesystem: the session stays \
              guarded, and ends when its processes have gone",

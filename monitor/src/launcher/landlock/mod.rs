@@ -1,4 +1,4 @@
-//! The Landlock fence, for machines without BPF LSM.
+//! The Landlock fence, for machines where no eBPF program refuses every change.
 
 mod home_file;
 mod placeholders;
@@ -16,6 +16,7 @@ use landlock::{
     Scope,
 };
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 
 use crate::clients::{self, HomeFile, OpenUserDir};
 use crate::policies::{UserDirs, Writable};
@@ -185,11 +186,32 @@ fn allow(ruleset: &mut RulesetCreated, handle: impl AsFd) -> anyhow::Result<()> 
     Ok(())
 }
 
+/// Whether the kernel lacks Landlock, or has not turned it on.
+pub(crate) fn is_absent() -> bool {
+    matches!(probe(), Some(Errno::NOSYS | Errno::OPNOTSUPP))
+}
+
+/// The error with which the kernel answers a question for Landlock's version.
+fn probe() -> Option<Errno> {
+    const LANDLOCK_CREATE_RULESET_VERSION: u32 = 1;
+    // SAFETY: with this flag, the call reads no memory and makes nothing.
+    let version = unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            0_usize,
+            0_usize,
+            LANDLOCK_CREATE_RULESET_VERSION,
+        )
+    };
+    Errno::from_io_error(&io::Error::last_os_error()).filter(|_| version < 0)
+}
+
 fn why_missing() -> &'static str {
-    match fs::read_to_string("/sys/kernel/security/lsm") {
-        Ok(active) if active.contains("landlock") => {
-            "Landlock's system calls are filtered out here"
+    match probe() {
+        Some(Errno::OPNOTSUPP) => {
+            "Landlock is not active (add `landlock` to the `lsm=` boot parameter)"
         }
-        _ => "Landlock is not active: add `landlock` to the kernel's `lsm=` boot parameter",
+        Some(Errno::NOSYS) => "this kernel, or the container around agentwatch, has no Landlock",
+        _ => "Landlock's system calls are filtered out here",
     }
 }

@@ -16,13 +16,15 @@ use crate::responder::restore::Restore;
 use crate::sys::BytePath;
 
 impl Worker {
-    pub(super) fn answer_offences(&mut self, round: &Round) {
+    pub(super) fn answer_offences(&mut self, round: &Round, after_skip: bool) {
         if self.offences.is_empty() {
             return;
         }
-        let open_outside = processes::open_for_writing(&self.setup.cgroup, false);
+        let open_outside = processes::open_for_writing(&self.setup.members(), false);
         let offences = mem::take(&mut self.offences);
         let unexplained = round::unexplained(&self.pending, &offences).cloned();
+        // After a skip, the record does not count all of the offender's own changes.
+        let unexplained = unexplained.filter(|_| !after_skip);
         let written_by_others: Vec<_> = unexplained.chain(open_outside).collect();
         // In the order of paths, so that a directory is dealt with before what is beneath it.
         for (path, mut offence) in offences {

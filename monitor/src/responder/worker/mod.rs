@@ -51,6 +51,8 @@ pub(crate) struct Worker {
     saving: BTreeMap<PathBuf, HookEntries>,
     /// Records were lost, so a change without one may still be the session's.
     gap: bool,
+    /// For how many more rounds a change with no record may be one that the kernel skipped.
+    rounds_after_skip: u8,
     /// Another round is needed.
     due: bool,
     /// No round runs yet: after a restart, reports go nowhere until the engine has the session.
@@ -81,6 +83,7 @@ impl Worker {
             clients: HashSet::new(),
             offences: BTreeMap::new(),
             saving: BTreeMap::new(),
+            rounds_after_skip: 0,
             due: gap,
             paused: gap,
             waiting: Vec::new(),
@@ -152,6 +155,8 @@ impl Worker {
             Message::Act(Action::MarkHookCaller(_) | Action::Adopt { .. }) => {}
             Message::Act(Action::EndServer(server)) => self.end_server(server),
             Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
+            // Two, since the change may come after this round has read the files.
+            Message::Act(Action::Skipped) => (self.rounds_after_skip, self.due) = (2, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
             Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
                 self.due = true;
@@ -181,7 +186,7 @@ impl Worker {
         if !self.setup.restore {
             return;
         }
-        let killed = processes::stop(&self.setup.cgroup, offenders, &self.clients);
+        let killed = processes::stop(&self.setup.members(), offenders, &self.clients);
         if killed > 0 {
             let noun = if killed == 1 { "process" } else { "processes" };
             let message = format!("killed {killed} {noun} of the command that made the change");
@@ -190,7 +195,7 @@ impl Worker {
     }
 
     fn end_server(&self, server: ProcessId) {
-        if processes::stop(&self.setup.cgroup, &[server], &HashSet::new()) > 0 {
+        if processes::stop(&self.setup.members(), &[server], &HashSet::new()) > 0 {
             let message =
                 "ended the shared server, so that it serves no client outside the session";
             self.report(ResponseKind::Stopped, None, None, None, message.into());
@@ -207,7 +212,7 @@ impl Worker {
             old.is_some_and(|old| old.node.modified != new.node.modified)
         });
         if retimed || !round.differing.is_empty() || !self.offences.is_empty() {
-            processes::wait_for_syscalls(&self.setup.cgroup);
+            processes::wait_for_syscalls(&self.setup.members());
             (self.setup.drain)();
             self.receive();
         }
@@ -215,16 +220,19 @@ impl Worker {
         if self.gap && !round.after_gap {
             return;
         }
+        let after_skip = self.rounds_after_skip > 0;
+        self.rounds_after_skip = self.rounds_after_skip.saturating_sub(1);
+        self.due |= self.rounds_after_skip > 0;
         for path in round.adoptable(&self.offences, |path| self.later_changes(path)) {
             let is_new = self.setup.restore && round.differing.contains(path);
-            if is_new && round.after_gap {
+            if is_new && (round.after_gap || after_skip) {
                 self.conflict(path, None, "records were lost");
             }
             self.baseline.adopt(path, &found);
             self.pending.remove(path);
             self.unsaved |= is_new;
         }
-        self.answer_offences(&round);
+        self.answer_offences(&round, after_skip);
         self.check_saves();
     }
 
@@ -271,7 +279,7 @@ impl Worker {
         if self.saving.is_empty() {
             return;
         }
-        let open = processes::open_for_writing(&self.setup.cgroup, true);
+        let open = processes::open_for_writing(&self.setup.members(), true);
         for (path, before) in self.saving.extract_if(.., |path, _| !open.contains(path)) {
             let now = self.baseline.files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
             if hook_entries(now.as_ref()) != before {

@@ -127,6 +127,7 @@ impl<'a> Decoder<'a> {
             args: Vec::new(),
             impostor: false,
             packages: None,
+            only_failed: false,
         })
     }
 

@@ -97,6 +97,7 @@ impl Encoder {
             args: _,
             impostor: _,
             packages: _,
+            only_failed: _,
         } = process;
         let mut texts = [None; COLUMNS];
         texts[Column::Exe as usize] = exe.as_ref().map(BytePath::as_bytes);

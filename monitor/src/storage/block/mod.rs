@@ -28,12 +28,14 @@ const VERDICTS: [Verdict; 5] = [
     Verdict::Unexplained,
     Verdict::Unchecked,
 ];
-const EVENTS: [ProcessEvent; 5] = [
+const EVENTS: [ProcessEvent; 7] = [
     ProcessEvent::Fork,
     ProcessEvent::Exec,
     ProcessEvent::Seen,
     ProcessEvent::Exit,
     ProcessEvent::Left,
+    ProcessEvent::Moved,
+    ProcessEvent::MountRefused,
 ];
 
 /// How many numbers a record has room for. Zeros at the end are not stored.

@@ -3,13 +3,16 @@
 mod family;
 mod hierarchy;
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt as _, MetadataExt as _};
 use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
-use rustix::process::Signal;
+use rustix::fs::XattrFlags;
+use rustix::io::Errno;
+use rustix::process::{Signal, geteuid};
 use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -20,6 +23,11 @@ use super::pidfd::Pidfd;
 
 pub(crate) use family::Family;
 pub(crate) use hierarchy::{id, is_cgroup, mount, of_process, processes, subtree, threads};
+
+/// The name of a session's cgroup is this and the session's id.
+const NAME_PREFIX: &str = "agentwatch-";
+/// The extended attribute that a session's cgroup has. Its value is the version of this mark.
+const MARK: &str = "user.agentwatch.session";
 
 /// One cgroup, told apart from a later one with the same path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,12 +52,26 @@ impl Cgroup {
 
     /// Makes a session's cgroup inside `parent`, so that the parent's limits go on applying.
     pub(crate) fn create(parent: &Path, session: &str) -> Result<Self> {
-        let dir = parent.join(format!("agentwatch-{session}"));
+        let dir = parent.join(format!("{NAME_PREFIX}{session}"));
         fs::create_dir(&dir).with_context(|| {
             let parent = BytePath::from(parent);
             format!("cannot make a cgroup in {parent}, where the daemon must be able to write")
         })?;
-        Self::open(&dir)
+        let cgroup = Self::open(&dir)?;
+        cgroup.mark();
+        Ok(cgroup)
+    }
+
+    /// Shows a hook that gets no answer from the daemon that this is a session's cgroup.
+    pub(crate) fn mark(&self) {
+        if let Err(error) = rustix::fs::setxattr(&*self.dir, MARK, b"1", XattrFlags::empty()) {
+            tracing::warn!("cannot mark {} as a session's: {error}", self.dir);
+        }
+    }
+
+    /// The kernel's id for it.
+    pub(crate) fn id(&self) -> u64 {
+        self.inode
     }
 
     /// Whether it is still there.
@@ -123,7 +145,20 @@ impl Cgroup {
     }
 }
 
-/// Whether the cgroup at `dir` is a session's, or lies beneath one, whichever daemon made that.
-pub(crate) fn is_of_session(dir: &Path) -> bool {
-    dir.to_string_lossy().contains("/agentwatch-")
+/// Whether `/proc/PROCESS` is in a session's cgroup or beneath one, whichever daemon made that.
+///
+/// The name is not enough: a unit can have it, and a user can make it in a delegated subtree. Where
+/// the hierarchy is out of sight, as in a sandbox, the name must do.
+pub(crate) fn holds_in_session(process: impl Display) -> bool {
+    let Ok(path) = of_process("".as_ref(), process) else { return false };
+    let has_name = |dir: &&Path| {
+        let id = dir.file_name().and_then(|name| name.to_str()?.strip_prefix(NAME_PREFIX));
+        id.is_some_and(|id| id.len() == 10 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    path.ancestors().filter(has_name).any(|dir| {
+        let Ok(dir) = mount().map(|mount| mount.join(dir)) else { return true };
+        let is_users =
+            dir.metadata().is_ok_and(|it| it.uid() != 0 && it.uid() == geteuid().as_raw());
+        !is_users && rustix::fs::getxattr(&dir, MARK, &mut [0; 8]) != Err(Errno::NODATA)
+    })
 }

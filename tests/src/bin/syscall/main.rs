@@ -75,7 +75,9 @@ fn make(entry: Entry, number: i64, [a, b, c, d, e, f]: [i64; 6]) -> i64 {
             }
             result.into()
         }
-        Entry::Uring => uring::make(number as u8, [a, b, c, d, e, f]),
+        Entry::Uring | Entry::UringAsOther => {
+            uring::make(number as u8, [a, b, c, d, e, f], entry == Entry::UringAsOther)
+        }
     }
 }
 

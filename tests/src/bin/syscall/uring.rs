@@ -8,15 +8,27 @@ use crate::place;
 const SQ_TAIL: usize = 11;
 const CQES: usize = 25;
 const OFF_SQES: i64 = 0x1000_0000;
+const REGISTER_PERSONALITY: i64 = 9;
 const ENTER_GETEVENTS: i64 = 1;
 
 /// The result, or the negated error number.
-pub fn make(opcode: u8, [fd, address, length, offset, flags, address3]: [i64; 6]) -> i64 {
+pub fn make(
+    opcode: u8,
+    [fd, address, length, offset, flags, address3]: [i64; 6],
+    as_other: bool,
+) -> i64 {
     let call = |number, args| crate::make(Entry::Native, number, args);
     let parameters = place(&[]);
     let ring = call(libc::SYS_io_uring_setup, [1, parameters, 0, 0, 0, 0]);
     if ring < 0 {
         return ring;
+    }
+    let mut personality = 0;
+    if as_other {
+        personality = call(libc::SYS_io_uring_register, [ring, REGISTER_PERSONALITY, 0, 0, 0, 0]);
+        // Any change gives the process a new set of credentials.
+        let changed = call(libc::SYS_prctl, [libc::PR_SET_KEEPCAPS.into(), 1, 0, 0, 0, 0]);
+        assert!(personality > 0 && changed == 0);
     }
     let rights = (libc::PROT_READ | libc::PROT_WRITE).into();
     let map =
@@ -32,7 +44,7 @@ pub fn make(opcode: u8, [fd, address, length, offset, flags, address3]: [i64; 6]
             address,
             length_and_flags,
             0,
-            0,
+            personality << 16,
             address3,
         ]);
         member(SQ_TAIL).cast::<u32>().write_volatile(1);

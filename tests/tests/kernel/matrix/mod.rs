@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use agentwatch_tests::syscall::{Ending, Entry};
 use agentwatch_tests::{
-    Records, Scratch, Tree, has_bpf_lsm, json, landlock_abi, with_private_mounts,
+    Records, Scratch, Tree, can_skip_checks, json, landlock_abi, refusing_layer, require,
+    with_private_mounts,
 };
 use routes::{Cell, OPERATIONS, ROUTES, Route};
 use rustix::fs::{Mode, OFlags};
@@ -16,6 +17,8 @@ use rustix::io::Errno;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
 const MANUAL: &str = include_str!("../../../../docs/coverage.md");
+/// The layers in the manual's table. Each has two columns.
+const COLUMNS: [&str; 3] = ["bpf-lsm", "bpf-override", "landlock"];
 const MANIFEST: &str = r#"[harness]
 protect = ["cells/*/parent/victim/**", "cells/*/absent", "deep/**"]
 "#;
@@ -30,7 +33,7 @@ struct Attempt {
 }
 
 /// What came of an attempt.
-fn outcome(attempt: &Attempt, ending: Ending, own: &Records, lsm: bool) -> &'static str {
+fn outcome(attempt: &Attempt, ending: Ending, own: &Records) -> &'static str {
     let name = format!("{} by {} ({ending:?})", attempt.operation, attempt.route.name);
     let changes = attempt.before.diff_with_times(&Tree::of(&attempt.watched));
     let named = |outcome: &str| {
@@ -41,7 +44,10 @@ fn outcome(attempt: &Attempt, ending: Ending, own: &Records, lsm: bool) -> &'sta
     };
     if let libc::EACCES | libc::EPERM | libc::EXDEV = ending.status {
         assert!(changes.is_empty(), "{name} was refused, yet changed {changes:?}");
-        assert!(!lsm || named("denied"), "{name} was refused with no record: {own:?}");
+        assert!(
+            refusing_layer().is_none() || named("denied"),
+            "{name} was refused with no record: {own:?}"
+        );
         return "prevented";
     }
     assert!(ending.status <= 0, "{name} failed by itself");
@@ -83,6 +89,7 @@ fn summary(outcomes: &BTreeMap<&str, Vec<&str>>) -> String {
 
 /// Runs the matrix on what `mount` puts at `$S/fs`.
 fn matrix(mount: &str) {
+    require!(!can_skip_checks(), "a kernel that cannot skip a check");
     // The routes make dozens of bind mounts, which the sessions of other tests must not inherit.
     with_private_mounts(|| run_matrix(mount));
 }
@@ -126,8 +133,9 @@ fn run_matrix(mount: &str) {
         assert_eq!(ending.status, 0, "an allowed {operation} failed");
     }
 
-    let lsm = has_bpf_lsm();
-    assert!(run.has_layer(if lsm { "bpf-lsm" } else { "landlock" }), "{run:?}");
+    let layer = refusing_layer().unwrap_or("landlock");
+    assert!(run.has_layer(layer), "{run:?}");
+    let column = 2 * COLUMNS.iter().position(|it| *it == layer).unwrap();
     let mut writes = BTreeMap::<_, Records>::new();
     for record in run.events.0.into_iter().filter(|record| record["type"] == "write") {
         writes.entry(record["pid"].as_u64()).or_default().0.push(record);
@@ -136,13 +144,13 @@ fn run_matrix(mount: &str) {
     for (attempt, &ending) in attempts.iter().zip(endings) {
         let own = writes.remove(&Some(ending.pid.into())).unwrap_or_default();
         let outcomes = results.entry((attempt.route.name, attempt.protected)).or_default();
-        outcomes.entry(outcome(attempt, ending, &own, lsm)).or_default().push(attempt.operation);
+        outcomes.entry(outcome(attempt, ending, &own)).or_default().push(attempt.operation);
     }
     let rows = routes().filter_map(|route| {
         let seen = [false, true].map(|protected| summary(&results[&(route.name, protected)]));
         let row = MANUAL.lines().find_map(|line| line.strip_prefix(&format!("| {} |", route.name)));
         let stated: Vec<_> = row.unwrap_or_default().split('|').map(str::trim).collect();
-        let stated = stated.get(if lsm { 0..2 } else { 2..4 });
+        let stated = stated.get(column..column + 2);
         (stated.is_none_or(|stated| stated != seen))
             .then(|| format!("| {} | {} |\n", route.name, seen.join(" | ")))
     });

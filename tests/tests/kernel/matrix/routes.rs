@@ -27,7 +27,7 @@ pub fn create_files(dir: &Path) {
 #[rustfmt::skip]
 pub fn operation(name: &str, entry: Entry, at: &dyn Fn(&str) -> Arg) -> Option<Step> {
     let (file, new, cwd) = (at("f"), at("new"), AT_FDCWD);
-    if entry == Entry::Uring {
+    if matches!(entry, Entry::Uring | Entry::UringAsOther) {
         return Some(match name {
             "open" => step!(entry => 18, cwd, file, 0, 0, O_WRONLY | O_TRUNC),
             "create" => step!(entry => 18, cwd, new, 0o600, 0, O_WRONLY | O_CREAT),
@@ -227,6 +227,7 @@ pub static ROUTES: &[Route] = &[
         ..Route::new("A shared mapping", &["open"], |_| {})
     },
     Route::new("io_uring", OPERATIONS, |c| c.entry = Entry::Uring),
+    Route::new("io_uring with other credentials", OPERATIONS, |c| c.entry = Entry::UringAsOther),
     Route::new("A 32-bit call", OPERATIONS, |c| c.entry = Entry::Compat),
     Route::new("A second thread changing the path", OPERATIONS, |c| {
         // The call acts on the victim, and by its end the path names the session's own directory.

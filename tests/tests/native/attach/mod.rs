@@ -5,7 +5,7 @@ mod elsewhere;
 mod refusals;
 
 use agentwatch_tests::{
-    OTHER_USER, Scratch, Signal, USER, Value, has_bpf_lsm, json, wait_for, wait_until,
+    OTHER_USER, Scratch, Signal, USER, Value, json, refusing_layer, wait_for, wait_until,
 };
 
 use self::client::{
@@ -37,7 +37,10 @@ fn only_the_client_and_its_descendants_move() {
         let session = session_in(s, "running");
         let words = format!("session {}, which is enforcing in {}", id(&session), s.root.display());
         expect_notice(&answer, &words);
-        expect_notice(&answer, if has_bpf_lsm() { "cannot use Landlock" } else { "only detected" });
+        expect_notice(
+            &answer,
+            if refusing_layer().is_some() { "cannot use Landlock" } else { "only detected" },
+        );
         assert_eq!(session["attached"], true);
         assert_eq!(session["pid"].to_string(), client.run("echo $$"));
         let command = session["command"].as_str().unwrap();

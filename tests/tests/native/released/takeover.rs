@@ -39,19 +39,15 @@ fn a_running_session_is_taken_over() {
     let expected = json!([{"session": ID, "mode": "enforce", "rules": saved["rules"], "grants": saved["grants"]}]);
     assert_kept("the context", &expected, &context["sessions"], &[]);
 
-    // BPF LSM refuses a change, and so keeps no baseline to restore from.
-    let restores = !s.enforce("true").ok().has_layer("bpf-lsm");
-    if restores {
-        // Only the old baseline has these contents.
-        let path = s.root.join("harness/edited.sh");
-        let conflict = wait_for_record(json!({"action": "conflict", "path": path}));
-        assert_eq!(s.read(conflict["quarantine"].as_str().unwrap()), "exit 1\n");
-    }
+    // Only the old baseline has these contents.
+    let path = s.root.join("harness/edited.sh");
+    let conflict = wait_for_record(json!({"action": "conflict", "path": path}));
+    assert_eq!(s.read(conflict["quarantine"].as_str().unwrap()), "exit 1\n");
 
     // The kernel enforces the saved rules and grant.
     shell.ok("echo granted > harness/open.sh");
     assert_ne!(shell.run("echo forbidden > harness/lint.sh"), 0);
-    if restores {
+    if agentwatch_tests::refusing_layer().is_none() {
         wait_for_record(json!({"action": "restored", "path": s.root.join("harness/lint.sh")}));
     }
     shell.exit(0);
@@ -62,7 +58,7 @@ fn a_running_session_is_taken_over() {
 
     // Any other entry of the baseline that was read wrongly would be a conflict too.
     let conflicts = records.matching(json!({"action": "conflict"})).under(&s.root);
-    assert_eq!(conflicts.len(), usize::from(restores), "{conflicts:?}");
+    assert_eq!(conflicts.len(), 1, "{conflicts:?}");
     let now = Tree::of(&quarantine);
     assert!(quarantined.0.iter().all(|(path, entry)| now.0.get(path) == Some(entry)));
 

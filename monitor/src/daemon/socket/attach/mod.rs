@@ -96,7 +96,7 @@ fn family(ancestry: &Ancestry, uid: u32, mount: PathBuf) -> Result<Family> {
     let cgroup = cgroup::of_process(&mount, head.pid).context("cannot find the client's cgroup")?;
     let advice = format!("start it with `agentwatch run -- {}`", ancestry.adapter.program);
     ensure!(
-        !cgroup::is_of_session(&cgroup),
+        !cgroup::holds_in_session(head.pid),
         "it is in the cgroup of a session that this daemon does not watch: restart it elsewhere"
     );
     let is_there =
@@ -114,7 +114,7 @@ fn describe(info: &SessionInfo, new: bool) -> Attached {
         root: info.start.root.clone(),
         mode: info.start.mode,
         layers: info.start.layers.clone(),
-        notes: info.rules.notes.clone(),
+        notes: info.rules.notes.iter().cloned().chain(info.start.skip_warning()).collect(),
         new,
     }
 }

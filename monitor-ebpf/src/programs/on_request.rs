@@ -1,5 +1,6 @@
-//! The one program that is attached to nothing: the daemon runs it as a session starts.
+//! The programs that are attached to nothing. The daemon runs them when it needs their answer.
 
+use aya_ebpf::helpers::bpf_probe_read_kernel;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::warn;
@@ -20,4 +21,13 @@ pub fn survey(context: RawTracePointContext) -> i32 {
         return 1;
     }
     0
+}
+
+/// Returns one more than the `int` at the kernel address that is its argument, or 0 if that cannot
+/// be read.
+#[raw_tracepoint]
+pub fn read_variable(context: RawTracePointContext) -> i32 {
+    // SAFETY: the helper takes any address, and any bits are an integer.
+    unsafe { bpf_probe_read_kernel(context.arg::<u64>(0) as *const i32) }
+        .map_or(0, |value| value.wrapping_add(1))
 }

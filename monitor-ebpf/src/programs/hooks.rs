@@ -1,14 +1,18 @@
-//! The BPF LSM programs, each named for its hook. They know which argument is which, and leave the
-//! decision to `checks`.
+//! The programs that refuse, each named for its LSM hook. They know which argument is which, and
+//! leave the decision to `checks`.
+//!
+//! The daemon loads the same instructions either as BPF LSM programs, or as `fmod_ret` programs on
+//! the hooks' `security_*` functions. Both types get an array of arguments.
 
 use aya_ebpf::EbpfContext as _;
 use aya_ebpf::macros::lsm;
 use aya_ebpf::programs::LsmContext;
 use monitor_common::Op;
+use monitor_common::facts::DentryHook;
 
 use crate::bpf::{Typed, read};
 use crate::checks::{change, escape, file};
-use crate::globals::layout;
+use crate::maps::FACTS;
 use crate::scratch::Change;
 use crate::task::Task;
 use crate::vfs::Location;
@@ -38,12 +42,17 @@ file_hooks! {
     file_truncate(c) => Change::new(Op::Truncate, Location::of_file(c.arg(0)));
     path_chmod(c) => Change::new(Op::Chmod, path_at(&c, 0));
     path_chown(c) => Change::new(Op::Chown, path_at(&c, 0));
-    inode_setattr(c) => setattr(&c);
-    inode_setxattr(c) => change::on_dentry(Op::Xattr, c.arg(1));
-    inode_removexattr(c) => change::on_dentry(Op::Xattr, c.arg(1));
+    inode_setattr(c) => {
+        let [dentry, attributes] = dentry_and_next(&c, DentryHook::SetAttr);
+        change::setattr(dentry, attributes)
+    };
+    inode_setxattr(c) => attribute(&c, DentryHook::SetXattr);
+    inode_removexattr(c) => attribute(&c, DentryHook::RemoveXattr);
     /// From Linux 6.2. Before, ACLs go through the xattr hooks.
-    inode_set_acl(c) => change::on_dentry(Op::Xattr, c.arg(1));
-    inode_remove_acl(c) => change::on_dentry(Op::Xattr, c.arg(1));
+    inode_set_acl(c) => attribute(&c, DentryHook::SetAcl);
+    inode_remove_acl(c) => attribute(&c, DentryHook::RemoveAcl);
+    /// From Linux 6.17: `file_setattr`, and the ioctls of `chattr`.
+    inode_file_setattr(c) => attribute(&c, DentryHook::FileSetAttr);
 }
 
 #[lsm]
@@ -88,12 +97,15 @@ fn entry_at(context: &LsmContext, directory: usize, dentry: usize) -> Location {
     Location { dentry: context.arg(dentry), ..path_at(context, directory) }
 }
 
-/// The position of this hook's arguments depends on the kernel. They are read through a helper,
-/// since a direct load from the context must be at an offset that is known at compile time.
 #[inline(always)]
-fn setattr(context: &LsmContext) -> Option<Change> {
-    let arguments = Typed::new(context.as_ptr());
-    let first = 8 * u64::from(layout(|layout| &layout.setattr_has_idmap));
-    let [dentry, attributes]: [u64; 2] = read(arguments.address() + first);
-    change::setattr(dentry, attributes)
+fn attribute(context: &LsmContext, hook: DentryHook) -> Option<Change> {
+    change::on_dentry(Op::Xattr, dentry_and_next(context, hook)[0])
+}
+
+/// The position of these arguments depends on the kernel. They are read through a helper, since a
+/// direct load from the context must be at an offset that is known at compile time.
+#[inline(always)]
+fn dentry_and_next(context: &LsmContext, hook: DentryHook) -> [u64; 2] {
+    let position = FACTS.get(0).map_or(0, |facts| facts.dentry_argument[hook as usize]);
+    read(Typed::new(context.as_ptr()).address() + 8 * u64::from(position))
 }
