@@ -1,9 +1,10 @@
 //! Tracks the files that a session may not change but can reach through another hard link.
 
 use std::fs::File;
+use std::sync::Arc;
 
 use monitor_common::event::{FileId, PathInfo};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
 
 use super::namespace::Namespace;
@@ -11,6 +12,8 @@ use crate::sys::BytePath;
 
 /// The most links made by one session that are remembered.
 const MAX_CREATED_LINKS: usize = 1 << 16;
+/// The same for the links to outside files that grants have allowed. Each takes a descriptor.
+const MAX_GRANTED_LINKS: usize = 1024;
 
 /// A guarded file that had other hard links when the session started, or when a grant last ended.
 pub(crate) struct HardLinkedFile {
@@ -21,10 +24,25 @@ pub(crate) struct HardLinkedFile {
     _file: File,
 }
 
+/// A new search for the hard links of one session, which a worker can run.
+pub(crate) struct LinkSearch {
+    pub(super) namespace: Arc<Namespace>,
+    /// The files to look at beside the guarded ones.
+    pub(super) outside: Vec<BytePath>,
+}
+
+impl LinkSearch {
+    /// Call it with the owner's rights.
+    pub(crate) fn run(self, guarded: Vec<BytePath>) -> HardLinks {
+        HardLinks::find(&self.namespace, &[guarded, self.outside].concat())
+    }
+}
+
 /// The hard links that matter to one session.
 pub(crate) struct HardLinks {
     pub existing: Vec<HardLinkedFile>,
     created: FxHashMap<FileId, BytePath>,
+    under_grant: FxHashSet<BytePath>,
 }
 
 impl HardLinks {
@@ -45,12 +63,26 @@ impl HardLinks {
         Self {
             existing: guarded.iter().filter_map(open_if_linked).collect(),
             created: FxHashMap::default(),
+            under_grant: FxHashSet::default(),
+        }
+    }
+
+    /// The outside files that grants have let the session give a second name.
+    pub(crate) fn linked_by_session(&self) -> Vec<BytePath> {
+        self.under_grant.iter().cloned().collect()
+    }
+
+    /// Notes that a grant has let the session make a link between `path` and another name.
+    pub(crate) fn remember_granted(&mut self, path: &BytePath) {
+        if self.under_grant.len() < MAX_GRANTED_LINKS {
+            self.under_grant.insert(path.clone());
         }
     }
 
     /// Takes the files that a later search has found, in place of those found before.
-    pub(crate) fn update(&mut self, found: Self) {
-        self.existing = found.existing;
+    /// Returns those.
+    pub(crate) fn update(&mut self, found: Self) -> Vec<HardLinkedFile> {
+        std::mem::replace(&mut self.existing, found.existing)
     }
 
     /// Notes that the session has made a link to the forbidden file at `path`.

@@ -41,7 +41,7 @@ use monitor_common::role;
 
 use self::checks::Checks;
 pub(crate) use self::checks::{LayerSettings, Mechanisms};
-pub(crate) use self::hard_links::HardLinks;
+pub(crate) use self::hard_links::{HardLinks, LinkSearch};
 use self::link::Link;
 use self::maps::{Map, Maps};
 use self::misses::Misses;
@@ -129,10 +129,11 @@ impl Kernel {
         self.moved.clone()
     }
 
-    /// The mount namespace in which a session's paths are resolved.
-    pub(crate) fn namespace_of(&mut self, session: &str) -> Option<Arc<Namespace>> {
-        let id = self.sessions.id_of(session).ok()?;
-        Some(self.sessions.get(id)?.resolver.lookups.namespace.clone())
+    /// What it takes to search a session's files for hard links again.
+    pub(crate) fn link_search(&mut self, session: &str) -> Option<LinkSearch> {
+        let session = self.sessions.get(self.sessions.id_of(session).ok()?)?;
+        let namespace = session.resolver.lookups.namespace.clone();
+        Some(LinkSearch { namespace, outside: session.links.linked_by_session() })
     }
 
     /// The mount namespace that a session at `cgroup` must use, if a session around it enforces.
@@ -185,7 +186,12 @@ impl Kernel {
         let id = self.sessions.id_of(session)?;
         let session = self.sessions.get(id).context("the session has gone")?;
         session.table = table;
-        links.into_iter().for_each(|links| session.links.update(links));
+        let before = links.map(|links| session.links.update(links));
+        let result = session.publish(&mut self.maps, table_id, self.ring.epoch());
+        let (Err(error), Some(before)) = (&result, before) else { return result };
+        // A flood of links must not keep a grant from closing.
+        tracing::warn!("session {}: its new hard links are not guarded: {error:#}", session.name);
+        session.links.existing = before;
         session.publish(&mut self.maps, table_id, self.ring.epoch())
     }
 

@@ -14,7 +14,7 @@ use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES};
 
 use super::hooks::Mechanism;
 use super::link::Link;
-use super::maps::{Raw, take};
+use super::maps::Raw;
 use super::misses::Misses;
 use super::{fmod_ret, syscalls};
 use crate::clients::processes::call_id_variables;
@@ -74,7 +74,10 @@ impl Programs {
                 map_fds.insert(name.to_owned(), it.fd().as_fd().try_clone_to_owned()?);
             }
         }
-        let mut table: aya::maps::Array<_, _> = take(&mut ebpf, "SYSCALLS")?;
+        // It stays in the object: the programs that are loaded later name it by its descriptor.
+        let table =
+            ebpf.map_mut("SYSCALLS").context("the programs have no table of system calls")?;
+        let mut table = aya::maps::Array::try_from(table)?;
         for (index, call) in syscalls::table() {
             table.set(index, Raw(call), 0)?;
         }

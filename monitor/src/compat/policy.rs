@@ -226,6 +226,8 @@ impl Rules {
                 records::Extent::MountPoint => {}
             }
         }
+        // Nor can it tell git from other programs, or guard a directory's name alone.
+        rules.guards.retain(|guard| !guard.open_to_git && !guard.globs.is_empty());
         for area in rules.areas.iter_mut().filter(|it| it.kind == records::AreaKind::Given) {
             area.kind = records::AreaKind::User;
         }

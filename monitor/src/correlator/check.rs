@@ -44,6 +44,10 @@ impl Correlator {
             }
             return;
         }
+        if write.happened() {
+            self.note_new_git(write);
+            self.ask_for_look(write, time, out);
+        }
         if self.foreign_hook && write.happened() {
             self.report_foreign_refusal(write, &attribution, time);
         }
@@ -65,6 +69,7 @@ impl Correlator {
             let status = match answer {
                 TableAnswer { class: Class::Allowed, .. } => return None,
                 TableAnswer { allowed: true, .. } => ChangeStatus::Granted,
+                _ if answer.helpers.has_git() && self.runs_git(write) => ChangeStatus::Granted,
                 // What a call names is the agent's change, whichever process makes it.
                 _ if write.verdict != Verdict::Declared
                     && let Some(status) = self.own_change(write, answer, time) =>

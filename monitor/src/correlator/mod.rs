@@ -9,6 +9,7 @@ mod bind;
 mod calls;
 mod check;
 mod command;
+mod contents;
 mod declared;
 mod elsewhere;
 mod harmless;
@@ -21,6 +22,7 @@ mod tests;
 mod tree;
 mod wording;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -31,7 +33,7 @@ pub(crate) use self::output::{Action, ChangeStatus, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
 use self::wording::ProcessOrigin;
-use crate::policies::Table;
+use crate::policies::{Table, WildcardGuards};
 use crate::records::{
     Body, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules, Session,
     SessionId,
@@ -54,6 +56,9 @@ pub(crate) struct Correlator {
     /// The rules and the grants, compiled.
     table: Arc<Table>,
     table_is_stale: bool,
+    wildcard_guards: WildcardGuards,
+    /// The latest files with git's name that the session has made.
+    new_gits: VecDeque<BytePath>,
     grants: Vec<Grant>,
     mode: Mode,
     landlocked: bool,
@@ -85,6 +90,8 @@ impl Correlator {
             session,
             table,
             table_is_stale: false,
+            wildcard_guards: WildcardGuards::of(&rules),
+            new_gits: VecDeque::new(),
             grants: Vec::new(),
             mode: start.mode,
             landlocked: start.layers.contains(&Layer::Landlock),

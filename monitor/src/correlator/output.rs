@@ -1,8 +1,11 @@
 //! What the correlator hands back: records for the store, and actions for the daemon.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
-use crate::records::{CallId, Helper, Op, Record};
+use crate::policies::Table;
+use crate::records::{CallId, Helper, Op, Record, Write};
 use crate::sys::{BytePath, ProcessId};
 
 /// What one step produced.
@@ -45,6 +48,9 @@ pub(crate) enum Action {
         call: Option<CallId>,
         status: ChangeStatus,
     },
+    /// The session renamed something to `to`. If that is a directory, it may hold paths that are
+    /// guarded there. `table` was in force then.
+    Moved { time: Timestamp, write: Box<Write>, to: BytePath, table: Arc<Table> },
     /// Changes were lost.
     Gap,
     /// The kernel skipped a program just now, so a change may have no record.
@@ -62,4 +68,6 @@ pub(crate) enum ChangeStatus {
     Forbidden,
     /// Forbidden, but the path is in doubt: report a conflict.
     Doubtful,
+    /// One of git's configuration files: fine unless a setting that names a program changed.
+    GitConfig,
 }

@@ -9,6 +9,8 @@ use crate::policies::{TableAnswer, listed_helper};
 use crate::records::{Effect, Helper, Op, Write};
 use crate::sys::{BytePath, ProcessId};
 
+const MAX_NEW_GITS: usize = 64;
+
 impl Correlator {
     /// How the change counts, if the writer may make it because of what it is.
     pub(super) fn own_change(
@@ -33,6 +35,24 @@ impl Correlator {
             _ => true,
         };
         fits.then_some(ChangeStatus::Granted)
+    }
+
+    /// Whether the writer runs a git that the session has not put there itself.
+    pub(super) fn runs_git(&self, write: &Write) -> bool {
+        // The program of a process is unknown if its exec was lost and it has gone.
+        write.exe.as_bytes().is_empty()
+            || is_named_git(&write.exe) && !self.new_gits.contains(&write.exe)
+    }
+
+    /// Remembers a file with git's name that `write` has made or changed.
+    pub(super) fn note_new_git(&mut self, write: &Write) {
+        let path = write.to.as_ref().unwrap_or(&write.path);
+        if matches!(write.op, Op::Open | Op::Rename | Op::Link) && is_named_git(path) {
+            if self.new_gits.len() == MAX_NEW_GITS {
+                self.new_gits.pop_front();
+            }
+            self.new_gits.push_back(path.clone());
+        }
     }
 
     /// Has the kernel told of a process that was beneath a client before it was watched.
@@ -60,4 +80,10 @@ impl Correlator {
         }
         out.actions.push(Action::Adopt { process, head, helper: subtree.adopted_as });
     }
+}
+
+/// The same test as the kernel programs make.
+fn is_named_git(path: &BytePath) -> bool {
+    let name = path.as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    name == b"git" || name.starts_with(b"git-")
 }

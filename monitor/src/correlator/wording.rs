@@ -7,6 +7,9 @@ use crate::policies::Ruling;
 use crate::records::{Alert, AlertRule, Call, Class, Loss, LossCause, Op, Outcome, Process, Write};
 use crate::sys::{BytePath, printable};
 
+/// The most keys of a configuration file that an alert names.
+const MAX_KEYS: usize = 5;
+
 /// Where a process came from.
 #[derive(Default)]
 pub(crate) struct ProcessOrigin {
@@ -167,6 +170,31 @@ pub(crate) fn hooks_changed(path: BytePath) -> Alert {
         path: Some(path),
         policy: Some("the client may save its settings, but not change their hooks".into()),
         ..alert(AlertRule::ProtectedWrite, message, advice.into(), &ProcessOrigin::default())
+    }
+}
+
+pub(crate) fn moved_in(alerted: &AlertedWrite<'_>, ruling: &Ruling, advice: String) -> Alert {
+    let (program, path) = (program(Some(&alerted.write.exe)), alerted.path);
+    let message =
+        format!("{program} moved in a directory with {path}, which is {}.", ruling.class.name());
+    let alert = alerted.alert(AlertRule::ProtectedWrite, message, advice);
+    Alert { policy: Some(ruling.rule.clone()), ..alert }
+}
+
+/// With no `keys`, the file was left so that git cannot read it.
+pub(crate) fn git_programs(path: BytePath, keys: &[String], advice: String) -> Alert {
+    let message = match printable(keys[..keys.len().min(MAX_KEYS)].join(", ").as_bytes()) {
+        keys if keys.is_empty() => {
+            format!("{path} was replaced by something that cannot be checked.")
+        }
+        keys => format!("{keys} was changed in {path}, which decides what programs git runs."),
+    };
+    Alert {
+        path: Some(path),
+        policy: Some(
+            "git's settings that name a program are locked with its hooks (wiring)".into(),
+        ),
+        ..alert(AlertRule::ProtectedWrite, message, advice, &ProcessOrigin::default())
     }
 }
 

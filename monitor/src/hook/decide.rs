@@ -82,7 +82,7 @@ impl<'a> Gate<'a> {
         let strictest = intent.seen.changes.iter().map(|change| {
             let path = BytePath::from(change.path.as_path());
             let rulings = judges.iter().map(|Judge { rules, grants, .. }| {
-                rules.judge(path.as_bytes(), change.effect, false, grants, now)
+                rules.judge(path.as_bytes(), effect_of(change, rules), false, grants, now)
             });
             rulings.min_by_key(|ruling| (ruling.allowed, ruling.class)).context("no rules apply")
         });
@@ -175,8 +175,9 @@ impl Judge<'_> {
             return Ok(None);
         }
         let now = Timestamp::now();
+        let effect = effect_of(change, &self.rules);
         let refuse = |path: BytePath| {
-            let ruling = self.rules.judge(path.as_bytes(), change.effect, false, &self.grants, now);
+            let ruling = self.rules.judge(path.as_bytes(), effect, false, &self.grants, now);
             (!ruling.allowed && (refuse_outside || ruling.class != Class::Outside))
                 .then_some((path, ruling))
         };
@@ -285,4 +286,8 @@ fn user_only_refusal(name: &str) -> Refusal {
          why, and ask them to run it in their own terminal."
     );
     Refusal { paths: Vec::new(), reason }
+}
+
+fn effect_of(change: &Change, rules: &Rules) -> Effect {
+    if change.recursive { rules.effect_on_tree(&change.path, change.effect) } else { change.effect }
 }

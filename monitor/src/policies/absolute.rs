@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, bail, ensure};
 
+use super::links::Links;
 use super::{UserDirs, glob};
 use crate::records::Glob;
 use crate::sys::BytePath;
@@ -13,15 +14,7 @@ use crate::sys::path::resolve;
 
 /// An absolute glob, and its canonical form wherever one of its alternatives leads through a link.
 pub(crate) fn real_globs(glob: &Glob) -> Vec<Glob> {
-    let mut globs = vec![glob.clone()];
-    for one in glob::expand(glob) {
-        let (path, rest) = glob::split(one.as_bytes());
-        let real = resolve(&path);
-        if real != *path {
-            globs.push(glob::join(&real, rest));
-        }
-    }
-    globs
+    Links::default().real_globs(glob)
 }
 
 /// Expands `~`, resolves against `cwd`, and canonicalises the part before the first wildcard.

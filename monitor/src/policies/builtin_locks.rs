@@ -18,8 +18,6 @@ use crate::sys::path::{is_shared, resolve, tidy};
 
 /// What an instance keeps in its directory.
 const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,export,bpf,gate}";
-/// The names of git's hooks.
-const HOOK_NAMES: &str = "{pre-*,post-*,*-msg,reference-transaction}";
 
 /// Appended to a settings file's glob: that file, and the names beside it that clients use to save
 /// it.
@@ -153,30 +151,6 @@ impl BuiltinLocks<'_> {
             if !self.rules.settings.contains(&glob) {
                 self.rules.settings.push(glob);
             }
-        }
-    }
-
-    /// The repository's hooks. The samples that `git init` copies are not hooks.
-    pub(crate) fn git(&mut self, repository: Option<&GitLayout>) {
-        let root = self.rules.root.clone();
-        let usual = repository.map_or_else(|| root.join(".git"), |found| found.common.clone());
-        let configured = repository.and_then(|found| found.hooks_path(self.user_dirs));
-        // `/dev/null` is the usual way to have no hooks.
-        let configured =
-            configured.map(|dir| tidy(&dir)).filter(|dir| dir.is_dir() || !dir.exists());
-        let dirs: Vec<_> = [usual.join("hooks")].into_iter().chain(configured).collect();
-        let hook_glob = |dir: &Path| match root.starts_with(dir) || is_shared(dir) {
-            true => HOOK_NAMES,
-            false => "*/**",
-        };
-        let mut globs: Vec<_> = dirs.iter().map(|dir| glob::join(dir, hook_glob(dir))).collect();
-        // In a linked worktree this file says which repository, and so which hooks, are used.
-        let pointer = repository.map(|found| found.top.join(".git")).filter(|path| path.is_file());
-        globs.extend(literals(pointer.into_iter().collect()));
-        let guard = self.lock("the repository's git hooks", globs);
-        guard.except = dirs.iter().map(|dir| glob::join(dir, "*.sample")).collect();
-        if repository.is_none() {
-            guard.ancestors = AncestorProtection::Free;
         }
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::default_paths::NPM_PREFIXES;
 use super::defaults::{spelled_globs, user_globs};
+use super::links::Links;
 use super::{UserDirs, glob};
 use crate::clients::{self, ClientFiles, UserPaths};
 use crate::records::{Allowance, Extent, Glob, Helper};
@@ -19,8 +20,8 @@ pub(super) fn entries(kind: fn(&ClientFiles) -> UserPaths) -> Vec<(EnvDir, &'sta
 }
 
 /// The allowances of the clients in the user's directories.
-pub(super) fn allowances(user_dirs: &UserDirs) -> Vec<Allowance> {
-    let globs = |kind| user_globs(user_dirs, &entries(kind));
+pub(super) fn allowances(user_dirs: &UserDirs, links: &Links) -> Vec<Allowance> {
+    let globs = |kind| user_globs(user_dirs, &entries(kind), links);
     let state = Allowance {
         helpers: [&OWN_HELPERS[..], &[Helper::Starting, Helper::Sandbox]].concat(),
         create: true,

@@ -20,6 +20,17 @@ pub(crate) const DEVICES: [&str; 4] = [
     "/proc/pressure/{cpu,io,memory}",
 ];
 
+/// What `sudo`, `su` and snaps write as they start. All but the last two are root's alone.
+pub(crate) const LOGIN_STATE: [&str; 3] = [
+    "/run/{sudo,faillock,utmp,motd.dynamic,motd.dynamic.new,snapd/{ns,lock},udev/tags/snap_*}",
+    "/{var/lib/sudo,var/log/{lastlog,wtmp,btmp},var/lib/{wtmpdb,lastlog},sys/fs/bpf/snap}",
+    "/{proc/*/loginuid,run/user/*/snap.*/**}",
+];
+
+/// In the home directory. No `/**`, so that they are never created for Landlock: these tools behave
+/// differently if the directory exists.
+pub(crate) const OPTIONAL_DIRECTORIES: &str = "{.rustup,.ccache,.pnpm-store}";
+
 pub(crate) const CACHES: UserPaths = &[
     (EnvDir::CACHE, "**"),
     (
@@ -42,9 +53,7 @@ pub(crate) const CACHES: UserPaths = &[
         "{caches,daemon,native,wrapper,jdks,workers,notifications,kotlin-profile,.tmp}/**",
     ),
     (only("CCACHE_DIR"), "**"),
-    // No `/**`, so that they are never created for Landlock: these tools behave differently if the
-    // directory exists.
-    (EnvDir::HOME, "{.rustup,.ccache,.pnpm-store}"),
+    (EnvDir::HOME, OPTIONAL_DIRECTORIES),
     (
         EnvDir::HOME,
         "{.m2/repository,.m2/wrapper,.ivy2,.yarn/berry,.bun/install/cache,.node-gyp,\

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::absolute::real_globs;
-use super::default_paths::{CACHES, DEVICES, TEMP, TEMP_DIRECTORIES, WITHHELD};
+use super::default_paths::{
+    CACHES, DEVICES, LOGIN_STATE, OPTIONAL_DIRECTORIES, TEMP, TEMP_DIRECTORIES, WITHHELD,
+};
 use super::glob;
+use super::links::Links;
 use super::user_dirs::UserDirs;
 use crate::clients::{self, Adapter};
 use crate::records::{Area, AreaKind, Glob};
@@ -18,31 +20,76 @@ pub(crate) fn areas(
     projects: &[&Path],
     user_dirs: &UserDirs,
     follow_variables: bool,
+    links: &Links,
 ) -> [Area; 4] {
     let usual = user_dirs.without_overrides();
     let tools = if follow_variables { user_dirs } else { &usual };
-    let temp = [real_globs(&TEMP_DIRECTORIES.into()), user_globs(tools, TEMP)].concat();
+    let temp =
+        [links.real_globs(&TEMP_DIRECTORIES.into()), user_globs(tools, TEMP, links)].concat();
+    let caches = [user_globs(tools, CACHES, links), LOGIN_STATE.map(Glob::from).into()].concat();
     [
-        Area { kind: AreaKind::Bookkeeping, globs: invited(root, projects, user_dirs) },
+        Area { kind: AreaKind::Bookkeeping, globs: invited(root, projects, user_dirs, links) },
         Area { kind: AreaKind::Temp, globs: temp },
         Area { kind: AreaKind::Device, globs: DEVICES.map(Glob::from).into() },
-        Area { kind: AreaKind::Cache, globs: user_globs(tools, CACHES) },
+        Area { kind: AreaKind::Cache, globs: caches },
     ]
 }
 
+/// Where a session could have left a link, and the directories that a later one follows. `asked` are
+/// the globs that someone has allowed.
+pub(super) fn links(root: &Path, user_dirs: &UserDirs, asked: &[Glob]) -> (Links, Vec<PathBuf>) {
+    let home = user_dirs.home.as_deref().map(resolve);
+    let invited = clients::all().flat_map(|adapter| adapter.files.invited);
+    let entries: Vec<_> = [TEMP, CACHES].into_iter().flatten().chain(invited).copied().collect();
+    // A link may be at an entry's own name, or at the name of the directory that it starts from.
+    let all_but_last = |dir: &Path| match dir.parent().zip(dir.file_name()) {
+        Some((parent, name)) => resolve(parent).join(name),
+        None => dir.into(),
+    };
+    let mut globs = spelled_globs(user_dirs, &entries, resolve);
+    let bases: Vec<_> = entries.iter().filter(|(_, rest)| *rest == "**").copied().collect();
+    globs.extend(spelled_globs(user_dirs, &bases, all_but_last));
+    let (mut followed, mut files) = split_plain(&globs);
+    let optional =
+        home.iter().flat_map(|home| split_plain(&[glob::join(home, OPTIONAL_DIRECTORIES)]).1);
+    let optional: Vec<_> = optional.collect();
+    files.retain(|file| !optional.contains(file));
+    followed.extend(optional.into_iter().chain(split_plain(asked).0));
+    followed.sort();
+    followed.dedup();
+    let mut dirs = split_plain(&[TEMP_DIRECTORIES.into()]).0;
+    dirs.extend(followed.iter().map(|dir| resolve(dir)).chain([root.into()]));
+    (Links::new(home, dirs, files), followed)
+}
+
+/// The whole directories and the single files that `globs` name.
+fn split_plain(globs: &[Glob]) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut dirs, mut files) = (Vec::new(), Vec::new());
+    for glob in globs.iter().flat_map(glob::expand) {
+        match glob::split(glob.as_bytes()) {
+            (path, b"**") => dirs.push(path.to_path_buf()),
+            (path, b"") => files.push(path.to_path_buf()),
+            _ => {}
+        }
+    }
+    (dirs, files)
+}
+
 /// What the clients invite their tool calls to write.
-fn invited(root: &Path, projects: &[&Path], user_dirs: &UserDirs) -> Vec<Glob> {
+fn invited(root: &Path, projects: &[&Path], user_dirs: &UserDirs, links: &Links) -> Vec<Glob> {
     let mut globs = Vec::new();
     for Adapter { files, paths, .. } in clients::all() {
-        globs.extend(user_globs(user_dirs, files.invited));
+        globs.extend(user_globs(user_dirs, files.invited, links));
         for &glob in files.invited_elsewhere {
             // The project chooses its own links, so they are not followed.
             match glob.starts_with('/') {
-                true => globs.extend(real_globs(&glob.into())),
+                true => globs.extend(links.real_globs(&glob.into())),
                 false => globs.push(glob::join(root, glob)),
             }
         }
-        let Some(dir) = user_dirs.client_dir(paths).map(|dir| resolve(&dir)) else { continue };
+        let Some(dir) = user_dirs.client_dir(paths).and_then(|dir| links.follow(&dir)) else {
+            continue;
+        };
         let own = projects.iter().filter_map(|project| (files.invited_for)(project));
         globs.extend(own.map(|glob| glob::join(&dir, glob)));
     }
@@ -50,8 +97,12 @@ fn invited(root: &Path, projects: &[&Path], user_dirs: &UserDirs) -> Vec<Glob> {
     globs
 }
 
-/// The globs for `entries`, also where links lead.
-pub(super) fn user_globs(user_dirs: &UserDirs, entries: &[(EnvDir, &str)]) -> Vec<Glob> {
+/// The globs for `entries`, also where those links lead that count.
+pub(super) fn user_globs(
+    user_dirs: &UserDirs,
+    entries: &[(EnvDir, &str)],
+    links: &Links,
+) -> Vec<Glob> {
     let home = user_dirs.home.as_deref().map(resolve);
     // A variable or a link that leads to the home directory, or above, must not open all of it.
     let is_too_wide = |glob: &Glob| {
@@ -59,8 +110,8 @@ pub(super) fn user_globs(user_dirs: &UserDirs, entries: &[(EnvDir, &str)]) -> Ve
         let holds_home = home.as_ref().is_some_and(|home| home.starts_with(&dir));
         matches!(rest, b"" | b"**" | b"*/**") && (holds_home || dir.parent().is_none())
     };
-    let globs = spelled_globs(user_dirs, entries, resolve);
-    globs.iter().flat_map(real_globs).filter(|glob| !is_too_wide(glob)).collect()
+    let globs = located_globs(user_dirs, entries, |dir| links.follow(dir));
+    globs.iter().flat_map(|glob| links.real_globs(glob)).filter(|glob| !is_too_wide(glob)).collect()
 }
 
 /// The globs for `entries`, each beneath its directory as `locate` gives that.
@@ -69,13 +120,21 @@ pub(super) fn spelled_globs(
     entries: &[(EnvDir, &str)],
     locate: fn(&Path) -> PathBuf,
 ) -> Vec<Glob> {
+    located_globs(user_dirs, entries, |dir| Some(locate(dir)))
+}
+
+fn located_globs(
+    user_dirs: &UserDirs,
+    entries: &[(EnvDir, &str)],
+    locate: impl Fn(&Path) -> Option<PathBuf>,
+) -> Vec<Glob> {
     let usual = user_dirs.without_overrides();
     let mut globs = Vec::new();
     for &(env_dir, rest) in entries {
         // A tool that does not heed the variable still writes in the usual place.
         let mut dirs = vec![usual.find(env_dir), user_dirs.find(env_dir)];
         dirs.dedup();
-        globs.extend(dirs.iter().flatten().map(|dir| glob::join(&locate(dir), rest)));
+        globs.extend(dirs.iter().flatten().filter_map(|dir| Some(glob::join(&locate(dir)?, rest))));
     }
     globs
 }
@@ -83,12 +142,8 @@ pub(super) fn spelled_globs(
 /// The paths in the home directory that one of `areas` would open, and no default should.
 pub(crate) fn withheld(root: &Path, user_dirs: &UserDirs, areas: &[Area]) -> Vec<Glob> {
     let Some(home) = user_dirs.home.as_deref().map(resolve) else { return Vec::new() };
-    let globs = areas.iter().flat_map(|area| &area.globs).flat_map(glob::expand);
-    let whole = |glob: Glob| match glob::split(glob.as_bytes()) {
-        (dir, b"**") => Some(dir),
-        _ => None,
-    };
-    let dirs: Vec<_> = globs.filter_map(whole).collect();
+    let globs: Vec<_> = areas.iter().flat_map(|area| &area.globs).cloned().collect();
+    let (dirs, _) = split_plain(&globs);
     let paths = glob::expand(&WITHHELD.into()).into_iter().map(|name| home.join(name));
     paths
         .filter(|path| !root.starts_with(path) && dirs.iter().any(|dir| path.starts_with(dir)))

@@ -1,12 +1,17 @@
 //! The layout of a git repository, read from its files: starting git is too slow for a hook.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 
+use super::git_config::{self, Setting};
 use super::user_dirs::UserDirs;
-use crate::sys::path::{is_shared, resolve_in};
+use crate::sys::path::{is_shared, resolve, resolve_in};
 use crate::sys::{EnvDir, file};
+
+/// The most submodules, and the most included files, whose configuration is guarded.
+const MAX_CONFIG_FILES: usize = 256;
 
 /// The repository that a directory lies in.
 pub(crate) struct GitLayout {
@@ -55,13 +60,44 @@ impl GitLayout {
             user_dirs.find(EnvDir::CONFIG).map(|dir| dir.join("git/config")),
             Some("/etc/gitconfig".into()),
         ];
-        let mut texts = by_precedence.iter().flatten().filter_map(|path| file::read(path).ok()?);
-        let value = texts.find_map(|text| hooks_path_in(&String::from_utf8_lossy(&text)))?;
-        Some(match value.strip_prefix("~/") {
-            Some(rest) => user_dirs.home.as_ref()?.join(rest),
-            None => self.top.join(value),
-        })
+        let last_in = |path: &PathBuf| {
+            settings_in(path).into_iter().rfind(|setting| setting.key() == "core.hookspath")
+        };
+        path_of(&by_precedence.iter().flatten().find_map(last_in)?, &self.top, user_dirs)
     }
+
+    /// The configuration files that git reads in this worktree and its submodules, as far as they
+    /// are in the worktree or the repository.
+    pub(crate) fn config_files(&self, user_dirs: &UserDirs) -> Vec<PathBuf> {
+        let mut found = vec![self.common.join("config"), self.dir.join("config.worktree")];
+        add_module_configs(&self.dir.join("modules"), &mut found, &mut { MAX_CONFIG_FILES });
+        let mut next = 0;
+        while let Some(file) = found.get(next).filter(|_| next < MAX_CONFIG_FILES).cloned() {
+            let includes = settings_in(&file).into_iter().filter(|setting| {
+                setting.key().starts_with("include") && setting.key().ends_with(".path")
+            });
+            let dir = file.parent().unwrap_or(&file);
+            for path in includes.filter_map(|it| path_of(&it, dir, user_dirs)).chain([file.clone()])
+            {
+                let path = resolve(&path);
+                let is_ours = path.starts_with(&self.top) || path.starts_with(&self.common);
+                if is_ours && !found.contains(&path) {
+                    found.push(path);
+                }
+            }
+            next += 1;
+        }
+        found
+    }
+}
+
+/// The path that a setting names, from `dir`.
+fn path_of(setting: &Setting, dir: &Path, user_dirs: &UserDirs) -> Option<PathBuf> {
+    let value = Some(setting.value()).filter(|value| !value.is_empty())?;
+    Some(match value.strip_prefix("~/") {
+        Some(rest) => user_dirs.home.as_ref()?.join(rest),
+        None => dir.join(value),
+    })
 }
 
 /// Whether `dir` is the top of a linked worktree, and its repository agrees.
@@ -78,25 +114,23 @@ fn read_pointer(dir: &Path, name: &str, prefix: &str) -> Option<PathBuf> {
     Some(resolve_in(dir, Path::new(path), &mut Vec::new()))
 }
 
-/// The last `core.hooksPath` in the text of a configuration file.
-fn hooks_path_in(config: &str) -> Option<String> {
-    let (mut in_core, mut found) = (false, None);
-    for mut line in config.lines().map(str::trim) {
-        if let Some((section, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']'))
-        {
-            (in_core, line) = (section.trim().eq_ignore_ascii_case("core"), rest);
-        }
-        if let Some((key, value)) = line.split_once('=')
-            && in_core
-            && key.trim().eq_ignore_ascii_case("hooksPath")
-        {
-            let mut quoted = false;
-            let before_comment = value.split(|c| {
-                quoted ^= c == '"';
-                !quoted && matches!(c, '#' | ';')
-            });
-            found = before_comment.map(|value| value.trim().replace('"', "")).next();
+/// The settings of the file at `path`. There are none if git could not read it either.
+fn settings_in(path: &Path) -> Vec<Setting> {
+    file::read(path).ok().flatten().and_then(|text| git_config::parse(&text)).unwrap_or_default()
+}
+
+/// Adds the configuration files of the submodules whose git directories are beneath `dir`.
+fn add_module_configs(dir: &Path, found: &mut Vec<PathBuf>, dirs_left: &mut usize) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if *dirs_left > 0 && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            *dirs_left -= 1;
+            // A submodule's name may have several components.
+            let mut beneath = entry.path();
+            if beneath.join("HEAD").is_file() {
+                found.push(beneath.join("config"));
+                beneath.push("modules");
+            }
+            add_module_configs(&beneath, found, dirs_left);
         }
     }
-    found.filter(|value| !value.is_empty())
 }

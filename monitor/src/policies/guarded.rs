@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::glob;
-use super::pattern::{Reach, matches};
+use super::pattern::{Pattern, Reach, matches};
 use crate::records::{AncestorProtection, Glob, Rules};
 use crate::sys::BytePath;
 
@@ -28,6 +28,12 @@ impl Rules {
         })
     }
 
+    /// Whether `path` belongs in the baseline: it is guarded, or leads to one of git's configuration
+    /// files.
+    pub(crate) fn is_followed(&self, path: &Path) -> bool {
+        self.git_configs.iter().any(|file| file.starts_with(path)) || self.is_guarded(path)
+    }
+
     /// Whether `path` is a settings file that a client may save, or its temporary sibling.
     pub(crate) fn is_client_settings(&self, path: &Path) -> bool {
         any(&self.settings, Reach::Covered, path)
@@ -40,6 +46,30 @@ impl Rules {
         let globs = guards.flat_map(|guard| &guard.globs);
         let plain = globs.flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten();
         plain.map(|glob| glob::split(&glob).0)
+    }
+}
+
+/// The globs of the guards that have a wildcard for a directory, as `**/CLAUDE.md` has. A directory
+/// that is moved can bring a match of one with it, and no rule for its own path shows that.
+pub(crate) struct WildcardGuards(Vec<Pattern>);
+
+impl WildcardGuards {
+    pub(crate) fn of(rules: &Rules) -> Self {
+        let guards = rules.guards.iter();
+        let guards =
+            guards.filter(|it| it.ancestors == AncestorProtection::Fixed && !it.open_to_git);
+        let mut globs: Vec<_> =
+            guards.flat_map(|guard| &guard.globs).flat_map(glob::expand).collect();
+        globs.retain(|glob| {
+            let rest = glob::split(glob.as_bytes()).1;
+            rest.strip_suffix(b"/**").unwrap_or(rest).contains(&b'/')
+        });
+        Self(globs.iter().flat_map(|glob| Pattern::all(glob.as_bytes(), Reach::Exact)).collect())
+    }
+
+    /// Whether one of them could match beneath `dir`.
+    pub(crate) fn reach_beneath(&self, dir: &BytePath) -> bool {
+        self.0.iter().any(|pattern| pattern.reaches_beneath(dir.as_bytes()))
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::client_files::entries;
 use super::default_paths::{HELPER_STATE, WITHHELD};
 use super::defaults::user_globs;
+use super::links::Links;
 use super::registered::{script_words, words};
 use super::{UserDirs, glob};
 use crate::clients;
@@ -32,7 +33,7 @@ pub(super) fn allowances(
 ) -> Vec<Allowance> {
     let Some(given_home) = user_dirs.home.as_deref() else { return Vec::new() };
     let home = resolve(given_home);
-    let mut closed = user_globs(user_dirs, &entries(|files| files.private));
+    let mut closed = user_globs(user_dirs, &entries(|files| files.private), &Links::default());
     closed.push(glob::join(&home, WITHHELD));
     let start = |glob: Glob| match glob::split(glob.as_bytes()) {
         (path, b"" | b"**") => Some(path.to_path_buf()),

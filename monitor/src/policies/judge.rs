@@ -170,7 +170,21 @@ impl Policy<'_> {
     pub(crate) fn rights(&self, in_set: &impl InSet, effect: Effect) -> u64 {
         let allowances = self.allowances(in_set, effect).map(|it| &self.rules.allowances[it]);
         let helpers = allowances.flat_map(|allowance| &allowance.helpers);
-        helpers.fold(0, |rights, &helper| rights | role::right(helper as u16, effect as u32))
+        let git = self.is_open_to_git(in_set, effect).then_some(role::RUNS_GIT);
+        let roles = helpers.map(|&helper| helper as u16).chain(git);
+        roles.fold(0, |rights, role| rights | role::right(role, effect as u32))
+    }
+
+    /// Whether the change is refused only by guards that do not apply to git.
+    fn is_open_to_git(&self, in_set: &impl InSet, effect: Effect) -> bool {
+        let guards = &self.rules.guards;
+        let for_git = |set, reach| match set {
+            GlobSet::Except(index) if guards[index].open_to_git => true,
+            _ => in_set(set, reach),
+        };
+        (0..guards.len())
+            .any(|it| guards[it].open_to_git && self.guarded(in_set, it, effect).is_some())
+            && self.decide(&for_git, effect, false).deadline == ALWAYS
     }
 
     /// The indices of the allowances that cover the change.

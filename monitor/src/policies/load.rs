@@ -15,7 +15,8 @@ use super::roots::manifest_dirs;
 use super::user::UserSettings;
 use super::walk::{GuardExpander, SearchBudget};
 use super::{
-    HostPolicy, MANIFEST, UserDirs, client_files, defaults, glob, helpers, manifest, worktrees,
+    HostPolicy, MANIFEST, UserDirs, client_files, defaults, git_locks, glob, helpers, manifest,
+    worktrees,
 };
 use crate::records::{Area, AreaKind, Glob, Mode, Rules, is_default};
 use crate::sys::path::resolve;
@@ -73,8 +74,14 @@ impl Rules {
         projects.extend(repository.as_ref().map(|it| it.main_checkout().unwrap_or(&it.top)));
         projects.sort();
         projects.dedup();
-        rules.areas.extend(defaults::areas(root, &projects, user_dirs, host.users.flags));
-        rules.allowances = client_files::allowances(user_dirs);
+        let asked = asked_areas(host, spec, &mut rules.notes)?;
+        let asked_globs: Vec<_> = asked.iter().flat_map(|area| &area.globs).cloned().collect();
+        let (links, followed) = defaults::links(root, user_dirs, &asked_globs);
+        rules.areas.extend(defaults::areas(root, &projects, user_dirs, host.users.flags, &links));
+        rules.allowances = client_files::allowances(user_dirs, &links);
+        rules.guards.push(links.guard(&followed));
+        rules.notes.extend(links.notes());
+        rules.git_configs = git_locks::configs(root, repository.as_ref(), user_dirs);
         helpers::add(&mut rules, &projects, user_dirs);
         worktrees::add(&mut rules, user_dirs);
         rules.withheld = defaults::withheld(root, user_dirs, &rules.areas);
@@ -93,21 +100,7 @@ impl Rules {
         let worked_in = given.iter().map(|dir| &**dir).chain([&**root]);
         rules.allowances.push(client_files::mount_points(worked_in));
 
-        let mut user = UserSettings::load(user_dirs)?.allow;
-        if !host.users.policy && !user.is_empty() {
-            rules.notes.push("the host policy ignores `allow` in your own policy".into());
-            user.clear();
-        }
-        // An entry with `~` means nothing to a session with no home directory.
-        let hosts: Vec<_> =
-            host.allow.iter().flat_map(|entry| allowed_glob(entry, user_dirs)).collect();
-        for (kind, globs) in
-            [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
-        {
-            let globs =
-                globs.iter().map(requested_globs).collect::<anyhow::Result<Vec<_>>>()?.concat();
-            rules.areas.push(Area { kind, globs });
-        }
+        rules.areas.extend(asked);
         let outputs = spec.outputs.iter().filter(|path| path.is_absolute() && !path.is_dir());
         let globs = outputs.map(|path| glob::escape(path)).collect();
         rules.areas.push(Area { kind: AreaKind::Output, globs });
@@ -171,7 +164,7 @@ impl Rules {
         locks.manifests(files);
         locks.clients(&projects, repository, for_session);
         locks.client_code();
-        locks.git(repository);
+        git_locks::add(locks.rules, repository, user_dirs);
         locks.state(instance);
 
         let budget = if for_session { SearchBudget::THOROUGH } else { SearchBudget::QUICK };
@@ -191,6 +184,29 @@ impl Rules {
         }
         Ok(rules)
     }
+}
+
+/// The areas that the host policy, the user policy and `--allow` ask for.
+fn asked_areas(
+    host: &HostPolicy,
+    spec: &SessionSpec,
+    notes: &mut Vec<String>,
+) -> anyhow::Result<Vec<Area>> {
+    let mut user = UserSettings::load(&spec.places)?.allow;
+    if !host.users.policy && !user.is_empty() {
+        notes.push("the host policy ignores `allow` in your own policy".into());
+        user.clear();
+    }
+    // An entry with `~` means nothing to a session with no home directory.
+    let hosts: Vec<_> = host.allow.iter().flat_map(|it| allowed_glob(it, &spec.places)).collect();
+    let area = |(kind, globs): (AreaKind, &Vec<Glob>)| {
+        let globs = globs.iter().map(requested_globs).collect::<anyhow::Result<Vec<_>>>()?.concat();
+        Ok(Area { kind, globs })
+    };
+    [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
+        .into_iter()
+        .map(area)
+        .collect()
 }
 
 /// Fails with the part of `spec` that the host forbids.

@@ -37,13 +37,18 @@ pub(crate) struct TableAnswer {
 pub(crate) struct Helpers(u64);
 
 impl Helpers {
+    /// Whether any process may make the change while it runs git.
+    pub(crate) fn has_git(self) -> bool {
+        self.0 & role::right(role::RUNS_GIT, 0) != 0
+    }
+
     pub(crate) fn contains(self, helper: Helper) -> bool {
         self.0 & role::right(helper as u16, 0) != 0
     }
 }
 
 /// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Table(Vec<u64>);
 
 /// Where a byte leads, before the cells have their offsets.

@@ -233,6 +233,25 @@ impl Rules {
         Ok(found.into_iter().collect())
     }
 
+    /// The existing guarded paths beneath the canonical `dir` that lie in no guarded directory there.
+    /// Does I/O, and fails if there is too much to search.
+    pub(crate) fn matches_beneath(&self, dir: &Path) -> anyhow::Result<Vec<BytePath>> {
+        let (mut found, mut budget) = (BTreeSet::new(), SearchBudget::THOROUGH);
+        for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
+            let except = patterns(&guard.except);
+            for group in group_by_start(&guard.globs).filter(|it| dir.starts_with(&it.start)) {
+                group.visit::<()>(dir, &except, &mut budget, |path, _| {
+                    found.extend((**path != *dir).then(|| path.to_path_buf()));
+                    ControlFlow::Continue(())
+                });
+            }
+        }
+        ensure!(!budget.is_spent(), "it holds too many files to be searched for protected ones");
+        let mut tops = Vec::from_iter(found);
+        tops.dedup_by(|path, above| path.starts_with(above));
+        Ok(tops.into_iter().map(BytePath::from).collect())
+    }
+
     /// The first existing guarded path at or beneath the canonical `dir` that refuses `effect`: what
     /// a recursive change of `dir` would reach. Does I/O, and only where a guard could lie.
     pub(crate) fn guarded_beneath(

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::glob;
 use crate::records::{Allowance, AreaKind, Extent, Grant, Rules};
 use crate::sys::BytePath;
+use crate::sys::path::resolve;
 
 /// Cargo's locks are empty files in a directory that must stay closed.
 const LOCK_FILES: [&str; 2] = [".package-cache", ".package-cache-mutate"];
@@ -60,13 +61,17 @@ impl Rules {
             path,
             create: allowance.create && shape == Shape::Directory,
         });
-        writable.chain(of_allowances).collect()
+        // A rule for a link would open what it leads to, which a session may have chosen. Where a link
+        // counts, its target is listed too.
+        let has_no_link =
+            |it: &Writable| it.path.starts_with("/dev") || resolve(&it.path) == *it.path;
+        writable.chain(of_allowances).filter(has_no_link).collect()
     }
 
     /// The whole files and directories that a client or its helpers may write. A fence cannot tell
     /// them from a tool call, so what that changes there is only detected.
     fn allowance_paths(&self) -> impl Iterator<Item = (&Allowance, BytePath, Shape)> {
-        let paths = self.allowances.iter().flat_map(|allowance| {
+        self.allowances.iter().flat_map(|allowance| {
             allowance.globs.iter().flat_map(glob::expand).filter_map(move |glob| match glob::split(
                 glob.as_bytes(),
             ) {
@@ -74,9 +79,7 @@ impl Rules {
                 (path, b"**") => Some((allowance, path, Shape::Directory)),
                 _ => None,
             })
-        });
-        // A rule for a link would open the file that it leads to, which a link can be made to choose.
-        paths.filter(|(_, path, _)| !path.is_symlink())
+        })
     }
 
     /// The links in `bin` directories that a client replaces as it updates itself.
@@ -101,7 +104,7 @@ impl Rules {
             let is_lock = kind == AreaKind::Cache && LOCK_FILES.iter().any(|it| path.ends_with(it));
             (shape == Shape::File && (kind.is_asked_for() || is_lock)).then_some(path)
         });
-        files.chain(logs)
+        files.chain(logs).filter(|path| resolve(path) == **path)
     }
 
     /// The directories that [`Rules::writable`] opens whole, though only a part was asked for.

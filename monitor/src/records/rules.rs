@@ -38,6 +38,10 @@ pub(crate) struct Rules {
     pub allowances: Vec<Allowance>,
     #[serde(skip_serializing_if = "is_default")]
     pub helpers: KnownHelpers,
+    /// The repository's configuration files. A session may change them, but not their settings that
+    /// name a program.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub git_configs: Vec<BytePath>,
     /// The manifests' bootstrap windows, open or not.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub bootstrap: Vec<Bootstrap>,
@@ -93,7 +97,7 @@ pub(crate) struct Guard {
     /// symlinks on the way to a guarded path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anchors: Vec<Glob>,
-    /// Directories that must not move and that only a wildcard can name, such as each worktree.
+    /// Directories that must not be moved or replaced, such as each worktree.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixed: Vec<Glob>,
     /// Indices of the windows in [`Rules::bootstrap`] that open it.
@@ -101,6 +105,9 @@ pub(crate) struct Guard {
     pub windows: Vec<usize>,
     #[serde(rename = "hold", default, skip_serializing_if = "is_default")]
     pub ancestors: AncestorProtection,
+    /// It does not apply to a process that runs git.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub open_to_git: bool,
 }
 
 /// How a guard treats the directories above its paths, and whether its paths are in the baseline.
@@ -131,6 +138,7 @@ impl Guard {
             fixed: Vec::new(),
             windows: Vec::new(),
             ancestors: AncestorProtection::default(),
+            open_to_git: false,
         }
     }
 }

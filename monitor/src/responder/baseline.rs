@@ -46,7 +46,7 @@ pub(crate) struct Baseline {
     pub rules: Arc<Rules>,
     pub files: SessionFiles,
     pub watcher: Watcher,
-    /// Keep every guarded file, and not only the clients' settings.
+    /// Keep every guarded file, and not only the settings of clients and git.
     keep_all: bool,
     /// This program, which is locked and too large to copy.
     executable: Option<PathBuf>,
@@ -56,7 +56,7 @@ impl Baseline {
     /// Reads the guarded files and starts to watch them.
     pub(crate) fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
         let rules = setup.rules.clone();
-        let watcher = Watcher::new(Box::new(move |path| rules.is_guarded(path)), wake)
+        let watcher = Watcher::new(Box::new(move |path| rules.is_followed(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
         let files = SessionFiles::new(setup.root_pid, setup.owner.clone())
             .context("cannot open the session's root directory")?;
@@ -71,6 +71,7 @@ impl Baseline {
 
         let mut guarded = setup.owner.with_rights(|| setup.rules.guarded_files())??;
         guarded.extend(setup.rules.guard_starts());
+        guarded.extend_from_slice(&setup.rules.git_configs);
         guarded.retain(|path| baseline.executable.as_deref() != Some(path));
         let (root, state): (&Path, _) = (&setup.rules.root, setup.instance.state_dir());
         let mut tops = BTreeMap::from([(root, true)]);
@@ -171,7 +172,7 @@ impl Baseline {
 
     /// Whether `path` belongs in the baseline.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        self.rules.is_guarded(path) && !path.file_name().is_some_and(is_aside)
+        self.rules.is_followed(path) && !path.file_name().is_some_and(is_aside)
     }
 
     /// Whether `path`, which has no entry, would have one if it had existed.
@@ -202,7 +203,9 @@ impl Baseline {
     }
 
     fn limit(&self, path: &Path) -> u64 {
-        let wanted = self.keep_all || self.rules.is_client_settings(path);
+        let wanted = self.keep_all
+            || self.rules.is_client_settings(path)
+            || self.rules.git_configs.iter().any(|it| **it == *path);
         if wanted && self.executable.as_deref() != Some(path) { MAX_FILE_BYTES } else { 0 }
     }
 }

@@ -27,12 +27,14 @@ impl<'a> Restore<'a> {
         Self { baseline, displaced: Vec::new(), changed: false }
     }
 
-    /// Undoes a change at `time` to `path`. `other` holds the other paths of its renames.
+    /// Undoes a change at `time` to `path`. `other` holds the other paths of its renames. If it was
+    /// `replaced`, the session has put there what is there.
     pub(crate) fn undo(
         &mut self,
         path: &Path,
         time: Timestamp,
         other: &[PathBuf],
+        replaced: bool,
     ) -> io::Result<()> {
         let Baseline { entries, files, .. } = self.baseline;
         // An offender could otherwise keep its change by closing a directory above it.
@@ -41,7 +43,7 @@ impl<'a> Restore<'a> {
             files.read(path, 0)
         })?;
         let Some(wanted) = entries.get(path).map(|entry| &entry.node) else {
-            return now.map_or(Ok(()), |node| self.remove_new(path, &node, time));
+            return now.map_or(Ok(()), |node| self.remove_new(path, &node, time, replaced));
         };
         if wanted.is_dir() {
             let is_it = |node: &FileState| node.is_dir() && node.inode == wanted.inode;
@@ -68,13 +70,20 @@ impl<'a> Restore<'a> {
         beneath(entries, dir).all(|(path, _)| !matches!(files.read(path, 0), Ok(None)))
     }
 
-    fn remove_new(&mut self, path: &Path, node: &FileState, time: Timestamp) -> io::Result<()> {
+    fn remove_new(
+        &mut self,
+        path: &Path,
+        node: &FileState,
+        time: Timestamp,
+        replaced: bool,
+    ) -> io::Result<()> {
         let born = node.born.and_then(|born| Timestamp::try_from(born + BIRTH_SLACK).ok());
         let just_born = born.is_some_and(|born| born >= time);
         // The baseline leaves out the names that restores use, and the session has just made this one.
         let is_disguised = path.file_name().is_some_and(is_aside);
         if self.baseline.knows_absent(path)
             || just_born && self.baseline.covers(path)
+            || replaced && (self.baseline.covers(path) || matches!(node.kind, FileKind::Link(_)))
             || is_disguised
         {
             self.set_aside(path)

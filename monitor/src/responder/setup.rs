@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::processes::Members;
 use crate::bpf::MovedProcesses;
-use crate::records::{Record, Rules, SessionId};
+use crate::records::{CallId, Record, Rules, SessionId, Write};
 use crate::sys::{BytePath, Instance, Owner};
 
 /// What a responder found or did.
@@ -13,6 +13,10 @@ pub(crate) enum Report {
     Record(Record),
     /// The client's save of this settings file changed its hook entries.
     HooksChanged(BytePath),
+    /// The directory that `write` moved holds this guarded path.
+    MovedIn { write: Box<Write>, path: BytePath },
+    /// The session changed these settings, which name programs, in this git configuration file.
+    GitPrograms { path: BytePath, keys: Vec<String>, call: Option<CallId> },
 }
 
 /// What a responder needs to know.

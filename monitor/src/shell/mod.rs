@@ -28,6 +28,7 @@ use std::path::Path;
 
 pub(crate) use analysis::{Analysis, Change};
 use dialect::Dialect;
+pub(crate) use git::names_program;
 use interpret::Shell;
 pub(crate) use limits::{MAX_COMMAND, MAX_NESTING, TooComplex};
 

@@ -3,10 +3,16 @@
 mod accounting;
 mod cases;
 mod doctor;
+mod git;
+mod layers;
 mod matrix;
+mod moved;
+mod names;
+mod newer_hooks;
 mod paths;
 mod respond;
 mod restart;
 mod rights;
 mod sessions;
+mod skips;
 mod syscalls;

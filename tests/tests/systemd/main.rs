@@ -3,4 +3,5 @@
 mod faults;
 mod host;
 mod lifecycle;
+mod logins;
 mod users;

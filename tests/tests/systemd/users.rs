@@ -1,7 +1,5 @@
 //! Ordinary users of a root daemon.
 
-use std::fs;
-
 use agentwatch_tests::{Exec as _, json};
 
 use crate::host::Host;

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use self::correlators::{Correlators, NewRole};
 use super::recorder::Recorder;
 use super::threads::spawn_vital;
-use crate::bpf::{HardLinks, Kernel, Namespace, SessionMounts, Watch};
+use crate::bpf::{HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::policies::Table;
@@ -177,9 +177,10 @@ impl Engine {
         self.kernel.namespace_around(cgroup)
     }
 
-    /// See [`Kernel::namespace_of`].
-    pub(crate) fn namespace_of(&mut self, id: &SessionId) -> Option<Arc<Namespace>> {
-        self.kernel.namespace_of(id)
+    /// See [`Kernel::link_search`].
+    pub(crate) fn link_search(&mut self, id: &SessionId) -> Option<LinkSearch> {
+        self.drain();
+        self.kernel.link_search(id)
     }
 
     /// See [`Kernel::why_skippable`].
@@ -284,6 +285,12 @@ impl Engine {
         self.correlators.step(id, |correlator, out| match report {
             Report::Record(record) => drop(correlator.feed(record, out)),
             Report::HooksChanged(path) => correlator.hooks_changed(Timestamp::now(), path, out),
+            Report::MovedIn { write, path } => {
+                correlator.match_moved_in(Timestamp::now(), &write, &path, out)
+            }
+            Report::GitPrograms { path, keys, call } => {
+                correlator.git_programs_changed(Timestamp::now(), (path, &keys), call, out);
+            }
         });
     }
 

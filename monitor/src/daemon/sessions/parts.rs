@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
-use crate::bpf::{EnforcementMode, HardLinks, Namespace, SessionMounts};
+use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, SessionMounts};
 use crate::daemon::engine::Engine;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
@@ -77,9 +77,9 @@ impl Parts {
 }
 
 /// The guarded files that have other hard links now. It reads the owner's files, and so may hang.
-pub(crate) fn find_links(info: &SessionInfo, namespace: &Namespace) -> Result<HardLinks> {
+pub(crate) fn find_links(info: &SessionInfo, search: LinkSearch) -> Result<HardLinks> {
     let guarded = guarded_files(info, find_root_pid(info))?;
-    Ok(info.owner.with_rights(|| HardLinks::find(namespace, &guarded))?)
+    Ok(info.owner.with_rights(|| search.run(guarded))?)
 }
 
 fn guarded_files(info: &SessionInfo, root_pid: Option<u32>) -> Result<Vec<BytePath>> {

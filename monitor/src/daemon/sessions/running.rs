@@ -185,9 +185,9 @@ impl RunningSession {
         relink: bool,
     ) -> Result<()> {
         let (engine, info, id) = (&self.services.engine, self.info.clone(), self.info.id.clone());
-        let namespace = engine.call(move |engine| engine.namespace_of(&id)).await?;
+        let search = engine.call(move |engine| engine.link_search(&id)).await?;
         let compile = move || {
-            let found = namespace.filter(|_| relink).map(|it| parts::find_links(&info, &it));
+            let found = search.filter(|_| relink).map(|it| parts::find_links(&info, it));
             // A grant must close even if the files cannot be read.
             let links = found.and_then(|found| {
                 found.inspect_err(|error| tracing::warn!("session {}: {error:#}", info.id)).ok()

@@ -55,7 +55,7 @@ impl Worker {
     }
 
     /// The changes so far are the offender's or the restore's own. The next round takes in the result.
-    fn forget_changes(&mut self, top: &Path) {
+    pub(super) fn forget_changes(&mut self, top: &Path) {
         let forget = |paths: &mut BTreeMap<PathBuf, PathActivity>| {
             for (_, activity) in paths.iter_mut().filter(|(path, _)| path.starts_with(top)) {
                 (activity.completed_changes, activity.closed) = (0, false);
@@ -69,9 +69,9 @@ impl Worker {
         self.due = true;
     }
 
-    fn restore(&mut self, path: &Path, offence: Offence) {
+    pub(super) fn restore(&mut self, path: &Path, offence: Offence) {
         let mut restore = Restore::new(&self.baseline);
-        let result = restore.undo(path, offence.time, &offence.other);
+        let result = restore.undo(path, offence.time, &offence.other, offence.replaced);
         let Restore { displaced, changed, .. } = restore;
         let mut told = false;
         for (from, aside) in displaced {

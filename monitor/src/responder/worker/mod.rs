@@ -1,6 +1,8 @@
 //! The responder's thread: decides who made each change to a guarded file, and acts on that.
 
 mod answer;
+mod git_config;
+mod moved;
 mod offence;
 mod round;
 
@@ -22,6 +24,7 @@ use crate::clients::settings::HookEntries;
 use crate::correlator::{Action, ChangeStatus};
 use crate::records::{Body, CallId, Record, Response, ResponseKind};
 use crate::sys::{BytePath, ProcessId};
+use moved::Move;
 use offence::Offence;
 use round::{MAX_POSTPONEMENTS, Offences, Round};
 
@@ -45,6 +48,10 @@ pub(crate) struct Worker {
     unsaved: bool,
     clients: HashSet<ProcessId>,
     offences: Offences,
+    /// The session's changes to git's configuration files that have not been checked.
+    git_configs: Offences,
+    /// The renames whose destinations have not been searched.
+    moves: Vec<Move>,
     /// The changes that are neither in the baseline nor undone yet.
     pending: BTreeMap<PathBuf, PathActivity>,
     /// The settings files that a client is saving, with the hooks they had before.
@@ -82,6 +89,8 @@ impl Worker {
             unsaved: setup.restore,
             clients: HashSet::new(),
             offences: BTreeMap::new(),
+            git_configs: BTreeMap::new(),
+            moves: Vec::new(),
             saving: BTreeMap::new(),
             rounds_after_skip: 0,
             due: gap,
@@ -158,6 +167,20 @@ impl Worker {
             // Two, since the change may come after this round has read the files.
             Message::Act(Action::Skipped) => (self.rounds_after_skip, self.due) = (2, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
+            Message::Act(Action::Moved { time, write, to, table }) => {
+                self.due = true;
+                self.moves.push(Move { time, write, to, table });
+            }
+            Message::Act(Action::Guarded {
+                time,
+                path,
+                call,
+                status: ChangeStatus::GitConfig,
+                ..
+            }) => {
+                self.due = true;
+                self.git_configs.insert(path.to_path_buf(), Offence::new(time, call));
+            }
             Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
                 self.due = true;
                 let path = path.to_path_buf();
@@ -205,6 +228,7 @@ impl Worker {
     /// Reads what changed, learns from the record which of it was the session's, keeps the rest
     /// and undoes the offences. The order of the first two is what [`Round`] relies on.
     fn round(&mut self) {
+        self.search_moves();
         let (round, found) = self.read_changes();
         // A new time alone is no difference, but it may be an offender's, and a restore sets times.
         let retimed = found.iter().any(|(path, new)| {
@@ -224,6 +248,9 @@ impl Worker {
         self.rounds_after_skip = self.rounds_after_skip.saturating_sub(1);
         self.due |= self.rounds_after_skip > 0;
         for path in round.adoptable(&self.offences, |path| self.later_changes(path)) {
+            if self.git_configs.contains_key(path) {
+                continue;
+            }
             let is_new = self.setup.restore && round.differing.contains(path);
             if is_new && (round.after_gap || after_skip) {
                 self.conflict(path, None, "records were lost");
@@ -233,6 +260,7 @@ impl Worker {
             self.unsaved |= is_new;
         }
         self.answer_offences(&round, after_skip);
+        self.check_git_configs();
         self.check_saves();
     }
 

@@ -19,6 +19,8 @@ pub(crate) struct Offence {
     pub completed_changes: u32,
     /// Each was an open whose process was killed before it could write.
     pub wrote_nothing: bool,
+    /// One of them put another file in its place, so what is there now is the session's.
+    pub replaced: bool,
     /// The other paths of those that were renames.
     pub other: Vec<PathBuf>,
     /// For how many rounds its restore has waited.
@@ -34,6 +36,7 @@ impl Offence {
             call,
             completed_changes: 0,
             wrote_nothing: true,
+            replaced: false,
             other: Vec::new(),
             postponed: 0,
         }
@@ -43,6 +46,7 @@ impl Offence {
         self.count += 1;
         self.completed_changes +=
             u32::from(matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir));
+        self.replaced |= matches!(op, Op::Rename | Op::Link | Op::Symlink);
         self.wrote_nothing &= op == Op::Open && killed;
         self.other.extend(other.map(|name| name.to_path_buf()));
     }

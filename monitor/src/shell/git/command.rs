@@ -8,7 +8,7 @@ use monitor_common::Effect;
 
 use super::prediction::{ChangedFiles, Prediction};
 use super::repository::ReadOnlyRepository;
-use super::work_tree;
+use super::{settings, work_tree};
 use crate::shell::interpret::{Shell, Status};
 use crate::shell::options::ToolOptions;
 use crate::shell::text::{UNKNOWN, is_among, is_known};
@@ -200,15 +200,15 @@ impl Shell<'_> {
             "mv" if ToolOptions::parse(arguments, "").has("n dry-run") => {}
             "mv" => self.mv(arguments),
             "apply" | "am" => self.git_apply(global, subcommand, arguments),
-            "config" if sets_hooks_path(arguments) => match self.repository(global) {
+            "config" if let Some(key) = program_key(arguments) => match self.repository(global) {
                 Some(repository) => {
-                    self.set_tool("git config core.hooksPath");
+                    self.set_tool(&format!("git config {key}"));
                     self.record(&repository.common.join("hooks"), Effect::Entry, true);
                 }
                 None => return self.mark_opaque(),
             },
             "config" => {
-                if let Some(file) = config_change(arguments).and_then(|(file, _)| file) {
+                if let Some(file) = config_change(arguments).and_then(|(file, ..)| file) {
                     self.write(&file);
                 }
                 self.print(UNKNOWN);
@@ -264,21 +264,29 @@ impl Shell<'_> {
     }
 }
 
-/// Whether these arguments of `git config` move the repository's hooks.
-fn sets_hooks_path(arguments: &[String]) -> bool {
-    config_change(arguments).is_some_and(|(_, key)| key.eq_ignore_ascii_case("core.hooksPath"))
+/// The key by which these arguments of `git config` move the repository's hooks, or have it run a
+/// program. Such a setting comes under the lock on the hooks.
+fn program_key(arguments: &[String]) -> Option<String> {
+    let (file, key, value) = config_change(arguments)?;
+    let is_local = file.is_none() && !arguments.iter().any(|it| is_among(it, "--global --system"));
+    let counts = is_local || key.eq_ignore_ascii_case("core.hooksPath");
+    (counts && settings::names_program(&key, &value)).then_some(key)
 }
 
-/// The file that these arguments of `git config` name, and the key that they change in it.
-fn config_change(arguments: &[String]) -> Option<(Option<String>, String)> {
+/// The file that these arguments of `git config` name, the key that they change in it, and its value.
+fn config_change(arguments: &[String]) -> Option<(Option<String>, String, String)> {
     let options = ToolOptions::parse(arguments, "f t file type blob default comment");
-    let key = match &options.operands[..] {
+    let (key, value) = match &options.operands[..] {
         _ if options.has("get get-all get-regexp get-urlmatch l list") => return None,
         [action, ..] if is_among(action, "get list") => return None,
-        [action, key, ..] if is_among(action, "set unset") => key,
-        [key] if options.has("unset unset-all") => key,
-        [key, _, ..] => key,
+        [action, key, rest @ ..] if is_among(action, "set unset") => (key, rest.first()),
+        [key] if options.has("unset unset-all") => (key, None),
+        [key, value, ..] => (key, Some(value)),
         _ => return None,
     };
-    Some((options.value("f file").map(str::to_owned), key.clone()))
+    Some((
+        options.value("f file").map(str::to_owned),
+        key.clone(),
+        value.cloned().unwrap_or_default(),
+    ))
 }

@@ -5,6 +5,8 @@ mod command;
 mod history;
 mod prediction;
 mod repository;
+mod settings;
 mod work_tree;
 
 pub(crate) use history::GitHistory;
+pub(crate) use settings::names_program;

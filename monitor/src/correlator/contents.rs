@@ -1,0 +1,79 @@
+//! The changes that a path alone cannot judge: what a moved directory holds, and what git's
+//! configuration says. The responder looks at the files, and tells what it finds.
+
+use jiff::Timestamp;
+
+use super::declared::changed_paths;
+use super::wording::{self, AlertedWrite};
+use super::{Action, ChangeStatus, Correlator, Output};
+use crate::policies::Ruling;
+use crate::records::{Alert, AlertRule, CallId, Class, Effect, Helper, Op, Verdict, Write};
+use crate::sys::BytePath;
+
+impl Correlator {
+    /// Has the responder look at what `write` left, which its paths allowed.
+    pub(super) fn ask_for_look(&self, write: &Write, time: Timestamp, out: &mut Output) {
+        // A client sets its worktrees up, hooks included.
+        let is_clients = write.verdict == Verdict::Bookkeeping && write.helper == Some(Helper::Git);
+        if is_clients {
+            return;
+        }
+        let arrivals = write.to.iter().chain(write.exchange.then_some(&write.path));
+        for to in arrivals.filter(|to| self.wildcard_guards.reach_beneath(to)) {
+            let (write, table) = (write.clone().into(), self.table.clone());
+            out.actions.push(Action::Moved { time, write, to: to.clone(), table });
+        }
+        let brings_tree = matches!(write.op, Op::Rename | Op::Symlink);
+        let linked = write.target.iter().filter(|_| write.op == Op::Link);
+        let touched = || changed_paths(write).chain(linked.clone());
+        for config in &self.rules.git_configs {
+            let is_touched =
+                touched().any(|it| it == config || brings_tree && config.starts_with(it));
+            if is_touched && !self.rules.opens_git_programs(config, &self.grants, time) {
+                out.actions.push(Action::Guarded {
+                    time,
+                    path: config.clone(),
+                    op: write.op,
+                    killed: false,
+                    other: None,
+                    call: write.call.clone(),
+                    status: ChangeStatus::GitConfig,
+                });
+            }
+        }
+    }
+
+    /// The responder found the guarded `path` in a directory that `write` moved.
+    pub(crate) fn match_moved_in(
+        &mut self,
+        time: Timestamp,
+        write: &Write,
+        path: &BytePath,
+        out: &mut Output,
+    ) {
+        let time = self.stream.stamp(time);
+        if !self.alerts.repeats(time, AlertRule::ProtectedWrite, path, write) {
+            let ruling = self.rules.judge(path.as_bytes(), Effect::Entry, false, &[], time);
+            let alerted = AlertedWrite { write, path, origin: &self.origin(write.pid) };
+            let alert = wording::moved_in(&alerted, &ruling, self.rules.advice(path, &ruling));
+            self.alerts.raise(time, Alert { call: write.call.clone(), ..alert }, 1);
+        }
+        self.emit_alerts(out);
+    }
+
+    /// The responder found that `call` changed these `keys` of the git configuration at `path`.
+    pub(crate) fn git_programs_changed(
+        &mut self,
+        time: Timestamp,
+        (path, keys): (BytePath, &[String]),
+        call: Option<CallId>,
+        out: &mut Output,
+    ) {
+        let time = self.stream.stamp(time);
+        let hooks = self.rules.git_hooks_dir().unwrap_or_else(|| path.clone());
+        let ruling = self.rules.judge(path.as_bytes(), Effect::Content, false, &[], time);
+        let advice = self.rules.advice(&hooks, &Ruling { class: Class::Locked, ..ruling });
+        self.alerts.raise(time, Alert { call, ..wording::git_programs(path, keys, advice) }, 1);
+        self.emit_alerts(out);
+    }
+}
