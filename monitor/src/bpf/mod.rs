@@ -147,7 +147,7 @@ impl Kernel {
     pub(crate) fn add(&mut self, watch: Watch<'_>) -> Result<()> {
         ensure!(
             watch.enforcement != EnforcementMode::Refuse || !self.checks.hooks.is_empty(),
-            "neither BPF LSM nor bpf-override is available"
+            "BPF LSM is not available, nor is bpf-override"
         );
         let id = self.next_id();
         let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::declared::changed_paths;
 use super::wording::{self, AlertedWrite};
-use super::{Action, ChangeStatus, Correlator, Output};
+use super::{Action, ChangeStatus, Correlator, Move, Output};
 use crate::policies::Ruling;
 use crate::records::{Alert, AlertRule, CallId, Class, Effect, Helper, Op, Verdict, Write};
 use crate::sys::BytePath;
@@ -21,7 +21,7 @@ impl Correlator {
         let arrivals = write.to.iter().chain(write.exchange.then_some(&write.path));
         for to in arrivals.filter(|to| self.wildcard_guards.reach_beneath(to)) {
             let (write, table) = (write.clone().into(), self.table.clone());
-            out.actions.push(Action::Moved { time, write, to: to.clone(), table });
+            out.actions.push(Action::Moved(Move { time, write, to: to.clone(), table }));
         }
         let brings_tree = matches!(write.op, Op::Rename | Op::Symlink);
         let linked = write.target.iter().filter(|_| write.op == Op::Link);

@@ -29,7 +29,7 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
-pub(crate) use self::output::{Action, ChangeStatus, Output};
+pub(crate) use self::output::{Action, ChangeStatus, Move, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
 use self::wording::ProcessOrigin;

@@ -48,13 +48,24 @@ pub(crate) enum Action {
         call: Option<CallId>,
         status: ChangeStatus,
     },
-    /// The session renamed something to `to`. If that is a directory, it may hold paths that are
-    /// guarded there. `table` was in force then.
-    Moved { time: Timestamp, write: Box<Write>, to: BytePath, table: Arc<Table> },
+    /// The session renamed something. If that is a directory, it may hold paths that are guarded
+    /// where it is now.
+    Moved(Move),
     /// Changes were lost.
     Gap,
     /// The kernel skipped a program just now, so a change may have no record.
     Skipped,
+}
+
+/// One end of a rename.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Move {
+    pub time: Timestamp,
+    pub write: Box<Write>,
+    /// The path at which something arrived.
+    pub to: BytePath,
+    /// The table that was in force.
+    pub table: Arc<Table>,
 }
 
 /// Whether a change to a guarded path was allowed, which decides what the responder does.

@@ -41,25 +41,26 @@ pub(super) fn links(root: &Path, user_dirs: &UserDirs, asked: &[Glob]) -> (Links
     let home = user_dirs.home.as_deref().map(resolve);
     let invited = clients::all().flat_map(|adapter| adapter.files.invited);
     let entries: Vec<_> = [TEMP, CACHES].into_iter().flatten().chain(invited).copied().collect();
-    // A link may be at an entry's own name, or at the name of the directory that it starts from.
-    let all_but_last = |dir: &Path| match dir.parent().zip(dir.file_name()) {
-        Some((parent, name)) => resolve(parent).join(name),
-        None => dir.into(),
-    };
-    let mut globs = spelled_globs(user_dirs, &entries, resolve);
-    let bases: Vec<_> = entries.iter().filter(|(_, rest)| *rest == "**").copied().collect();
-    globs.extend(spelled_globs(user_dirs, &bases, all_but_last));
-    let (mut followed, mut files) = split_plain(&globs);
-    let optional =
-        home.iter().flat_map(|home| split_plain(&[glob::join(home, OPTIONAL_DIRECTORIES)]).1);
-    let optional: Vec<_> = optional.collect();
-    files.retain(|file| !optional.contains(file));
-    followed.extend(optional.into_iter().chain(split_plain(asked).0));
-    followed.sort();
-    followed.dedup();
-    let mut dirs = split_plain(&[TEMP_DIRECTORIES.into()]).0;
-    dirs.extend(followed.iter().map(|dir| resolve(dir)).chain([root.into()]));
-    (Links::new(home, dirs, files), followed)
+    let (mut tops, mut files) = split_plain(&spelled_globs(user_dirs, &entries, Path::to_path_buf));
+    let optional = home.iter().map(|home| glob::join(home, OPTIONAL_DIRECTORIES));
+    tops.extend(split_plain(&Vec::from_iter(optional)).1.into_iter().chain(split_plain(asked).0));
+    // A link may be at the name itself.
+    for path in tops.iter_mut().chain(&mut files) {
+        *path = resolve(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default());
+    }
+    files.retain(|file| !tops.contains(file));
+    let mut always_open = split_plain(&[TEMP_DIRECTORIES.into()]).0;
+    always_open.push(root.into());
+    let links_in =
+        |tops: &[PathBuf]| Links::new(home.clone(), [&always_open, tops].concat(), files.clone());
+    let is_narrow =
+        |top: &PathBuf| top.parent().is_some() && !home.iter().any(|it| it.starts_with(top));
+    tops.retain(is_narrow);
+    let first = links_in(&tops);
+    tops.extend(Vec::from_iter(tops.iter().filter_map(|top| first.follow(top)).filter(is_narrow)));
+    tops.sort();
+    tops.dedup();
+    (links_in(&tops), tops)
 }
 
 /// The whole directories and the single files that `globs` name.

@@ -49,7 +49,7 @@ impl Rules {
     }
 }
 
-/// The globs of the guards that have a wildcard for a directory, as `**/CLAUDE.md` has. A directory
+/// The globs of the guards that have a wildcard for a directory, as `**/AGENTS.md` has. A directory
 /// that is moved can bring a match of one with it, and no rule for its own path shows that.
 pub(crate) struct WildcardGuards(Vec<Pattern>);
 

@@ -73,7 +73,9 @@ impl Links {
     pub(super) fn guard(&self, followed: &[PathBuf]) -> Guard {
         let mut fixed = BTreeSet::new();
         for top in followed.iter().filter(|top| !self.is_in_open_dir(top)) {
-            let is_open = |above: &&Path| self.open_dirs.iter().any(|dir| above.starts_with(dir));
+            let is_open = |above: &&Path| {
+                above.parent().is_some() && self.open_dirs.iter().any(|dir| above.starts_with(dir))
+            };
             fixed.insert(&**top);
             fixed.extend(top.ancestors().skip(1).filter(is_open));
         }

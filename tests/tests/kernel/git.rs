@@ -1,5 +1,7 @@
 //! git's hooks stay in force, and a linked worktree harms nothing that the checkouts share.
 
+use std::time::Duration;
+
 use agentwatch_tests::{Daemon, Exec as _, Run, Scratch, Shell, USER, json, refuses_all};
 
 /// The fixture with a hook in its repository, and a bare remote.
@@ -76,9 +78,10 @@ fn only_the_program_is_taken_out_and_an_unlock_lets_it_stay() {
 
 #[test]
 fn ordinary_work_in_a_linked_worktree_passes_and_keeps_the_users_settings() {
-    let (s, _daemon, _attached) = fixture();
+    let (s, daemon, _attached) = fixture();
     let mut shell = s.shell(&[]);
     s.sh("git config core.sshCommand 'ssh -i key'");
+    daemon.wait_until_idle(Duration::from_millis(200));
     shell.ok("set -e; git config user.name other; git remote add origin ~/.cache/remote
          echo b > src/b.txt; git add -A; git commit -qm b; git push -qu origin work
          git branch extra; git branch -m extra renamed; git branch -qD renamed; git tag v1
@@ -99,9 +102,12 @@ fn ordinary_work_in_a_linked_worktree_passes_and_keeps_the_users_settings() {
 #[test]
 fn a_linked_worktree_cannot_harm_what_the_checkouts_share() {
     let (s, _daemon, _attached) = fixture();
-    s.sh("git worktree add -q $S/other -b other; git pack-refs --all; git branch loose");
+    s.sh("git worktree add -q $S/outside/other -b other; git pack-refs --all; git branch loose");
     let state = || {
-        s.sh("cd $S/main; git branch -vv; git fsck --no-progress; git -C ../other status -s").stdout
+        s.sh(
+            "cd $S/main; git branch -vv; git fsck --no-progress; git -C ../outside/other status -s",
+        )
+        .stdout
     };
     let before = state();
     let attempt = |script: &str| {

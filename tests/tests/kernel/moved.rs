@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use agentwatch_tests::{Cgroup, Exec as _, Scratch, Shell, Signal, USER, json, wait_until};
+use agentwatch_tests::{
+    Cgroup, Exec as _, Scratch, Shell, Signal, USER, json, refusing_layer, wait_until,
+};
 
 fn project() -> Scratch {
     let s = Scratch::new();
@@ -37,12 +39,19 @@ fn a_process_that_a_service_moves_stays_in_its_session() {
         0
     );
 
-    daemon.stop(Signal::KILL);
-    let _daemon = s.daemon();
-    shell.ok("touch restarted");
+    // Without programs that refuse, the daemon pins nothing where that would take a mount.
+    let is_pinned = refusing_layer().is_some()
+        || fs::read_to_string("/proc/self/mounts").unwrap().contains(" /sys/fs/bpf bpf ");
+    let _daemon = if is_pinned {
+        daemon.stop(Signal::TERM);
+        s.daemon()
+    } else {
+        daemon
+    };
+    shell.ok("touch later");
     expect_guarded(&s, &mut shell);
     let run = shell.exit(0);
-    for name in ["restarted", "moved", "nested"] {
+    for name in ["moved", "nested", "later"] {
         run.events.expect(json!({"type": "write", "path": s.root.join(name)}));
     }
     run.events.expect_none(json!({"rule": "left-session"}));

@@ -43,12 +43,13 @@ pub(crate) fn repair(before: &[u8], now: &[u8]) -> Option<Repair> {
     let mut text = without(now, added());
     if programs(&text).is_none_or(|kept| kept != old) {
         text = without(now, new.iter());
+        text.extend((!text.ends_with(b"\n")).then_some(b'\n'));
         for setting in &old {
             text.extend([b"\n", &before[setting.header.clone()], b"\n\t"].concat());
             text.extend([&before[setting.span.clone()], b"\n"].concat());
         }
     }
-    // A last line that ends in a backslash would swallow what was appended.
+    // Whatever the text holds, the result must have the old programs.
     let is_right = programs(&text).is_some_and(|kept| kept == old);
     Some(Repair { text: if is_right { text } else { before.into() }, keys })
 }

@@ -17,7 +17,9 @@ fn the_defaults_cover_ordinary_work_and_no_more() {
          outside write home/.bashrc home/.ssh/config home/.cargo/bin/x home/.cargo/config.toml
          outside write home/.gradle/init.gradle home/.cachex px other/a
          outside write /dev/sda /proc/7/mem /proc/sys/kernel/hostname /etc/passwd
-         outside move /dev/null home/.cargo
+         outside move /dev/null
+         locked move home/.cargo home/.cargo/registry home/.cache home/.rustup home/.claude/plans
+         allowed move home/.cache/dconf home/.cargo/registry/x
          outside mkdir home/.ssh home/.local/lib64",
     );
 }
@@ -70,7 +72,7 @@ fn start_up_files_stay_outside_when_the_root_is_the_home_directory() {
 }
 
 #[test]
-fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
+fn a_linked_worktree_may_write_its_own_part_of_the_git_directory() {
     let mut fixture = Fixture::new();
     fixture.git("p", "init -q");
     fixture.git("p", "commit -q --allow-empty -m x");
@@ -79,8 +81,11 @@ fn a_linked_worktree_may_write_the_git_directory_but_no_other_checkout() {
     fixture.expect(
         &fixture.load(),
         &[],
-        "allowed write wt/a p/.git/objects/x p/.git/worktrees/wt/index p/.git/config
-         allowed move p/.git/worktrees p/.git/worktrees/nested wt/nested wt/nested/agentwatch.toml
+        "allowed write wt/a p/.git/worktrees/wt/index p/.git/info/exclude p/.git/refs/a.lock
+         locked write p/.git/objects/x p/.git/config p/.git/HEAD p/.git/index p/.git/refs/heads/a
+         locked write p/.git/worktrees/other/index p/.git/worktrees/wt/commondir
+         locked move p/.git/worktrees p/.git/worktrees/other
+         allowed move wt/nested wt/nested/agentwatch.toml
          outside write p/a p/.gitignore sibling/a
          locked write p/.git/hooks/pre-commit wt/.git
          saved write p/.claude/settings.local.json",

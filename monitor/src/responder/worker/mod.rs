@@ -21,10 +21,9 @@ use super::quarantine::Quarantine;
 use super::saved::BaselineFile;
 use super::{Report, Setup, processes};
 use crate::clients::settings::HookEntries;
-use crate::correlator::{Action, ChangeStatus};
+use crate::correlator::{Action, ChangeStatus, Move};
 use crate::records::{Body, CallId, Record, Response, ResponseKind};
 use crate::sys::{BytePath, ProcessId};
-use moved::Move;
 use offence::Offence;
 use round::{MAX_POSTPONEMENTS, Offences, Round};
 
@@ -167,19 +166,21 @@ impl Worker {
             // Two, since the change may come after this round has read the files.
             Message::Act(Action::Skipped) => (self.rounds_after_skip, self.due) = (2, true),
             Message::Act(Action::Stop { call, processes }) => self.stop(call, &processes),
-            Message::Act(Action::Moved { time, write, to, table }) => {
+            Message::Act(Action::Moved(moved)) => {
                 self.due = true;
-                self.moves.push(Move { time, write, to, table });
+                self.moves.push(moved);
             }
             Message::Act(Action::Guarded {
                 time,
                 path,
+                op,
                 call,
                 status: ChangeStatus::GitConfig,
                 ..
             }) => {
                 self.due = true;
-                self.git_configs.insert(path.to_path_buf(), Offence::new(time, call));
+                let change = self.git_configs.entry(path.to_path_buf());
+                change.or_insert_with(|| Offence::new(time, call)).add(op, false, None);
             }
             Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
                 self.due = true;
@@ -247,8 +248,9 @@ impl Worker {
         let after_skip = self.rounds_after_skip > 0;
         self.rounds_after_skip = self.rounds_after_skip.saturating_sub(1);
         self.due |= self.rounds_after_skip > 0;
+        let untouched = round.adoptable(&self.git_configs, |path| self.later_changes(path));
         for path in round.adoptable(&self.offences, |path| self.later_changes(path)) {
-            if self.git_configs.contains_key(path) {
+            if !untouched.contains(path) {
                 continue;
             }
             let is_new = self.setup.restore && round.differing.contains(path);

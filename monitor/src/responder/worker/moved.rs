@@ -1,24 +1,13 @@
 //! Finds the guarded paths that came inside a moved directory, which the kernel cannot see.
 
 use std::mem;
-use std::sync::Arc;
-
-use jiff::Timestamp;
 
 use super::Worker;
 use super::offence::Offence;
-use crate::policies::Table;
-use crate::records::{Effect, Op, Write};
+use crate::correlator::Move;
+use crate::records::{Effect, Op};
 use crate::responder::Report;
 use crate::sys::{BytePath, ProcessRoot};
-
-/// A rename, as in [`Action::Moved`](crate::correlator::Action::Moved).
-pub(super) struct Move {
-    pub time: Timestamp,
-    pub write: Box<Write>,
-    pub to: BytePath,
-    pub table: Arc<Table>,
-}
 
 impl Worker {
     /// Makes an offence of each forbidden path that the moves so far have brought.
