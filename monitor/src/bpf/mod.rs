@@ -188,11 +188,11 @@ impl Kernel {
         session.table = table;
         let before = links.map(|links| session.links.update(links));
         let result = session.publish(&mut self.maps, table_id, self.ring.epoch());
-        let (Err(error), Some(before)) = (&result, before) else { return result };
-        // A flood of links must not keep a grant from closing.
-        tracing::warn!("session {}: its new hard links are not guarded: {error:#}", session.name);
-        session.links.existing = before;
-        session.publish(&mut self.maps, table_id, self.ring.epoch())
+        if let Some(before) = before.filter(|_| result.is_err()) {
+            // Or a flood of links would keep every later grant from opening or closing.
+            session.links.existing = before;
+        }
+        result
     }
 
     /// Takes its role from each process that has a client's name, and was not marked as one.

@@ -20,10 +20,10 @@ pub(crate) const DEVICES: [&str; 4] = [
     "/proc/pressure/{cpu,io,memory}",
 ];
 
-/// What `sudo`, `su` and snaps write as they start. All but the last two are root's alone.
+/// What `sudo`, `su` and snaps write as they start. Only root can write those of the first two lines.
 pub(crate) const LOGIN_STATE: [&str; 3] = [
-    "/run/{sudo,faillock,utmp,motd.dynamic,motd.dynamic.new,snapd/{ns,lock},udev/tags/snap_*}",
-    "/{var/lib/sudo,var/log/{lastlog,wtmp,btmp},var/lib/{wtmpdb,lastlog},sys/fs/bpf/snap}",
+    "/run/{sudo,faillock,utmp,snapd/{ns,lock}}",
+    "/{var/lib/sudo,var/log/{lastlog,wtmp,btmp},sys/fs/bpf/snap}",
     "/{proc/*/loginuid,run/user/*/snap.*/**}",
 ];
 

@@ -10,7 +10,7 @@ use super::user_dirs::UserDirs;
 use crate::sys::path::{is_shared, resolve, resolve_in};
 use crate::sys::{EnvDir, file};
 
-/// The most submodules, and the most included files, whose configuration is guarded.
+/// The most submodules, worktrees or included files whose configuration is guarded.
 const MAX_CONFIG_FILES: usize = 256;
 
 /// The repository that a directory lies in.
@@ -67,9 +67,14 @@ impl GitLayout {
     }
 
     /// The configuration files that git reads in this worktree and its submodules, as far as they
-    /// are in the worktree or the repository.
+    /// are in the worktree or the repository. For a main checkout, also those of its linked ones.
     pub(crate) fn config_files(&self, user_dirs: &UserDirs) -> Vec<PathBuf> {
         let mut found = vec![self.common.join("config"), self.dir.join("config.worktree")];
+        if self.dir == self.common {
+            let linked =
+                fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
+            found.extend(linked.take(MAX_CONFIG_FILES).map(|it| it.path().join("config.worktree")));
+        }
         add_module_configs(&self.dir.join("modules"), &mut found, &mut { MAX_CONFIG_FILES });
         let mut next = 0;
         while let Some(file) = found.get(next).filter(|_| next < MAX_CONFIG_FILES).cloned() {

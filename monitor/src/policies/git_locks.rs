@@ -34,7 +34,7 @@ pub(super) fn add(rules: &mut Rules, repository: Option<&GitLayout>, user_dirs: 
     rules.guards.push(hooks(&root, &dirs, repository));
     if let Some(repository) = repository {
         rules.guards.extend(modes(&root, &dirs, repository));
-        rules.guards.extend(shared(repository).into_iter().flatten());
+        rules.guards.extend(shared(repository));
     }
 }
 
@@ -85,24 +85,22 @@ fn modes(root: &Path, dirs: &[PathBuf], repository: &GitLayout) -> Option<Guard>
     (!guard.globs.is_empty()).then_some(Guard { ancestors: AncestorProtection::Metadata, ..guard })
 }
 
-/// In a linked worktree: what the checkouts share, and the other checkouts' own files.
-fn shared(repository: &GitLayout) -> Option<[Guard; 2]> {
-    let GitLayout { dir, common, .. } = Some(repository).filter(|it| it.dir != it.common)?;
-    let guard = |names, ancestors| Guard {
-        // A lock file that a killed git has left is removed by hand.
-        except: vec![glob::escape(dir), glob::join(common, "**/*.lock")],
-        ancestors,
-        open_to_git: true,
-        ..lock(
-            "what the checkouts share, which only git may change",
-            vec![glob::join(common, names)],
-        )
-    };
+/// In a linked worktree: what the checkouts share, and the other checkouts' own files. In a main
+/// checkout that has linked ones: only the file that leads each to the hooks.
+fn shared(GitLayout { dir, common, .. }: &GitLayout) -> Vec<Guard> {
+    let what = "what the checkouts share, which only git may change";
+    let guard = |names| Guard { open_to_git: true, ..lock(what, vec![glob::join(common, names)]) };
+    if dir == common {
+        let has_linked = common.join("worktrees").is_dir();
+        return Vec::from_iter(has_linked.then(|| guard("worktrees/*/commondir")));
+    }
+    // A lock file that a killed git has left is removed by hand.
+    let except = vec![glob::escape(dir), glob::join(common, "**/*.lock")];
     let fixed = vec![glob::join(common, "worktrees/*")];
-    Some([
-        Guard { fixed, ..guard(SMALL_FILES, AncestorProtection::Fixed) },
-        guard(LARGE_FILES, AncestorProtection::State),
-    ])
+    vec![
+        Guard { except: except.clone(), fixed, ..guard(SMALL_FILES) },
+        Guard { except, ancestors: AncestorProtection::State, ..guard(LARGE_FILES) },
+    ]
 }
 
 /// The files for [`Rules::git_configs`]. The first is the repository's own `config`.

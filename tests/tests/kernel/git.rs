@@ -23,8 +23,8 @@ fn in_main(s: &Scratch, flags: &[&str], script: &str) -> Run {
 #[track_caller]
 fn expect_only_the_hook_runs(s: &Scratch) {
     let commit =
-        s.sh("cd $S/main; git status --short >/dev/null; git commit -q --allow-empty -m next");
-    assert_eq!(commit.stdout.clone() + &commit.stderr, "hook-ran\n");
+        s.sh("for dir in main wt; do cd $S/$dir; git status -s >/dev/null; git commit -q --allow-empty -m next; done");
+    assert_eq!(commit.stdout.clone() + &commit.stderr, "hook-ran\nhook-ran\n");
 }
 
 #[test]
@@ -35,6 +35,7 @@ fn hooks_cannot_be_turned_off_without_touching_them() {
         "chmod 0 .git/hooks".into(),
         "chmod 0 .git".into(),
         "mkdir .other && cp -r .git/{objects,refs,config} .other && echo ../.other > .git/commondir".into(),
+        "echo ../../../.other > .git/worktrees/wt/commondir".into(),
         "git config core.hooksPath /dev/null".into(),
         "git config core.fsmonitor 'echo planted >&2; false'".into(),
         format!("{PLANT} > more; git config include.path ../more"),

@@ -132,7 +132,7 @@ impl fmt::Display for DoctorReport {
         if let Some(why) = &self.skippable {
             writeln!(
                 f,
-                "\nThese refusals are not certain: {why}, so under load it skips some checks. A \
+                "\nThese refusals are not certain: {why}, so under load it may skip a check. A \
                  change that gets through is recorded, and a protected file is put back. `run` adds \
                  Landlock where the client can live with it, and each skip is reported as a loss."
             )?;

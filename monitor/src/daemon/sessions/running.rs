@@ -12,6 +12,7 @@ use tokio::time;
 
 use super::members::Members;
 use super::parts::{self, Parts};
+use crate::bpf::HardLinks;
 use crate::daemon::engine::NewSession;
 use crate::daemon::quota::{Quota, Share};
 use crate::daemon::saved::{SavedSession, SessionInfo};
@@ -169,33 +170,47 @@ impl RunningSession {
         let events = closed.iter().cloned().map(|grant| (GrantEvent::Closed, grant));
         let events = events.chain(opened.map(|grant| (GrantEvent::Opened, grant)));
         let changes = events.map(|(event, grant)| GrantChange { event, grant, uid }).collect();
-        self.publish(grants.clone(), changes, !closed.is_empty()).await?;
+        self.publish(grants.clone(), None, changes).await?;
         self.grants_changed.notify_one();
         *lock(&self.grants) = CurrentGrants::new(&self.info, grants.clone())?;
         self.services.saved.save_on_worker(SavedSession::new(self.info.clone(), grants)).await;
+        if !closed.is_empty() {
+            self.relink().await;
+        }
         Ok(closed)
     }
 
-    /// Gives the kernel a table with `grants`. With `relink`, that also guards the other names that
-    /// guarded files have by now, which a grant may have let the session make.
+    /// Gives the kernel a table with `grants`, and any `links` that were found anew.
     async fn publish(
         &self,
         grants: Vec<Grant>,
+        links: Option<HardLinks>,
         changes: Vec<GrantChange>,
-        relink: bool,
     ) -> Result<()> {
-        let (engine, info, id) = (&self.services.engine, self.info.clone(), self.info.id.clone());
-        let search = engine.call(move |engine| engine.link_search(&id)).await?;
-        let compile = move || {
-            let found = search.filter(|_| relink).map(|it| parts::find_links(&info, it));
-            // A grant must close even if the files cannot be read.
-            let links = found.and_then(|found| {
-                found.inspect_err(|error| tracing::warn!("session {}: {error:#}", info.id)).ok()
-            });
-            Ok((Arc::new(Table::compile(&info.rules, &grants)?), links))
+        let (info, id) = (self.info.clone(), self.info.id.clone());
+        let table = Arc::new(self.quota.work(move || Table::compile(&info.rules, &grants)).await?);
+        self.services
+            .engine
+            .call(move |engine| engine.set_grants(&id, table, links, changes))
+            .await?
+    }
+
+    /// Guards the other names that closed files have by now, which a grant may have let the session
+    /// make. Call it with the change lock.
+    async fn relink(&self) {
+        let (info, id) = (self.info.clone(), self.info.id.clone());
+        let relink = async {
+            let search = self.services.engine.call(move |engine| engine.link_search(&id)).await?;
+            let Some(search) = search else { return Ok(()) };
+            let links = self.quota.work(move || parts::find_links(&info, search)).await?;
+            self.publish(self.grants(), Some(links), Vec::new()).await
         };
-        let ((table, links), id) = (self.quota.work(compile).await?, self.info.id.clone());
-        engine.call(move |engine| engine.set_grants(&id, table, links, changes)).await?
+        if let Err(error) = relink.await {
+            tracing::warn!(
+                "session {}: its new hard links are not guarded: {error:#}",
+                self.info.id
+            );
+        }
     }
 
     /// Looks for new names of guarded files whenever a grant or a bootstrap window runs out. The
@@ -218,9 +233,7 @@ impl RunningSession {
             if Timestamp::now() >= next {
                 let _lock = self.change_lock.lock().await;
                 done = next;
-                if let Err(error) = self.publish(self.grants(), Vec::new(), true).await {
-                    tracing::debug!("session {}: {error:#}", self.info.id);
-                }
+                self.relink().await;
             }
         }
     }
