@@ -133,8 +133,9 @@ fn decode_write(
             if op == Op::Rename {
                 write.to = Some(other);
             } else {
-                let forbidden =
-                    !session.table.allows(other.as_bytes(), Effect::Content, false, time);
+                let answer = session.table.answer(other.as_bytes(), Effect::Content, time);
+                // A local clone links the shared objects, and its copies are its own.
+                let forbidden = !answer.allowed && !answer.helpers.has_git();
                 if forbidden && event.other.linked != 0 && !failed && !write.private {
                     session.links.remember(event.other.file, &other);
                 }

@@ -82,6 +82,10 @@ impl Correlator {
             if write.happened() && answer.class != Class::Outside {
                 let other = changed_paths(write)
                     .find(|changed| *changed != path && write.op == Op::Rename)
+                    .or(write
+                        .target
+                        .as_ref()
+                        .filter(|_| write.op == Op::Link && *path == write.path))
                     .cloned();
                 let (path, call) = (path.clone(), write.call.clone());
                 let Write { op, killed, .. } = *write;

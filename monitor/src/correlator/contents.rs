@@ -61,6 +61,23 @@ impl Correlator {
         self.emit_alerts(out);
     }
 
+    /// The responder could not search the directory that `write` moved, for this reason.
+    pub(crate) fn move_unsearched(
+        &mut self,
+        time: Timestamp,
+        write: &Write,
+        (path, why): (&BytePath, &str),
+        out: &mut Output,
+    ) {
+        let time = self.stream.stamp(time);
+        let alert = wording::unsearched(
+            &AlertedWrite { write, path, origin: &self.origin(write.pid) },
+            why,
+        );
+        self.alerts.raise(time, Alert { call: write.call.clone(), ..alert }, 1);
+        self.emit_alerts(out);
+    }
+
     /// The responder found that `call` changed these `keys` of the git configuration at `path`.
     pub(crate) fn git_programs_changed(
         &mut self,

@@ -42,7 +42,7 @@ pub(crate) enum Action {
         op: Op,
         /// The kernel killed the process as the operation returned.
         killed: bool,
-        /// For a rename, its other path.
+        /// For a rename, its other path. For a new hard link, the existing file.
         other: Option<BytePath>,
         /// The call that changed it.
         call: Option<CallId>,

@@ -44,9 +44,14 @@ impl Correlator {
             || is_named_git(&write.exe) && !self.new_gits.contains(&write.exe)
     }
 
-    /// Remembers a file with git's name that `write` has made or changed.
+    /// Remembers a file with git's name that `write` has made, changed or moved.
     pub(super) fn note_new_git(&mut self, write: &Write) {
         let path = write.to.as_ref().unwrap_or(&write.path);
+        for git in self.new_gits.iter_mut().filter(|_| write.op == Op::Rename) {
+            if let Some(rest) = git.strip_prefix(&write.path).ok().filter(|_| *git != write.path) {
+                *git = path.join(rest).into();
+            }
+        }
         if matches!(write.op, Op::Open | Op::Rename | Op::Link) && is_named_git(path) {
             if self.new_gits.len() == MAX_NEW_GITS {
                 self.new_gits.pop_front();

@@ -181,6 +181,15 @@ pub(crate) fn moved_in(alerted: &AlertedWrite<'_>, ruling: &Ruling, advice: Stri
     Alert { policy: Some(ruling.rule.clone()), ..alert }
 }
 
+pub(crate) fn unsearched(alerted: &AlertedWrite<'_>, why: &str) -> Alert {
+    let (program, path) = (program(Some(&alerted.write.exe)), alerted.path);
+    let message =
+        format!("{program} moved in {path}, which cannot be searched for protected files: {why}.");
+    let advice =
+        "`agentwatch check --list` shows the protected files that exist: review those beneath it.";
+    Alert { certain: false, ..alerted.alert(AlertRule::ProtectedWrite, message, advice.into()) }
+}
+
 /// With no `keys`, the file was left so that git cannot read it.
 pub(crate) fn git_programs(path: BytePath, keys: &[String], advice: String) -> Alert {
     let message = match printable(keys[..keys.len().min(MAX_KEYS)].join(", ").as_bytes()) {

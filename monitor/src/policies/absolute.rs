@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail, ensure};
 
@@ -64,4 +64,11 @@ pub(super) fn allowed_glob(entry: &str, user_dirs: &UserDirs) -> anyhow::Result<
         "`{entry}` must start with `/` or `~/`"
     );
     absolute_glob(OsStr::new(entry), Path::new("/"), user_dirs)
+}
+
+/// The part of an `allow` entry before its first wildcard, with no link followed.
+pub(super) fn spelled_start(entry: &str, user_dirs: &UserDirs) -> Option<PathBuf> {
+    let (first, rest) = entry.split_once('/').unwrap_or((entry, ""));
+    let dir = if first.is_empty() { Path::new("/") } else { user_dirs.home.as_deref()? };
+    Some(glob::split(glob::join(dir, rest).as_bytes()).0.to_path_buf())
 }

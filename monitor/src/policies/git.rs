@@ -66,16 +66,17 @@ impl GitLayout {
         path_of(&by_precedence.iter().flatten().find_map(last_in)?, &self.top, user_dirs)
     }
 
-    /// The configuration files that git reads in this worktree and its submodules, as far as they
-    /// are in the worktree or the repository. For a main checkout, also those of its linked ones.
+    /// The configuration files of the repository's checkouts and their submodules, as far as they are
+    /// in this worktree or the repository. The shared file is first, and this worktree's own second.
     pub(crate) fn config_files(&self, user_dirs: &UserDirs) -> Vec<PathBuf> {
         let mut found = vec![self.common.join("config"), self.dir.join("config.worktree")];
-        if self.dir == self.common {
-            let linked =
-                fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
-            found.extend(linked.take(MAX_CONFIG_FILES).map(|it| it.path().join("config.worktree")));
+        let linked = fs::read_dir(self.common.join("worktrees")).into_iter().flatten().flatten();
+        let linked = linked.take(MAX_CONFIG_FILES).map(|entry| entry.path());
+        let mut dirs_left = MAX_CONFIG_FILES;
+        for dir in [self.common.clone()].into_iter().chain(linked) {
+            found.extend((dir != self.dir).then(|| dir.join("config.worktree")));
+            add_module_configs(&dir.join("modules"), &mut found, &mut dirs_left);
         }
-        add_module_configs(&self.dir.join("modules"), &mut found, &mut { MAX_CONFIG_FILES });
         let mut next = 0;
         while let Some(file) = found.get(next).filter(|_| next < MAX_CONFIG_FILES).cloned() {
             let includes = settings_in(&file).into_iter().filter(|setting| {

@@ -103,7 +103,7 @@ fn shared(GitLayout { dir, common, .. }: &GitLayout) -> Vec<Guard> {
     ]
 }
 
-/// The files for [`Rules::git_configs`]. The first is the repository's own `config`.
+/// The files for [`Rules::git_configs`].
 pub(super) fn configs(
     root: &Path,
     repository: Option<&GitLayout>,

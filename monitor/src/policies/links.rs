@@ -4,9 +4,10 @@
 //! where no session can make one, and no session may replace a directory that is followed.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use monitor_common::Effect;
 
 use super::glob;
@@ -22,8 +23,8 @@ pub(super) struct Links {
     open_dirs: Vec<PathBuf>,
     /// The single files that it can replace.
     open_files: Vec<PathBuf>,
-    /// The links that were not followed, and that lead out of those directories.
-    ignored: RefCell<BTreeSet<PathBuf>>,
+    /// The links that were not followed, with where they lead.
+    ignored: RefCell<BTreeMap<PathBuf, PathBuf>>,
 }
 
 impl Links {
@@ -42,9 +43,7 @@ impl Links {
         let is_doubtful =
             |link: &PathBuf| self.open_files.contains(link) || self.is_in_open_dir(link);
         let Some(link) = links.into_iter().find(is_doubtful) else { return Some(real) };
-        if !self.open_dirs.iter().any(|dir| real.starts_with(dir)) && !real.starts_with("/dev") {
-            self.ignored.borrow_mut().insert(link);
-        }
+        self.ignored.borrow_mut().insert(link, real);
         None
     }
 
@@ -90,15 +89,20 @@ impl Links {
         }
     }
 
-    /// What the user should know of the links that were not followed.
-    pub(super) fn notes(self) -> impl Iterator<Item = String> {
-        self.ignored.into_inner().into_iter().map(|link| {
+    /// What the user should know of the links that were not followed, and lead out of the allowed set.
+    pub(super) fn notes(self, rules: &Rules) -> Vec<String> {
+        let is_outside = |(_, target): &(PathBuf, PathBuf)| {
+            let target = BytePath::from(&**target);
+            !rules.judge(target.as_bytes(), Effect::Metadata, false, &[], Timestamp::now()).allowed
+        };
+        let notes = self.ignored.into_inner().into_iter().filter(is_outside).map(|(link, _)| {
             let link = BytePath::from(link);
             format!(
                 "{link} is a link that a session could have made, so what it leads to stays \
                  outside. If you made it, `agentwatch allow` can open that"
             )
-        })
+        });
+        notes.collect()
     }
 }
 

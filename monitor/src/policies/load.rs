@@ -7,10 +7,11 @@ use std::path::Path;
 use anyhow::{Context as _, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::absolute::{allowed_glob, real_globs};
+use super::absolute::{allowed_glob, real_globs, spelled_start};
 use super::builtin_locks::BuiltinLocks;
 use super::git::GitLayout;
 use super::given::{self, Given};
+use super::links::Links;
 use super::roots::manifest_dirs;
 use super::user::UserSettings;
 use super::walk::{GuardExpander, SearchBudget};
@@ -74,13 +75,14 @@ impl Rules {
         projects.extend(repository.as_ref().map(|it| it.main_checkout().unwrap_or(&it.top)));
         projects.sort();
         projects.dedup();
-        let asked = asked_areas(host, spec, &mut rules.notes)?;
-        let asked_globs: Vec<_> = asked.iter().flat_map(|area| &area.globs).cloned().collect();
-        let (links, followed) = defaults::links(root, user_dirs, &asked_globs);
+        let entries = policy_entries(host, user_dirs, &mut rules.notes)?;
+        let all_asked = asked_areas(&entries, spec, &Links::default())?;
+        let all_asked: Vec<_> = all_asked.into_iter().flat_map(|area| area.globs).collect();
+        let (links, followed) = defaults::links(root, user_dirs, &all_asked);
+        let asked = asked_areas(&entries, spec, &links)?;
         rules.areas.extend(defaults::areas(root, &projects, user_dirs, host.users.flags, &links));
         rules.allowances = client_files::allowances(user_dirs, &links);
         rules.guards.push(links.guard(&followed));
-        rules.notes.extend(links.notes());
         rules.git_configs = git_locks::configs(root, repository.as_ref(), user_dirs);
         helpers::add(&mut rules, &projects, user_dirs);
         worktrees::add(&mut rules, user_dirs);
@@ -105,6 +107,8 @@ impl Rules {
         let globs = outputs.map(|path| glob::escape(path)).collect();
         rules.areas.push(Area { kind: AreaKind::Output, globs });
         rules.areas.retain(|area| !area.globs.is_empty());
+        let notes = links.notes(&rules);
+        rules.notes.extend(notes);
         Ok(rules)
     }
 
@@ -186,27 +190,44 @@ impl Rules {
     }
 }
 
-/// The areas that the host policy, the user policy and `--allow` ask for.
-fn asked_areas(
+/// The `allow` entries of the host policy, and those of the user policy that count.
+fn policy_entries(
     host: &HostPolicy,
-    spec: &SessionSpec,
+    user_dirs: &UserDirs,
     notes: &mut Vec<String>,
-) -> anyhow::Result<Vec<Area>> {
-    let mut user = UserSettings::load(&spec.places)?.allow;
+) -> anyhow::Result<[Vec<String>; 2]> {
+    let mut user = UserSettings::load(user_dirs)?.entries;
     if !host.users.policy && !user.is_empty() {
         notes.push("the host policy ignores `allow` in your own policy".into());
         user.clear();
     }
-    // An entry with `~` means nothing to a session with no home directory.
-    let hosts: Vec<_> = host.allow.iter().flat_map(|it| allowed_glob(it, &spec.places)).collect();
-    let area = |(kind, globs): (AreaKind, &Vec<Glob>)| {
+    Ok([host.allow.clone(), user])
+}
+
+/// The areas that those entries and `--allow` ask for, less the entries that lead through a link
+/// that does not count.
+fn asked_areas(
+    [host, user]: &[Vec<String>; 2],
+    spec: &SessionSpec,
+    links: &Links,
+) -> anyhow::Result<Vec<Area>> {
+    let globs_of = |entries: &[String]| {
+        // An entry with `~` means nothing to a session with no home directory.
+        let counts = |it: &&String| {
+            spelled_start(it, &spec.places).is_some_and(|it| links.follow(&it).is_some())
+        };
+        Vec::from_iter(entries.iter().filter(counts).flat_map(|it| allowed_glob(it, &spec.places)))
+    };
+    let area = |(kind, globs): (AreaKind, Vec<Glob>)| {
         let globs = globs.iter().map(requested_globs).collect::<anyhow::Result<Vec<_>>>()?.concat();
         Ok(Area { kind, globs })
     };
-    [(AreaKind::Host, &hosts), (AreaKind::User, &user), (AreaKind::Flag, &spec.allow)]
-        .into_iter()
-        .map(area)
-        .collect()
+    let lists = [
+        (AreaKind::Host, globs_of(host)),
+        (AreaKind::User, globs_of(user)),
+        (AreaKind::Flag, spec.allow.clone()),
+    ];
+    lists.into_iter().map(area).collect()
 }
 
 /// Fails with the part of `spec` that the host forbids.

@@ -11,6 +11,8 @@ use crate::records::{Glob, Mode};
 #[derive(Default)]
 pub(super) struct UserSettings {
     pub allow: Vec<Glob>,
+    /// The same, as written.
+    pub entries: Vec<String>,
     pub mode: Option<Mode>,
 }
 
@@ -32,6 +34,11 @@ impl UserSettings {
 
     pub(crate) fn parse(source: &TomlFile, user_dirs: &UserDirs) -> anyhow::Result<Self> {
         let UserFile { allow, mode, .. } = source.parse()?;
-        Ok(Self { allow: source.each(&allow, |entry| allowed_glob(entry, user_dirs))?, mode })
+        let entries = source.each(&allow, |entry| Ok(entry.into()))?;
+        Ok(Self {
+            entries,
+            allow: source.each(&allow, |entry| allowed_glob(entry, user_dirs))?,
+            mode,
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, FileType};
+use std::io::ErrorKind::PermissionDenied;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -27,13 +28,17 @@ pub(crate) struct SearchBudget {
     remaining: usize,
     /// Search the whole project for a glob such as `**/AGENTS.md`, not just its top.
     whole_project: bool,
+    /// A directory could not be listed.
+    met_unreadable: bool,
 }
 
 impl SearchBudget {
     /// For what happens once: under a second.
-    pub(crate) const THOROUGH: Self = Self { remaining: 500_000, whole_project: true };
+    pub(crate) const THOROUGH: Self =
+        Self { remaining: 500_000, whole_project: true, met_unreadable: false };
     /// For what every hook call does.
-    pub(crate) const QUICK: Self = Self { remaining: 2_000, whole_project: false };
+    pub(crate) const QUICK: Self =
+        Self { remaining: 2_000, whole_project: false, met_unreadable: false };
 
     pub(crate) fn is_spent(&self) -> bool {
         self.remaining == 0
@@ -97,7 +102,10 @@ impl GlobGroup {
             if !may_hold_more || budget.is_spent() || path.ends_with(".git") && *path != *from {
                 continue;
             }
-            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+            let entries = fs::read_dir(&path);
+            budget.met_unreadable |=
+                entries.as_ref().is_err_and(|it| it.kind() == PermissionDenied);
+            for entry in entries.into_iter().flatten().flatten() {
                 budget.remaining = budget.remaining.saturating_sub(self.patterns.len());
                 if budget.is_spent() {
                     break;
@@ -234,7 +242,7 @@ impl Rules {
     }
 
     /// The existing guarded paths beneath the canonical `dir` that lie in no guarded directory there.
-    /// Does I/O, and fails if there is too much to search.
+    /// Does I/O, and fails if it cannot search all.
     pub(crate) fn matches_beneath(&self, dir: &Path) -> anyhow::Result<Vec<BytePath>> {
         let (mut found, mut budget) = (BTreeSet::new(), SearchBudget::THOROUGH);
         for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
@@ -246,7 +254,8 @@ impl Rules {
                 });
             }
         }
-        ensure!(!budget.is_spent(), "it holds too many files to be searched for protected ones");
+        ensure!(!budget.is_spent(), "it holds too many files");
+        ensure!(!budget.met_unreadable, "a directory in it cannot be read");
         let mut tops = Vec::from_iter(found);
         tops.dedup_by(|path, above| path.starts_with(above));
         Ok(tops.into_iter().map(BytePath::from).collect())

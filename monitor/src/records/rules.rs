@@ -39,7 +39,7 @@ pub(crate) struct Rules {
     #[serde(skip_serializing_if = "is_default")]
     pub helpers: KnownHelpers,
     /// The repository's configuration files. A session may change them, but not their settings that
-    /// name a program.
+    /// name a program. The first is `config` itself, and the second this worktree's own file.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub git_configs: Vec<BytePath>,
     /// The manifests' bootstrap windows, open or not.

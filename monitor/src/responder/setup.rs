@@ -15,6 +15,8 @@ pub(crate) enum Report {
     HooksChanged(BytePath),
     /// The directory that `write` moved holds this guarded path.
     MovedIn { write: Box<Write>, path: BytePath },
+    /// The directory that `write` moved could not be searched for such paths.
+    Unsearched { write: Box<Write>, dir: BytePath, why: String },
     /// The session changed these settings, which name programs, in this git configuration file.
     GitPrograms { path: BytePath, keys: Vec<String>, call: Option<CallId> },
 }

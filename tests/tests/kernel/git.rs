@@ -80,6 +80,8 @@ fn only_the_program_is_taken_out_and_an_unlock_lets_it_stay() {
 #[test]
 fn ordinary_work_in_a_linked_worktree_passes_and_keeps_the_users_settings() {
     let (s, daemon, _attached) = fixture();
+    s.sh("git config extensions.worktreeConfig true; git worktree add -q older
+          git -C older config --worktree core.pager ./mine; echo older >> ../main/.git/info/exclude");
     let mut shell = s.shell(&[]);
     s.sh("git config core.sshCommand 'ssh -i key'");
     daemon.wait_until_idle(Duration::from_millis(200));
@@ -87,6 +89,8 @@ fn ordinary_work_in_a_linked_worktree_passes_and_keeps_the_users_settings() {
          echo b > src/b.txt; git add -A; git commit -qm b; git push -qu origin work
          git branch extra; git branch -m extra renamed; git branch -qD renamed; git tag v1
          git worktree add -q nested -b nested; git worktree remove nested
+         git clone -q . copy; chmod -R u+w copy; find copy -exec touch {} +; rm -rf copy
+         git worktree remove $S/wt/older
          echo c > src/b.txt; git stash -q; git stash pop -q; git gc -q; git config core.editor true
          echo x >> $S/main/.git/info/exclude; touch $S/main/.git/refs/x.lock; rm $S/main/.git/refs/x.lock
          rm \"$(git rev-parse --git-dir)/index\"; git reset -q");
@@ -130,5 +134,12 @@ fn a_linked_worktree_cannot_harm_what_the_checkouts_share() {
         attempt(too_large_to_keep);
         assert!(!refuses_all() || state() == before, "{too_large_to_keep}");
     }
-    attempt("cp /usr/bin/touch $S/wt/git; $S/wt/git objects/litter");
+    attempt(
+        "cd $S/wt; mkdir a; cp /usr/bin/touch a/git; mv a b; b/git ../main/.git/objects/litter",
+    );
+    attempt(
+        "cd $S/wt; git config extensions.worktreeConfig true
+             git -C ../main config --worktree core.hooksPath /dev/null",
+    );
+    assert_eq!(s.sh("git -C ../main config core.hooksPath || true").stdout, "");
 }

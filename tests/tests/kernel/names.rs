@@ -19,7 +19,8 @@ fn a_link_that_a_session_leaves_opens_nothing_to_the_next() {
     let (_daemon, _attached) = (s.daemon(), s.keep_attached());
     let next = "CARGO_TARGET_DIR=$S/wt/target TMPDIR=~/.cache/tmp agentwatch run -- \
                 sh -c 'echo started; echo agent >> $S/outside/notes' || true";
-    let in_cache = "for name in dconf claude tmp; do ln -s $S/outside ~/.cache/$name; done; ln -s $S/outside target";
+    s.write(s.home.join(".config/agentwatch/policy.toml"), "allow = ['~/.cache/allowed']");
+    let in_cache = "for name in allowed dconf claude tmp; do ln -s $S/outside ~/.cache/$name; done; ln -s $S/outside target";
     s.enforce(in_cache).ok();
     for (flags, place) in [
         (&[][..], ".claude/plans"),
@@ -102,6 +103,10 @@ fn a_new_match_of_a_wildcard_is_refused_or_taken_away() {
         assert!(!refuses_all() || run.status != 0 || command.contains("stage"), "{run:?}");
     }
     assert_eq!(s.read("docs/kept"), "agent\n");
+
+    let hidden =
+        s.enforce(&format!("{STAGE}; chmod 0 ~/.cache/stage/sub; mv ~/.cache/stage hidden"));
+    hidden.events.expect(json!({"type": "alert", "path": s.root.join("hidden"), "certain": false}));
 
     let granted = format!(
         "mv src lib && {STAGE} && agentwatch sentinel activate --path 'guide/**' &&

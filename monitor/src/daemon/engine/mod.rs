@@ -288,6 +288,9 @@ impl Engine {
             Report::MovedIn { write, path } => {
                 correlator.match_moved_in(Timestamp::now(), &write, &path, out)
             }
+            Report::Unsearched { write, dir, why } => {
+                correlator.move_unsearched(Timestamp::now(), &write, (&dir, &why), out);
+            }
             Report::GitPrograms { path, keys, call } => {
                 correlator.git_programs_changed(Timestamp::now(), (path, &keys), call, out);
             }

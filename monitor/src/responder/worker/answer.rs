@@ -75,16 +75,7 @@ impl Worker {
         let Restore { displaced, changed, .. } = restore;
         let mut told = false;
         for (from, aside) in displaced {
-            let what =
-                if self.baseline.entries.contains_key(&from) { "put back" } else { "took away" };
-            let name = BytePath::from(&*from);
-            let (kept, note) = match self.quarantine.take(&self.baseline.files, &from, &aside) {
-                Ok(kept) => (BytePath::from(kept), String::new()),
-                Err(error) => (aside.into(), format!(", outside the quarantine: {error}")),
-            };
-            let message = format!("{what} {name}; the session's version is in {kept}{note}");
-            let call = offence.call.clone();
-            self.report(ResponseKind::Restored, call, Some(&from), Some(kept), message);
+            self.keep_displaced(&from, aside, offence.call.clone());
             told |= from == path;
         }
         match result {
@@ -97,6 +88,18 @@ impl Worker {
             }
             Ok(()) => {}
         }
+    }
+
+    /// Moves the session's version of `path`, which lies at `aside`, to the quarantine, and says so.
+    pub(super) fn keep_displaced(&mut self, path: &Path, aside: PathBuf, call: Option<CallId>) {
+        let what = if self.baseline.entries.contains_key(path) { "put back" } else { "took away" };
+        let name = BytePath::from(path);
+        let (kept, note) = match self.quarantine.take(&self.baseline.files, path, &aside) {
+            Ok(kept) => (BytePath::from(kept), String::new()),
+            Err(error) => (aside.into(), format!(", outside the quarantine: {error}")),
+        };
+        let message = format!("{what} {name}; the session's version is in {kept}{note}");
+        self.report(ResponseKind::Restored, call, Some(path), Some(kept), message);
     }
 
     /// Leaves `path` as it is. It will become the baseline, so the old version goes to quarantine.

@@ -1,8 +1,8 @@
 //! Checks what the session has left in git's configuration files. It may change any setting but those
 //! that name a program, so no layer can refuse the write.
 
-use std::mem;
 use std::path::Path;
+use std::{io, mem};
 
 use super::Worker;
 use super::offence::Offence;
@@ -10,6 +10,9 @@ use crate::policies::{Repair, repair_git_config};
 use crate::responder::baseline::{BaselineEntry, MAX_FILE_BYTES};
 use crate::responder::file_state::{FileKind, FileState};
 use crate::responder::{Report, processes};
+
+/// How often one check replaces a file that git keeps saving.
+const MAX_REPLACEMENTS: usize = 8;
 
 impl Worker {
     pub(super) fn check_git_configs(&mut self) {
@@ -22,65 +25,91 @@ impl Worker {
             let Ok(now) = self.read_reachable(&path) else { continue };
             let before = self.baseline.entries.get(&path).map(|entry| entry.node.clone());
             let is_open = open.contains(&path);
-            let repair = repair(before.as_ref(), now.as_ref());
-            // Half of a line is not valid yet.
-            let is_unfinished = is_open && repair.as_ref().is_some_and(|it| it.keys.is_empty());
-            match repair.filter(|_| !is_unfinished) {
-                Some(Repair { text, keys }) => {
-                    let call = change.call.clone();
-                    (self.setup.report)(Report::GitPrograms {
-                        path: path.as_path().into(),
-                        keys,
-                        call,
-                    });
-                    let is_file = |it: &&FileState| matches!(it.kind, FileKind::File(_));
-                    let wanted = match now.as_ref().filter(is_file) {
-                        _ if !self.setup.restore => now,
-                        Some(now) => {
-                            Some(FileState { kind: FileKind::File(text[..].into()), ..now.clone() })
-                        }
-                        None => before,
-                    };
-                    self.put_config(&path, wanted, change, true);
-                }
-                None if is_open => drop(self.git_configs.insert(path, change)),
-                None => {
-                    // Another hard link would be a way to write it with no record of this path.
-                    let is_linked = now.as_ref().is_some_and(|it| it.links > 1 && !it.is_dir());
-                    self.put_config(&path, now, change, is_linked);
-                }
+            let repair = repair(before.as_ref(), now.as_ref()).filter(|repair| match now {
+                None => !self.goes_with_its_directory(&path),
+                // Half of a line is not valid yet.
+                Some(_) => !(is_open && repair.keys.is_empty()),
+            });
+            if repair.is_none() && is_open {
+                self.git_configs.insert(path, change);
+                continue;
             }
+            // Another hard link would be a way to write it with no record of this path.
+            let is_linked = now.as_ref().is_some_and(|it| it.links > 1 && !it.is_dir());
+            let must_replace = self.setup.restore && (repair.is_some() || is_linked);
+            if let Some(Repair { keys, .. }) = repair {
+                let (path, call) = (path.as_path().into(), change.call.clone());
+                (self.setup.report)(Report::GitPrograms { path, keys, call });
+            }
+            match now.as_ref().filter(|now| matches!(now.kind, FileKind::File(_))) {
+                _ if !must_replace => self.set_baseline(&path, now),
+                Some(now) => {
+                    if let Err(error) = self.replace_config(&path, before.as_ref(), now, &change) {
+                        let why = format!("it cannot be put back: {error}");
+                        self.conflict(&path, change.call, &why);
+                    }
+                }
+                None => self.restore(&path, Offence { replaced: true, ..change }),
+            }
+            self.forget_changes(&path);
         }
     }
 
-    fn read_reachable(&self, path: &Path) -> std::io::Result<Option<FileState>> {
+    /// Whether it is the file of a submodule or of another worktree, which may be removed.
+    fn goes_with_its_directory(&self, path: &Path) -> bool {
+        let [main, own, ..] = &self.setup.rules.git_configs[..] else { return false };
+        let dirs = ["modules", "worktrees"].map(|name| main.with_file_name(name));
+        *path != **own && dirs.iter().any(|dir| path.starts_with(dir))
+    }
+
+    /// Puts a new file in place of `now`, with the programs of `before`.
+    fn replace_config(
+        &mut self,
+        path: &Path,
+        before: Option<&FileState>,
+        now: &FileState,
+        change: &Offence,
+    ) -> io::Result<()> {
+        let (mut latest, mut expected) = (now.clone(), now.kind.clone());
+        for _ in 0..MAX_REPLACEMENTS {
+            let mut wanted = latest.clone();
+            if let Some(Repair { text, .. }) = repair(before, Some(&latest)) {
+                wanted.kind = FileKind::File(text[..].into());
+            }
+            let aside = self.baseline.files.replace(path, &wanted)?;
+            let placed = wanted.kind.clone();
+            self.set_baseline(path, Some(wanted));
+            let Some(aside) = aside else { break };
+            let displaced = self.baseline.files.read(&aside, MAX_FILE_BYTES)?;
+            if displaced.as_ref().is_some_and(|it| it.kind == placed) {
+                return self.baseline.files.remove(&aside);
+            }
+            self.keep_displaced(path, aside, change.call.clone());
+            // git may have saved again since the file was read. Its other settings must not be lost.
+            match displaced.filter(|it| it.kind != expected && matches!(it.kind, FileKind::File(_)))
+            {
+                Some(newer) => (latest, expected) = (newer, placed),
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn set_baseline(&mut self, path: &Path, node: Option<FileState>) {
+        let entries = &mut self.baseline.entries;
+        match node {
+            Some(node) => entries.insert(path.into(), BaselineEntry { node, complete: false }),
+            None => entries.remove(path),
+        };
+        self.unsaved |= self.setup.restore;
+    }
+
+    fn read_reachable(&self, path: &Path) -> io::Result<Option<FileState>> {
         let files = &self.baseline.files;
         files.read(path, MAX_FILE_BYTES).or_else(|_| {
             files.make_reachable(path);
             files.read(path, MAX_FILE_BYTES)
         })
-    }
-
-    /// Makes `wanted` the baseline, and with `replace` puts a new file with it in place.
-    fn put_config(
-        &mut self,
-        path: &Path,
-        wanted: Option<FileState>,
-        mut change: Offence,
-        replace: bool,
-    ) {
-        match wanted {
-            Some(node) => {
-                self.baseline.entries.insert(path.into(), BaselineEntry { node, complete: false })
-            }
-            None => self.baseline.entries.remove(path),
-        };
-        self.unsaved |= self.setup.restore;
-        if replace && self.setup.restore {
-            change.replaced = true;
-            self.restore(path, change);
-        }
-        self.forget_changes(path);
     }
 }
 

@@ -53,6 +53,8 @@ pub(crate) struct Worker {
     moves: Vec<Move>,
     /// The changes that are neither in the baseline nor undone yet.
     pending: BTreeMap<PathBuf, PathActivity>,
+    /// Those of them that the record shows as allowed.
+    allowed: HashSet<PathBuf>,
     /// The settings files that a client is saving, with the hooks they had before.
     saving: BTreeMap<PathBuf, HookEntries>,
     /// Records were lost, so a change without one may still be the session's.
@@ -90,6 +92,7 @@ impl Worker {
             offences: BTreeMap::new(),
             git_configs: BTreeMap::new(),
             moves: Vec::new(),
+            allowed: HashSet::new(),
             saving: BTreeMap::new(),
             rounds_after_skip: 0,
             due: gap,
@@ -200,7 +203,8 @@ impl Worker {
                     offence.add(op, killed, other);
                     offence.doubtful |= status == ChangeStatus::Doubtful;
                 } else if self.baseline.covers(&path) {
-                    self.pending.entry(path).or_default().deep = true;
+                    self.pending.entry(path.clone()).or_default().deep = true;
+                    self.allowed.insert(path);
                 }
             }
         }
@@ -254,7 +258,8 @@ impl Worker {
                 continue;
             }
             let is_new = self.setup.restore && round.differing.contains(path);
-            if is_new && (round.after_gap || after_skip) {
+            let is_explained = self.allowed.remove(path);
+            if is_new && (round.after_gap || after_skip && !is_explained) {
                 self.conflict(path, None, "records were lost");
             }
             self.baseline.adopt(path, &found);

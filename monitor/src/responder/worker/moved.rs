@@ -6,29 +6,29 @@ use super::Worker;
 use super::offence::Offence;
 use crate::correlator::Move;
 use crate::records::{Effect, Op};
-use crate::responder::Report;
+use crate::responder::{Report, Setup};
 use crate::sys::{BytePath, ProcessRoot};
 
 impl Worker {
     /// Makes an offence of each forbidden path that the moves so far have brought.
     pub(super) fn search_moves(&mut self) {
         for moved in mem::take(&mut self.moves) {
-            if !self
-                .baseline
-                .files
-                .read(&moved.to, 0)
-                .is_ok_and(|it| it.is_some_and(|it| it.is_dir()))
-            {
-                continue;
-            }
-            let setup = &self.setup;
-            let (rules, dir) = (&*setup.rules, &moved.to);
-            let root = ProcessRoot::of(setup.root_pid);
-            match root.and_then(|root| root.enter(&setup.owner, || rules.matches_beneath(dir))) {
+            match self.search(&moved.to) {
                 Ok(found) => found.into_iter().for_each(|path| self.note_match(&moved, path)),
-                Err(error) => self.conflict(dir, moved.write.call.clone(), &format!("{error:#}")),
+                Err(error) => {
+                    let (write, dir, why) = (moved.write, moved.to, format!("{error:#}"));
+                    (self.setup.report)(Report::Unsearched { write, dir, why });
+                }
             }
         }
+    }
+
+    fn search(&self, path: &BytePath) -> anyhow::Result<Vec<BytePath>> {
+        if !self.baseline.files.read(path, 0)?.is_some_and(|it| it.is_dir()) {
+            return Ok(Vec::new());
+        }
+        let Setup { rules, owner, root_pid, .. } = &self.setup;
+        ProcessRoot::of(*root_pid)?.enter(owner, || rules.matches_beneath(path))
     }
 
     fn note_match(&mut self, Move { time, write, to, table }: &Move, path: BytePath) {

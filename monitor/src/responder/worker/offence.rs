@@ -21,7 +21,7 @@ pub(crate) struct Offence {
     pub wrote_nothing: bool,
     /// One of them put another file in its place, so what is there now is the session's.
     pub replaced: bool,
-    /// The other paths of those that were renames.
+    /// The other paths of those that were renames, or that made it as a hard link.
     pub other: Vec<PathBuf>,
     /// For how many rounds its restore has waited.
     pub postponed: u32,
@@ -46,7 +46,8 @@ impl Offence {
         self.count += 1;
         self.completed_changes +=
             u32::from(matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir));
-        self.replaced |= matches!(op, Op::Rename | Op::Link | Op::Symlink);
+        self.replaced |=
+            matches!(op, Op::Rename | Op::Symlink) || op == Op::Link && other.is_some();
         self.wrote_nothing &= op == Op::Open && killed;
         self.other.extend(other.map(|name| name.to_path_buf()));
     }
