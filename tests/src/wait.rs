@@ -11,9 +11,10 @@ pub(crate) fn wait_timeout() -> Duration {
     Duration::from_secs(if in_guest() { 120 } else { 30 })
 }
 
-/// How long a test waits for a command to exit, which may be a whole conversation of a client.
+/// How long a test waits for a command to exit, which may be a whole conversation of a client,
+/// or the whole matrix.
 pub(crate) fn exit_timeout() -> Duration {
-    wait_timeout() * 2
+    wait_timeout() * if in_guest() { 5 } else { 2 }
 }
 
 /// Polls `probe` until it gives a value or `limit` has passed.

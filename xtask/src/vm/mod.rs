@@ -188,7 +188,7 @@ fn run_boots(
     let queue = Mutex::new(boots.iter());
     let next = || queue.lock().ok()?.next();
     // Guests share a core, since each often waits for its kernel to attach or detach a program.
-    let at_once = 3 * thread::available_parallelism()?.get();
+    let at_once = 2 * thread::available_parallelism()?.get();
     let outcomes: Vec<Result<u32>> = thread::scope(|scope| {
         let work = || Vec::from_iter(std::iter::from_fn(next).map(run));
         let workers = Vec::from_iter((0..at_once).map(|_| scope.spawn(work)));

@@ -10,7 +10,6 @@ pub const WITHOUT_LSM: &str = "respond::";
 
 // Each takes minutes under emulation.
 const AUDIT: &str = "cases::audit";
-const ENFORCE_AS_ROOT: &str = "cases::enforcement_meets_every_case_as_root";
 const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
 const EXT4: &str = "matrix::on_ext4";
 
@@ -47,22 +46,27 @@ type Tests = &'static [&'static str];
 type Row = (Kernel, Init, Layer, Tests, Tests);
 
 /// Longest first, so that no long boot starts last. What reads the kernel's own structures (paths,
-/// system calls, the matrix) runs on every kernel.
+/// system calls, the matrix) runs on 6.1 and 6.12.
 #[rustfmt::skip]
 const SHARED: &[Row] = &[
-    (V6_1, Shell, Override, &[], &[
-        AUDIT, ENFORCE_AS_ROOT, "accounting::", "matrix::on_btrfs", "matrix::on_tmpfs", "paths::",
-        WITHOUT_LSM, "rights::", "sessions::", "syscalls::", "doctor::a_user_with", "doctor::the_gate",
+    (V6_12, Shell, Lsm, &[], &[
+        AUDIT, ENFORCE_AS_USER, "doctor::", "git::", "layers::", "moved::", "names::", "restart::", LOAD,
     ]),
-    (V6_1, Shell, Lsm, &[], &["cases::", "doctor::", "git::", "names::", "restart::", "sessions::", LOAD]),
-    (V6_12, Shell, Lsm, &[], &[AUDIT, ENFORCE_AS_USER, "doctor::", "git::", "moved::", "names::", "restart::", LOAD]),
+    (V6_1, Shell, Override, &[
+        ENFORCE_AS_USER, DOCTOR, EXT4, "git::a_linked", "git::hooks", "layers::a_refused",
+        "layers::an_unlock", "layers::the_host", "moved::", "names::a_", "restart::a_session_survives_a_kill",
+        "even_root", "refusals_and_deadlines",
+    ], &[]),
+    (V6_1, Shell, Lsm, &[], &[
+        "cases::", "doctor::", "git::", "layers::", "moved::", "names::", "restart::", "sessions::", LOAD,
+    ]),
     (V6_1, Shell, Landlock, &[DOCTOR, EXT4, WITHOUT_LSM, "restart::", "skips::the_model"], &[]),
     (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::"]),
     (V6_12, Systemd, Override, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
-    (V7, Shell, Lsm, &[DOCTOR, EXT4, "newer_hooks::", "paths::", "syscalls::"], &[]),
-    (V6_12, Shell, Override, &[DOCTOR, EXT4, "layers::", LOAD], &[]),
-    (V6_12, Shell, PreemptedOverride, &[DOCTOR, LOAD], &[]),
-    (V7, Shell, Override, &[DOCTOR, LOAD, "newer_hooks::"], &[]),
+    (V6_12, Shell, Override, &[DOCTOR, EXT4, "skips::each"], &[]),
+    (V7, Shell, Override, &[DOCTOR, "newer_hooks::", "skips::each"], &[]),
+    (V6_12, Shell, PreemptedOverride, &[DOCTOR, "skips::each"], &[]),
+    (V7, Shell, Lsm, &[DOCTOR, "newer_hooks::"], &[]),
 ];
 
 pub fn list(scope: Scope, kvm: bool) -> Vec<Plan> {
