@@ -16,7 +16,8 @@ use crate::protocol::{Connection, Request, with_short_path};
 use crate::sys::{BytePath, HOME_VARIABLE, Instance};
 
 /// How long a daemon that holds the lock may take to begin listening, or to finish exiting.
-const HANDOVER_TIMEOUT: Duration = Duration::from_secs(30);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(90);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
 /// Proof of being the instance's only daemon.
 pub(crate) struct Claim {
@@ -36,7 +37,7 @@ impl Claim {
         let path = BytePath::from(instance.run_dir().join("daemon.lock"));
         let lock = File::options().append(true).create(true).mode(0o600).open(&path);
         let lock = lock.with_context(|| format!("cannot open {path}"))?;
-        let deadline = Instant::now() + HANDOVER_TIMEOUT;
+        let start = Instant::now();
         loop {
             match lock.try_lock() {
                 Ok(()) => return Ok(Some(Self { _lock: lock })),
@@ -46,8 +47,10 @@ impl Claim {
             if is_served(instance) {
                 return Ok(None);
             }
-            ensure!(Instant::now() < deadline, "another daemon holds {path} and does not answer");
-            thread::sleep(Duration::from_millis(10));
+            let waited = start.elapsed();
+            ensure!(waited < HANDOVER_TIMEOUT, "another daemon holds {path} and does not answer");
+            // Ever less often, or on a slow machine many that wait starve the one that is loading.
+            thread::sleep(SHORTEST_PAUSE.max(waited / 20));
         }
     }
 
