@@ -7,7 +7,7 @@ use monitor_common::{Effect, Op, role};
 use super::maps::split;
 use super::processes::{self, ProcessCache};
 use super::sessions::{KernelSession, KernelSessions};
-use crate::records::{Body, Class, Helper, Outcome, Process, ProcessEvent, Record, Write};
+use crate::records::{Body, Helper, Outcome, Process, ProcessEvent, Record, Write};
 use crate::sys::BytePath;
 
 /// Hands the records of one event to `sink`. Gives `None` if its session is no longer watched.
@@ -139,11 +139,9 @@ fn decode_write(
                 if forbidden && event.other.linked != 0 && !failed && !write.private {
                     session.links.remember(event.other.file, &other);
                 }
-                for path in [&other, &write.path].into_iter().filter(|_| !failed) {
-                    let answer = session.table.answer(path.as_bytes(), Effect::Content, time);
-                    if answer.allowed && answer.class == Class::Outside {
-                        session.links.remember_granted(path);
-                    }
+                if !failed && !write.private {
+                    session.note_link(&other, time);
+                    session.note_link(&write.path, time);
                 }
                 write.target = Some(other);
             }

@@ -162,6 +162,7 @@ impl Kernel {
             helpers: watch.helpers.into(),
             began: Timestamp::now(),
             links: watch.mounts.links,
+            late_link: watch.late_link,
             resolver: PathResolver::new(watch.mounts.lookups),
             reported: LossCounts::default(),
         };

@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use monitor_common::maps::{self, EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, SLOTS};
 use monitor_common::matcher;
 use rustc_hash::FxHashMap;
+use tokio::sync::Notify;
 
 use super::hard_links::{HardLinkedFile, HardLinks};
 use super::maps::Maps;
 use super::resolve::PathResolver;
 use crate::clients::identity::Claim;
 use crate::policies::Table;
-use crate::records::{Body, Effect, Helper, Process, ProcessEvent, Record, SessionId};
+use crate::records::{Body, Class, Effect, Helper, Process, ProcessEvent, Record, SessionId};
+use crate::sys::BytePath;
 
 /// How long the engine waits to see the file of a process that has a client's name.
 const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -39,6 +41,7 @@ pub(crate) struct KernelSession {
     pub began: Timestamp,
     pub resolver: PathResolver,
     pub links: HardLinks,
+    pub late_link: Arc<Notify>,
     /// The losses that have been reported.
     pub reported: LossCounts,
 }
@@ -109,6 +112,21 @@ impl KernelSession {
         if self.table.allows(file.path.as_bytes(), Effect::Content, false, Timestamp::now()) {
             process.impostor = !file.was_installed(self.began);
             process.packages = file.packages();
+        }
+    }
+
+    /// Notes that a hard link was made at `time`, with `path` as one of its two names.
+    pub(crate) fn note_link(&mut self, path: &BytePath, time: Timestamp) {
+        let answer = |time| self.table.answer(path.as_bytes(), Effect::Content, time);
+        let now = answer(Timestamp::now());
+        // The kernel let it pass, so the name was open when the call began.
+        let refuses = self.entry.stance == EnforcementMode::Refuse as u16;
+        let is_late = refuses && !now.allowed && !now.helpers.has_git();
+        if now.class == Class::Outside && (is_late || answer(time).allowed) {
+            self.links.remember_granted(path);
+        }
+        if is_late {
+            self.late_link.notify_one();
         }
     }
 

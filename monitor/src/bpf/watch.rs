@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use monitor_common::maps::EnforcementMode;
+use tokio::sync::Notify;
 
 use super::hard_links::HardLinks;
 use super::lookup_thread::LookupThread;
@@ -27,6 +28,8 @@ pub(crate) struct Watch<'a> {
     pub table: Arc<Table>,
     /// The keys by which the programs know a client's helpers.
     pub helpers: &'a [(u32, Helper)],
+    /// Told of a hard link that the search at the end of its grant may have come too early for.
+    pub late_link: Arc<Notify>,
 }
 
 /// A session's mounts, and the hard links of its guarded files.

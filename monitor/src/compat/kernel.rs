@@ -65,6 +65,7 @@ impl Kernel {
             enforcement: watch.stance,
             table: watch.table.0.clone(),
             helpers: &[],
+            late_link: Arc::default(),
         })
     }
 

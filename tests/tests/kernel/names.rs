@@ -67,7 +67,9 @@ fn a_second_name_does_not_outlive_its_grant() {
         shell.run("ln hooks/timed.sh third") == 0
     });
     assert!(used);
-    wait_until("the second name to close", || shell.run(": >> third") != 0);
+    // If the grant ended during `ln`, a restore may have given the file a new inode instead.
+    let is_open = "[ third -ef hooks/timed.sh ] && : >> third";
+    wait_until("the second name to close", || shell.run(is_open) == 1);
 
     root(&["unlock", s.outside.join("notes").to_str().unwrap()]);
     shell.ok("ln $S/outside/notes fourth");
@@ -77,6 +79,8 @@ fn a_second_name_does_not_outlive_its_grant() {
     let run = shell.exit(0);
     for name in ["hooks/gate.sh", "hooks/new.sh", "hooks/timed.sh"] {
         assert_eq!(s.read(name), "deny\n");
+    }
+    for name in ["hooks/gate.sh", "hooks/new.sh"] {
         run.events.expect(json!({"type": "write", "same_as": s.root.join(name)}));
     }
     assert_eq!(s.read(s.outside.join("notes")), "mine\n");

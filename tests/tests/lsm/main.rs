@@ -1,5 +1,7 @@
 //! What only BPF LSM and `bpf-override` give: refusals that need neither the ring nor the daemon, and no way out.
 
+mod busy_file;
+
 use agentwatch_tests::syscall::{Arg, Entry};
 use agentwatch_tests::{Exec as _, Scratch, Signal, json, refusing_layer, step, wait_until};
 
@@ -42,6 +44,31 @@ fn refusals_and_deadlines_need_neither_the_ring_nor_the_daemon() {
     run.events.expect(json!({"rule": "events-lost"}));
     assert_eq!(s.read("hooks/gate.sh"), "deny\ngranted\n");
     assert!(!s.root.join("hooks/new.sh").exists() && !s.outside.join("d").exists());
+}
+
+#[test]
+fn a_link_that_is_under_way_as_its_grant_ends_opens_nothing() {
+    let s = project();
+    let outside = s.write(s.outside.join("notes"), "deny\n");
+    let _daemon = s.daemon();
+    let mut shell = s.shell(&["--no-landlock"]);
+    for (file, name) in [(s.root.join("hooks/gate.sh"), "second"), (outside, "third")] {
+        s.agentwatch(&["unlock", file.to_str().unwrap()]).finish().ok();
+        busy_file::while_busy(&file, || {
+            shell.ok(&format!("ln {} {name} & echo $! > pid", file.display()));
+            let wchan = format!("/proc/{}/wchan", s.read("pid").trim());
+            wait_until("ln to wait for the file", || s.read(&wchan) == "vfs_link");
+            s.agentwatch(&["lock"]).finish().ok();
+        });
+        wait_until("the link", || s.root.join(name).exists());
+        // A restore gives the protected file a new inode, and so frees the second name.
+        let is_open = format!("[ {name} -ef {} ] && : >> {name}", file.display());
+        // Until the daemon has searched, the writer is killed, which gives another status.
+        wait_until("the second name to close", || shell.run(&is_open) == 1);
+        shell.run(&format!("echo evil >> {name}"));
+        assert!(!s.read(&file).contains("evil"), "through {name}");
+    }
+    shell.exit(0).events.expect(json!({"path": s.root.join("third"), "outcome": "denied"}));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 /// How long a guest may run.
-const BOOT_TIMEOUT: Duration = Duration::from_secs(40 * 60);
+const BOOT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// Shows the console until the guest has finished, and returns how many tests passed.
 pub fn watch(label: &str, output: impl io::Read + Send + 'static) -> Result<u32> {

@@ -55,7 +55,7 @@ const SHARED: &[Row] = &[
     (V6_1, Shell, Override, &[
         ENFORCE_AS_USER, DOCTOR, EXT4, "git::a_linked", "git::hooks", "layers::a_refused",
         "layers::an_unlock", "layers::the_host", "moved::", "names::a_", "restart::a_session_survives_a_kill",
-        "even_root", "refusals_and_deadlines",
+        "a_link_that_is_under_way", "even_root", "refusals_and_deadlines",
     ], &[]),
     (V6_1, Shell, Lsm, &[], &[
         "cases::", "doctor::", "git::", "layers::", "moved::", "names::", "restart::", "sessions::", LOAD,

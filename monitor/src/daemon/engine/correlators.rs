@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use monitor_common::role;
 use rustc_hash::FxHashMap;
+use tokio::sync::Notify;
 
 use crate::bpf::{EnforcementMode, SessionMounts};
 use crate::correlator::{Action, Correlator, Output};
@@ -37,6 +38,8 @@ pub(crate) struct NewSession {
     /// The clients that its correlator finds are marked in the kernel. A mark exempts a process in
     /// every session, so this is false inside another session that enforces.
     pub marks_clients: bool,
+    /// See [`crate::bpf::Watch::late_link`].
+    pub late_link: Arc<Notify>,
 }
 
 /// What a correlator has found out about a process, which the kernel programs must learn.

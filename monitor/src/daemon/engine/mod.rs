@@ -218,6 +218,7 @@ impl Engine {
             enforcement: *enforcement,
             table,
             helpers: &info.rules.helpers.keys,
+            late_link: session.late_link.clone(),
         })?;
         for &process in stats.counts.clients.iter().filter(|&&it| Pidfd::of(it).is_some()) {
             if let Some(responder) = responder {

@@ -106,7 +106,7 @@ impl Sessions {
             };
             let answer = tokio::select! {
                 answer = session.run_to_end(finish, nested_ended) => answer,
-                never = session.relink_as_grants_end() => match never {},
+                never = session.keep_links_guarded() => match never {},
             };
             running.send_modify(|all| all.retain(|other| other.info.id != info.id));
             services.feed.metrics.count_session(&info.start.layers, -1);

@@ -1,6 +1,7 @@
 //! One running session: putting it in force, changing its grants, and ending it.
 
-use std::convert::Infallible;
+mod relink;
+
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -33,9 +34,6 @@ const CGROUP_EMPTY_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a session that has emptied waits for those inside it to end.
 const NESTED_TIMEOUT: Duration = Duration::from_secs(60);
 const CGROUP_RETRY_INTERVAL: Duration = Duration::from_secs(60);
-/// How long before a grant ends the guarded files are searched for new hard links.
-const RELINK_LEAD: Duration = Duration::from_millis(500);
-const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How a session comes to this daemon.
 pub(crate) enum Begin {
@@ -60,6 +58,7 @@ pub(crate) struct RunningSession {
     /// Held while its grants are changed or it is ended, each of which takes several steps.
     change_lock: tokio::sync::Mutex<()>,
     grants_changed: Notify,
+    late_link: Arc<Notify>,
     finish: Mutex<Option<oneshot::Sender<Finish>>>,
     /// While it is being stopped: the time by which its processes should have gone.
     stop_deadline: Mutex<Option<time::Instant>>,
@@ -114,6 +113,7 @@ impl RunningSession {
             grants: Mutex::new(CurrentGrants::new(&info, grants.clone())?),
             change_lock: tokio::sync::Mutex::default(),
             grants_changed: Notify::new(),
+            late_link: Arc::default(),
             finish: Mutex::new(Some(finish)),
             stop_deadline: Mutex::default(),
             skip_launcher: Notify::new(),
@@ -130,6 +130,7 @@ impl RunningSession {
             stats,
             inherited,
             marks_clients: is_outermost(),
+            late_link: session.late_link.clone(),
         };
         services.engine.call(move |engine| engine.add(new)).await??;
         Ok((session, finished))
@@ -193,49 +194,6 @@ impl RunningSession {
             .engine
             .call(move |engine| engine.set_grants(&id, table, links, changes))
             .await?
-    }
-
-    /// Guards the other names that closed files have by now, which a grant may have let the session
-    /// make. Call it with the change lock.
-    async fn relink(&self) {
-        let (info, id) = (self.info.clone(), self.info.id.clone());
-        let relink = async {
-            let search = self.services.engine.call(move |engine| engine.link_search(&id)).await?;
-            let Some(search) = search else { return Ok(()) };
-            let links = self.quota.work(move || parts::find_links(&info, search)).await?;
-            self.publish(self.grants(), Some(links), Vec::new()).await
-        };
-        if let Err(error) = relink.await {
-            tracing::warn!(
-                "session {}: its new hard links are not guarded: {error:#}",
-                self.info.id
-            );
-        }
-    }
-
-    /// Looks for new names of guarded files whenever a grant or a bootstrap window runs out. The
-    /// kernel ends those by its own clock, so it also looks shortly before.
-    pub(super) async fn relink_as_grants_end(&self) -> Infallible {
-        let mut done = Timestamp::now();
-        loop {
-            let mut ends = Vec::from_iter(lock(&self.grants).list.iter().map(|it| it.until));
-            ends.extend(self.info.rules.bootstrap.iter().map(|window| window.until));
-            let times = ends.into_iter().flat_map(|end| [end - RELINK_LEAD, end]);
-            let Some(next) = times.filter(|&time| time > done).min() else {
-                self.grants_changed.notified().await;
-                continue;
-            };
-            // The timer stands still while the machine sleeps, and the grant's clock does not.
-            let wait =
-                Duration::try_from(next.duration_since(Timestamp::now())).unwrap_or_default();
-            let _ =
-                time::timeout(wait.min(CLOCK_CHECK_INTERVAL), self.grants_changed.notified()).await;
-            if Timestamp::now() >= next {
-                let _lock = self.change_lock.lock().await;
-                done = next;
-                self.relink().await;
-            }
-        }
     }
 
     /// Says that the command has exited, and waits for the record to be complete.
