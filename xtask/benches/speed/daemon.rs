@@ -56,10 +56,14 @@ pub fn latency() {
 /// A store of about this many records, and the id of a small session with an alert in the middle.
 fn filled(records: usize) -> (Bench, String) {
     let b = Bench::in_memory();
-    b.watched(&["storm", &(records / 2).to_string()]);
+    // In parts, since a command may run for only a minute.
+    let parts = records.div_ceil(2_000_000);
+    let part = (records / 2 / parts).to_string();
+    let fill_half = || (0..parts).for_each(|_| _ = b.watched(&["storm", &part]));
+    fill_half();
     b.s.enforce("mkdir src; for n in $(seq 200); do : > src/$n; done; : > $S/outside/f");
     let session = b.last_session()["session"].as_str().unwrap().into();
-    b.watched(&["storm", &(records / 2).to_string()]);
+    fill_half();
     (b, session)
 }
 
