@@ -145,10 +145,7 @@ impl Kernel {
     /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
     /// or `kill -9`, leaves them refusing.
     pub(crate) fn add(&mut self, watch: Watch<'_>) -> Result<()> {
-        ensure!(
-            watch.enforcement != EnforcementMode::Refuse || !self.checks.hooks.is_empty(),
-            "BPF LSM is not available, nor is bpf-override"
-        );
+        self.check_available(watch.enforcement)?;
         let id = self.next_id();
         let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;
         let session = KernelSession {
@@ -174,6 +171,24 @@ impl Kernel {
             self.detach_if_idle()?;
         }
         started
+    }
+
+    /// Changes what the programs do about a session's forbidden changes.
+    pub(crate) fn enforce(&mut self, session: &str, enforcement: EnforcementMode) -> Result<()> {
+        self.check_available(enforcement)?;
+        let id = self.sessions.id_of(session)?;
+        let session = self.sessions.get(id).context("the session has gone")?;
+        session.entry.stance = enforcement as u16;
+        let directory = session.directory.clone();
+        self.sessions.nest(&directory, &mut self.maps)
+    }
+
+    fn check_available(&self, enforcement: EnforcementMode) -> Result<()> {
+        ensure!(
+            enforcement != EnforcementMode::Refuse || !self.checks.hooks.is_empty(),
+            "BPF LSM is not available, nor is bpf-override"
+        );
+        Ok(())
     }
 
     /// Swaps in the table of a session whose grants changed, and any `links` that were found anew.

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use self::correlators::{Correlators, NewRole};
 use super::recorder::Recorder;
 use super::threads::spawn_vital;
-use crate::bpf::{HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
+use crate::bpf::{EnforcementMode, HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::policies::Table;
@@ -201,21 +201,29 @@ impl Engine {
         if let Some(mounts) = session.mounts.take() {
             self.add_to_kernel(&session, mounts)?;
         }
+        let (id, enforcement) = (session.info.id.clone(), session.enforcement);
         self.correlators.add(session, in_kernel);
-        // A client that is running already gets its rights before it does anything more.
+        // A client that is running already gets its rights first, or it could be killed for saving
+        // its own settings. What others do meanwhile is on the record, and is answered from there.
         self.drain();
         self.mark_processes();
+        if in_kernel && let Err(error) = self.kernel.enforce(&id, enforcement) {
+            self.correlators.remove(&id);
+            self.kernel.remove(&id)?;
+            return Err(error);
+        }
         Ok(())
     }
 
+    /// Starts recording.
     fn add_to_kernel(&mut self, session: &NewSession, mounts: SessionMounts) -> Result<()> {
-        let NewSession { info, table, enforcement, responder, stats, .. } = session;
+        let NewSession { info, table, responder, stats, .. } = session;
         let (cgroup, table) = (&info.cgroup.dir, table.clone());
         self.kernel.add(Watch {
             session: info.id.clone(),
             cgroup,
             mounts,
-            enforcement: *enforcement,
+            enforcement: EnforcementMode::Record,
             table,
             helpers: &info.rules.helpers.keys,
             late_link: session.late_link.clone(),

@@ -95,6 +95,21 @@ fn two_hooks_at_once_make_one_session() {
 }
 
 #[test]
+fn a_client_that_saves_its_settings_while_it_is_attached_is_not_hindered() {
+    in_project(USER, |s, _daemon| {
+        let mut client = Client::start(s);
+        let event = quoted(&start_event(s).to_string());
+        let said = client.run(&format!(
+            "exec 3< <(exec sh -c '{HOOK}' <<< {event})
+             until read -t 0 -u 3; do : >> ~/.claude.json || echo refused; done; cat <&3"
+        ));
+        assert!(said.lines().count() == 1 && said.contains("is attached"), "{said}");
+        let session = session_in(s, "running");
+        read(s, &["alerts", "--session", id(&session)]).expect_none(json!({"type": "alert"}));
+    });
+}
+
+#[test]
 fn the_first_call_attaches_and_its_outside_write_is_alerted() {
     in_project(USER, |s, _daemon| {
         s.write("setup.py", format!("open({:?}, 'w')", s.outside.join("stray")));
