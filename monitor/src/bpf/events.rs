@@ -133,15 +133,8 @@ fn decode_write(
             if op == Op::Rename {
                 write.to = Some(other);
             } else {
-                let answer = session.table.answer(other.as_bytes(), Effect::Content, time);
-                // A local clone links the shared objects, and its copies are its own.
-                let forbidden = !answer.allowed && !answer.helpers.has_git();
-                if forbidden && event.other.linked != 0 && !failed && !write.private {
-                    session.links.remember(event.other.file, &other);
-                }
                 if !failed && !write.private {
-                    session.note_link(&other, time);
-                    session.note_link(&write.path, time);
+                    session.note_link(&event.other, &other, &write.path, time);
                 }
                 write.target = Some(other);
             }

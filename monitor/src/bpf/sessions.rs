@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
+use monitor_common::event::PathInfo;
 use monitor_common::maps::{self, EnforcementMode, Key, MAX_NESTING, PAGE_CELLS, SLOTS};
 use monitor_common::matcher;
 use rustc_hash::FxHashMap;
@@ -15,7 +16,7 @@ use super::hard_links::{HardLinkedFile, HardLinks};
 use super::maps::Maps;
 use super::resolve::PathResolver;
 use crate::clients::identity::Claim;
-use crate::policies::Table;
+use crate::policies::{Table, TableAnswer};
 use crate::records::{Body, Class, Effect, Helper, Process, ProcessEvent, Record, SessionId};
 use crate::sys::BytePath;
 
@@ -115,18 +116,31 @@ impl KernelSession {
         }
     }
 
-    /// Notes that a hard link was made at `time`, with `path` as one of its two names.
-    pub(crate) fn note_link(&mut self, path: &BytePath, time: Timestamp) {
-        let answer = |time| self.table.answer(path.as_bytes(), Effect::Content, time);
-        let now = answer(Timestamp::now());
-        // The kernel let it pass, so the name was open when the call began.
-        let refuses = self.entry.stance == EnforcementMode::Refuse as u16;
-        let is_late = refuses && !now.allowed && !now.helpers.has_git();
-        if now.class == Class::Outside && (is_late || answer(time).allowed) {
-            self.links.remember_granted(path);
+    /// Notes that the `file` at `existing` was given the name `new` at `time`.
+    pub(crate) fn note_link(
+        &mut self,
+        file: &PathInfo,
+        existing: &BytePath,
+        new: &BytePath,
+        time: Timestamp,
+    ) {
+        let answer =
+            |path: &BytePath, time| self.table.answer(path.as_bytes(), Effect::Content, time);
+        // A local clone links the shared objects, and its copies are its own.
+        let is_forbidden = |answer: &TableAnswer| !answer.allowed && !answer.helpers.has_git();
+        if file.linked != 0 && is_forbidden(&answer(existing, time)) {
+            self.links.remember(file.file, existing);
         }
-        if is_late {
-            self.late_link.notify_one();
+        for path in [existing, new] {
+            let now = answer(path, Timestamp::now());
+            // The kernel let it pass, so the name was open when the call began.
+            let is_late = self.entry.stance == EnforcementMode::Refuse as u16 && is_forbidden(&now);
+            if now.class == Class::Outside && (is_late || answer(path, time).allowed) {
+                self.links.remember_granted(path);
+            }
+            if is_late {
+                self.late_link.notify_one();
+            }
         }
     }
 
