@@ -76,12 +76,18 @@ fn a_second_name_does_not_outlive_its_grant() {
     root(&["lock"]);
     assert_ne!(shell.run("echo evil >> fourth"), 0);
 
+    let is_still_linked = shell.run("[ third -ef hooks/timed.sh ]") == 0;
     let run = shell.exit(0);
-    for name in ["hooks/gate.sh", "hooks/new.sh", "hooks/timed.sh"] {
+    for (name, is_linked) in
+        [("hooks/gate.sh", true), ("hooks/new.sh", true), ("hooks/timed.sh", is_still_linked)]
+    {
         assert_eq!(s.read(name), "deny\n");
-    }
-    for name in ["hooks/gate.sh", "hooks/new.sh"] {
-        run.events.expect(json!({"type": "write", "same_as": s.root.join(name)}));
+        let path = s.root.join(name);
+        run.events.expect(if is_linked {
+            json!({"type": "write", "same_as": path})
+        } else {
+            json!({"type": "response", "action": "restored", "path": path})
+        });
     }
     assert_eq!(s.read(s.outside.join("notes")), "mine\n");
 }
