@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use procfs::process::{FDPermissions, FDTarget, Process, Stat};
+use procfs::process::{FDPermissions, FDTarget, Process, Stat, StatFlags};
 use rustix::process::Signal;
 
 use crate::bpf::MovedProcesses;
@@ -82,25 +82,29 @@ pub(crate) fn wait_for_syscalls(members: &Members) {
 
 /// The files that other processes hold open for writing: those `inside` the session, or the rest.
 ///
-/// Each process is asked for its cgroup, since `cgroup.procs` drops one that has begun to exit and
-/// still has its files.
+/// The processes are found first and placed afterwards, so that one which has just been forked is
+/// known for a member. One that has begun to exit is left out: it writes no more, and the lists of
+/// members drop it while it still has its files.
 pub(crate) fn open_for_writing(members: &Members, inside: bool) -> HashSet<PathBuf> {
-    let mount = cgroup::mount().unwrap_or_default();
-    let moved: HashSet<_> = members.moved_pids().collect();
-    let is_chosen = |process: &Process| {
-        let pid = process.pid.cast_unsigned();
-        pid != std::process::id()
-            && cgroup::of_process(&mount, process.pid).is_ok_and(|own| {
-                (own.starts_with(&members.cgroup) || moved.contains(&pid)) == inside
-            })
-    };
     let processes = procfs::process::all_processes().into_iter().flatten().flatten();
-    processes
-        .filter(is_chosen)
-        .flat_map(|process| process.fd().into_iter().flatten().flatten())
+    let writers: Vec<_> = processes
+        .map(|process| (process.pid.cast_unsigned(), written_files(&process)))
+        .filter(|(pid, files)| *pid != std::process::id() && !files.is_empty())
+        .collect();
+    let pids = members.pids();
+    let is_chosen = |pid| pids.contains(&pid) == inside && !has_begun_to_exit(pid);
+    writers.into_iter().filter(|(pid, _)| is_chosen(*pid)).flat_map(|(_, files)| files).collect()
+}
+
+fn written_files(process: &Process) -> Vec<PathBuf> {
+    (process.fd().into_iter().flatten().flatten())
         .filter(|fd| fd.mode().contains(FDPermissions::WRITE))
         .filter_map(|fd| if let FDTarget::Path(path) = fd.target { Some(path) } else { None })
         .collect()
+}
+
+fn has_begun_to_exit(pid: u32) -> bool {
+    stat(pid).is_none_or(|stat| stat.flags & StatFlags::PF_EXITING.bits() != 0)
 }
 
 fn wait_for(threads: impl Iterator<Item = u32>) {

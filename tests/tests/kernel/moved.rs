@@ -59,6 +59,18 @@ fn a_process_that_a_service_moves_stays_in_its_session() {
 }
 
 #[test]
+fn a_moved_offender_that_is_slow_to_die_is_not_another_writer() {
+    let (s, scope) = (project(), Cgroup::new());
+    let _daemon = s.daemon();
+    let mut shell = s.shell(&[]);
+    move_to(&scope, &shell.eval("echo $$"));
+    // It holds the file open until the kernel has freed its memory.
+    shell.run("python3 -c \"held = b'x' * (1 << 28); open('hooks/gate.sh', 'w')\"");
+    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
+    assert_eq!(s.read("hooks/gate.sh"), "deny\n");
+}
+
+#[test]
 fn a_moved_survivor_keeps_its_session_until_that_is_stopped() {
     let (s, scope) = (project(), Cgroup::new());
     let _daemon = s.daemon();
