@@ -175,6 +175,19 @@ fn an_edit_just_before_an_offence_is_never_reverted() {
 }
 
 #[test]
+#[ignore = "slow: 100 restores"]
+fn an_offence_on_the_heels_of_a_restore_is_undone_too() {
+    let (s, _daemon) = fixture();
+    let mut shell = s.shell(&[]);
+    for _ in 0..50 {
+        shell.run(&format!("(rm {GATE}); until [ -e {GATE} ]; do :; done; echo evil > {GATE}"));
+        wait_until("the restore", || {
+            fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == ORIGINAL)
+        });
+    }
+}
+
+#[test]
 fn a_granted_change_stays_and_is_what_comes_back() {
     let (s, daemon) = fixture();
     let mut shell = s.shell(&[]);

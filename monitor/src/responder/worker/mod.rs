@@ -25,7 +25,7 @@ use crate::correlator::{Action, ChangeStatus, Move};
 use crate::records::{Body, CallId, Record, Response, ResponseKind};
 use crate::sys::{BytePath, ProcessId};
 use offence::Offence;
-use round::{MAX_POSTPONEMENTS, Offences, Round};
+use round::{MAX_POSTPONEMENTS, Offences, Reading, Round};
 
 /// The baseline goes to disk after this much quiet, which a short command never reaches.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
@@ -290,13 +290,25 @@ impl Worker {
         let round = Round {
             differing: differing.collect(),
             activity: self.pending.clone(),
-            present: found.keys().cloned().collect(),
+            present: found
+                .iter()
+                .map(|(at, it)| (at.clone(), self.compare(at, &it.node)))
+                .collect(),
             read_at,
             changed_while_reading,
             after_gap: mem::take(&mut self.gap),
             overflowed: changes.overflowed,
         };
         (round, found)
+    }
+
+    fn compare(&self, path: &Path, now: &FileState) -> Reading {
+        let old = self.baseline.entries.get(path).map(|entry| &entry.node);
+        Reading {
+            is_new: old.is_none_or(|old| !old.same(now)),
+            is_empty: now.content_bytes() == 0,
+            has_new_attributes: old.is_none_or(|old| old.attributes != now.attributes),
+        }
     }
 
     /// The completed changes at and beneath `top` that no round has read yet.

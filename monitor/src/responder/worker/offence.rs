@@ -12,6 +12,8 @@ pub(crate) struct Offence {
     /// When the first was made.
     pub time: Timestamp,
     pub count: u32,
+    /// Their kinds, once each.
+    pub ops: Vec<Op>,
     /// The path of one of them is in doubt.
     pub doubtful: bool,
     pub call: Option<CallId>,
@@ -32,6 +34,7 @@ impl Offence {
         Self {
             time,
             count: 0,
+            ops: Vec::new(),
             doubtful: false,
             call,
             completed_changes: 0,
@@ -44,6 +47,9 @@ impl Offence {
 
     pub(crate) fn add(&mut self, op: Op, killed: bool, other: Option<BytePath>) {
         self.count += 1;
+        if !self.ops.contains(&op) {
+            self.ops.push(op);
+        }
         self.completed_changes +=
             u32::from(matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir));
         self.replaced |=

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::offence::Offence;
+use crate::records::Op;
 use crate::responder::baseline::beneath;
 use crate::responder::notify::PathActivity;
 
@@ -23,12 +24,34 @@ pub(crate) const MAX_POSTPONEMENTS: u32 = 3;
 
 pub(crate) type Offences = BTreeMap<PathBuf, Offence>;
 
+/// How what was read at a path compares with the baseline.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reading {
+    pub is_new: bool,
+    pub is_empty: bool,
+    pub has_new_attributes: bool,
+}
+
+impl Reading {
+    /// Whether a system call of this kind, if it was under way, can have left what was read. Its
+    /// effect shows before inotify tells of it, and before its record gets a time.
+    fn may_come_from(self, op: Op) -> bool {
+        match op {
+            Op::Unlink | Op::Rmdir => false,
+            Op::Open => self.is_new && self.is_empty,
+            Op::Chmod | Op::Chown | Op::Xattr => self.has_new_attributes,
+            Op::Utime => true,
+            _ => self.is_new,
+        }
+    }
+}
+
 /// What one reading of the changed files found.
 pub(crate) struct Round {
     /// The paths that were read, with what inotify had told of each.
     pub activity: BTreeMap<PathBuf, PathActivity>,
     /// The paths at and beneath those that exist.
-    pub present: BTreeSet<PathBuf>,
+    pub present: BTreeMap<PathBuf, Reading>,
     /// The paths that differ from the baseline.
     pub differing: BTreeSet<PathBuf>,
     /// When the reading was over.
@@ -70,7 +93,7 @@ impl Round {
     ) -> BTreeSet<&PathBuf> {
         let may_adopt = |path: &Path| {
             let above = path.ancestors().filter_map(|above| offences.get(above));
-            let is_present = self.present.contains(path);
+            let is_present = self.present.contains_key(path);
             match above.min_by_key(|offence| offence.time) {
                 // A directory that has gone stays in the baseline while a restore beneath needs it.
                 None => is_present || beneath(offences, path).next().is_none(),
@@ -79,15 +102,15 @@ impl Round {
                 Some(offence) => self.was_read_before(path, offence, &later_changes),
             }
         };
-        let paths = self.differing.iter().chain(&self.present).chain(self.activity.keys());
+        let paths = self.differing.iter().chain(self.present.keys()).chain(self.activity.keys());
         paths.filter(|path| may_adopt(path)).collect()
     }
 
     /// Whether the reading of `path` shows nothing of `offence`.
     ///
-    /// A later time is not enough: `open` truncates or creates the file before its record gets a
-    /// time. So the last writer must have closed the file, or else inotify must have reported as
-    /// many changes after the reading as the offence has, with no write under way before it.
+    /// A later time is not enough: see [`Reading::may_come_from`]. Also the last writer must have
+    /// closed the file, or else inotify must have reported as many changes after the reading as the
+    /// offence has, with no write under way before it.
     fn was_read_before(
         &self,
         path: &Path,
@@ -96,7 +119,9 @@ impl Round {
     ) -> bool {
         let PathActivity { closed, writing, .. } =
             self.activity.get(path).copied().unwrap_or_default();
+        let reading = self.present.get(path).copied().unwrap_or_default();
         offence.time > self.read_at
+            && !offence.ops.iter().any(|&op| reading.may_come_from(op))
             && !self.changed_while_reading.contains(path)
             && (closed || !writing && later_changes(path) >= offence.count)
     }

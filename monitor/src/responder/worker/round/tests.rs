@@ -1,5 +1,4 @@
 use super::*;
-use crate::records::Op;
 
 const FILE: &str = "/p/dir/file";
 const BEFORE: i64 = 1;
@@ -9,6 +8,7 @@ const CLOSED: PathActivity =
     PathActivity { completed_changes: 1, closed: true, writing: false, deep: false };
 const WRITING: PathActivity =
     PathActivity { completed_changes: 0, closed: false, writing: true, deep: false };
+const EDITED: Reading = Reading { is_new: true, is_empty: false, has_new_attributes: false };
 const UNCONTESTED: Evidence<'_> = Evidence {
     above_waits: false,
     later_changes: 0,
@@ -20,7 +20,7 @@ const UNCONTESTED: Evidence<'_> = Evidence {
 fn round(activity: PathActivity) -> Round {
     Round {
         activity: [(FILE.into(), activity)].into(),
-        present: [FILE.into()].into(),
+        present: [(FILE.into(), EDITED)].into(),
         differing: [FILE.into()].into(),
         read_at: Timestamp::from_second(READ_AT).unwrap(),
         changed_while_reading: BTreeSet::new(),
@@ -69,8 +69,29 @@ fn an_offenders_truncation_does_not_though_its_record_is_later() {
 }
 
 #[test]
+fn nor_does_anything_that_a_call_under_way_can_have_left() {
+    for (op, reading, expected) in [
+        (Op::Open, Reading { is_empty: true, ..EDITED }, false),
+        (Op::Open, EDITED, true),
+        (Op::Chmod, Reading { has_new_attributes: true, ..EDITED }, false),
+        (Op::Chmod, EDITED, true),
+        (Op::Rename, EDITED, false),
+        (Op::Rename, Reading::default(), true),
+        (Op::Truncate, EDITED, false),
+        (Op::Utime, Reading::default(), false),
+        (Op::Unlink, EDITED, true),
+    ] {
+        let round = Round { present: [(FILE.into(), reading)].into(), ..round(CLOSED) };
+        let mut offence = Offence::new(Timestamp::from_second(AFTER).unwrap(), None);
+        offence.add(op, false, None);
+        let offences = Offences::from([(FILE.into(), offence)]);
+        assert_eq!(!round.adoptable(&offences, |_| 1).is_empty(), expected, "{op:?}");
+    }
+}
+
+#[test]
 fn an_absence_does_only_if_no_restore_needs_the_path() {
-    let gone = Round { present: BTreeSet::new(), ..round(CLOSED) };
+    let gone = Round { present: BTreeMap::new(), ..round(CLOSED) };
     assert!(adopts(&gone, None, 0));
     assert!(!adopts(&gone, Some((FILE, AFTER)), 1));
     assert!(!adopts(&gone, Some(("/p/dir/file/beneath", AFTER)), 1));
