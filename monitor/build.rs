@@ -43,6 +43,8 @@ fn build() -> Result<PathBuf, String> {
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", linker)
         .env("RUSTFLAGS", FLAGS)
+        // An incremental build gives other code, which the verifier may refuse.
+        .env("CARGO_INCREMENTAL", "0")
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
     if !sysroot()?.join("lib/rustlib/src/rust/library").is_dir() {

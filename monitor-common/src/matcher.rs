@@ -14,6 +14,9 @@ pub const NEVER: u64 = 0;
 pub const ALWAYS: u64 = u64::MAX;
 /// The cells of one verdict: a deadline for each [`Effect`], then the same for the client process.
 pub const VERDICT_CELLS: usize = 2 * Effect::ALL.len();
+/// In the cell after those, the first of a bit for each [`Effect`]: the daemon can restore what it does.
+#[doc(hidden)]
+pub const RESTORABLE_BIT: u32 = 40;
 /// The most cells that a table can have.
 pub const MAX_CELLS: usize = 1 << INDEX_BITS;
 /// The most tests that one byte can take: the depth of a balanced tree over 256 ranges.

@@ -188,8 +188,8 @@ fn load_path(s: &mut Scratch) {
     }
 }
 
-/// Kills the process if the change was certainly forbidden. That cannot undo the call, but the
-/// process never returns from it to make another.
+/// Kills the process if the change was certainly forbidden, and cannot be restored. That cannot undo
+/// the call, but the process never returns from it to make another.
 ///
 /// The existing file of a hard link is left to the daemon: tools link out of their caches.
 fn kill_if_forbidden(s: &mut Scratch) -> Flow {

@@ -106,13 +106,19 @@ fn run_table(s: &mut Scratch) {
     });
 }
 
-/// Whether the verdict allows the effect to this process, at the time of the event.
+/// Whether the verdict lets this process go on after the effect, at the time of the event.
 #[inline(always)]
 fn allows_now(s: &Scratch, verdict: u32) -> bool {
     let is_client = s.role == role::CLIENT.into();
     let now = s.event.head.time + s.verdict.session.epoch;
     if now < cell(s, matcher::deadline_cell(verdict, Effect::Content, is_client) + s.verdict.effect)
     {
+        return true;
+    }
+    // Killing git or a formatter does more harm than a write that is put back.
+    let notes = cell(s, verdict + matcher::VERDICT_CELLS as u32);
+    let is_restored = notes >> (matcher::RESTORABLE_BIT + s.verdict.effect % 4) & 1 != 0;
+    if is_restored && s.verdict.mode == EnforcementMode::Kill as u16 {
         return true;
     }
     // The client removes the mount points that its sandbox has made.

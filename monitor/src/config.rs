@@ -1,10 +1,11 @@
-//! The host policy file as a whole: what sessions may do, the layers, retention and exports.
+//! The host policy file as a whole: what sessions may do, the layers, retention, history and exports.
 
 use anyhow::Result;
 use serde::Deserialize;
 
 use crate::bpf::LayerSettings;
 use crate::exporters::ExportSettings;
+use crate::history::Limits;
 use crate::policies::{GrantsTable, HostPolicy, StringList, TomlFile, UsersTable, Version};
 use crate::records::Mode;
 use crate::storage::Retention;
@@ -16,6 +17,7 @@ pub(crate) struct HostConfig {
     pub policy: HostPolicy,
     pub layers: LayerSettings,
     pub retention: Retention,
+    pub history: Limits,
     pub export: ExportSettings,
 }
 
@@ -30,6 +32,7 @@ struct HostFile {
     grants: GrantsTable,
     layers: LayerSettings,
     retention: Retention,
+    history: Limits,
     export: ExportSettings,
 }
 
@@ -45,9 +48,9 @@ impl HostConfig {
         let Some(file) = TomlFile::open(&instance.host_policy())? else {
             return Ok(Self::default());
         };
-        let HostFile { allow, mode, users, grants, layers, retention, export, .. } =
+        let HostFile { allow, mode, users, grants, layers, retention, history, export, .. } =
             file.parse()?;
         let policy = HostPolicy::new(&file, &allow, mode, users, grants)?;
-        Ok(Self { policy, layers, retention, export })
+        Ok(Self { policy, layers, retention, history, export })
     }
 }

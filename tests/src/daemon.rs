@@ -57,6 +57,15 @@ impl Daemon {
         });
     }
 
+    /// Stops it, and waits until each of its threads has stopped. `Signal::CONT` lets it go on.
+    #[track_caller]
+    pub fn pause(&mut self) {
+        self.signal(Signal::STOP);
+        wait_until("the daemon to stop", || {
+            self.thread_states().values().all(|state| state.starts_with("State:\tT"))
+        });
+    }
+
     /// The state and the context switch counts of each thread.
     fn thread_states(&self) -> BTreeMap<PathBuf, String> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Exec as _, Run, Scratch};
+use crate::{Exec as _, Run, Scratch, Shell};
 
 /// A script that sends Claude Code's payloads to the hook and starts shells in its format.
 ///
@@ -31,8 +31,12 @@ impl Scratch {
 
     /// A stand-in client that has reported the start of its conversation.
     pub fn stand_in(&self) -> StandIn<'_> {
+        self.next_steps().send(json!({"hook_event_name": "SessionStart", "source": "startup"}))
+    }
+
+    /// A stand-in client in the middle of its conversation.
+    pub fn next_steps(&self) -> StandIn<'_> {
         StandIn { scratch: self, script: String::new() }
-            .send(json!({"hook_event_name": "SessionStart", "source": "startup"}))
     }
 }
 
@@ -81,6 +85,12 @@ impl StandIn<'_> {
         payload["hook_event_name"] = "PostToolUse".into();
         payload["tool_response"] = json!({"type": "create"});
         client.send(payload)
+    }
+
+    /// Has an open session's shell play it, and returns the output.
+    #[track_caller]
+    pub fn feed(self, shell: &mut Shell) -> String {
+        shell.eval(&self.script)
     }
 
     /// Saves the script, to be run with `bash`.

@@ -133,6 +133,8 @@ impl SessionArgs {
         let alerted = self.fail_on.is_some() && outcome.is_none_or(|session| session.alerts > 0);
         if !self.quiet || alerted {
             summary::closing(&finished).into_iter().for_each(say);
+        } else {
+            summary::history_notes(&finished).for_each(say);
         }
         let survivors = outcome.is_some_and(|session| !session.survivors.is_empty());
         Conclusion { failed: alerted || !written, survivors }

@@ -4,13 +4,16 @@ mod alerts;
 mod allow;
 mod check;
 mod daemon;
+mod diff;
 mod doctor;
 mod grants;
+mod history;
 mod hook;
 mod init;
 mod launch;
 mod lock;
 mod output;
+mod part;
 mod reconcile;
 mod registration;
 mod report;
@@ -20,6 +23,7 @@ mod sessions;
 mod status;
 mod stop;
 mod tail;
+mod undo;
 mod uninit;
 mod unlock;
 mod view;
@@ -59,6 +63,14 @@ enum Command {
     Who(who::Args),
     /// Explain an alert
     Why(why::Args),
+    /// Show what a session or a tool call changed, as a patch
+    Diff(diff::Args),
+    /// Take back what a session or a tool call changed
+    Undo(undo::UndoArgs),
+    /// Make again the changes that `undo` last took back
+    Redo(undo::RedoArgs),
+    /// Show how much history is kept, or purge it
+    History(history::Args),
     /// Write a starter manifest and register the hook
     Init(init::Args),
     /// Remove the hook registration
@@ -106,6 +118,10 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::main(args),
         Command::Who(args) => who::main(args),
         Command::Why(args) => why::main(args),
+        Command::Diff(args) => diff::main(args),
+        Command::Undo(args) => undo::undo(args),
+        Command::Redo(args) => undo::redo(args),
+        Command::History(args) => history::main(args),
         Command::Init(args) => init::main(args),
         Command::Uninit(args) => uninit::main(args),
         Command::Check(args) => check::main(args),

@@ -1,11 +1,14 @@
-//! Standard output: buffered, coloured on a terminal, and quiet about a closed pipe.
+//! Standard output: buffered, coloured and perhaps paged on a terminal, and quiet about a closed pipe.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal as _, StdoutLock, Write as _};
+use std::io::{self, BufWriter, IsTerminal as _, Write};
+use std::process::{Child, Command, Stdio};
 use std::{env, process};
 
 use anyhow::{Context as _, Result};
 use serde::Serialize;
+
+use crate::history::patch::LineKind;
 
 /// A terminal style, as its SGR parameters.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,10 +25,32 @@ impl Style {
     pub(crate) const ALARM: Self = Self("1;97;41");
 }
 
+impl From<LineKind> for Style {
+    fn from(kind: LineKind) -> Self {
+        match kind {
+            LineKind::Header => Self::BOLD,
+            LineKind::Hunk => Self("36"),
+            LineKind::Added => Self::GREEN,
+            LineKind::Removed => Self::RED,
+            LineKind::Context | LineKind::Data => Self::PLAIN,
+        }
+    }
+}
+
 /// Standard output. Nothing is sure to be written before [`Printer::flush`].
 pub(crate) struct Printer {
-    stdout: BufWriter<StdoutLock<'static>>,
+    stdout: BufWriter<Box<dyn Write>>,
     colour: bool,
+    /// After `stdout`, so that the pager has the end of its input when it is waited for.
+    _pager: Option<Pager>,
+}
+
+struct Pager(Child);
+
+impl Drop for Pager {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
 }
 
 impl Printer {
@@ -33,7 +58,39 @@ impl Printer {
         let colour = io::stdout().is_terminal()
             && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self { stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()), colour }
+        Self {
+            stdout: BufWriter::with_capacity(64 << 10, Box::new(io::stdout().lock())),
+            colour,
+            _pager: None,
+        }
+    }
+
+    /// At a terminal, it writes to `$PAGER` or to `less`, if there is one.
+    pub(crate) fn paged() -> Self {
+        let plain = Self::new();
+        let mut command = match env::var_os("PAGER") {
+            _ if !plain.is_terminal() => return plain,
+            None => Command::new("less"),
+            Some(pager) if pager.is_empty() => return plain,
+            Some(pager) => {
+                let mut shell = Command::new("/bin/sh");
+                shell.arg("-c").arg(pager);
+                shell
+            }
+        };
+        // Show colours, and quit if all fits on one screen.
+        command.env("LESS", env::var_os("LESS").unwrap_or("FRX".into()));
+        let Ok(mut pager) = command.stdin(Stdio::piped()).spawn() else { return plain };
+        let Some(input) = pager.stdin.take() else { return plain };
+        Self {
+            stdout: BufWriter::new(Box::new(input)),
+            colour: plain.colour,
+            _pager: Some(Pager(pager)),
+        }
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        io::stdout().is_terminal()
     }
 
     pub(crate) fn paint(&self, Style(style): Style, text: impl Display) -> String {
@@ -46,6 +103,13 @@ impl Printer {
 
     pub(crate) fn line(&mut self, text: impl Display) -> Result<()> {
         exit_on_broken_pipe(writeln!(self.stdout, "{text}"))
+    }
+
+    /// Writes any bytes as they are, which is not for a terminal.
+    pub(crate) fn bytes_line(&mut self, bytes: &[u8]) -> Result<()> {
+        exit_on_broken_pipe(
+            self.stdout.write_all(bytes).and_then(|()| self.stdout.write_all(b"\n")),
+        )
     }
 
     pub(crate) fn json(&mut self, value: &impl Serialize) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write as _};
+use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -27,12 +28,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn main(args: Args) -> Result<ExitCode> {
-    let summary = SessionSummary::read(args.session.as_deref())?;
+    let mut summary = SessionSummary::read(args.session.as_deref())?;
     let mut out = Printer::new();
     if let Some(file) = &args.html {
         let path = BytePath::from(&**file);
-        write_page(&summary, file).with_context(|| format!("cannot write {path}"))?;
-        eprintln!("Wrote {path}.");
+        let has_contents = summary.read_diffs();
+        write_page(&summary, file, has_contents).with_context(|| format!("cannot write {path}"))?;
+        let caution = " It shows lines of the changed files, so read it before you pass it on.";
+        eprintln!("Wrote {path}.{}", if has_contents { caution } else { "" });
     }
     if args.json {
         json::print(&summary, &mut out)?;
@@ -43,8 +46,11 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn write_page(summary: &SessionSummary, file: &Path) -> std::io::Result<()> {
-    let mut file = BufWriter::new(File::create(file)?);
+fn write_page(summary: &SessionSummary, file: &Path, is_private: bool) -> std::io::Result<()> {
+    let mode = if is_private { 0o600 } else { 0o666 };
+    let mut file = BufWriter::new(
+        File::options().write(true).create(true).truncate(true).mode(mode).open(file)?,
+    );
     write!(file, "{}", html::HtmlPage(summary))?;
     file.flush()
 }

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt as _;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use procfs::process::{FDPermissions, FDTarget, Process};
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -19,10 +19,10 @@ use crate::launcher::signals::{self, Signals};
 use crate::launcher::sudo::Invoker;
 use crate::launcher::summary::say;
 use crate::policies::{SessionSpec, default_root};
-use crate::protocol::{Launch, Prepared};
+use crate::protocol::{Launch, Prepared, Started};
 use crate::records::{Mode, Rules};
 use crate::shell::{SHELLS, quote};
-use crate::sys::{BytePath, Instance, Owner};
+use crate::sys::{BytePath, Instance, Owner, printable};
 
 const START_DAEMON: &str = "start one with `sudo systemctl start agentwatch`, or use sudo";
 
@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Leave Landlock out, as a sandbox needs that the command starts out of sight
     #[arg(long)]
     no_landlock: bool,
+    /// Keep history for `diff` and `undo` even with no hook, and wait for the first copy
+    #[arg(long)]
+    history: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -99,13 +102,22 @@ fn run_watched(
         .flatten();
     let (signals, mut child) = fork_paused(args, fence.as_mut())?;
     let program = Path::new(&args.command[0]).file_name().unwrap_or_default();
-    let (session, layers) = daemon.start(Some(Launch {
+    let Started { session, layers, history, notes } = daemon.start(Some(Launch {
         pid: child.pid(),
         command: command_line(&args.command),
         shell: SHELLS.iter().any(|shell| program == *shell),
         landlock: fence.is_some(),
         no_gate: preflight.no_gate,
+        history: args.history,
     }))?;
+    notes.iter().for_each(|note| say(printable(note.as_bytes())));
+    if args.history {
+        ensure!(
+            history,
+            "the command is not started, since the daemon keeps no history of it: restart the daemon if it is older than this command"
+        );
+        daemon.wait_for_first_copy(&session, &signals)?;
+    }
     let mut known = args.options.announce(&session, prepared, layers, preflight.elsewhere);
     let status = run_to_exit(&mut child, &signals, || daemon.sleep(&signals, None))?;
     drop(child);
@@ -130,6 +142,7 @@ fn run_unwatched(
     let needs = [
         ("--events", options.events.is_some()),
         ("--fail-on", options.fail_on.is_some()),
+        ("--history", args.history),
         ("audit mode", mode == Mode::Audit),
     ];
     if let Some((option, _)) = needs.iter().find(|(_, asked)| *asked) {

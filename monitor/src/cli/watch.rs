@@ -10,8 +10,11 @@ use rustix::process::geteuid;
 use super::launch::{SessionArgs, existing_root, working_directory};
 use crate::launcher::daemon_client::DaemonClient;
 use crate::launcher::signals::Signals;
+use crate::launcher::summary::say;
 use crate::policies::default_root;
+use crate::protocol::Started;
 use crate::sys::cgroup::{self, Cgroup};
+use crate::sys::printable;
 use crate::sys::{BytePath, Instance, ProcessRoot};
 
 /// How often to check that the cgroup still exists, and that the session has not been stopped.
@@ -38,7 +41,8 @@ pub(crate) fn main(Args { cgroup, options }: Args) -> Result<ExitCode> {
         DaemonClient::open(&Instance::from_env(), &prepare)?.context("no daemon")?;
     let events = options.events_file()?;
     let signals = Signals::take(&[libc::SIGINT, libc::SIGTERM, libc::SIGHUP])?;
-    let (session, layers) = daemon.start(None)?;
+    let Started { session, layers, notes, .. } = daemon.start(None)?;
+    notes.iter().for_each(|note| say(printable(note.as_bytes())));
     let known = options.announce(&session, &prepared, layers, false);
     while signals.next().is_none() && cgroup.exists() && !daemon.has_ended(&session) {
         daemon.sleep(&signals, Some(POLL_INTERVAL));

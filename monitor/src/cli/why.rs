@@ -6,11 +6,17 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::output::Printer;
+use super::view::excerpt::Excerpt;
+use super::view::history::HistorySource;
 use super::view::words::{self, text};
 use super::view::{RecordWithCursor, alert, lookup, source};
-use crate::records::{Alert, AlertRule, Body, Response};
+use crate::history::{Change, Selection};
+use crate::records::{Alert, AlertRule, Body, Response, SessionId};
+use crate::shell::quote;
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
+
+const MAX_DIFF_LINES: usize = 40;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -67,9 +73,43 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         facts.extend(reason.map(|reason| ("gate said", text(reason))));
         facts.extend(responses.iter().map(|response| ("response", text(&response.message))));
         alert::print(&mut out, &record, alert, &facts)?;
+        if let Some(session) = &session {
+            print_diff(&mut out, &record.session, session.uid, alert)?;
+        }
     }
     out.flush()?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What the alert's call changed in the project, or with no call, what became of its path.
+fn print_diff(out: &mut Printer, session: &SessionId, uid: u32, alert: &Alert) -> Result<()> {
+    let selection =
+        alert.call.as_deref().map_or(Selection::All, |call| Selection::Call(call.into()));
+    // The alert stands without a history.
+    let Ok(source) = HistorySource::open(uid) else { return Ok(()) };
+    let Ok((overview, mut changes)) = source.read(session, &selection, false) else {
+        return Ok(());
+    };
+    let is_named = |change: &Change| {
+        alert.path.as_ref().is_some_and(|it| overview.root.join(&change.path).starts_with(it))
+    };
+    changes.retain(|change| alert.call.is_some() || is_named(change));
+    let Excerpt { lines, is_cut } = Excerpt::new(&changes, &source, MAX_DIFF_LINES);
+    if !lines.is_empty() {
+        out.line("")?;
+    }
+    lines.iter().try_for_each(|(kind, line)| {
+        out.line(format_args!("  {}", out.paint((*kind).into(), line)))
+    })?;
+    if is_cut {
+        let call = alert
+            .call
+            .as_deref()
+            .map(|call| format!(" --call {}", text(&quote(call))))
+            .unwrap_or_default();
+        out.line(format_args!("  … `agentwatch diff {session}{call}` shows the rest"))?;
+    }
+    Ok(())
 }
 
 fn responds_to(response: &Response, alert: &Alert) -> bool {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::convert::{freeze, freeze_each, thaw};
 use super::policy::Table;
 use super::record::{CallId, Name, Op, ProcessId, Record, Session, SessionId};
-use crate::correlator::{self, ChangeStatus};
+use crate::correlator::{self, ChangeStatus, GuardedChange};
 
 #[derive(Debug, Default)]
 pub struct Output {
@@ -50,7 +50,16 @@ impl Action {
             correlator::Action::Stop { call, processes, .. } => {
                 Self::Stop { call, processes: freeze_each(processes) }
             }
-            correlator::Action::Guarded { time, path, op, killed, other, call, status, .. } => {
+            correlator::Action::Guarded(GuardedChange {
+                time,
+                path,
+                op,
+                killed,
+                other,
+                call,
+                status,
+                ..
+            }) => {
                 let standing = match status {
                     ChangeStatus::Granted => Standing::Granted,
                     ChangeStatus::ClientSaved => Standing::ClientSaved,
@@ -78,7 +87,8 @@ impl Action {
                     Standing::Forbidden => ChangeStatus::Forbidden,
                     Standing::Doubtful => ChangeStatus::Doubtful,
                 };
-                correlator::Action::Guarded { time, path, op, killed, other, call, status }
+                let change = GuardedChange::new(time, path, op, call, status);
+                correlator::Action::Guarded(GuardedChange { killed, other, ..change })
             }
             Self::Gap => correlator::Action::Gap,
         }

@@ -384,7 +384,8 @@ debug_as!(Table.0);
 
 impl Table {
     pub fn compile(rules: &Rules, grants: &[Grant]) -> Result<Self> {
-        Ok(Self(policies::Table::compile(&rules.thaw(), &thaw::<Vec<_>>(&grants))?.into()))
+        let (rules, grants) = (rules.thaw(), thaw::<Vec<_>>(&grants));
+        Ok(Self(policies::Table::compile_for(&rules, &grants, false)?.into()))
     }
 
     pub fn answer(&self, path: &[u8], effect: Effect, now: Timestamp) -> Answer {

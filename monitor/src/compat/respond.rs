@@ -6,6 +6,9 @@ use super::instance::Instance;
 use super::owner::Owner;
 use super::policy::Rules;
 use super::record::{Name, Record, SessionId};
+use crate::files::Members;
+use crate::history::{Limits, Stores};
+use crate::policies::Table;
 use crate::responder;
 
 pub enum Report {
@@ -40,11 +43,17 @@ pub struct Responder(responder::Responder);
 impl Responder {
     pub fn start(setup: Setup) -> anyhow::Result<Self> {
         let Setup { instance, session, owner, rules, cgroup, view, restore, report, drain } = setup;
+        let (owner, rules): (crate::sys::Owner, Arc<_>) = (thaw(&owner), thaw(&rules));
+        let table = Arc::new(Table::compile(&rules, &[])?);
+        let members = Members { cgroup: cgroup.to_path_buf(), moved: Default::default() };
         let setup = responder::Setup {
+            store: Stores::new(&instance.inner, Limits::default()).of(owner.uid),
+            refuses_all: false,
+            sessions_of_owner: Box::new(move || vec![members.clone()]),
             instance: instance.inner,
             session,
-            owner: thaw(&owner),
-            rules: thaw(&rules),
+            owner,
+            rules,
             cgroup,
             moved: crate::bpf::MovedProcesses::default(),
             root_pid: view,
@@ -52,7 +61,9 @@ impl Responder {
             report: Box::new(move |it| Report::freeze(it).into_iter().for_each(&report)),
             drain,
         };
-        responder::Responder::start(setup).map(Self)
+        let (responder, _) = responder::Responder::start(setup)?;
+        responder.set_grants(Vec::new(), table);
+        Ok(Self(responder))
     }
 
     pub fn act(&self, action: Action) {

@@ -181,8 +181,8 @@ pub mod link {
         }
 
         pub fn start(&mut self, launch: Option<Launch>) -> Result<(SessionId, Vec<Layer>)> {
-            let (session, layers) = self.inner.start(thaw(&launch)).map_err(socket_error)?;
-            Ok((session, freeze_each(layers)))
+            let started = self.inner.start(thaw(&launch)).map_err(socket_error)?;
+            Ok((started.session, freeze_each(started.layers)))
         }
 
         pub fn sleep(&mut self, signals: &Signals, timeout: Option<Duration>) {

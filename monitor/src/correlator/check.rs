@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::attribute::Attribution;
 use super::declared::changed_paths;
 use super::wording::{self, AlertedWrite, ProcessOrigin};
-use super::{Action, ChangeStatus, Correlator, Output, harmless};
+use super::{Action, ChangeStatus, Correlator, GuardedChange, Output, harmless};
 use crate::policies::TableAnswer;
 use crate::records::{AlertRule, Class, Effect, Mode, Op, Outcome, Verdict, Write};
 use crate::sys::{BytePath, is_beneath, is_temporary};
@@ -15,6 +15,8 @@ struct Violation {
     path: BytePath,
     effect: Effect,
     class: Class,
+    /// The responder can put back all that the write has done wrong.
+    is_restorable: bool,
 }
 
 impl Correlator {
@@ -31,12 +33,14 @@ impl Correlator {
         if write.private || (write.outcome == Outcome::Failed && !landlock_refusal) {
             return;
         }
+        self.tell_history(write, time, out);
         if let Some(violation) = self.violation(write, time, out) {
             if landlock_refusal {
                 write.outcome = Outcome::Denied;
             }
             self.report(write, &violation, &attribution, time);
-            if self.mode == Mode::Enforce && write.happened() && !write.doubtful_path {
+            let must_stop = write.happened() && !write.doubtful_path && !violation.is_restorable;
+            if self.mode == Mode::Enforce && must_stop {
                 let processes = self.tree.select_for_kill(write.pid);
                 if !processes.is_empty() {
                     out.actions.push(Action::Stop { call: write.call.clone(), processes });
@@ -57,7 +61,9 @@ impl Correlator {
             && !self.alerts.repeats(time, AlertRule::UnexplainedWrite, path, write)
         {
             let alerted = AlertedWrite { write, path, origin: &self.origin(write.pid) };
-            self.alerts.raise(time, wording::unexplained_write(&alerted), write.count.into());
+            let mut alert = wording::unexplained_write(&alerted);
+            alert.advice += &self.way_back(write, false);
+            self.alerts.raise(time, alert, write.count.into());
         }
     }
 
@@ -87,20 +93,33 @@ impl Correlator {
                         .as_ref()
                         .filter(|_| write.op == Op::Link && *path == write.path))
                     .cloned();
-                let (path, call) = (path.clone(), write.call.clone());
-                let Write { op, killed, .. } = *write;
-                out.actions.push(Action::Guarded { time, path, op, killed, other, call, status });
+                out.actions.push(Action::Guarded(GuardedChange {
+                    killed: write.killed,
+                    offender: self.tree.get(write.pid).map(|node| node.lineage.id),
+                    other,
+                    has_arrived: write.exchange || write.to.as_ref() == Some(path),
+                    ..GuardedChange::new(time, path.clone(), write.op, write.call.clone(), status)
+                }));
+            } else if write.happened() && status.is_forbidden() {
+                out.actions.push(Action::Strayed(path.clone(), write.op));
             }
             let excused = match answer.class {
                 Class::Outside => is_harmless(write, path),
                 // Landlock leaves the whole root open, so a failure there had another cause.
                 _ => write.outcome == Outcome::Failed && self.in_root(path),
             };
-            (matches!(status, ChangeStatus::Forbidden | ChangeStatus::Doubtful) && !excused)
-                .then(|| Violation { path: path.clone(), effect, class: answer.class })
+            let (class, is_restorable) = (answer.class, answer.restorable);
+            (status.is_forbidden() && !excused).then(|| Violation {
+                path: path.clone(),
+                effect,
+                class,
+                is_restorable,
+            })
         };
-        affected_paths(write).filter_map(violation).min_by_key(|violation| {
-            (violation.class == Class::Outside, is_temporary(violation.path.as_bytes()))
+        let rank = |it: &Violation| (it.class == Class::Outside, is_temporary(it.path.as_bytes()));
+        affected_paths(write).filter_map(violation).reduce(|a, b| {
+            let is_restorable = a.is_restorable && b.is_restorable;
+            Violation { is_restorable, ..if rank(&b) < rank(&a) { b } else { a } }
         })
     }
 
@@ -130,7 +149,8 @@ impl Correlator {
             let origin = ProcessOrigin { call: call.cloned(), ..self.origin(write.pid) };
             let alerted = AlertedWrite { write, path, origin: &origin };
             let ruling = self.rules.judge(bytes, violation.effect, false, &self.grants, time);
-            let advice = self.rules.advice(path, &ruling);
+            let is_restored = self.mode == Mode::Enforce && violation.is_restorable;
+            let advice = self.rules.advice(path, &ruling) + &self.way_back(write, is_restored);
             let alert = match refused {
                 None => wording::forbidden_write(&alerted, rule, &ruling, advice),
                 Some(refused) => wording::after_deny(&alerted, &ruling.rule, advice, &refused.call),
@@ -153,7 +173,10 @@ impl Correlator {
             let origin =
                 ProcessOrigin { call: attribution.call().cloned(), ..self.origin(write.pid) };
             let alerted = AlertedWrite { write, path, origin: &origin };
-            let (rule, advice) = ("a refusal in the allow log", "Review the change.".into());
+            let (rule, advice) = (
+                "a refusal in the allow log",
+                format!("Review the change.{}", self.way_back(write, false)),
+            );
             let alert = wording::after_deny(&alerted, rule, advice, &refused.call);
             self.alerts.raise(time, alert, write.count.into());
         }

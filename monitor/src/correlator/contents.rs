@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use super::declared::changed_paths;
 use super::wording::{self, AlertedWrite};
-use super::{Action, ChangeStatus, Correlator, Move, Output};
+use super::{Action, ChangeStatus, Correlator, GuardedChange, Move, Output};
 use crate::policies::Ruling;
 use crate::records::{Alert, AlertRule, CallId, Class, Effect, Helper, Op, Verdict, Write};
 use crate::sys::BytePath;
@@ -30,15 +30,14 @@ impl Correlator {
             let is_touched =
                 touched().any(|it| it == config || brings_tree && config.starts_with(it));
             if is_touched && !self.rules.opens_git_programs(config, &self.grants, time) {
-                out.actions.push(Action::Guarded {
+                let (call, status) = (write.call.clone(), ChangeStatus::GitConfig);
+                out.actions.push(Action::Guarded(GuardedChange::new(
                     time,
-                    path: config.clone(),
-                    op: write.op,
-                    killed: false,
-                    other: None,
-                    call: write.call.clone(),
-                    status: ChangeStatus::GitConfig,
-                });
+                    config.clone(),
+                    write.op,
+                    call,
+                    status,
+                )));
             }
         }
     }

@@ -13,6 +13,7 @@ mod contents;
 mod declared;
 mod elsewhere;
 mod harmless;
+mod history;
 mod hooks;
 mod output;
 mod rights;
@@ -29,14 +30,15 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
-pub(crate) use self::output::{Action, ChangeStatus, Move, Output};
+pub(crate) use self::output::{Action, ChangeStatus, GuardedChange, Move, Output};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
 use self::wording::ProcessOrigin;
+use crate::history::Event;
 use crate::policies::{Table, WildcardGuards};
 use crate::records::{
-    Body, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules, Session,
-    SessionId,
+    Body, Effect, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules,
+    Session, SessionId,
 };
 use crate::sys::{BytePath, ProcessId};
 
@@ -68,6 +70,9 @@ pub(crate) struct Correlator {
     gated: bool,
     /// The calls come from another team's hook, which the session did not know of.
     foreign_hook: bool,
+    /// Its first record says that it has a history.
+    began_with_history: bool,
+    keeps_history: bool,
     /// The input has process records.
     sees_processes: bool,
     last_hook_message: Option<Timestamp>,
@@ -99,6 +104,8 @@ impl Correlator {
             gated: start.layers.contains(&Layer::Gate) || !rules.hooked.is_empty(),
             rules,
             foreign_hook: false,
+            began_with_history: start.history,
+            keeps_history: false,
             sees_processes: false,
             last_hook_message: None,
             last_loss: None,
@@ -138,7 +145,11 @@ impl Correlator {
             Body::Process(process) => self.handle_process(process, time, out),
             body @ (Body::Call(_) | Body::CallEnd(_) | Body::Hook(_)) => {
                 match self.handle_hook_message(body, time, out) {
-                    Message::New => {}
+                    Message::New => {
+                        if let (Body::Call(call), true) = (&*body, self.keeps_history) {
+                            out.history.push(Event::Call(call.call.clone()));
+                        }
+                    }
                     Message::Repeat => return true,
                     Message::Forged => return false,
                 }
@@ -217,6 +228,15 @@ impl Correlator {
         self.table_is_stale = true;
     }
 
+    pub(crate) fn grants(&self) -> &[Grant] {
+        &self.grants
+    }
+
+    /// Whether `path` is, or may hold, something that its baseline has.
+    pub(crate) fn guards(&self, path: &BytePath) -> bool {
+        self.table.answer(path.as_bytes(), Effect::Entry, Timestamp::MAX).restorable
+    }
+
     /// Takes the compiled table for the grants that have been fed, which saves compiling it here.
     pub(crate) fn set_table(&mut self, table: Arc<Table>) {
         self.table = table;
@@ -238,6 +258,7 @@ impl Correlator {
             self.last_loss = Some(time);
             let is_skip = loss.cause == LossCause::Skipped;
             out.actions.push(if is_skip { Action::Skipped } else { Action::Gap });
+            self.tell_history_of_gap(out);
         }
         if loss.processes > 0 {
             self.tree.mark_forks_lost();

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::history::Event;
 use crate::policies::Table;
 use crate::records::{CallId, Helper, Op, Record, Write};
 use crate::sys::{BytePath, ProcessId};
@@ -15,6 +16,8 @@ pub(crate) struct Output {
     pub records: Vec<Record>,
     /// For the daemon.
     pub actions: Vec<Action>,
+    /// For the session's history, if the correlator was told that it has one.
+    pub history: Vec<Event>,
 }
 
 /// What the daemon must do. Offline, these are dropped.
@@ -28,7 +31,7 @@ pub(crate) enum Action {
     Adopt { process: ProcessId, head: ProcessId, helper: Option<Helper> },
     /// Kill this server, which clients outside the session would share. Enforce mode only.
     EndServer(ProcessId),
-    /// Kill an offending call's live processes. A client is never among them. Enforce mode only.
+    /// Kill the live processes of a call whose change cannot be restored. A client is never among them. Enforce mode only.
     Stop {
         call: Option<CallId>,
         /// Oldest first.
@@ -36,18 +39,9 @@ pub(crate) enum Action {
     },
     /// The session changed (`done` or `permitted`) a protected or locked path, or a directory above
     /// one. Sent in audit mode too. A rename gives one for each guarded side.
-    Guarded {
-        time: Timestamp,
-        path: BytePath,
-        op: Op,
-        /// The kernel killed the process as the operation returned.
-        killed: bool,
-        /// For a rename, its other path. For a new hard link, the existing file.
-        other: Option<BytePath>,
-        /// The call that changed it.
-        call: Option<CallId>,
-        status: ChangeStatus,
-    },
+    Guarded(GuardedChange),
+    /// The session changed a path outside its allowed set, which another session may guard.
+    Strayed(BytePath, Op),
     /// The session renamed something. If that is a directory, it may hold paths that are guarded
     /// where it is now.
     Moved(Move),
@@ -55,6 +49,46 @@ pub(crate) enum Action {
     Gap,
     /// The kernel skipped a program just now, so a change may have no record.
     Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct GuardedChange {
+    pub time: Timestamp,
+    pub path: BytePath,
+    pub op: Op,
+    /// The kernel killed the process as the operation returned.
+    pub killed: bool,
+    /// The process, if it is on record.
+    pub offender: Option<ProcessId>,
+    /// For a rename, its other path. For a new hard link, the existing file.
+    pub other: Option<BytePath>,
+    /// A rename brought to `path` what was at `other`.
+    pub has_arrived: bool,
+    /// The call that changed it.
+    pub call: Option<CallId>,
+    pub status: ChangeStatus,
+}
+
+impl GuardedChange {
+    pub(crate) fn new(
+        time: Timestamp,
+        path: BytePath,
+        op: Op,
+        call: Option<CallId>,
+        status: ChangeStatus,
+    ) -> Self {
+        Self {
+            time,
+            path,
+            op,
+            killed: false,
+            offender: None,
+            other: None,
+            has_arrived: false,
+            call,
+            status,
+        }
+    }
 }
 
 /// One end of a rename.
@@ -77,8 +111,14 @@ pub(crate) enum ChangeStatus {
     ClientSaved,
     /// Forbidden: restore the file.
     Forbidden,
-    /// Forbidden, but the path is in doubt: report a conflict.
+    /// Forbidden, but the path is in doubt: restore the file, and say so.
     Doubtful,
     /// One of git's configuration files: fine unless a setting that names a program changed.
     GitConfig,
+}
+
+impl ChangeStatus {
+    pub(crate) fn is_forbidden(self) -> bool {
+        matches!(self, Self::Forbidden | Self::Doubtful)
+    }
 }

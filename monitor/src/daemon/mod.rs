@@ -18,7 +18,6 @@ mod sessions;
 mod socket;
 mod state;
 mod stats;
-mod threads;
 mod unlocks;
 
 pub(crate) use release::release;

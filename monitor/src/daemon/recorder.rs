@@ -9,12 +9,12 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{oneshot, watch};
 
 use super::stats::SessionStats;
-use super::threads::spawn_vital;
 use crate::exporters::Metrics;
 use crate::protocol::{Changed, Finished};
 use crate::records::{Body, Loss, LossCause, Record, Session, SessionId, SessionState};
 use crate::storage::{Cursor, Store};
 use crate::sys::lock;
+use crate::sys::spawn_vital;
 
 /// The most records that wait for the store. As many again may be in its hands.
 const QUEUE_RECORDS: usize = 8192;
@@ -341,6 +341,6 @@ impl StoreWriter {
         let through = *self.commits.borrow();
         let closing = Record::new(Timestamp::now(), session, Body::Session(Box::new(closing)));
         self.commit(&mut vec![closing.clone()]);
-        Finished { closing, through, unstored, alerts, changed }
+        Finished { closing, through, unstored, alerts, changed, history: None }
     }
 }

@@ -33,8 +33,21 @@ pub(crate) struct SessionInfo {
     pub foreign: bool,
     /// The `run` or `watch` that started it, or the client that was attached.
     pub launcher: ProcessId,
+    #[serde(default)]
+    pub history: HistoryStart,
     /// Never set or read. Version 0.1.0 kept the command's process here, and never killed it.
     pub spared: Option<ProcessId>,
+}
+
+/// When a session's history begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum HistoryStart {
+    #[default]
+    Never,
+    /// No hook is known of, but one may be heard all the same.
+    AtFirstHook,
+    AtOnce,
 }
 
 impl SessionInfo {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::{runtime, time};
+use tokio::{runtime, task, time};
 use tracing::Level;
 
 use super::claim::Claim;
@@ -18,12 +18,16 @@ use super::sessions::restart;
 use super::socket::Server;
 use super::state::Daemon;
 use crate::exporters::Exporters;
+use crate::history::{Needs, Stores};
 use crate::sys::{BytePath, Instance};
 
 /// How long a daemon that runs until idle waits for its first session.
 const FIRST_SESSION_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the last records may take to be stored when the daemon stops.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long the last changes may take to be copied. The next daemon finds the rest, in doubt.
+const HISTORY_TIMEOUT: Duration = Duration::from_secs(5);
+const EXPIRY_INTERVAL: Duration = Duration::from_hours(1);
 
 /// Runs the daemon until it is told to stop or, with `until_idle`, has no session left.
 pub(crate) fn serve(instance: &Instance, until_idle: bool) -> Result<()> {
@@ -72,6 +76,7 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     let server = Arc::new(Server::new(daemon.clone()));
     let accepting = tokio::spawn(server.clone().accept(listener));
     tokio::spawn(feed_watchdog(services.engine.clone()));
+    tokio::spawn(expire_history(services.keepers.stores.clone()));
     loop {
         tokio::select! {
             _ = hangup.recv() => reload_on_signal(&daemon).await,
@@ -83,6 +88,15 @@ async fn run(instance: &Instance, claim: &Claim, until_idle: bool) -> Result<()>
     process::notify("STOPPING=1");
     let _ = fs::remove_file(instance.socket());
     accepting.abort();
+    let settling = daemon
+        .sessions
+        .all()
+        .into_iter()
+        .filter_map(|it| Some(it.history()?.settle(Needs::Nothing)));
+    let deadline = time::Instant::now() + HISTORY_TIMEOUT;
+    for settling in settling.collect::<Vec<_>>() {
+        let _ = settling.within(deadline.saturating_duration_since(time::Instant::now())).await;
+    }
     let stored = time::timeout(SHUTDOWN_TIMEOUT, services.stop()).await;
     server.close_readers();
     match daemon.sessions.all().len() {
@@ -100,6 +114,15 @@ async fn feed_watchdog(engine: EngineHandle) {
     while engine.call(|_| ()).await.is_ok() {
         process::notify("WATCHDOG=1");
         time::sleep(period).await;
+    }
+}
+
+/// A project's keeper does the same as it starts.
+async fn expire_history(stores: Stores) {
+    loop {
+        time::sleep(EXPIRY_INTERVAL).await;
+        let stores = stores.clone();
+        let _ = task::spawn_blocking(move || stores.expire()).await;
     }
 }
 

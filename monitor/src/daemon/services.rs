@@ -15,6 +15,7 @@ use super::stats::SessionStats;
 use crate::bpf::{Kernel, Mechanisms, MovedProcesses};
 use crate::config::HostConfig;
 use crate::exporters::{Feed, Metrics};
+use crate::history::{Keepers, Stores};
 use crate::storage::Store;
 use crate::sys::{Instance, cgroup};
 
@@ -23,6 +24,7 @@ pub(crate) struct Services {
     pub engine: EngineHandle,
     pub recorder: Recorder,
     pub saved: SavedSessions,
+    pub keepers: Keepers,
     pub quotas: Quotas,
     pub idle: Idle,
     /// Where the cgroup v2 hierarchy is mounted.
@@ -55,8 +57,20 @@ impl Services {
         let feed = Feed { instance: instance.clone(), commits: commits.subscribe(), metrics };
         let recorder = Recorder::start(store, feed.metrics.clone(), commits)?;
         let engine = Engine::start(kernel, recorder.clone(), feed.metrics.clone())?;
+        let keepers = Keepers::new(Stores::new(instance, config.history));
         let quotas = Quotas::default();
-        Ok(Self { feed, engine, recorder, saved, quotas, idle, cgroups, mechanisms, moved })
+        Ok(Self {
+            feed,
+            engine,
+            recorder,
+            saved,
+            keepers,
+            quotas,
+            idle,
+            cgroups,
+            mechanisms,
+            moved,
+        })
     }
 
     /// Stores the last records, and saves each session's counters for the next daemon.

@@ -56,6 +56,7 @@ impl Daemon {
         }
         let retention = config.retention.clone();
         self.services.recorder.after(|writer| writer.store.set_retention(retention));
+        self.services.keepers.stores.set_limits(config.history);
         self.config.send_replace(Arc::new(config));
         Ok(())
     }

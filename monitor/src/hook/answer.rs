@@ -4,6 +4,7 @@ use std::env;
 use std::io::{self, Read, Write as _};
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
@@ -22,6 +23,8 @@ use crate::sys::{BytePath, Instance};
 const MAX_COMMAND_BYTES: usize = 128 << 10;
 /// The most paths that a record lists. All of them are judged.
 const MAX_PATHS: usize = 1000;
+/// How long a call is held back until the files that it may change have been copied.
+const COPY_WAIT: Duration = Duration::from_secs(5);
 
 /// Reads one hook event and returns what to print, if anything.
 pub(crate) fn answer(instance: &Instance, input: impl Read) -> Option<Value> {
@@ -92,24 +95,30 @@ impl HookRun<'_> {
         let recorded = catch_panic(|| {
             let call = Box::new(self.call(kind, &intent, refusal.as_ref()));
             match caller {
-                Caller::InSession(mut daemon, _) => send(&mut daemon, Body::Call(call)).map(drop),
+                Caller::InSession(mut daemon, _) => {
+                    daemon.set_timeout(Some(COPY_WAIT + caller::DAEMON_TIMEOUT))?;
+                    Ok(send(&mut daemon, Body::Call(call), Some(COPY_WAIT))?.1)
+                }
                 // A session may not write the log. The daemon records the gap when it is back.
-                Caller::CutOff => Ok(()),
+                Caller::CutOff => Ok(Vec::new()),
                 Caller::Outside(daemon) => {
                     if let (Some(mut daemon), Some(dir)) = (daemon, self.start_dir()) {
                         elsewhere::announce(&mut daemon, &dir, &call);
                     }
-                    log::append_once(self.instance, call)
+                    log::append_once(self.instance, call).map(|()| Vec::new())
                 }
             }
         });
-        if let Err(error) = recorded {
+        let notes = recorded.unwrap_or_else(|error| {
             let _ = writeln!(io::stderr(), "agentwatch: this call is not on the record: {error:#}");
-        }
+            Vec::new()
+        });
+        let notes = notes.iter().map(|note| format!("agentwatch: {note}."));
+        let notices: Vec<_> = self.attached_notice(attached).into_iter().chain(notes).collect();
         let answer = refusal.map(|refusal| refuse(&refusal.reason));
-        match self.attached_notice(attached) {
-            Some(text) => Some(output::with_notice(answer.unwrap_or_default(), &text)),
-            None => answer,
+        match notices.is_empty() {
+            true => answer,
+            false => Some(output::with_notice(answer.unwrap_or_default(), &notices.join("\n"))),
         }
     }
 
@@ -187,7 +196,7 @@ impl HookRun<'_> {
         }
         match caller {
             Caller::InSession(mut daemon, _) => {
-                let _ = send(&mut daemon, self.event());
+                let _ = send(&mut daemon, self.event(), None);
                 self.attached_notice(attached)
             }
             Caller::CutOff => Some("agentwatch: the daemon does not answer. Restart it.".into()),
@@ -231,7 +240,7 @@ impl HookRun<'_> {
     /// Outside a session the daemon rejects the record, which costs less than asking first. Returns
     /// the feedback.
     fn send_to_daemon(&self, body: Body) -> Option<String> {
-        send(&mut caller::connect(self.instance).ok()??, body).ok()?
+        send(&mut caller::connect(self.instance).ok()??, body, None).ok()?.0
     }
 }
 
@@ -242,12 +251,18 @@ fn unreadable(cause: &anyhow::Error) -> anyhow::Error {
     )
 }
 
-/// Sends a record and waits until the correlator has seen it. Returns the feedback.
-fn send(daemon: &mut Connection, body: Body) -> Result<Option<String>> {
+/// Sends a record and waits until the correlator has seen it. Returns the feedback for the
+/// agent, and the notes for the user.
+fn send(
+    daemon: &mut Connection,
+    body: Body,
+    wait: Option<Duration>,
+) -> Result<(Option<String>, Vec<String>)> {
+    let wait = wait.map(|wait| wait.as_millis() as u64);
     let record = Record::new(Timestamp::now(), "".into(), body);
-    match daemon.ask(&Request::Hook { record }).context("the daemon did not take it")? {
-        Reply::Hook { feedback } => Ok(feedback),
-        _ => Ok(None),
+    match daemon.ask(&Request::Hook { record, wait }).context("the daemon did not take it")? {
+        Reply::Hook { feedback, notes } => Ok((feedback, notes)),
+        _ => Ok((None, Vec::new())),
     }
 }
 

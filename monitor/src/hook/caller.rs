@@ -11,7 +11,7 @@ use crate::protocol::{Connection, ConnectionError, Context, Reply, Request};
 use crate::sys::{Instance, cgroup};
 
 /// How long a daemon that hangs can delay a tool call.
-const DAEMON_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const DAEMON_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Whether this process is in a session, with the connection to the daemon if there is one.
 pub(crate) enum Caller {

@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result, anyhow};
 use jiff::Timestamp;
 
 use super::caller::Position;
+use super::own_commands::OwnCommand;
 use super::project;
 use crate::clients::Intent;
 use crate::config::HostConfig;
@@ -56,12 +57,12 @@ impl<'a> Gate<'a> {
         if intent.only_reads() && intent.seen.agentwatch.is_empty() {
             return None;
         }
-        let commands =
-            || intent.seen.agentwatch.iter().filter_map(|words| AgentwatchCommand::parse(words));
-        if let Some(AgentwatchCommand::UserOnly(name)) =
-            commands().find(|it| *it != AgentwatchCommand::Activate)
+        let commands = || {
+            intent.seen.agentwatch.iter().filter_map(|words| OwnCommand::parse(words, self.caller))
+        };
+        if let Some(OwnCommand::UserOnly(name)) = commands().find(|it| *it != OwnCommand::Activate)
         {
-            return Some(user_only_refusal(name));
+            return Some(user_only_refusal(&name));
         }
         let judges = match self.judges(intent) {
             Ok(judges) => judges,
@@ -250,33 +251,6 @@ impl Judge<'_> {
                        those paths are open, or ask the user to run it in their own terminal.";
         }
         Some(Refusal { reason: format!("{reason} {}", self.rules.advice(path, ruling)), paths })
-    }
-}
-
-/// An `agentwatch` command that a tool call may not be free to run.
-#[derive(Debug, PartialEq, Eq)]
-enum AgentwatchCommand<'a> {
-    /// Only the user may run it: it loosens the policy, rewrites the hook's registration or ends a
-    /// session.
-    UserOnly(&'a str),
-    /// It opens a sentinel.
-    Activate,
-}
-
-impl<'a> AgentwatchCommand<'a> {
-    fn parse(arguments: &'a [String]) -> Option<Self> {
-        let mut options = arguments.iter().take_while(|argument| *argument != "--");
-        if options.any(|option| matches!(option.as_str(), "--help" | "-h" | "--dry-run")) {
-            return None;
-        }
-        let mut words = arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-'));
-        match (words.next()?, words.next()) {
-            (name @ ("unlock" | "allow" | "init" | "uninit" | "stop"), _) => {
-                Some(Self::UserOnly(name))
-            }
-            ("sentinel", Some("activate")) => Some(Self::Activate),
-            _ => None,
-        }
     }
 }
 

@@ -11,6 +11,7 @@ pub(crate) mod caller;
 mod decide;
 mod elsewhere;
 pub(crate) mod log;
+mod own_commands;
 pub(crate) mod project;
 mod repeats;
 

@@ -8,15 +8,18 @@ use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::geteuid;
 
 use super::signals::{self, Signals};
 use super::summary::say;
+use crate::history::{Answer, Ask};
 use crate::policies::Scope;
-use crate::protocol::{Connection, ConnectionError, Finished, Launch, Prepared, Reply, Request};
-use crate::records::{Layer, SessionId};
+use crate::protocol::{
+    Connection, ConnectionError, Finished, Launch, Prepared, Reply, Request, Started,
+};
+use crate::records::SessionId;
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{HOME_VARIABLE, Instance};
 
@@ -28,6 +31,9 @@ const RECONNECT_INTERVAL: Duration = Duration::from_millis(100);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How many daemons may exit just as they are reached, before that is no longer chance.
 const MAX_CONNECT_ATTEMPTS: usize = 20;
+
+/// How often the daemon may say that the first copy goes on, before the user is told.
+const QUIET_TRIES: usize = 4;
 
 /// A connection to whichever daemon serves the instance.
 pub(crate) struct DaemonClient {
@@ -63,13 +69,34 @@ impl DaemonClient {
         bail!("the daemon keeps closing the connection: see its log")
     }
 
-    /// Starts the prepared session, and returns its id and layers.
-    pub(crate) fn start(&mut self, launch: Option<Launch>) -> Result<(SessionId, Vec<Layer>)> {
+    /// Starts the prepared session.
+    pub(crate) fn start(&mut self, launch: Option<Launch>) -> Result<Started> {
         match self.try_ask(&Request::Start { launch })? {
-            Some(Reply::Started { session, layers }) => Ok((session, layers)),
+            Some(Reply::Started(started)) => Ok(started),
             Some(_) => Err(unexpected_reply()),
             None => bail!("the daemon stopped before the session had started: try again"),
         }
+    }
+
+    /// Fails if the copy cannot be stored, or if the user asks to stop.
+    pub(crate) fn wait_for_first_copy(
+        &mut self,
+        session: &SessionId,
+        signals: &Signals,
+    ) -> Result<()> {
+        let request =
+            Request::History { uid: None, ask: Ask::FirstCopy { session: session.clone() } };
+        for tries in 0.. {
+            match self.ask(&request).context("the command is not started")? {
+                Reply::History { answer: Answer::NotYet } => {}
+                _ => break,
+            }
+            if tries == QUIET_TRIES {
+                say("copying the project's files before the command starts…");
+            }
+            ensure!(!signals.has_interrupt(), "interrupted before the command was started");
+        }
+        Ok(())
     }
 
     /// Sleeps until a signal is waiting or `timeout` has passed, and keeps connected meanwhile.

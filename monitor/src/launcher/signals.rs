@@ -73,6 +73,12 @@ impl Signals {
         Some(Received { number: info.ssi_signo.cast_signed(), sender })
     }
 
+    /// Takes the signals that are waiting, and says whether one of them asks to stop.
+    pub(crate) fn has_interrupt(&self) -> bool {
+        let stops = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+        std::iter::from_fn(|| self.next()).any(|signal| stops.contains(&signal.number))
+    }
+
     /// What a child calls just before `exec`, to get the signal state that this process was given.
     pub(crate) fn restorer(&self) -> impl Fn() + Send + Sync + 'static {
         let (mask, child_ignored) = (self.inherited_mask, self.child_ignored);

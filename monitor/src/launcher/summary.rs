@@ -70,12 +70,23 @@ pub(crate) fn closing(finished: &Finished) -> Vec<String> {
     if !finished.unstored.is_empty() {
         lines.push("the daemon cannot write its store (is the disk full?): see its log".to_owned());
     }
+    lines.extend(history_notes(finished));
     if session.alerts > 0 {
         lines.push(format!("see `agentwatch alerts --session {id}` and `agentwatch report {id}`"));
     } else if session.writes > 0 {
         lines[0] += &format!("; see `agentwatch report {id}`");
     }
+    if finished.history.as_ref().is_some_and(|history| history.has_changes) {
+        lines.push(format!(
+            "`agentwatch diff {id}` shows the changes, and `agentwatch undo {id}` takes them back"
+        ));
+    }
     lines
+}
+
+/// The limits that the session's history has met.
+pub(crate) fn history_notes(finished: &Finished) -> impl Iterator<Item = String> {
+    finished.history.iter().flat_map(|history| &history.notes).map(|it| printable(it.as_bytes()))
 }
 
 fn changes(changed: &Changed) -> String {

@@ -166,6 +166,13 @@ impl Policy<'_> {
         }
     }
 
+    /// Whether a guard whose paths are in the baseline has decided.
+    pub(crate) fn is_restorable(&self, judgement: &Judgement) -> bool {
+        use GlobSet::{Anchors, Fixed, Guard};
+        matches!(judgement.cause, Some((Guard(index) | Anchors(index) | Fixed(index), _))
+            if self.rules.guards[index].ancestors != AncestorProtection::State)
+    }
+
     /// The helpers that may make the change whatever [`Self::decide`] says, as [`role::right`]s.
     pub(crate) fn rights(&self, in_set: &impl InSet, effect: Effect) -> u64 {
         let allowances = self.allowances(in_set, effect).map(|it| &self.rules.allowances[it]);

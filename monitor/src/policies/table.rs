@@ -12,8 +12,9 @@ use super::judge::{GlobSet, Policy, nanoseconds};
 use super::pattern::Pattern;
 use crate::records::{Class, Grant, Helper, Rules};
 
-/// The deadlines, a cell that the kernel does not read, and the helpers' rights. That cell has a byte
-/// for the [`Class`] under each effect, then one that is set for a client's bookkeeping.
+/// The deadlines, a cell of notes, and the helpers' rights. The notes have a byte for the [`Class`]
+/// under each effect, one that is set for a client's bookkeeping, and the bits from
+/// [`matcher::RESTORABLE_BIT`], which alone the kernel reads.
 type VerdictCells = [u64; STRIDE];
 const STRIDE: usize = RIGHTS_CELL + 1;
 
@@ -28,6 +29,8 @@ pub(crate) struct TableAnswer {
     pub allowed_for_client: bool,
     /// The path is one of a client's own bookkeeping files.
     pub bookkeeping: bool,
+    /// The baseline holds what the change would destroy.
+    pub restorable: bool,
     /// The helpers that may make the change in any case.
     pub helpers: Helpers,
 }
@@ -40,6 +43,10 @@ impl Helpers {
     /// Whether any process may make the change while it runs git.
     pub(crate) fn has_git(self) -> bool {
         self.0 & role::right(role::RUNS_GIT, 0) != 0
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        !self.has_git() && !Helper::ALL.into_iter().any(|helper| self.contains(helper))
     }
 
     pub(crate) fn contains(self, helper: Helper) -> bool {
@@ -75,6 +82,15 @@ struct Transitions {
 impl Table {
     /// Fails if the globs are so tangled that the automaton would be huge.
     pub(crate) fn compile(rules: &Rules, grants: &[Grant]) -> anyhow::Result<Self> {
+        Self::compile_for(rules, grants, true)
+    }
+
+    /// Without `has_baseline` nothing counts as restorable, so every offender is killed.
+    pub(crate) fn compile_for(
+        rules: &Rules,
+        grants: &[Grant],
+        has_baseline: bool,
+    ) -> anyhow::Result<Self> {
         let policy = Policy { rules, grants };
         let mut queries = policy.queries();
         queries.sort_unstable();
@@ -102,10 +118,14 @@ impl Table {
                 let closed = |set, reach| {
                     !matches!(set, GlobSet::Grant(_) | GlobSet::Window(_)) && in_set(set, reach)
                 };
-                let [a, b, c, d] =
-                    Effect::ALL.map(|e| policy.decide(&closed, e, false).class as u8);
+                let judgements = Effect::ALL.map(|e| policy.decide(&closed, e, false));
+                let [a, b, c, d] = judgements.map(|it| it.class as u8);
                 let bookkeeping = policy.is_bookkeeping(&in_set).into();
                 verdict[VERDICT_CELLS] = u64::from_le_bytes([a, b, c, d, bookkeeping, 0, 0, 0]);
+                for (bit, judgement) in (matcher::RESTORABLE_BIT..).zip(&judgements) {
+                    verdict[VERDICT_CELLS] |=
+                        u64::from(has_baseline && policy.is_restorable(judgement)) << bit;
+                }
                 verdict[RIGHTS_CELL] = Effect::ALL.iter().map(|&e| policy.rights(&in_set, e)).sum();
                 verdicts.iter().position(|same| *same == verdict).unwrap_or_else(|| {
                     verdicts.push(verdict);
@@ -143,6 +163,8 @@ impl Table {
             allowed: allows(false),
             allowed_for_client: allows(true),
             bookkeeping: notes[Effect::ALL.len()] != 0,
+            restorable: verdict[VERDICT_CELLS] >> (matcher::RESTORABLE_BIT + effect as u32) & 1
+                != 0,
             helpers: Helpers(verdict[RIGHTS_CELL] >> effect as u32),
         }
     }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::error_code::RequestError;
+use crate::history::{Answer, Ask, Summary};
 use crate::policies::{Scope, SessionSpec};
 use crate::records::{Alert, Call, Grant, GrantKind, Layer, Mode, Record, Rules, SessionId};
 use crate::storage::{Cursor, Query};
@@ -38,6 +39,9 @@ pub(crate) enum Request {
     Hook {
         /// The daemon sets its time, session and pid.
         record: Record,
+        /// How long the answer may wait for copies and restores, in milliseconds.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        wait: Option<u64>,
     },
     /// Opens a grant. Answered by [`Reply::Grants`] with the new ones.
     Grant {
@@ -109,6 +113,13 @@ pub(crate) enum Request {
         /// Its whole id.
         session: SessionId,
     },
+    /// Reads or changes a user's history. Answered by [`Reply::History`].
+    History {
+        /// Whose, if not the peer's. Only root may name another user.
+        #[serde(default)]
+        uid: Option<u32>,
+        ask: Ask,
+    },
     /// The peer needs the daemon no longer. Answered by [`Reply::Left`].
     Leave,
 }
@@ -126,6 +137,9 @@ pub(crate) struct Launch {
     /// The client that it names will not run the hook, whatever is registered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_gate: bool,
+    /// Keep a history, even with no hook.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub history: bool,
 }
 
 /// What the daemon answers.
@@ -143,6 +157,9 @@ pub(crate) enum Reply {
     Hook {
         /// What to tell the agent.
         feedback: Option<String>,
+        /// What to tell the user, a sentence each.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        notes: Vec<String>,
     },
     /// Grants, by session.
     Grants {
@@ -163,17 +180,16 @@ pub(crate) enum Reply {
     /// The session's policy is loaded.
     Prepared(Box<Prepared>),
     /// The session is being watched.
-    Started {
-        session: SessionId,
-        /// The layers in force.
-        layers: Vec<Layer>,
-    },
+    Started(Started),
     /// The peer's client is in a session.
     Attached(Attached),
     /// The session's record is complete up to the command's exit.
     Finished(Box<Finished>),
     /// The session has ended.
     Stopped(Stopped),
+    History {
+        answer: Answer,
+    },
     /// The daemon has let go of the peer.
     Left {
         /// It was running only until idle, and now exits.
@@ -216,6 +232,20 @@ impl Prepared {
     pub(crate) fn refuses_all(&self) -> bool {
         self.lsm || self.bpf_override && self.skippable.is_none()
     }
+}
+
+/// A session that has just begun.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Started {
+    pub session: SessionId,
+    /// The layers in force.
+    pub layers: Vec<Layer>,
+    /// Its history is being kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub history: bool,
+    /// What its baseline or history lacks, a sentence each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// The session of an attached client.
@@ -261,6 +291,8 @@ pub(crate) struct Finished {
     pub alerts: Vec<Alert>,
     /// What changed beneath the root.
     pub changed: Changed,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<Summary>,
 }
 
 /// The files beneath a session's root that it changed, less those that it made and removed again.

@@ -28,6 +28,9 @@ pub(crate) struct Session {
     /// Why the kernel could skip the checks of `bpf-override` as the session began, if it could.
     #[serde(skip_serializing_if = "is_default")]
     pub skippable: Option<String>,
+    /// Its changes are kept for `diff` and `undo`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: bool,
     /// The writes recorded, folded ones included.
     pub writes: u64,
     /// Those of them that were refused.
@@ -198,6 +201,9 @@ pub(crate) struct Response {
     /// Where the displaced file is kept.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quarantine: Option<BytePath>,
+    /// Where the work that the session had moved to `path` is again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_to: Option<BytePath>,
     /// What happened, in a sentence.
     pub message: String,
 }
@@ -210,6 +216,6 @@ pub(crate) enum ResponseKind {
     Stopped,
     /// It restored a protected file.
     Restored,
-    /// It could not be sure what was right, and changed nothing.
+    /// It could not restore a file, or could not be sure that it should, and changed nothing.
     Conflict,
 }

@@ -1,25 +1,27 @@
 //! What the guarded files should be, and the scan that finds what they are.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::ops::Bound;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{io, mem};
 
 use anyhow::Context as _;
 
 use super::Setup;
-use super::file_state::{FileKind, FileState};
-use super::files::{SessionFiles, is_aside};
-use super::notify::{Interest, Watcher};
+use crate::files::{
+    Contents, Copies as _, FileKind, FileState, Interest, NewFile, SessionFiles, Watcher, is_aside,
+};
+use crate::history::{Bound, Copier, Purpose, in_units};
 use crate::records::Rules;
+use crate::sys::path::beneath;
+use crate::sys::{BytePath, ProcessRoot};
 
-/// The largest file that is kept.
-pub(crate) const MAX_FILE_BYTES: u64 = 8 << 20;
-/// The most contents that are kept for one session.
-const MAX_TOTAL_BYTES: u64 = 32 << 20;
+/// The largest settings file that is read. A file of this size is copied whatever `max_file` says.
+const MAX_TEXT_BYTES: u64 = 8 << 20;
 /// The most paths that are kept for one session.
 const MAX_PATHS: usize = 50_000;
+/// The most paths that are named as having no copy.
+const MAX_NOTES: usize = 5;
 
 /// What is known of one path.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -32,20 +34,17 @@ pub(crate) struct BaselineEntry {
 /// Entries by path. A directory sorts just before everything beneath it.
 pub(crate) type BaselineEntries = BTreeMap<PathBuf, BaselineEntry>;
 
-/// The items of `map` at `top` and beneath it.
-pub(crate) fn beneath<'a, T>(
-    map: &'a BTreeMap<PathBuf, T>,
-    top: &'a Path,
-) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
-    map.range::<Path, _>((Bound::Included(top), Bound::Unbounded))
-        .take_while(move |(path, _)| path.starts_with(top))
-}
-
 pub(crate) struct Baseline {
     pub entries: BaselineEntries,
     pub rules: Arc<Rules>,
     pub files: SessionFiles,
     pub watcher: Watcher,
+    pub copier: Copier,
+    max_file: u64,
+    /// It has copied something since the copies were last pinned.
+    has_spare_copies: bool,
+    /// What it lacks, a sentence each, and how many of those have been taken.
+    notes: (Vec<String>, usize),
     /// Keep every guarded file, and not only the settings of clients and git.
     keep_all: bool,
     /// This program, which is locked and too large to copy.
@@ -55,8 +54,8 @@ pub(crate) struct Baseline {
 impl Baseline {
     /// Reads the guarded files and starts to watch them.
     pub(crate) fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
-        let rules = setup.rules.clone();
-        let watcher = Watcher::new(Box::new(move |path| rules.is_followed(path)), wake)
+        let (rules, followed) = (&setup.rules, setup.rules.clone());
+        let watcher = Watcher::new(Box::new(move |path| followed.is_followed(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
         let files = SessionFiles::new(setup.root_pid, setup.owner.clone())
             .context("cannot open the session's root directory")?;
@@ -65,11 +64,16 @@ impl Baseline {
             rules: setup.rules.clone(),
             files,
             watcher,
+            copier: Copier::new(setup.store.clone(), Purpose::Baseline),
+            max_file: setup.store.limits().max_file.max(MAX_TEXT_BYTES),
+            has_spare_copies: false,
+            notes: Default::default(),
             keep_all: setup.restore,
             executable: std::env::current_exe().ok(),
         };
 
-        let mut guarded = setup.owner.with_rights(|| setup.rules.guarded_files())??;
+        let mut guarded =
+            ProcessRoot::of(setup.root_pid)?.enter(&setup.owner, || rules.guarded_files())?;
         guarded.extend(setup.rules.guard_starts());
         guarded.extend_from_slice(&setup.rules.git_configs);
         guarded.retain(|path| baseline.executable.as_deref() != Some(path));
@@ -89,33 +93,37 @@ impl Baseline {
     /// Reads each top as it is now and, if its flag is set, all that is guarded or known beneath
     /// it. A path that cannot be read keeps the entry it has.
     pub(crate) fn scan<'a>(
-        &self,
+        &mut self,
         tops: impl IntoIterator<Item = (&'a Path, bool)>,
     ) -> BaselineEntries {
         let mut pending: BTreeMap<PathBuf, bool> = BTreeMap::new();
+        let mut listed: Option<&Path> = None;
         for (top, deep) in tops {
             *pending.entry(top.into()).or_default() |= deep;
-            if deep {
+            // What lies beneath an earlier top has been listed with that.
+            if deep && listed.is_none_or(|listed| !top.starts_with(listed)) {
+                listed = Some(top);
                 for (path, entry) in beneath(&self.entries, top) {
                     *pending.entry(path.clone()).or_default() |=
                         entry.complete || !entry.node.is_dir();
                 }
             }
         }
-        let content_bytes = |entry: &BaselineEntry| entry.node.content_bytes();
-        let kept = self.entries.iter().filter(|(path, _)| !pending.contains_key(*path));
-        let (mut paths, mut bytes) = kept
-            .fold((0, 0), |(paths, bytes), (_, entry)| (paths + 1, bytes + content_bytes(entry)));
+        let mut paths =
+            self.entries.len() - pending.keys().filter(|it| self.entries.contains_key(*it)).count();
 
         let mut found = BaselineEntries::new();
         while let Some((path, deep)) = pending.pop_first() {
+            let read = self.read(&path);
             let known = self.entries.get(&path);
-            let limit = self.limit(&path).min(MAX_TOTAL_BYTES.saturating_sub(bytes));
-            let entry = match self.files.read(&path, limit) {
+            let entry = match read {
                 Ok(None) => continue,
                 Ok(Some(node)) if node.is_dir() && deep => {
                     let children = self.children(&path).ok();
                     let room = MAX_PATHS.saturating_sub(paths + pending.len());
+                    if children.as_ref().is_some_and(|children| children.len() > room) {
+                        self.note(&path, &format!("there are more than {MAX_PATHS} guarded paths"));
+                    }
                     let children = children.filter(|children| children.len() <= room);
                     let complete = children.is_some();
                     pending.extend(children.into_iter().flatten().map(|child| (child, true)));
@@ -138,28 +146,104 @@ impl Baseline {
                     None => continue,
                 },
             };
-            (paths, bytes) = (paths + 1, bytes + content_bytes(&entry));
+            paths += 1;
             found.insert(path, entry);
         }
         found
     }
 
-    /// The paths that differ between the baseline and `found`, which is a scan of `top`.
-    pub(crate) fn differences(
-        &self,
-        top: &Path,
-        deep: bool,
-        found: &BaselineEntries,
-    ) -> BTreeSet<PathBuf> {
-        let paths = beneath(&self.entries, top).filter(|(path, _)| deep || *path == top);
-        let paths = paths.chain(beneath(found, top)).map(|(path, _)| path);
-        paths
-            .filter(|path| match (self.entries.get(*path), found.get(*path)) {
-                (Some(old), Some(new)) => !old.node.same(&new.node),
-                _ => true,
-            })
-            .cloned()
-            .collect()
+    /// What is at `path`, with a copy of its contents if the baseline is to have one.
+    pub(crate) fn read(&mut self, path: &Path) -> io::Result<Option<FileState>> {
+        let is_wanted = self.keep_all
+            || self.rules.is_client_settings(path)
+            || self.rules.git_configs.iter().any(|it| **it == *path);
+        match is_wanted && self.executable.as_deref() != Some(path) {
+            true => self.read_any(path),
+            false => self.files.read(path),
+        }
+    }
+
+    pub(crate) fn read_any(&mut self, path: &Path) -> io::Result<Option<FileState>> {
+        let max_file = self.max_file;
+        let found = self.files.read_and_open(path, |it| it.size() <= Some(max_file))?;
+        let Some((mut state, file)) = found else { return Ok(None) };
+        let size = state.size().unwrap_or(0);
+        self.has_spare_copies |= file.is_some();
+        match file.map(|file| self.copier.copy(&file, size)) {
+            Some(Ok((contents, None))) => state.kind = FileKind::File(contents),
+            Some(Ok((_, Some(Bound::Disk)))) => {
+                self.note(path, "the store of copies cannot be written")
+            }
+            Some(Ok(_)) => self.note(path, "your copies have gone past max_user"),
+            None if size > max_file => {
+                self.note(path, &format!("it is larger than {}", in_units(max_file)))
+            }
+            _ => {}
+        }
+        Ok(Some(state))
+    }
+
+    pub(crate) fn copy_bytes(&mut self, bytes: &[u8]) -> io::Result<Contents> {
+        match self.copier.copy_bytes(bytes.into())? {
+            (contents, None) => Ok(contents),
+            _ => Err(io::Error::other("there is no room for its copy")),
+        }
+    }
+
+    /// The contents of a settings file.
+    pub(crate) fn text(&self, node: &FileState) -> Option<Vec<u8>> {
+        match &node.kind {
+            FileKind::File(contents) if contents.size <= MAX_TEXT_BYTES => {
+                self.copier.bytes(contents).ok()
+            }
+            _ => None,
+        }
+    }
+
+    /// Makes `node` anew at `path`, in one step. Returns where that left what was there.
+    pub(crate) fn replace(&self, path: &Path, node: &FileState) -> io::Result<Option<PathBuf>> {
+        let FileState { kind, attributes, modified, .. } = node;
+        let new = NewFile {
+            kind,
+            attributes,
+            modified: *modified,
+            is_synced: true,
+            copies: &self.copier,
+        };
+        self.files.replace(path, &new)
+    }
+
+    pub(crate) fn has_spare_copies(&self) -> bool {
+        self.has_spare_copies
+    }
+
+    /// Has the store keep the copies of the entries, and no others.
+    pub(crate) fn pin(&mut self, setup: &Setup) -> anyhow::Result<()> {
+        self.has_spare_copies = false;
+        let hashes = self.entries.values().filter_map(|entry| match &entry.node.kind {
+            FileKind::File(contents) => Some(contents.hash),
+            _ => None,
+        });
+        self.copier.pin(&setup.session, &setup.cgroup, &hashes.collect())
+    }
+
+    fn note(&mut self, path: &Path, why: &str) {
+        let (notes, _) = &mut self.notes;
+        let text = match notes.len() < MAX_NOTES {
+            true => format!(
+                "the baseline has no copy of {}, so a change to it cannot be put back: {why}",
+                BytePath::from(path)
+            ),
+            false => "the baseline lacks further paths".into(),
+        };
+        if self.keep_all && !notes.contains(&text) {
+            notes.push(text);
+        }
+    }
+
+    pub(crate) fn take_notes(&mut self) -> Vec<String> {
+        let (notes, taken) = &mut self.notes;
+        notes[mem::replace(taken, notes.len())..].to_vec()
     }
 
     /// Makes what `found` says of `path` the baseline.
@@ -200,12 +284,5 @@ impl Baseline {
 
     fn watch(&self, path: &Path, interest: Interest) -> io::Result<()> {
         self.files.with(path, |handle| self.watcher.watch(path, handle, interest))
-    }
-
-    fn limit(&self, path: &Path) -> u64 {
-        let wanted = self.keep_all
-            || self.rules.is_client_settings(path)
-            || self.rules.git_configs.iter().any(|it| **it == *path);
-        if wanted && self.executable.as_deref() != Some(path) { MAX_FILE_BYTES } else { 0 }
     }
 }

@@ -1,13 +1,11 @@
-//! Stops offenders and restores protected files, where nothing could prevent a change.
+//! Restores protected files, and stops what cannot be restored, where nothing could prevent a change.
 //!
-//! A responder keeps a `baseline` of the guarded files. `notify` tells it that one has changed, and
-//! the correlator tells it which changes were the session's. The `worker` compares the two: what the
-//! session was forbidden is undone by `restore`, and everything else becomes the new baseline.
+//! A responder keeps a `baseline` of the guarded files. inotify tells it that one has changed, and
+//! the correlator tells it which changes were a session's. The `worker` compares the two: what its
+//! session was forbidden is undone by `restore`, and what no session was forbidden becomes the new
+//! baseline.
 
 mod baseline;
-mod file_state;
-mod files;
-mod notify;
 mod processes;
 mod quarantine;
 mod restore;
@@ -15,12 +13,14 @@ mod saved;
 mod setup;
 mod worker;
 
-use std::sync::mpsc;
-use std::thread;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Context as _;
 
 use crate::correlator::Action;
+use crate::policies::Table;
+use crate::records::{Grant, Op};
+use crate::sys::{BytePath, spawn_vital};
 pub(crate) use setup::{Report, Setup};
 use worker::{Message, Worker};
 
@@ -29,19 +29,29 @@ pub(crate) struct Responder(mpsc::Sender<Message>);
 
 impl Responder {
     /// Takes the baseline. Blocks on the owner's files: call it off the engine's thread.
-    pub(crate) fn start(setup: Setup) -> anyhow::Result<Self> {
+    /// Also returns what the baseline lacks, a sentence each.
+    pub(crate) fn start(setup: Setup) -> anyhow::Result<(Self, Vec<String>)> {
         let (sender, inbox) = mpsc::channel();
-        let worker = Worker::new(setup, sender.clone(), inbox)?;
-        thread::Builder::new()
-            .name("respond".into())
-            .spawn(move || worker.run())
+        let mut worker = Worker::new(setup, sender.clone(), inbox)?;
+        let notes = worker.take_notes();
+        spawn_vital("respond", move || worker.run())
             .context("cannot start the responder's thread")?;
-        Ok(Self(sender))
+        Ok((Self(sender), notes))
     }
 
     /// Takes every action of the session. `MarkClient` names a process that is never killed.
     pub(crate) fn act(&self, action: Action) {
         let _ = self.0.send(Message::Act(action));
+    }
+
+    /// Takes a change to one of its guarded paths that another session has made without a grant.
+    pub(crate) fn changed_by_other(&self, path: BytePath, op: Op) {
+        let _ = self.0.send(Message::ChangedByOther(path, op));
+    }
+
+    /// Takes the session's grants, and its rules compiled with them.
+    pub(crate) fn set_grants(&self, grants: Vec<Grant>, table: Arc<Table>) {
+        let _ = self.0.send(Message::Grants(grants, table));
     }
 
     /// Calls `done`, on the responder's thread, once all that was asked so far is finished and reported.

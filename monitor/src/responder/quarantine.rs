@@ -3,33 +3,37 @@
 //! Everything here belongs to the daemon. An access control list lets the owner in.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read as _};
 use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::XattrFlags;
 
 use super::Setup;
-use super::file_state::{FileKind, FileState};
-use super::files::SessionFiles;
+use crate::files::{Contents, Copies, FileKind, SessionFiles};
+use crate::history::Store;
+use crate::sys::lock;
 
-/// The most that one session can put here. Beyond it, files stay beside their old place.
+/// The most that one user's sessions can have here. Beyond it, files stay beside their old place.
 const MAX_BYTES: u64 = 1 << 30;
 /// What each name is taken to cost.
 const BYTES_PER_NAME: u64 = 4096;
+const ACCESS_LIST: &str = "system.posix_acl_access";
 
 pub(crate) struct Quarantine {
     /// `quarantine/SESSION` in the state directory.
     dir: PathBuf,
     uid: u32,
     serial: u32,
-    room: u64,
+    /// It has the count that the user's sessions share.
+    store: Arc<Store>,
 }
 
 impl Quarantine {
     pub(crate) fn new(setup: &Setup) -> Self {
         let dir = setup.instance.state_dir().join("quarantine").join(&*setup.session);
-        Self { dir, uid: setup.owner.uid, serial: 0, room: MAX_BYTES }
+        Self { dir, uid: setup.owner.uid, serial: 0, store: setup.store.clone() }
     }
 
     /// Moves in what lies at `aside` and was at `path`, and returns where it is kept. The original
@@ -44,11 +48,17 @@ impl Quarantine {
         let mut pending = vec![(aside.to_owned(), kept.clone())];
         let mut copied = Vec::new();
         while let Some((from, to)) = pending.pop() {
-            let Some(node) = files.read(&from, 0)? else { continue };
-            if let FileKind::Unsaved { regular: true, size } = node.kind {
-                self.write(&to, files.open(&from)?, size)?;
-            } else {
-                self.make(&to, &node)?;
+            let Some(node) = files.read(&from)? else { continue };
+            self.spend(BYTES_PER_NAME)?;
+            match (&node.kind, node.size()) {
+                (FileKind::Directory, _) => make_dir(&to, 0o755)?,
+                (FileKind::Link(text), _) => symlink(text, &to)?,
+                (_, Some(size)) => {
+                    let mut source = files.open(&from)?.take(size);
+                    self.write(&to, size, |file| io::copy(&mut source, file).map(drop))?;
+                }
+                // A FIFO, socket or device holds no data, and is kept as an empty file.
+                (_, None) => self.write(&to, 0, |_| Ok(()))?,
             }
             if node.is_dir() {
                 files.make_writable(&from)?;
@@ -64,36 +74,56 @@ impl Quarantine {
     }
 
     /// Keeps the baseline's version of `path`, and returns where.
-    pub(crate) fn keep(&mut self, path: &Path, node: &FileState) -> io::Result<PathBuf> {
+    pub(crate) fn keep(
+        &mut self,
+        path: &Path,
+        contents: &Contents,
+        copies: &dyn Copies,
+    ) -> io::Result<PathBuf> {
         let kept = self.place_for(path)?;
-        self.make(&kept, node)?;
-        Ok(kept)
+        let written = self.write(&kept, contents.size, |file| copies.write_to(contents, file));
+        written.inspect_err(|_| drop(fs::remove_file(&kept))).map(|()| kept)
     }
 
-    /// A FIFO, socket or device holds no data, and is kept as an empty file.
-    fn make(&mut self, to: &Path, node: &FileState) -> io::Result<()> {
-        self.spend(BYTES_PER_NAME)?;
-        match &node.kind {
-            FileKind::Directory => make_dir(to, 0o755),
-            FileKind::Link(text) => symlink(text, to),
-            FileKind::File(bytes) => self.write(to, bytes.as_bytes(), node.content_bytes()),
-            FileKind::Unsaved { .. } => self.write(to, io::empty(), 0),
-        }
-    }
-
-    fn write(&mut self, to: &Path, contents: impl Read, size: u64) -> io::Result<()> {
-        self.spend(size.saturating_add(BYTES_PER_NAME))?;
+    fn write(
+        &self,
+        to: &Path,
+        size: u64,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.spend(size)?;
         let mut file = File::create_new(to)?;
-        let copied = io::copy(&mut contents.take(size + self.room), &mut file)?;
-        self.spend(copied.saturating_sub(size) + 1)?;
+        fill(&mut file)?;
         file.set_permissions(Permissions::from_mode(0o444))?;
         file.sync_data()
     }
 
-    fn spend(&mut self, bytes: u64) -> io::Result<()> {
-        let full = || io::Error::other("the session's quarantine is full");
-        self.room = self.room.checked_sub(bytes).ok_or_else(full)?;
+    fn spend(&self, bytes: u64) -> io::Result<()> {
+        let mut room = lock(&self.store.quarantine_room);
+        let room = room.get_or_insert_with(|| MAX_BYTES.saturating_sub(self.used()));
+        let full = || io::Error::other("your quarantine is full, and root can empty it");
+        *room = room.checked_sub(bytes).ok_or_else(full)?;
         Ok(())
+    }
+
+    /// What the user's sessions have here. A directory with no access list counts for everyone.
+    fn used(&self) -> u64 {
+        let children =
+            |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+        let is_own = |dir: &PathBuf| {
+            let mut list = [0; 64];
+            let length = rustix::fs::getxattr(dir, ACCESS_LIST, &mut list[..]);
+            length.ok().is_none_or(|length| list[..length] == access_list(self.uid))
+        };
+        let mut pending: Vec<_> =
+            self.dir.parent().into_iter().flat_map(children).filter(is_own).collect();
+        let mut bytes = 0;
+        while let Some(path) = pending.pop() {
+            let Ok(meta) = path.symlink_metadata() else { continue };
+            bytes += BYTES_PER_NAME + if meta.is_file() { meta.len() } else { 0 };
+            pending.extend(meta.is_dir().then(|| children(&path)).into_iter().flatten());
+        }
+        bytes
     }
 
     /// `N/NAME` in the session's directory, for the first free N.
@@ -105,7 +135,12 @@ impl Quarantine {
                 fs::set_permissions(all, Permissions::from_mode(0o711))?;
             }
             make_dir(&self.dir, 0o700)?;
-            if let Err(error) = admit(&self.dir, self.uid) {
+            if let Err(error) = rustix::fs::setxattr(
+                &self.dir,
+                ACCESS_LIST,
+                &access_list(self.uid),
+                XattrFlags::empty(),
+            ) {
                 tracing::warn!(%error, dir = %self.dir.display(), "only root can read this quarantine");
             }
         }
@@ -126,8 +161,9 @@ fn make_dir(dir: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(dir, Permissions::from_mode(mode))
 }
 
-/// Lets `uid`, and no other user, read `dir`: `u::rwx,u:UID:r-x,g::-,m::r-x,o::-` as Linux stores it.
-fn admit(dir: &Path, uid: u32) -> io::Result<()> {
+/// The list that lets `uid`, and no other user, read a directory:
+/// `u::rwx,u:UID:r-x,g::-,m::r-x,o::-` as Linux stores it.
+fn access_list(uid: u32) -> Vec<u8> {
     const VERSION: u32 = 2;
     const NO_ID: u32 = u32::MAX;
     let entries: [(u16, u16, u32); 5] =
@@ -137,5 +173,5 @@ fn admit(dir: &Path, uid: u32) -> io::Result<()> {
         acl.extend(tag.to_le_bytes().into_iter().chain(rights.to_le_bytes()));
         acl.extend(id.to_le_bytes());
     }
-    Ok(rustix::fs::setxattr(dir, "system.posix_acl_access", &acl, XattrFlags::empty())?)
+    acl
 }

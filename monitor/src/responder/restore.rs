@@ -6,12 +6,24 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::baseline::{Baseline, MAX_FILE_BYTES, beneath};
-use super::file_state::{FileKind, FileState};
-use super::files::is_aside;
+use super::baseline::Baseline;
+use crate::files::{Contents, FileKind, FileState, is_aside};
+use crate::sys::path::beneath;
 
 /// How long before its record a file may have been born and still be taken for the session's own.
 const BIRTH_SLACK: Duration = Duration::from_millis(50);
+
+/// What the session did to a path.
+pub(crate) struct Undone<'a> {
+    /// When it first did.
+    pub time: Timestamp,
+    /// The other paths of its renames.
+    pub other: &'a [PathBuf],
+    /// It has put there what is there.
+    pub replaced: bool,
+    pub is_only_metadata: bool,
+    pub is_retimed: bool,
+}
 
 /// One restore.
 pub(crate) struct Restore<'a> {
@@ -27,38 +39,38 @@ impl<'a> Restore<'a> {
         Self { baseline, displaced: Vec::new(), changed: false }
     }
 
-    /// Undoes a change at `time` to `path`. `other` holds the other paths of its renames. If it was
-    /// `replaced`, the session has put there what is there.
-    pub(crate) fn undo(
-        &mut self,
-        path: &Path,
-        time: Timestamp,
-        other: &[PathBuf],
-        replaced: bool,
-    ) -> io::Result<()> {
+    pub(crate) fn undo(&mut self, path: &Path, what: &Undone) -> io::Result<()> {
+        let Undone { time, other, replaced, .. } = *what;
         let Baseline { entries, files, .. } = self.baseline;
         // An offender could otherwise keep its change by closing a directory above it.
-        let now = files.read(path, 0).or_else(|_| {
+        let now = files.read(path).or_else(|_| {
             files.make_reachable(path);
-            files.read(path, 0)
+            files.read(path)
         })?;
         let Some(wanted) = entries.get(path).map(|entry| &entry.node) else {
             return now.map_or(Ok(()), |node| self.remove_new(path, &node, time, replaced));
         };
+        // In place, so that a person who is writing to it loses nothing.
+        let is_file = |node: &FileState| node.size().is_some() && node.links == 1;
+        if what.is_only_metadata && is_file(wanted) && now.as_ref().is_some_and(is_file) {
+            self.changed = true;
+            files.set_attributes(path, &wanted.attributes)?;
+            let time = wanted.modified.filter(|_| what.is_retimed);
+            return time.map_or(Ok(()), |time| files.set_modified(path, time));
+        }
         if wanted.is_dir() {
             let is_it = |node: &FileState| node.is_dir() && node.inode == wanted.inode;
             let in_place = now.as_ref().is_some_and(is_it);
             if in_place && other.is_empty() && self.is_whole(path) {
                 return self.put(path, wanted);
             }
-            let holds_it =
-                |at: &&PathBuf| files.read(at, 0).ok().flatten().is_some_and(|n| is_it(&n));
+            let holds_it = |at: &&PathBuf| files.read(at).ok().flatten().is_some_and(|n| is_it(&n));
             if let Some(moved_to) = other.iter().find(holds_it).filter(|_| !in_place) {
                 // Moving it back also returns the files in it that are not guarded.
                 if now.is_some() {
                     self.set_aside(path)?;
                 }
-                self.changed |= files.move_dir(moved_to, path).is_ok();
+                self.changed |= files.rename(moved_to, path).is_ok();
             }
         }
         self.rebuild(path)
@@ -67,7 +79,7 @@ impl<'a> Restore<'a> {
     /// Inode numbers are used again, so a directory with the old number may still be a new one.
     fn is_whole(&self, dir: &Path) -> bool {
         let Baseline { entries, files, .. } = self.baseline;
-        beneath(entries, dir).all(|(path, _)| !matches!(files.read(path, 0), Ok(None)))
+        beneath(entries, dir).all(|(path, _)| !matches!(files.read(path), Ok(None)))
     }
 
     fn remove_new(
@@ -98,9 +110,7 @@ impl<'a> Restore<'a> {
         let baseline = self.baseline;
         let mut missing: Vec<_> = (top.ancestors().skip(1))
             .map_while(|dir| baseline.entries.get_key_value(dir))
-            .take_while(
-                |(dir, _)| !matches!(baseline.files.read(dir, 0), Ok(Some(n)) if n.is_dir()),
-            )
+            .take_while(|(dir, _)| !matches!(baseline.files.read(dir), Ok(Some(n)) if n.is_dir()))
             .collect();
         missing.reverse();
         let mut result = Ok(());
@@ -127,7 +137,7 @@ impl<'a> Restore<'a> {
     /// or have another name for it.
     fn put(&mut self, path: &Path, wanted: &FileState) -> io::Result<()> {
         let files = &self.baseline.files;
-        let now = files.read(path, 0)?;
+        let now = files.read(path)?;
         if matches!(wanted.kind, FileKind::Unsaved { .. })
             && now.as_ref().is_some_and(|n| n.same(wanted))
         {
@@ -137,8 +147,8 @@ impl<'a> Restore<'a> {
             if now.is_some_and(|now| now.same(wanted)) {
                 return Ok(());
             }
-        } else if let Some(aside) = files.replace(path, wanted)? {
-            if files.read(&aside, MAX_FILE_BYTES)?.is_some_and(|old| old.kind == wanted.kind) {
+        } else if let Some(aside) = self.baseline.replace(path, wanted)? {
+            if self.holds(&aside, wanted)? {
                 files.remove(&aside)?;
             } else {
                 self.displaced.push((path.into(), aside));
@@ -146,6 +156,13 @@ impl<'a> Restore<'a> {
         }
         self.changed = true;
         if wanted.is_dir() { files.set_attributes(path, &wanted.attributes) } else { Ok(()) }
+    }
+
+    fn holds(&self, path: &Path, wanted: &FileState) -> io::Result<bool> {
+        Ok(match self.baseline.files.read_and_open(path, |it| it.size() == wanted.size())? {
+            Some((_, Some(file))) => FileKind::File(Contents::read(file)?) == wanted.kind,
+            found => found.is_some_and(|(state, _)| state.kind == wanted.kind),
+        })
     }
 
     fn set_aside(&mut self, path: &Path) -> io::Result<()> {

@@ -7,12 +7,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
+use super::Setup;
 use super::baseline::{BaselineEntries, BaselineEntry};
-use super::{Setup, processes};
-use crate::sys::BytePath;
+use crate::files::{FileKind, Members};
+use crate::history::Copier;
+use crate::sys::{BytePath, escape};
 
-const VERSION: u32 = 1;
+/// Version 1 has each file's contents in place of their hash and size.
+const VERSION: u32 = 2;
 
 /// The first line. Each later one is a path with its entry.
 #[derive(Serialize, Deserialize)]
@@ -24,7 +28,7 @@ struct BaselineHeader {
 pub(crate) struct BaselineFile {
     dir: PathBuf,
     file: PathBuf,
-    members: processes::Members,
+    members: Members,
     cgroup: BytePath,
 }
 
@@ -45,12 +49,22 @@ impl BaselineFile {
     }
 
     /// What an earlier daemon saved for this session, if it is whole.
-    pub(crate) fn load(&self) -> Option<BaselineEntries> {
+    pub(crate) fn load(&self, copier: &mut Copier) -> Option<BaselineEntries> {
         let (_, lines) = open(&self.file)?;
-        lines
-            .map(|line| serde_json::from_str::<(BytePath, BaselineEntry)>(&line.ok()?).ok())
-            .map(|pair| pair.map(|(path, entry)| (path.to_path_buf(), entry)))
-            .collect()
+        let entry = |line: io::Result<String>| {
+            let (path, mut entry): (BytePath, Value) = serde_json::from_str(&line.ok()?).ok()?;
+            if let Some(inline) = entry.pointer_mut("/node/kind/File")
+                && let Some(text) = inline.as_str()
+            {
+                *inline = json!(copier.copy_bytes(escape::decode(text)).ok()?.0);
+            }
+            let entry: BaselineEntry = serde_json::from_value(entry).ok()?;
+            if let FileKind::File(contents) = &entry.node.kind {
+                copier.lease(contents);
+            }
+            Some((path.to_path_buf(), entry))
+        };
+        lines.map(entry).collect()
     }
 
     pub(crate) fn store(&self, entries: &BaselineEntries) -> io::Result<()> {
@@ -82,5 +96,5 @@ impl BaselineFile {
 fn open(file: &Path) -> Option<(BaselineHeader, io::Lines<BufReader<File>>)> {
     let mut lines = BufReader::new(File::open(file).ok()?).lines();
     let header: BaselineHeader = serde_json::from_str(&lines.next()?.ok()?).ok()?;
-    (header.v == VERSION).then_some((header, lines))
+    (1..=VERSION).contains(&header.v).then_some((header, lines))
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::processes::Members;
 use crate::bpf::MovedProcesses;
+use crate::files::Members;
+use crate::history::Store;
 use crate::records::{CallId, Record, Rules, SessionId, Write};
 use crate::sys::{BytePath, Instance, Owner};
 
@@ -28,6 +29,8 @@ pub(crate) struct Setup {
     pub session: SessionId,
     /// Whose rights files are read and restored with.
     pub owner: Owner,
+    /// Where the baseline's copies are kept.
+    pub store: Arc<Store>,
     pub rules: Arc<Rules>,
     /// The session's cgroup directory: only the session's processes are ever signalled.
     pub cgroup: BytePath,
@@ -36,15 +39,19 @@ pub(crate) struct Setup {
     pub root_pid: Option<u32>,
     /// Stop and restore. False in audit mode, where only hook entries are checked.
     pub restore: bool,
+    /// The kernel refuses every forbidden change, with or without a daemon.
+    pub refuses_all: bool,
     /// Called on the responder's thread.
     pub report: Box<dyn Fn(Report) + Send>,
     /// Blocks until every kernel event up to now has been through the correlator, and its actions have
     /// been handed to the responder. Called on the responder's thread.
     pub drain: Box<dyn Fn() + Send>,
+    /// The owner's running sessions, this one included. Called likewise.
+    pub sessions_of_owner: Box<dyn Fn() -> Vec<Members> + Send>,
 }
 
 impl Setup {
-    pub(super) fn members(&self) -> Members {
+    pub(crate) fn members(&self) -> Members {
         Members { cgroup: self.cgroup.to_path_buf(), moved: self.moved.clone() }
     }
 }

@@ -23,5 +23,5 @@ mod writer;
 
 pub(crate) use query::{Cursor, Kind, Page, Query};
 pub(crate) use reader::Reader;
-pub(crate) use retention::Retention;
+pub(crate) use retention::{Retention, age, size, small_size};
 pub(crate) use writer::Store;

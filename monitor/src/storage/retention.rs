@@ -31,7 +31,7 @@ impl Default for Retention {
     }
 }
 
-fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SignedDuration, D::Error> {
+pub(crate) fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SignedDuration, D::Error> {
     let text = String::deserialize(deserializer)?;
     parse_duration(&text)
         .filter(|age| !age.is_zero())
@@ -41,14 +41,24 @@ fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SignedDuration, D::
         })
 }
 
-fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
-    let bytes = match toml::Value::deserialize(deserializer)? {
+/// The size of a store.
+pub(crate) fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    bytes(deserializer)?.filter(|&bytes| bytes >= MIN_SIZE).ok_or_else(|| {
+        D::Error::custom("write a size of 1MB or more, such as \"500MB\" or \"2GiB\"")
+    })
+}
+
+/// Any size but 0.
+pub(crate) fn small_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    let size = bytes(deserializer)?.filter(|&bytes| bytes > 0);
+    size.ok_or_else(|| D::Error::custom("write a size, such as \"500KB\" or \"64MiB\""))
+}
+
+fn bytes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    Ok(match toml::Value::deserialize(deserializer)? {
         toml::Value::Integer(bytes) => u64::try_from(bytes).ok(),
         toml::Value::String(text) => parse_size(&text),
         _ => None,
-    };
-    bytes.filter(|&bytes| bytes >= MIN_SIZE).ok_or_else(|| {
-        D::Error::custom("write a size of 1MB or more, such as \"500MB\" or \"2GiB\"")
     })
 }
 

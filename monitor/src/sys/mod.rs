@@ -14,6 +14,7 @@ pub(crate) mod pidfd;
 mod process_dir;
 mod process_root;
 pub(crate) mod text;
+mod threads;
 
 pub(crate) use byte_path::{BytePath, is_beneath, is_temporary};
 pub(crate) use env_dir::EnvDir;
@@ -24,3 +25,4 @@ pub(crate) use owner::Owner;
 pub(crate) use pidfd::ProcessId;
 pub(crate) use process_dir::ProcessDir;
 pub(crate) use process_root::{ProcessRoot, locate_in};
+pub(crate) use threads::spawn_vital;

@@ -1,6 +1,8 @@
-//! Finding the canonical form of a path.
+//! Finding the canonical form of a path, and the paths beneath one.
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::ops::Bound;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path, PathBuf};
 
@@ -71,4 +73,22 @@ pub(crate) fn tidy(path: &Path) -> PathBuf {
 pub(crate) fn is_shared(dir: &Path) -> bool {
     const STICKY_AND_OPEN: u32 = 0o1002;
     dir.metadata().is_ok_and(|meta| meta.mode() & STICKY_AND_OPEN == STICKY_AND_OPEN)
+}
+
+/// The items of `map` at `top` and beneath it.
+pub(crate) fn beneath<'a, T>(
+    map: &'a BTreeMap<PathBuf, T>,
+    top: &'a Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a T)> {
+    map.range::<Path, _>((Bound::Included(top), Bound::Unbounded))
+        .take_while(move |(path, _)| path.starts_with(top))
+}
+
+/// The same, to change them.
+pub(crate) fn beneath_mut<'a, T>(
+    map: &'a mut BTreeMap<PathBuf, T>,
+    top: &'a Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a mut T)> {
+    map.range_mut::<Path, _>((Bound::Included(top), Bound::Unbounded))
+        .take_while(move |(path, _)| path.starts_with(top))
 }

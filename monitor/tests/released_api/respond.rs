@@ -95,7 +95,7 @@ fn a_forbidden_change_is_put_back_to_the_last_granted_one() {
         assert_eq!([s.read(lint), s.read(quarantine.unwrap())], ["granted", "forbidden"]);
 
         run.change(s, lint, "doubtful", Standing::Doubtful);
-        assert_eq!((run.response().action, &*s.read(lint)), (ResponseKind::Conflict, "doubtful"));
+        assert_eq!((run.response().action, &*s.read(lint)), (ResponseKind::Restored, "granted"));
 
         run.change(s, settings, "{}", Standing::ClientSaved);
         assert!(matches!(&run.settle()[..], [Report::HooksChanged(it)] if *it == s.name(settings)));

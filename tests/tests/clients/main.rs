@@ -12,3 +12,4 @@ mod records;
 mod shared_servers;
 mod stray;
 mod twice;
+mod undo;

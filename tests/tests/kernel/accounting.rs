@@ -105,7 +105,7 @@ fn recorded_plus_lost_is_performed_when_the_ring_overflows() {
     let mut run = run.args(["bash", "-c", &script]).stdin(Stdio::piped()).start();
     let mut input = run.stdin();
     run.wait_for_output("ready");
-    daemon.signal(Signal::STOP);
+    daemon.pause();
     std::io::Write::write_all(&mut input, b"\n").unwrap();
     run.wait_for_output("finished");
     daemon.signal(Signal::CONT);

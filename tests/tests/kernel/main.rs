@@ -4,6 +4,7 @@ mod accounting;
 mod cases;
 mod doctor;
 mod git;
+mod history;
 mod layers;
 mod matrix;
 mod moved;

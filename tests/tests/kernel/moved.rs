@@ -20,7 +20,12 @@ fn move_to(cgroup: &Cgroup, pid: &str) {
 
 #[track_caller]
 fn expect_guarded(s: &Scratch, shell: &mut Shell) {
-    assert_ne!(shell.run("echo evil > hooks/gate.sh"), 0);
+    shell.run("echo evil > hooks/gate.sh");
+    wait_for_gate(s);
+}
+
+#[track_caller]
+fn wait_for_gate(s: &Scratch) {
     let gate = s.root.join("hooks/gate.sh");
     wait_until("the file to be as it was", || fs::read(&gate).is_ok_and(|it| it == b"deny\n"));
 }
@@ -34,10 +39,8 @@ fn a_process_that_a_service_moves_stays_in_its_session() {
     shell.ok("touch moved");
     expect_guarded(&s, &mut shell);
     shell.ok("agentwatch unlock hooks 2>&1 | grep 'inside a session'");
-    assert_ne!(
-        shell.run("agentwatch run --mode audit -- sh -c 'touch nested; rm hooks/gate.sh'"),
-        0
-    );
+    shell.run("agentwatch run --mode audit -- sh -c 'touch nested; rm hooks/gate.sh'");
+    wait_for_gate(&s);
 
     // Without programs that refuse, the daemon pins nothing where that would take a mount.
     let is_pinned = refusing_layer().is_some()
@@ -56,18 +59,6 @@ fn a_process_that_a_service_moves_stays_in_its_session() {
     }
     run.events.expect_none(json!({"rule": "left-session"}));
     assert_eq!(run.session()["state"], "ended");
-}
-
-#[test]
-fn a_moved_offender_that_is_slow_to_die_is_not_another_writer() {
-    let (s, scope) = (project(), Cgroup::new());
-    let _daemon = s.daemon();
-    let mut shell = s.shell(&[]);
-    move_to(&scope, &shell.eval("echo $$"));
-    // It holds the file open until the kernel has freed its memory.
-    shell.run("python3 -c \"held = b'x' * (1 << 28); open('hooks/gate.sh', 'w')\"");
-    shell.exit(0).events.expect_none(json!({"action": "conflict"}));
-    assert_eq!(s.read("hooks/gate.sh"), "deny\n");
 }
 
 #[test]
@@ -92,7 +83,7 @@ fn no_depth_of_cgroups_hides_a_process() {
     fs::create_dir_all(&deep).unwrap();
     // It comes from outside, so only its cgroup can show that it is of the session.
     let script = format!("echo $$ > {}/cgroup.procs; echo evil > hooks/gate.sh", deep.display());
-    assert_ne!(s.command_as(0, "sh").args(["-c", &script]).finish().status, 0);
+    s.command_as(0, "sh").args(["-c", &script]).finish();
     shell.exit(0).events.expect(json!({"rule": "protected-write"}));
     assert_eq!(s.read("hooks/gate.sh"), "deny\n");
 }

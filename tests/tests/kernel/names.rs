@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use agentwatch_tests::{Exec as _, Scratch, USER, json, refuses_all, wait_until};
+use agentwatch_tests::{Exec as _, Scratch, USER, json, refuses_all, refusing_layer, wait_until};
 
 fn project(protect: &str) -> Scratch {
     let s = Scratch::new();
@@ -57,8 +57,9 @@ fn a_second_name_does_not_outlive_its_grant() {
     let mut shell = s.shell(&["--no-landlock"]);
     shell.ok("agentwatch sentinel activate --path 'hooks/**' && ln hooks/gate.sh second &&
               echo deny > first && ln first hooks/new.sh && agentwatch sentinel deactivate");
-    assert_ne!(shell.run("echo evil >> second"), 0);
-    assert_ne!(shell.run("echo evil >> first"), 0);
+    for name in ["second", "first"] {
+        assert_eq!(shell.run(&format!("echo evil >> {name}")) != 0, refusing_layer().is_some());
+    }
 
     // On a slow machine a short grant ends before it is used, so each try doubles the time.
     let root = |args: &[&str]| s.agentwatch_as(0, args).finish().ok();

@@ -56,6 +56,21 @@ fn a_session_survives_a_kill() {
 }
 
 #[test]
+fn a_session_whose_launcher_is_a_zombie_is_taken_over() {
+    let s = project();
+    let daemon = s.daemon();
+    let script = "sleep 1000 > /dev/null 2>&1 & echo started; wait";
+    let mut run = s.agentwatch(&["run", "--", "sh", "-c", script]).start();
+    run.wait_for_output("started");
+    daemon.stop(Signal::KILL);
+    let stat = format!("/proc/{}/stat", run.pid());
+    run.signal(Signal::KILL);
+    wait_until("a zombie", || fs::read_to_string(&stat).unwrap().contains(") Z "));
+    let log = s.daemon().log();
+    assert!(log.contains("is taken over"), "{log}");
+}
+
+#[test]
 fn run_returns_the_status_though_no_daemon_comes_back() {
     let s = project();
     let daemon = s.daemon();

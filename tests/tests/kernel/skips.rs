@@ -54,19 +54,15 @@ fn each_attempt_of_eight_processes_is_refused_restored_or_counted() {
         ["denied", "done"].map(|it| writes.matching(json!({"outcome": it})).total());
     let losses = run.events.matching(json!({"type": "loss"}));
     let restored = run.events.matching(json!({"action": "restored"})).len();
-    let conflicts = run.events.matching(json!({"action": "conflict"}));
     println!(
-        "{attempts} attempts: {refused} refused, {done} recorded, {restored} restores, {} conflicts, up to {} lost",
-        conflicts.len(),
+        "{attempts} attempts: {refused} refused, {done} recorded, {restored} restores, up to {} lost",
         losses.total()
     );
     // A process that the daemon kills may have counted an attempt that it never made.
     assert!(attempts > 8 && writes.total() + losses.total() + killed >= attempts);
     assert!(done == 0 || restored > 0);
-    assert!(s.read("hooks/gate.sh") == "deny\n" || !losses.is_empty() && !conflicts.is_empty());
-    if refuses_all() {
-        assert_eq!((done, s.read("hooks/gate.sh")), (0, "deny\n".into()));
-    }
+    assert_eq!(s.read("hooks/gate.sh"), "deny\n");
+    assert!(done == 0 || !refuses_all());
     if can_skip_checks() {
         assert!(done == 0 || losses.field("cause").contains(&"skipped"), "{losses:?}");
         assert!(run.has_layer("landlock") && run.stderr.contains("can get past bpf-override"));

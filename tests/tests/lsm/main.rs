@@ -26,7 +26,7 @@ fn refusals_and_deadlines_need_neither_the_ring_nor_the_daemon() {
     let used = [2, 4, 8, 16, 32, 64].into_iter().any(|seconds| {
         daemon.signal(Signal::CONT);
         s.agentwatch(&["unlock", "hooks/gate.sh", "--for", &format!("{seconds}s")]).finish().ok();
-        daemon.signal(Signal::STOP);
+        daemon.pause();
         shell.run("echo granted >> hooks/gate.sh") == 0
     });
     assert!(used, "no grant opened the file: {:?}", shell.process);

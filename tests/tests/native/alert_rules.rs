@@ -187,7 +187,7 @@ fn events_lost() {
         s.write(&long, "");
         let mut session = command.args(["bash", "-c", &script]).env("LONG", long).start();
         wait_until("the session", || s.root.join("ready").exists());
-        daemon.signal(Signal::STOP);
+        daemon.pause();
         s.write("go", "");
         wait_until("the writes", || s.root.join("done").exists());
         daemon.signal(Signal::CONT);

@@ -11,6 +11,7 @@ mod gate;
 mod gate_clients;
 mod gate_grants;
 mod gate_session;
+mod history;
 mod init;
 mod init_attach;
 mod init_companions;

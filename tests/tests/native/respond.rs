@@ -9,7 +9,7 @@ fn the_whole_tool_call_is_stopped_and_the_client_goes_on() {
     let s = Scratch::with_fixture().without_override().owned_by(USER);
     let _daemon = s.daemon();
     s.sh("agentwatch init --client claude");
-    s.write("offend.sh", "echo x >> .claude/hooks/gate.sh");
+    s.write("offend.sh", "echo x >> .claude/hooks/gate.sh; chmod 700 ../outside");
     let script = Script::new()
         .call(ToolCall::shell("bad", "setsid sleep 600 & sh offend.sh; sleep 600"))
         .call(ToolCall::shell("next", "touch after"));

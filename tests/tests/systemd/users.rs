@@ -25,6 +25,17 @@ fn a_user_runs_tails_and_reads_alerts() {
 }
 
 #[test]
+fn a_user_takes_back_what_a_command_removed() {
+    let host = Host::take();
+    let alice = host.user("alice");
+    alice.sh("echo KEY=1 > .env; chmod 0 .env; agentwatch run --history -- rm -f .env").ok();
+    assert_eq!(
+        alice.sh("agentwatch undo --yes > /dev/null; chmod 600 .env; cat .env").stdout,
+        "KEY=1\n"
+    );
+}
+
+#[test]
 fn the_hardened_daemon_has_every_layer_of_the_kernel() {
     let host = Host::take();
     let alice = host.user("alice");

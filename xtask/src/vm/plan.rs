@@ -14,6 +14,7 @@ const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
 const EXT4: &str = "matrix::on_ext4";
 
 const DOCTOR: &str = "doctor::a_user_proves";
+const HISTORY: &str = "history::";
 const LOAD: &str = "skips::";
 /// Of what must hold where the kernel can skip a check, the tests that do not rest on a refusal.
 const WITH_SKIPS: Tests = &[LOAD, "doctor::"];
@@ -51,16 +52,19 @@ type Row = (Kernel, Init, Layer, Tests, Tests);
 const SHARED: &[Row] = &[
     (V6_12, Shell, Lsm, &[], &[
         AUDIT, ENFORCE_AS_USER, "doctor::", "git::", "layers::", "moved::", "names::", "restart::", LOAD,
+        HISTORY,
     ]),
     (V6_1, Shell, Override, &[
-        ENFORCE_AS_USER, DOCTOR, EXT4, "git::a_linked", "git::hooks", "layers::a_refused",
+        ENFORCE_AS_USER, DOCTOR, EXT4, HISTORY, "git::a_linked", "git::hooks", "layers::a_refused",
         "layers::an_unlock", "layers::the_host", "moved::", "names::a_", "restart::a_session_survives_a_kill",
         "a_link_that_is_under_way", "even_root", "refusals_and_deadlines",
     ], &[]),
     (V6_1, Shell, Lsm, &[], &[
         "cases::", "doctor::", "git::", "layers::", "moved::", "names::", "restart::", "sessions::", LOAD,
     ]),
-    (V6_1, Shell, Landlock, &[DOCTOR, EXT4, WITHOUT_LSM, "restart::", "skips::the_model"], &[]),
+    (V6_1, Shell, Landlock, &[DOCTOR, EXT4, HISTORY, WITHOUT_LSM, "restart::", "skips::the_model"], &[
+        "respond::limits::many", "respond::doubt::a_change_whose_record",
+    ]),
     (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::"]),
     (V6_12, Systemd, Override, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
     (V6_12, Shell, Override, &[DOCTOR, EXT4, "skips::each"], &[]),

@@ -1,8 +1,10 @@
 //! What the commands that read the store share: getting records, and showing them to a person.
 
 pub(crate) mod alert;
+pub(crate) mod excerpt;
 pub(crate) mod feed;
 pub(crate) mod filter;
+pub(crate) mod history;
 pub(crate) mod lookup;
 mod noise;
 pub(crate) mod source;

@@ -5,7 +5,7 @@ use crate::records::GrantKind;
 
 fn statuses(w: &World) -> Vec<ChangeStatus> {
     let status = |action: &Action| match action {
-        Action::Guarded { status, .. } => Some(*status),
+        Action::Guarded(change) => Some(change.status),
         _ => None,
     };
     w.out.actions.iter().filter_map(status).collect()

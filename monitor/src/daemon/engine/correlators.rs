@@ -13,10 +13,11 @@ use crate::correlator::{Action, Correlator, Output};
 use crate::daemon::recorder::Recorder;
 use crate::daemon::saved::SessionInfo;
 use crate::daemon::stats::SessionStats;
+use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::records::{Body, Grant, GrantChange, GrantEvent, Record, Session, SessionId};
 use crate::responder::Responder;
-use crate::sys::ProcessId;
+use crate::sys::{BytePath, ProcessId};
 
 /// A long drain hands its records on in batches of this size, which bounds its memory.
 const BATCH_RECORDS: usize = 1024;
@@ -32,6 +33,7 @@ pub(crate) struct NewSession {
     pub mounts: Option<SessionMounts>,
     /// `None` if it could not be started again after a restart.
     pub responder: Option<Responder>,
+    pub history: Option<Arc<SessionHistory>>,
     pub stats: SessionStats,
     /// An earlier daemon began it.
     pub inherited: bool,
@@ -68,7 +70,11 @@ impl NewRole {
 
 struct Entry {
     correlator: Correlator,
+    info: Arc<SessionInfo>,
     responder: Option<Responder>,
+    /// The responder has been given an offence since a hook last waited for it.
+    has_offended: bool,
+    history: Option<Arc<SessionHistory>>,
     marks_clients: bool,
     in_kernel: bool,
 }
@@ -93,8 +99,13 @@ impl Correlators {
 
     /// Starts a session's correlator, and records the session's start or its time without a daemon.
     pub(crate) fn add(&mut self, session: NewSession, in_kernel: bool) {
-        let NewSession { info, grants, table, responder, stats, marks_clients, .. } = session;
-        let start = Session { rules: Some(info.rules.clone()), ..info.start.clone() };
+        let NewSession { info, grants, table, responder, history, stats, marks_clients, .. } =
+            session;
+        let start = Session {
+            rules: Some(info.rules.clone()),
+            history: history.is_some(),
+            ..info.start.clone()
+        };
         let mut correlator = Correlator::new(info.id.clone(), &start, table.clone());
         let opened = grants.into_iter().map(|grant| {
             let change = GrantChange { event: GrantEvent::Opened, grant, uid: info.owner.uid };
@@ -109,10 +120,49 @@ impl Correlators {
             [info.record(Body::Session(start.into()))].into_iter().chain(opened).collect()
         };
         self.recorder.open(info.id.clone(), stats);
-        self.sessions
-            .insert(info.id.clone(), Entry { correlator, responder, marks_clients, in_kernel });
+        let entry = Entry {
+            correlator,
+            info: info.clone(),
+            responder,
+            has_offended: false,
+            history: None,
+            marks_clients,
+            in_kernel,
+        };
+        self.sessions.insert(info.id.clone(), entry);
+        // Before any record, so that the responder knows the grants when it hears of the gap.
+        self.set_table(&info.id, table.clone());
+        history.into_iter().for_each(|history| self.keep_history(&info.id, history));
         records.into_iter().for_each(|record| _ = self.feed(record));
-        self.step(&info.id, |correlator, _| correlator.set_table(table));
+        self.set_table(&info.id, table);
+    }
+
+    /// Takes the compiled table for the grants that have been fed.
+    pub(crate) fn set_table(&mut self, id: &SessionId, table: Arc<Table>) {
+        let Some(Entry { correlator, responder, .. }) = self.sessions.get_mut(id) else { return };
+        correlator.set_table(table.clone());
+        responder.iter().for_each(|it| it.set_grants(correlator.grants().to_vec(), table.clone()));
+    }
+
+    pub(crate) fn keep_history(&mut self, id: &SessionId, history: Arc<SessionHistory>) {
+        if let Some(session) = self.sessions.get_mut(id) {
+            session.correlator.keep_history();
+            session.history = Some(history);
+        }
+    }
+
+    /// The cgroups of a user's sessions.
+    pub(crate) fn cgroups_of(&self, uid: u32) -> impl Iterator<Item = &BytePath> {
+        self.sessions
+            .values()
+            .filter(move |it| it.info.owner.uid == uid)
+            .map(|it| &it.info.cgroup.dir)
+    }
+
+    /// A session's responder, if that has been given an offence since this was last asked.
+    pub(crate) fn take_offended(&mut self, id: &SessionId) -> Option<&Responder> {
+        let session = self.sessions.get_mut(id)?;
+        session.responder.as_ref().filter(|_| mem::take(&mut session.has_offended))
     }
 
     /// Forgets a session, and says whether the kernel has it.
@@ -136,11 +186,32 @@ impl Correlators {
     ) -> Option<T> {
         let session = self.sessions.get_mut(id)?;
         let result = step(&mut session.correlator, &mut self.out);
+        if let Some(history) = session.history.as_ref().filter(|_| !self.out.history.is_empty()) {
+            history.tell(self.out.history.drain(..));
+        }
+        let mut ungranted = Vec::new();
         for action in self.out.actions.drain(..) {
+            match &action {
+                Action::Guarded(change) if change.status.is_forbidden() => {
+                    session.has_offended = true;
+                    ungranted.push((change.path.clone(), change.op));
+                }
+                Action::Strayed(path, op) => ungranted.push((path.clone(), *op)),
+                _ => {}
+            }
             self.new_roles.extend(NewRole::of(id, &action).filter(|_| session.marks_clients));
             if let Some(responder) = &session.responder {
                 responder.act(action);
             }
+        }
+        for (path, op) in ungranted {
+            let others = self
+                .sessions
+                .iter()
+                .filter(|(other, it)| *other != id && it.correlator.guards(&path));
+            others
+                .flat_map(|(_, it)| &it.responder)
+                .for_each(|it| it.changed_by_other(path.clone(), op));
         }
         if self.out.records.len() >= BATCH_RECORDS {
             self.push_records();

@@ -15,15 +15,17 @@ use tokio::sync::oneshot;
 
 use self::correlators::{Correlators, NewRole};
 use super::recorder::Recorder;
-use super::threads::spawn_vital;
 use crate::bpf::{EnforcementMode, HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
 use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
+use crate::files::Members;
+use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::protocol::Finished;
 use crate::records::{Body, Call, GrantChange, Record, Session, SessionId, SessionState};
 use crate::responder::Report;
 use crate::sys::pidfd::Pidfd;
+use crate::sys::{BytePath, spawn_vital};
 
 pub(crate) use correlators::NewSession;
 
@@ -258,12 +260,17 @@ impl Engine {
             let body = Body::Grant(Box::new(change));
             self.correlators.feed(Record::new(Timestamp::now(), id.clone(), body));
         }
-        self.correlators.step(id, |correlator, _| correlator.set_table(table));
+        self.correlators.set_table(id, table);
         Ok(())
     }
 
-    /// Takes a hook's message for each of `sessions`, and returns what to tell the agent.
-    pub(crate) fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Option<String> {
+    /// Takes a hook's message for each of `sessions`, and returns what to tell the agent. The rest
+    /// answer once the restores that are under way have finished.
+    pub(crate) fn hook(
+        &mut self,
+        sessions: &[SessionId],
+        body: &Body,
+    ) -> (Option<String>, Vec<oneshot::Receiver<()>>) {
         // The socket can overtake the ring.
         self.drain();
         let now = Timestamp::now();
@@ -277,7 +284,27 @@ impl Engine {
             }
         }
         self.mark_processes();
-        feedback
+        let restores = sessions.iter().filter_map(|id| {
+            let (responder, (done, settled)) =
+                (self.correlators.take_offended(id)?, oneshot::channel());
+            responder.settle(Box::new(|| _ = done.send(())));
+            Some(settled)
+        });
+        (feedback, restores.collect())
+    }
+
+    /// Has a running session's changes go to `history` from now on.
+    pub(crate) fn keep_history(&mut self, id: &SessionId, history: Arc<SessionHistory>) {
+        self.drain();
+        self.correlators.keep_history(id, history);
+    }
+
+    pub(crate) fn sessions_of(&self, uid: u32) -> Vec<Members> {
+        let members = |dir: &BytePath| Members {
+            cgroup: dir.to_path_buf(),
+            moved: self.kernel.moved_processes(),
+        };
+        self.correlators.cgroups_of(uid).map(members).collect()
     }
 
     /// Tells each of `sessions` of a call that was announced outside every session.

@@ -4,6 +4,7 @@
 //! then on that is its one owner: nothing else changes or removes the kernel's entry, the correlator,
 //! the responder, the counters, the saved file or the cgroup.
 
+mod history;
 mod members;
 mod parts;
 mod registry;

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::task::JoinHandle;
 
+use super::history;
 use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, SessionMounts};
 use crate::daemon::engine::Engine;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
+use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::records::{Grant, Mode, Rules};
 use crate::responder::{Responder, Setup};
@@ -20,6 +22,9 @@ pub(crate) struct Parts {
     /// Its rules and grants, compiled.
     pub table: Arc<Table>,
     pub responder: Option<Responder>,
+    pub history: Option<Arc<SessionHistory>>,
+    /// What its baseline or history lacks, a sentence each.
+    pub notes: Vec<String>,
     /// Its protected and locked files.
     guarded: Vec<BytePath>,
     /// A process that sees the paths as the session does.
@@ -44,22 +49,30 @@ impl Parts {
         let quota = services.quotas.of(info.owner.uid);
         let root_pid = find_root_pid(info);
         let setup = responder_setup(services, info, root_pid);
-        let info = info.clone();
-        let guarded = move || guarded_files(&info, root_pid);
+        let shared = info.clone();
+        let guarded = move || guarded_files(&shared, root_pid);
         let (table, guarded, responder) =
             tokio::join!(table, quota.work(guarded), quota.work(move || Responder::start(setup)));
-        Ok(Self {
-            table: Arc::new(table??),
-            guarded: guarded?,
-            responder: Some(responder?),
-            root_pid,
-        })
+        let (table, guarded, (responder, mut notes)) = (Arc::new(table??), guarded?, responder?);
+        let mut history = None;
+        if history::is_due(services, info).await {
+            let started = history::start(services, info, table.clone(), root_pid).await;
+            history = started.inspect_err(|error| notes.push(history::failure_note(error))).ok();
+        }
+        Ok(Self { table, guarded, responder: Some(responder), history, notes, root_pid })
     }
 
     /// For a session whose files cannot be read: enough to record and refuse, and not to restore.
     pub(crate) fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
         let table = Arc::new(Table::compile(&info.rules, grants)?);
-        Ok(Self { table, guarded: Vec::new(), responder: None, root_pid: find_root_pid(info) })
+        Ok(Self {
+            table,
+            guarded: Vec::new(),
+            responder: None,
+            history: None,
+            notes: Vec::new(),
+            root_pid: find_root_pid(info),
+        })
     }
 
     /// Looks at the session's mounts, and for other names of its guarded files.
@@ -97,26 +110,32 @@ pub(crate) fn enforcement(services: &Services, info: &SessionInfo) -> Enforcemen
 }
 
 /// A process in the mount namespace that the session began in.
-fn find_root_pid(info: &SessionInfo) -> Option<u32> {
-    let launcher = Pidfd::of(info.launcher).filter(|_| !info.in_place());
+pub(super) fn find_root_pid(info: &SessionInfo) -> Option<u32> {
+    let launcher = Pidfd::of(info.launcher).filter(|it| !info.in_place() && !it.exits_within(0));
     launcher.map(|_| info.launcher.pid).or_else(|| info.cgroup.processes().into_iter().min())
 }
 
 fn responder_setup(services: &Services, info: &SessionInfo, root_pid: Option<u32>) -> Setup {
     let (id, reports, drains) = (info.id.clone(), services.engine.clone(), services.engine.clone());
+    let (uid, lists) = (info.owner.uid, services.engine.clone());
     Setup {
         instance: services.feed.instance.clone(),
         session: id.clone(),
         owner: info.owner.clone(),
+        store: services.keepers.stores.of(uid),
         rules: Arc::new(info.rules.clone()),
         cgroup: info.cgroup.dir.clone(),
         moved: services.moved.clone(),
         root_pid: root_pid.filter(|_| info.foreign),
         restore: info.start.mode == Mode::Enforce,
+        refuses_all: info.start.refuses_all(),
         report: Box::new(move |report| {
             let id = id.clone();
             reports.call(move |engine| engine.report(&id, report));
         }),
         drain: Box::new(move || drop(drains.call(Engine::drain).blocking_recv())),
+        sessions_of_owner: Box::new(move || {
+            lists.call(move |it| it.sessions_of(uid)).blocking_recv().unwrap_or_default()
+        }),
     }
 }

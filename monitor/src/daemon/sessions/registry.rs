@@ -60,7 +60,7 @@ impl Sessions {
         entrants: Entrants,
         table: Compiling,
         share: Share,
-    ) -> Result<()> {
+    ) -> Result<Arc<RunningSession>> {
         let info = saved.info.clone();
         let begun = async {
             // Moving a process waits for the kernel's other CPUs: the rest is done meanwhile.
@@ -86,7 +86,7 @@ impl Sessions {
         saved: SavedSession,
         parts: Parts,
         begin: Begin,
-    ) -> Result<()> {
+    ) -> Result<Arc<RunningSession>> {
         let keep_alive = self.services.idle.keep_alive().await;
         let info = saved.info.clone();
         let is_outermost = || !self.holding(&info.cgroup.dir).iter().any(|outer| outer.enforces());
@@ -96,7 +96,7 @@ impl Sessions {
         self.services.feed.metrics.count_session(&info.start.layers, 1);
         self.running.send_modify(|all| all.push(session.clone()));
 
-        let Self { services, running } = self.clone();
+        let (Self { services, running }, begun) = (self.clone(), session.clone());
         tokio::spawn(async move {
             let is_nested = |other: &Arc<RunningSession>| {
                 other.info.id != info.id && other.info.cgroup.dir.starts_with(&info.cgroup.dir)
@@ -116,7 +116,7 @@ impl Sessions {
                 let _ = reply.send(finished);
             }
         });
-        Ok(())
+        Ok(begun)
     }
 }
 

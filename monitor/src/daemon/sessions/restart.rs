@@ -49,16 +49,20 @@ pub(crate) async fn take_over(
         let (parts, saved) = gathered.await?;
         let info = saved.info.clone();
         match async { sessions.begin(saved, parts?, Begin::Inherited).await }.await {
-            Ok(()) => tracing::info!("session {} is taken over", info.id),
+            Ok(_) => tracing::info!("session {} is taken over", info.id),
             Err(error) => {
                 tracing::warn!("session {} is no longer watched: {error:#}", info.id);
                 services.recorder.push(&mut last_records(&services.saved, &info).into());
                 services.saved.forget(&info.id);
+                if !info.in_place() && info.boot == saved::boot() {
+                    // This fails while it has processes.
+                    let _ = info.cgroup.remove();
+                }
             }
         }
     }
     services.engine.call(Engine::take_over).await??;
-    // Until a session's files have been read again, a change to one is a conflict.
+    // Until a session's files have been read again, any change to one is in doubt.
     let deadline = Instant::now() + REREAD_TIMEOUT;
     for session in sessions.all() {
         let _ = timeout_at(deadline, services.engine.settled(&session.info.id)).await;

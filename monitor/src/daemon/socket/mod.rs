@@ -3,6 +3,8 @@
 mod attach;
 mod elsewhere;
 mod grants;
+mod history;
+mod hook;
 mod peer;
 mod read;
 mod requests;

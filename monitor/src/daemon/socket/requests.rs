@@ -1,8 +1,9 @@
 //! One connection's requests, and who may make which.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use bytes::Bytes;
 use tokio::net::UnixStream;
 
@@ -11,14 +12,15 @@ use super::read::Readers;
 use super::start::PreparedSession;
 use super::stop::{self, StoppedSessions};
 use super::wire::Wire;
-use super::{attach, elsewhere, grants};
+use super::{attach, elsewhere, grants, history, hook};
 use crate::daemon::idle::KeepAlive;
 use crate::daemon::quota::Quota;
 use crate::daemon::sessions::context_line;
 use crate::daemon::state::Daemon;
+use crate::history::Store;
 use crate::protocol::ErrorCode::{BadRequest, NoSession};
 use crate::protocol::{Reply, Request, encode};
-use crate::records::{Body, SessionId};
+use crate::records::SessionId;
 
 /// One connection's state.
 pub(crate) struct Conversation {
@@ -32,6 +34,8 @@ pub(crate) struct Conversation {
     /// A `run` or `watch` keeps the daemon until it has read its records, and a `stop` until it
     /// has its answer.
     keep_alive: Option<KeepAlive>,
+    /// The history that it has asked about, which stays open for its next request.
+    store: Option<Arc<Store>>,
 }
 
 fn refusal(error: &anyhow::Error) -> Result<Bytes> {
@@ -54,7 +58,16 @@ impl Conversation {
         peer: Peer,
     ) -> Self {
         let quota = daemon.services.quotas.of(peer.owner.uid);
-        Self { daemon, readers, stopped, peer, quota, prepared: None, keep_alive: None }
+        Self {
+            daemon,
+            readers,
+            stopped,
+            peer,
+            quota,
+            prepared: None,
+            keep_alive: None,
+            store: None,
+        }
     }
 
     /// Answers requests until the connection closes.
@@ -63,6 +76,8 @@ impl Conversation {
         let _share = or_dismiss(&mut wire, self.quota.connection()).await?;
         loop {
             let request = wire.request(&self.quota).await;
+            let is_large = matches!(request, Ok(Some(Request::History { .. })));
+            let _page = if is_large { Some(self.quota.page().await?) } else { None };
             let answer = match or_dismiss(&mut wire, request).await? {
                 None => return Ok(()),
                 Some(Request::Read { query, follow }) => {
@@ -79,7 +94,9 @@ impl Conversation {
         let (daemon, peer) = (&self.daemon, &self.peer);
         let reply = match request {
             Request::Context => return Ok(context_line(&peer.sessions(daemon)?)),
-            Request::Hook { record } => self.hook(record.body).await?,
+            Request::Hook { record, wait } => {
+                hook::answer(daemon, peer, record.body, wait.map(Duration::from_millis)).await?
+            }
             Request::Grant { kind, paths, millis, scope } => {
                 grants::open(daemon, peer, &scope, kind, paths, millis).await?
             }
@@ -100,7 +117,7 @@ impl Conversation {
             Request::Attach { spec } => Reply::Attached(attach::attach(daemon, peer, *spec).await?),
             Request::Elsewhere { root, call } => {
                 elsewhere::announce(daemon, peer, &root, *call).await?;
-                Reply::Hook { feedback: None }
+                Reply::Hook { feedback: None, notes: Vec::new() }
             }
             Request::Finish { session, status } => {
                 self.keep_alive = Some(daemon.services.idle.keep_alive().await);
@@ -112,6 +129,13 @@ impl Conversation {
                 self.stopped.keep(session.clone());
                 Reply::Stopped(stop::stop(daemon, &session).await?)
             }
+            Request::History { uid, ask } => {
+                let store = self.store.insert(history::store(daemon, peer, uid)?).clone();
+                if self.keep_alive.is_none() {
+                    self.keep_alive = Some(daemon.services.idle.keep_alive().await);
+                }
+                Reply::History { answer: history::answer(daemon, peer, store, ask).await? }
+            }
             Request::Leave => {
                 (self.prepared, self.keep_alive) = (None, None);
                 Reply::Left { exiting: daemon.services.idle.is_exiting() }
@@ -119,22 +143,6 @@ impl Conversation {
             Request::Read { .. } => bail!("a read is answered in pages"),
         };
         Ok(encode(&reply)?)
-    }
-
-    async fn hook(&self, mut body: Body) -> Result<Reply> {
-        let sender = match &mut body {
-            Body::Call(call) => &mut call.pid,
-            Body::CallEnd(end) => &mut end.pid,
-            Body::Hook(hook) => &mut hook.pid,
-            _ => bail!(BadRequest.with("a hook may send only call, call-end and hook records")),
-        };
-        *sender = Some(self.peer.pid);
-        let sessions = self.peer.sessions(&self.daemon)?;
-        ensure!(!sessions.is_empty(), NoSession.with("the hook does not run in a session"));
-        let ids: Vec<_> = sessions.iter().map(|session| session.info.id.clone()).collect();
-        let feedback =
-            self.daemon.services.engine.call(move |engine| engine.hook(&ids, &body)).await?;
-        Ok(Reply::Hook { feedback })
     }
 
     async fn finish(&self, id: &SessionId, status: Option<i32>) -> Result<Reply> {

@@ -9,14 +9,15 @@ use super::peer::Peer;
 use crate::bpf::Mechanisms;
 use crate::daemon::engine::Engine;
 use crate::daemon::quota::Share;
-use crate::daemon::saved::{self, SavedSession, SessionInfo};
-use crate::daemon::sessions::{self, Compiling, Entrants};
+use crate::daemon::saved::{self, HistoryStart, SavedSession, SessionInfo};
+use crate::daemon::sessions::{self, Compiling, Entrants, RunningSession};
 use crate::daemon::state::Daemon;
 use crate::policies::SessionSpec;
 use crate::protocol::ErrorCode::{BadRequest, Forbidden, Policy};
-use crate::protocol::{Launch, Prepared, Reply};
+use crate::protocol::{Launch, Prepared, Reply, Started};
 use crate::records::{Grant, Layer, Mode, Rules, Session, SessionId, mask};
 use crate::sys::cgroup::{self, Cgroup, Family};
+use crate::sys::path::{is_shared, resolve};
 use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
 
 /// The most of a command line that is recorded.
@@ -31,6 +32,8 @@ pub(crate) struct PreparedSession {
     /// It is compiled while `run` builds its fence.
     table: Compiling,
     foreign: bool,
+    /// Its root holds the home directory, or is shared like `/tmp`.
+    is_too_wide: bool,
     nested: bool,
     /// Why the kernel can skip the checks, if it can.
     skippable: Option<String>,
@@ -74,11 +77,16 @@ impl PreparedSession {
                 spec.mode = own
                     .enter(&owner, || config.policy.default_mode(&spec.places).map_err(invalid))?;
             }
-            let load = || Rules::load(&instance, &config.policy, &spec).map_err(invalid);
-            let rules = if foreign { theirs } else { own }.enter(&owner, load)?;
-            Ok((owner, spec.mode, rules, foreign))
+            let load = || {
+                let rules = Rules::load(&instance, &config.policy, &spec).map_err(invalid)?;
+                let home = spec.places.home.as_deref().map_or("/".into(), resolve);
+                let is_too_wide = home.starts_with(&rules.root) || is_shared(&rules.root);
+                Ok((rules, is_too_wide))
+            };
+            let (rules, is_too_wide) = if foreign { theirs } else { own }.enter(&owner, load)?;
+            Ok((owner, spec.mode, rules, foreign, is_too_wide))
         };
-        let (owner, mode, rules, foreign) = quota.work(load).await?;
+        let (owner, mode, rules, foreign, is_too_wide) = quota.work(load).await?;
         let grants = daemon.unlocks.for_session(
             &services.feed.instance,
             &daemon.config().policy,
@@ -91,7 +99,19 @@ impl PreparedSession {
             Mode::Enforce => services.engine.call(Engine::why_skippable).await?,
             Mode::Audit => None,
         };
-        Ok(Self { owner, mode, rules, grants, table, foreign, nested, skippable, cgroup, share })
+        Ok(Self {
+            owner,
+            mode,
+            rules,
+            grants,
+            table,
+            foreign,
+            is_too_wide,
+            nested,
+            skippable,
+            cgroup,
+            share,
+        })
     }
 
     /// What the peer needs to know of it.
@@ -118,6 +138,11 @@ impl PreparedSession {
         peer: &Peer,
         launch: Option<Launch>,
     ) -> Result<Reply> {
+        let wants_history = launch.as_ref().is_some_and(|launch| launch.history);
+        ensure!(
+            !wants_history || daemon.config().history.enabled,
+            Policy.with("the host policy turns history off: leave `--history` out")
+        );
         let (id, launcher) = (saved::new_id()?, peer.identity()?);
         let (cgroup, child) = match (self.cgroup.take(), &launch) {
             (Some(cgroup), None) => (cgroup, None),
@@ -139,9 +164,15 @@ impl PreparedSession {
             ..Session::default()
         };
         let info = self.info(id, start, cgroup, launcher);
-        let info =
-            self.begin(daemon, info, child.map_or(Entrants::Nobody, Entrants::Child)).await?;
-        Ok(Reply::Started { session: info.id.clone(), layers: info.start.layers.clone() })
+        let entrants = child.map_or(Entrants::Nobody, Entrants::Child);
+        let (session, notes) = self.begin(daemon, info, entrants, wants_history).await?;
+        let (info, history) = (&session.info, session.history().is_some());
+        Ok(Reply::Started(Started {
+            session: info.id.clone(),
+            layers: info.start.layers.clone(),
+            history,
+            notes,
+        }))
     }
 
     /// Starts the session with the running client that heads `family`, in a cgroup beneath its own.
@@ -150,7 +181,7 @@ impl PreparedSession {
         daemon: &Daemon,
         family: Family,
         command: &str,
-    ) -> Result<Arc<SessionInfo>> {
+    ) -> Result<(Arc<RunningSession>, Vec<String>)> {
         let id = saved::new_id()?;
         let cgroup = Cgroup::create(&family.cgroup, &id)?;
         let start = Session {
@@ -161,7 +192,7 @@ impl PreparedSession {
             ..Session::default()
         };
         let info = self.info(id, start, cgroup, family.head);
-        self.begin(daemon, info, Entrants::Family(family)).await
+        self.begin(daemon, info, Entrants::Family(family), false).await
     }
 
     /// Adds what was prepared to `start`, which describes the command.
@@ -183,20 +214,35 @@ impl PreparedSession {
             cgroup,
             foreign: self.foreign,
             launcher,
+            history: HistoryStart::Never,
             spared: None,
         }
     }
 
+    /// Also returns what to tell the user.
     async fn begin(
         self,
         daemon: &Daemon,
         info: SessionInfo,
         entrants: Entrants,
-    ) -> Result<Arc<SessionInfo>> {
-        let info = Arc::new(info);
-        let saved = SavedSession::new(info.clone(), self.grants);
-        daemon.sessions.start(saved, entrants, self.table, self.share).await?;
-        Ok(info)
+        wants_history: bool,
+    ) -> Result<(Arc<RunningSession>, Vec<String>)> {
+        let has_hook = info.start.attached || info.start.layers.contains(&Layer::Gate);
+        let is_enabled = daemon.config().history.enabled;
+        let history = match () {
+            () if wants_history => HistoryStart::AtOnce,
+            () if !is_enabled || self.is_too_wide => HistoryStart::Never,
+            () if has_hook => HistoryStart::AtOnce,
+            () => HistoryStart::AtFirstHook,
+        };
+        let too_wide = (is_enabled && has_hook && history == HistoryStart::Never).then(|| {
+            let root = &info.start.root;
+            format!("no history is kept, since {root} holds more than a project: start in one, or use `run --history`")
+        });
+        let saved = SavedSession::new(Arc::new(SessionInfo { history, ..info }), self.grants);
+        let session = daemon.sessions.start(saved, entrants, self.table, self.share).await?;
+        let notes = too_wide.into_iter().chain(session.take_notes()).collect();
+        Ok((session, notes))
     }
 
     fn layers(&self, daemon: &Daemon, launch: Option<&Launch>) -> Vec<Layer> {

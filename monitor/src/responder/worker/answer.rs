@@ -1,65 +1,86 @@
-//! Carries out the answer to each offence: a restore, or the report of a conflict.
+//! The second half of a round: carries out the answer to each offence.
 
-use std::collections::BTreeMap;
-use std::mem;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Worker;
-use super::offence::Offence;
-use super::round::{self, Answer, Evidence, Round};
+use super::offence::{MAX_WAIT, Offence};
+use super::round::{self, Answer, Evidence};
+use crate::files::{FileKind, PathActivity, is_busy, open_for_writing};
 use crate::records::{CallId, ResponseKind};
-use crate::responder::baseline::{BaselineEntries, MAX_FILE_BYTES};
-use crate::responder::file_state::FileKind;
-use crate::responder::notify::PathActivity;
-use crate::responder::processes;
 use crate::responder::restore::Restore;
-use crate::sys::BytePath;
+use crate::sys::path::{beneath, beneath_mut};
+use crate::sys::{BytePath, ProcessId};
+
+/// A process is killed when the same path has to be restored after it so many times.
+const MAX_REPEATS: u8 = 3;
+/// The most pairs of a process and a path that are counted for that.
+const MAX_COUNTED: usize = 10_000;
 
 impl Worker {
-    pub(super) fn answer_offences(&mut self, round: &Round, after_skip: bool) {
+    pub(super) fn answer_offences(&mut self) {
         if self.offences.is_empty() {
             return;
         }
-        let open_outside = processes::open_for_writing(&self.setup.members(), false);
-        let offences = mem::take(&mut self.offences);
-        let unexplained = round::unexplained(&self.pending, &offences).cloned();
-        // After a skip, the record does not count all of the offender's own changes.
-        let unexplained = unexplained.filter(|_| !after_skip);
-        let written_by_others: Vec<_> = unexplained.chain(open_outside).collect();
+        let open = open_for_writing();
+        let (mut waiting, mut doubts) = (BTreeSet::new(), BTreeMap::new());
         // In the order of paths, so that a directory is dealt with before what is beneath it.
-        for (path, mut offence) in offences {
+        for (path, offence) in &self.offences {
             let evidence = Evidence {
-                above_waits: path.ancestors().any(|above| self.offences.contains_key(above)),
-                later_changes: self.later_changes(&path),
-                written_by_others: &written_by_others,
-                has_new_bytes: &|| self.has_new_bytes(&path),
+                above_waits: path.ancestors().any(|above| waiting.contains(above)),
+                is_in_use: self.is_in_use(path, offence, &open),
+                is_overdue: offence.heard.elapsed() >= MAX_WAIT,
+                has_other_writer: self.has_other_writer(path),
             };
-            match round.answer(&path, &offence, &evidence) {
-                Answer::Postpone => {
-                    offence.postponed += 1;
-                    self.offences.insert(path, offence);
-                    self.due = true;
-                    continue;
-                }
-                Answer::Conflict(why) => self.conflict(&path, offence.call, why),
-                Answer::Restore => self.restore(&path, offence),
+            match round::answer(offence, evidence) {
+                Answer::Wait => drop(waiting.insert(path.clone())),
+                Answer::Restore(doubt) => drop(doubts.insert(path.clone(), doubt)),
             }
-            self.forget_changes(&path);
+        }
+        self.move_back(|path| doubts.contains_key(path));
+        for (path, doubt) in doubts {
+            let Some(offence) = self.offences.remove(&path) else { continue };
+            let repeating = self.count_repeats(&path, &offence);
+            self.stop(offence.call.clone(), &repeating);
+            self.restore(&path, Offence { doubt, ..offence });
         }
     }
 
-    fn has_new_bytes(&self, path: &Path) -> bool {
-        let old = self.baseline.entries.get(path).map(|entry| &entry.node.kind);
-        let now = self.baseline.files.read(path, MAX_FILE_BYTES).unwrap_or_default();
-        now.is_some_and(|now| now.content_bytes() > 0 && Some(&now.kind) != old)
+    fn is_in_use(&self, path: &Path, offence: &Offence, open: &HashSet<PathBuf>) -> bool {
+        let has_later_changes = self
+            .baseline
+            .watcher
+            .with_changes(|later| beneath(&later.paths, path).next().is_some());
+        let is_absent = || matches!(self.baseline.files.read(path), Ok(None));
+        let mut alive = offence.offenders.iter().filter_map(|&offender| is_busy(offender));
+        has_later_changes
+            || open.contains(path) && !offence.is_only_metadata()
+            || alive.any(|is_busy| is_busy || is_absent())
+    }
+
+    fn has_other_writer(&self, top: &Path) -> bool {
+        let explained =
+            |path| self.offences.get(path).map_or(0, |it: &Offence| it.completed_changes);
+        beneath(&self.pending, top).any(|(path, it)| it.completed_changes > explained(path))
+    }
+
+    /// Returns the offenders that keep changing `path`.
+    fn count_repeats(&mut self, path: &Path, offence: &Offence) -> Vec<ProcessId> {
+        if self.repeats.len() > MAX_COUNTED {
+            self.repeats.clear();
+        }
+        let keeps_on = |offender: &ProcessId| {
+            let count = self.repeats.entry((*offender, path.into())).or_default();
+            *count = count.saturating_add(1);
+            *count >= MAX_REPEATS
+        };
+        offence.offenders.iter().copied().filter(keeps_on).collect()
     }
 
     /// The changes so far are the offender's or the restore's own. The next round takes in the result.
     pub(super) fn forget_changes(&mut self, top: &Path) {
         let forget = |paths: &mut BTreeMap<PathBuf, PathActivity>| {
-            for (_, activity) in paths.iter_mut().filter(|(path, _)| path.starts_with(top)) {
-                (activity.completed_changes, activity.closed) = (0, false);
-            }
+            beneath_mut(paths, top).for_each(|(_, activity)| activity.completed_changes = 0);
         };
         forget(&mut self.pending);
         self.baseline.watcher.with_changes(|later| forget(&mut later.paths));
@@ -71,48 +92,74 @@ impl Worker {
 
     pub(super) fn restore(&mut self, path: &Path, offence: Offence) {
         let mut restore = Restore::new(&self.baseline);
-        let result = restore.undo(path, offence.time, &offence.other, offence.replaced);
+        let result = restore.undo(path, &offence.what());
         let Restore { displaced, changed, .. } = restore;
+        let Offence { call, doubt, offenders, .. } = offence;
         let mut told = false;
         for (from, aside) in displaced {
-            self.keep_displaced(&from, aside, offence.call.clone());
+            self.keep_displaced(&from, aside, call.clone(), doubt);
             told |= from == path;
         }
         match result {
             Err(error) => {
-                self.conflict(path, offence.call, &format!("it cannot be put back: {error}"))
+                self.stop(call.clone(), &offenders);
+                self.conflict(path, call, &format!("it cannot be put back: {error}"));
+                for (path, entry) in self.baseline.scan([(path, true)]) {
+                    self.reject(&path, Some(&entry.node));
+                }
+                self.rejected.entry(path.into()).or_insert(None);
             }
             Ok(()) if changed && !told => {
-                let message = format!("put back {}", BytePath::from(path));
-                self.report(ResponseKind::Restored, offence.call, Some(path), None, message);
+                let message = format!("put back {}{}", BytePath::from(path), in_doubt(doubt));
+                self.report(ResponseKind::Restored, call, Some(path), None, message);
             }
             Ok(()) => {}
         }
+        self.forget_changes(path);
     }
 
-    /// Moves the session's version of `path`, which lies at `aside`, to the quarantine, and says so.
-    pub(super) fn keep_displaced(&mut self, path: &Path, aside: PathBuf, call: Option<CallId>) {
+    /// Moves the version of `path` that lies at `aside` to the quarantine, and says so.
+    pub(super) fn keep_displaced(
+        &mut self,
+        path: &Path,
+        aside: PathBuf,
+        call: Option<CallId>,
+        doubt: Option<&str>,
+    ) {
         let what = if self.baseline.entries.contains_key(path) { "put back" } else { "took away" };
         let name = BytePath::from(path);
         let (kept, note) = match self.quarantine.take(&self.baseline.files, path, &aside) {
             Ok(kept) => (BytePath::from(kept), String::new()),
             Err(error) => (aside.into(), format!(", outside the quarantine: {error}")),
         };
-        let message = format!("{what} {name}; the session's version is in {kept}{note}");
+        let whose = if doubt.is_some() {
+            "the displaced version, which may be yours,"
+        } else {
+            "the session's version"
+        };
+        let message = format!("{what} {name}{}; {whose} is in {kept}{note}", in_doubt(doubt));
         self.report(ResponseKind::Restored, call, Some(path), Some(kept), message);
     }
 
-    /// Leaves `path` as it is. It will become the baseline, so the old version goes to quarantine.
+    /// Says that `path` is left as it is, and puts the baseline's version in the quarantine.
     pub(super) fn conflict(&mut self, path: &Path, call: Option<CallId>, why: &str) {
         let mut message =
             format!("left {} as it is, because {why}; check it", BytePath::from(path));
-        let entries: &BaselineEntries = &self.baseline.entries;
-        let old = entries.get(path).filter(|entry| matches!(entry.node.kind, FileKind::File(_)));
-        let kept =
-            old.and_then(|old| self.quarantine.keep(path, &old.node).ok()).map(BytePath::from);
+        let old = self.baseline.entries.get(path).map(|entry| &entry.node.kind);
+        let kept = match old {
+            Some(FileKind::File(contents)) => {
+                self.quarantine.keep(path, contents, &self.baseline.copier).ok()
+            }
+            _ => None,
+        };
+        let kept = kept.map(BytePath::from);
         if let Some(kept) = &kept {
             message += &format!(" against its last known version in {kept}");
         }
         self.report(ResponseKind::Conflict, call, Some(path), kept, message);
     }
+}
+
+fn in_doubt(doubt: Option<&str>) -> String {
+    doubt.map(|why| format!(", in doubt, because {why}")).unwrap_or_default()
 }

@@ -6,10 +6,10 @@ use std::{io, mem};
 
 use super::Worker;
 use super::offence::Offence;
+use crate::files::{FileKind, FileState};
 use crate::policies::{Repair, repair_git_config};
-use crate::responder::baseline::{BaselineEntry, MAX_FILE_BYTES};
-use crate::responder::file_state::{FileKind, FileState};
-use crate::responder::{Report, processes};
+use crate::responder::Report;
+use crate::responder::baseline::BaselineEntry;
 
 /// How often one check replaces a file that git keeps saving.
 const MAX_REPLACEMENTS: usize = 8;
@@ -20,12 +20,12 @@ impl Worker {
             return;
         }
         // Before the files are read: what is not open now has all that the session will write to it.
-        let open = processes::open_for_writing(&self.setup.members(), true);
+        let open = self.setup.members().held_files();
         for (path, change) in mem::take(&mut self.git_configs) {
             let Ok(now) = self.read_reachable(&path) else { continue };
             let before = self.baseline.entries.get(&path).map(|entry| entry.node.clone());
             let is_open = open.contains(&path);
-            let repair = repair(before.as_ref(), now.as_ref()).filter(|repair| match now {
+            let repair = self.repair(before.as_ref(), now.as_ref()).filter(|repair| match now {
                 None => !self.goes_with_its_directory(&path),
                 // Half of a line is not valid yet.
                 Some(_) => !(is_open && repair.keys.is_empty()),
@@ -73,18 +73,18 @@ impl Worker {
         let (mut latest, mut expected) = (now.clone(), now.kind.clone());
         for _ in 0..MAX_REPLACEMENTS {
             let mut wanted = latest.clone();
-            if let Some(Repair { text, .. }) = repair(before, Some(&latest)) {
-                wanted.kind = FileKind::File(text[..].into());
+            if let Some(Repair { text, .. }) = self.repair(before, Some(&latest)) {
+                wanted.kind = FileKind::File(self.baseline.copy_bytes(&text)?);
             }
-            let aside = self.baseline.files.replace(path, &wanted)?;
+            let aside = self.baseline.replace(path, &wanted)?;
             let placed = wanted.kind.clone();
             self.set_baseline(path, Some(wanted));
             let Some(aside) = aside else { break };
-            let displaced = self.baseline.files.read(&aside, MAX_FILE_BYTES)?;
+            let displaced = self.baseline.read_any(&aside)?;
             if displaced.as_ref().is_some_and(|it| it.kind == placed) {
                 return self.baseline.files.remove(&aside);
             }
-            self.keep_displaced(path, aside, change.call.clone());
+            self.keep_displaced(path, aside, change.call.clone(), None);
             // git may have saved again since the file was read. Its other settings must not be lost.
             match displaced.filter(|it| it.kind != expected && matches!(it.kind, FileKind::File(_)))
             {
@@ -101,31 +101,23 @@ impl Worker {
             Some(node) => entries.insert(path.into(), BaselineEntry { node, complete: false }),
             None => entries.remove(path),
         };
-        self.unsaved |= self.setup.restore;
+        self.note_unsaved(true);
     }
 
-    fn read_reachable(&self, path: &Path) -> io::Result<Option<FileState>> {
-        let files = &self.baseline.files;
-        files.read(path, MAX_FILE_BYTES).or_else(|_| {
-            files.make_reachable(path);
-            files.read(path, MAX_FILE_BYTES)
+    fn read_reachable(&mut self, path: &Path) -> io::Result<Option<FileState>> {
+        self.baseline.read(path).or_else(|_| {
+            self.baseline.files.make_reachable(path);
+            self.baseline.read(path)
         })
     }
-}
 
-/// A link, or a file that is too large or unreadable, cannot be checked and is not accepted.
-fn repair(before: Option<&FileState>, now: Option<&FileState>) -> Option<Repair> {
-    fn text(node: Option<&FileState>) -> Option<&[u8]> {
-        match node.map(|node| &node.kind) {
-            None => Some(b""),
-            Some(FileKind::File(contents)) => Some(contents.as_bytes()),
-            Some(_) => None,
+    /// A link, or a file that is too large or unreadable, cannot be checked and is not accepted.
+    fn repair(&self, before: Option<&FileState>, now: Option<&FileState>) -> Option<Repair> {
+        match [before, now].map(|node| node.map_or(Some(Vec::new()), |it| self.baseline.text(it))) {
+            [Some(before), Some(now)] => repair_git_config(&before, &now),
+            // What it named before is not known.
+            [None, _] => None,
+            [Some(text), None] => Some(Repair { text, keys: Vec::new() }),
         }
-    }
-    match (text(before), text(now)) {
-        (Some(before), Some(now)) => repair_git_config(before, now),
-        // What it named before is not known.
-        (None, _) => None,
-        (Some(before), None) => Some(Repair { text: before.into(), keys: Vec::new() }),
     }
 }

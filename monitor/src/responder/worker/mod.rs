@@ -1,37 +1,48 @@
 //! The responder's thread: decides who made each change to a guarded file, and acts on that.
 
+mod adopt;
 mod answer;
 mod git_config;
+mod move_back;
 mod moved;
 mod offence;
 mod round;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{Receiver, Sender};
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant, SystemTime};
 
 use jiff::Timestamp;
 
-use super::baseline::{Baseline, BaselineEntries, MAX_FILE_BYTES, beneath};
-use super::file_state::{FileKind, FileState};
-use super::notify::PathActivity;
+use super::baseline::Baseline;
 use super::quarantine::Quarantine;
 use super::saved::BaselineFile;
 use super::{Report, Setup, processes};
 use crate::clients::settings::HookEntries;
-use crate::correlator::{Action, ChangeStatus, Move};
-use crate::records::{Body, CallId, Record, Response, ResponseKind};
+use crate::correlator::{Action, ChangeStatus, GuardedChange, Move};
+use crate::files::{FileKind, FileState, PathActivity};
+use crate::policies::Table;
+use crate::records::{Body, CallId, Grant, Op, Record, Response, ResponseKind};
 use crate::sys::{BytePath, ProcessId};
-use offence::Offence;
-use round::{MAX_POSTPONEMENTS, Offences, Reading, Round};
+use offence::{Arrival, Offence};
+use round::Offences;
 
-/// The baseline goes to disk after this much quiet, which a short command never reaches.
+/// How long after it has changed the baseline goes to disk.
 const SAVE_DELAY: Duration = Duration::from_millis(100);
+/// How often a restore that waits looks whether its writer has finished.
+const WAIT_INTERVAL: Duration = Duration::from_millis(10);
+/// How long a writer that never stops can keep `settle` from returning.
+const SETTLE_TIMEOUT: Duration = offence::MAX_WAIT.saturating_mul(2);
 
 pub(crate) enum Message {
     Act(Action),
+    /// Another session has changed this path without a grant.
+    ChangedByOther(BytePath, Op),
+    /// The session's grants, and its rules compiled with them.
+    Grants(Vec<Grant>, Arc<Table>),
     /// inotify has something.
     Changed,
     Settle(Box<dyn FnOnce() + Send>),
@@ -44,17 +55,31 @@ pub(crate) struct Worker {
     baseline: Baseline,
     quarantine: Quarantine,
     saved: BaselineFile,
-    unsaved: bool,
+    /// When the baseline is next saved, if it has changed.
+    next_save: Option<Instant>,
+    started: SystemTime,
+    grants: Vec<Grant>,
+    table: Arc<Table>,
     clients: HashSet<ProcessId>,
     offences: Offences,
+    /// The renames among them that brought something, oldest first.
+    arrivals: Vec<Arrival>,
+    /// How often each path has been restored after each process.
+    repeats: HashMap<(ProcessId, PathBuf), u8>,
+    /// What other sessions have changed without a grant, until that has been read whole.
+    of_others: Offences,
+    /// One of those was added since the round began.
+    has_heard_others: bool,
+    /// What is on disk at these paths, or that nothing is, must not become the baseline.
+    rejected: HashMap<PathBuf, Option<FileKind>>,
     /// The session's changes to git's configuration files that have not been checked.
     git_configs: Offences,
     /// The renames whose destinations have not been searched.
     moves: Vec<Move>,
     /// The changes that are neither in the baseline nor undone yet.
     pending: BTreeMap<PathBuf, PathActivity>,
-    /// Those of them that the record shows as allowed.
-    allowed: HashSet<PathBuf>,
+    /// Those of them that the record shows as allowed, and whether that holds for all beneath.
+    allowed: HashMap<PathBuf, bool>,
     /// The settings files that a client is saving, with the hooks they had before.
     saving: BTreeMap<PathBuf, HookEntries>,
     /// Records were lost, so a change without one may still be the session's.
@@ -65,7 +90,8 @@ pub(crate) struct Worker {
     due: bool,
     /// No round runs yet: after a restart, reports go nowhere until the engine has the session.
     paused: bool,
-    waiting: Vec<Box<dyn FnOnce() + Send>>,
+    /// Who waits for `settle`, and since when.
+    waiting: Vec<(Box<dyn FnOnce() + Send>, Instant)>,
     quit: bool,
 }
 
@@ -78,7 +104,7 @@ impl Worker {
         let wake = Box::new(move || drop(sender.send(Message::Changed)));
         let mut baseline = Baseline::take(&setup, wake)?;
         let saved = BaselineFile::new(&setup);
-        let earlier = saved.load();
+        let earlier = saved.load(&mut baseline.copier);
         let gap = earlier.is_some();
         let mut pending = BTreeMap::new();
         if let Some(earlier) = earlier {
@@ -87,12 +113,20 @@ impl Worker {
         }
         Ok(Self {
             quarantine: Quarantine::new(&setup),
-            unsaved: setup.restore,
+            next_save: setup.restore.then(Instant::now),
+            started: SystemTime::now(),
+            grants: Vec::new(),
+            table: Arc::default(),
+            arrivals: Vec::new(),
+            repeats: HashMap::new(),
+            of_others: BTreeMap::new(),
+            has_heard_others: false,
+            rejected: HashMap::new(),
             clients: HashSet::new(),
             offences: BTreeMap::new(),
             git_configs: BTreeMap::new(),
             moves: Vec::new(),
-            allowed: HashSet::new(),
+            allowed: HashMap::new(),
             saving: BTreeMap::new(),
             rounds_after_skip: 0,
             due: gap,
@@ -108,45 +142,78 @@ impl Worker {
         })
     }
 
+    /// What the baseline lacks, a sentence each. Each is returned once.
+    pub(crate) fn take_notes(&mut self) -> Vec<String> {
+        self.baseline.take_notes()
+    }
+
     pub(crate) fn run(mut self) {
         while !self.quit {
-            if !self.due || self.paused {
-                self.sleep();
-            }
+            self.sleep();
             self.receive();
             let waiting = mem::take(&mut self.waiting);
-            // Enough rounds to answer every offence known by now. More would let a writer that
-            // never stops keep `settle` from returning.
-            for _ in 0..=MAX_POSTPONEMENTS {
-                if !self.paused && !self.quit && mem::take(&mut self.due) {
-                    self.round();
+            if !self.paused && !self.quit && (mem::take(&mut self.due) || !self.offences.is_empty())
+            {
+                self.round();
+            }
+            let is_settled = self.offences.is_empty()
+                && !self.gap
+                && self.moves.is_empty()
+                && self.rounds_after_skip == 0;
+            for (done, since) in waiting {
+                // An offence that was known by then has had its answer.
+                let is_answered = || self.offences.values().all(|it| it.heard > since);
+                match is_settled || since.elapsed() > SETTLE_TIMEOUT && is_answered() {
+                    true => done(),
+                    false => self.waiting.push((done, since)),
                 }
             }
-            waiting.into_iter().for_each(|done| done());
+            if self.next_save.is_some_and(|due| due <= Instant::now()) {
+                self.save();
+            }
         }
-        if !self.saved.remove_if_ended() {
+        if self.saved.remove_if_ended() {
+            self.baseline.entries.clear();
+            self.pin();
+        } else if self.next_save.is_some() {
             self.save();
         }
-        self.waiting.into_iter().for_each(|done| done());
+        self.waiting.into_iter().for_each(|(done, _)| done());
     }
 
     fn sleep(&mut self) {
-        if !self.waiting.is_empty() {
-            return;
+        let timeout = match () {
+            () if !self.offences.is_empty() => Some(WAIT_INTERVAL),
+            () if !self.waiting.is_empty() || self.due && !self.paused => return,
+            () => self.next_save.map(|due| due.saturating_duration_since(Instant::now())),
+        };
+        match self.inbox.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
+            Ok(message) => self.handle(message),
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => self.quit = true,
         }
-        let soon = self.unsaved.then(|| self.inbox.recv_timeout(SAVE_DELAY).ok()).flatten();
-        let message = soon.unwrap_or_else(|| {
-            self.save();
-            self.inbox.recv().unwrap_or(Message::Quit)
-        });
-        self.handle(message);
+    }
+
+    fn note_unsaved(&mut self, has_changed: bool) {
+        if has_changed {
+            self.next_save.get_or_insert_with(|| Instant::now() + SAVE_DELAY);
+        }
     }
 
     fn save(&mut self) {
-        if mem::take(&mut self.unsaved)
+        self.next_save = None;
+        self.pin();
+        if self.setup.restore
             && let Err(error) = self.saved.store(&self.baseline.entries)
         {
             tracing::warn!(%error, session = &*self.setup.session, "cannot save the baseline");
+        }
+    }
+
+    /// If this fails, the copies stay in memory.
+    fn pin(&mut self) {
+        if let Err(error) = self.baseline.pin(&self.setup) {
+            tracing::warn!(session = &*self.setup.session, "cannot store the baseline: {error:#}");
         }
     }
 
@@ -157,13 +224,22 @@ impl Worker {
     }
 
     fn handle(&mut self, message: Message) {
-        self.paused &= matches!(message, Message::Changed);
+        self.paused &=
+            matches!(message, Message::Changed | Message::Grants(..) | Message::ChangedByOther(..));
         match message {
             Message::Changed => self.due = true,
-            Message::Settle(done) => self.waiting.push(done),
+            Message::Settle(done) => self.waiting.push((done, Instant::now())),
+            Message::Grants(grants, table) => (self.grants, self.table) = (grants, table),
+            Message::ChangedByOther(path, op) => {
+                (self.due, self.has_heard_others) = (true, true);
+                let change = self.of_others.entry(path.to_path_buf());
+                change.or_insert_with(|| Offence::new(Timestamp::now(), None)).add(op, None, None);
+            }
             Message::Quit => self.quit = true,
             Message::Act(Action::MarkClient(client)) => drop(self.clients.insert(client)),
-            Message::Act(Action::MarkHookCaller(_) | Action::Adopt { .. }) => {}
+            Message::Act(
+                Action::MarkHookCaller(_) | Action::Adopt { .. } | Action::Strayed(..),
+            ) => {}
             Message::Act(Action::EndServer(server)) => self.end_server(server),
             Message::Act(Action::Gap) => (self.gap, self.due) = (true, true),
             // Two, since the change may come after this round has read the files.
@@ -173,45 +249,41 @@ impl Worker {
                 self.due = true;
                 self.moves.push(moved);
             }
-            Message::Act(Action::Guarded {
-                time,
-                path,
-                op,
-                call,
-                status: ChangeStatus::GitConfig,
-                ..
-            }) => {
-                self.due = true;
-                let change = self.git_configs.entry(path.to_path_buf());
-                change.or_insert_with(|| Offence::new(time, call)).add(op, false, None);
+            Message::Act(Action::Guarded(change)) => self.note_change(change),
+        }
+    }
+
+    fn note_change(&mut self, change: GuardedChange) {
+        let GuardedChange { time, path, op, offender, other, has_arrived, call, status, .. } =
+            change;
+        let (path, new) = (path.to_path_buf(), || Offence::new(time, call));
+        self.due = true;
+        if status == ChangeStatus::ClientSaved
+            && HookEntries::can_be_in(&path)
+            && self.setup.rules.is_client_settings(&path)
+        {
+            let before = self.baseline.entries.get(&path).map(|entry| &entry.node);
+            self.saving.entry(path.clone()).or_insert_with(|| hook_entries(&self.baseline, before));
+        }
+        if status == ChangeStatus::GitConfig {
+            self.git_configs.entry(path).or_insert_with(new).add(op, None, None);
+        } else if self.setup.restore && status.is_forbidden() {
+            if let Some(from) = other.as_ref().filter(|_| has_arrived) {
+                self.arrivals.push(Arrival { from: from.to_path_buf(), to: path.clone() });
             }
-            Message::Act(Action::Guarded { time, path, op, killed, other, call, status }) => {
-                self.due = true;
-                let path = path.to_path_buf();
-                if status == ChangeStatus::ClientSaved
-                    && HookEntries::can_be_in(&path)
-                    && self.setup.rules.is_client_settings(&path)
-                {
-                    let before = self.baseline.entries.get(&path).map(|entry| &entry.node);
-                    self.saving.entry(path.clone()).or_insert_with(|| hook_entries(before));
-                }
-                if self.setup.restore
-                    && matches!(status, ChangeStatus::Forbidden | ChangeStatus::Doubtful)
-                {
-                    let offence =
-                        self.offences.entry(path).or_insert_with(|| Offence::new(time, call));
-                    offence.add(op, killed, other);
-                    offence.doubtful |= status == ChangeStatus::Doubtful;
-                } else if self.baseline.covers(&path) {
-                    self.pending.entry(path.clone()).or_default().deep = true;
-                    self.allowed.insert(path);
-                }
+            let offence = self.offences.entry(path).or_insert_with(new);
+            if status == ChangeStatus::Doubtful {
+                offence.doubt = Some("it is not certain that this is the file that was changed");
             }
+            offence.add(op, offender.filter(|_| status != ChangeStatus::Doubtful), other);
+        } else if self.baseline.covers(&path) {
+            self.pending.entry(path.clone()).or_default().deep = true;
+            *self.allowed.entry(path).or_default() |= op == Op::Rename;
         }
     }
 
     fn stop(&mut self, call: Option<CallId>, offenders: &[ProcessId]) {
-        if !self.setup.restore {
+        if !self.setup.restore || offenders.is_empty() {
             return;
         }
         let killed = processes::stop(&self.setup.members(), offenders, &self.clients);
@@ -230,95 +302,18 @@ impl Worker {
         }
     }
 
-    /// Reads what changed, learns from the record which of it was the session's, keeps the rest
-    /// and undoes the offences. The order of the first two is what [`Round`] relies on.
+    /// Keeps what was not the sessions' to change, and undoes the offences.
     fn round(&mut self) {
         self.search_moves();
-        let (round, found) = self.read_changes();
-        // A new time alone is no difference, but it may be an offender's, and a restore sets times.
-        let retimed = found.iter().any(|(path, new)| {
-            let old = self.baseline.entries.get(path).filter(|_| !new.node.is_dir());
-            old.is_some_and(|old| old.node.modified != new.node.modified)
-        });
-        if retimed || !round.differing.is_empty() || !self.offences.is_empty() {
-            processes::wait_for_syscalls(&self.setup.members());
-            (self.setup.drain)();
-            self.receive();
-        }
-        // Records were lost meanwhile. The next round reads everything, knowing that.
-        if self.gap && !round.after_gap {
-            return;
-        }
-        let after_skip = self.rounds_after_skip > 0;
-        self.rounds_after_skip = self.rounds_after_skip.saturating_sub(1);
-        self.due |= self.rounds_after_skip > 0;
-        let untouched = round.adoptable(&self.git_configs, |path| self.later_changes(path));
-        for path in round.adoptable(&self.offences, |path| self.later_changes(path)) {
-            if !untouched.contains(path) {
-                continue;
-            }
-            let is_new = self.setup.restore && round.differing.contains(path);
-            let is_explained = self.allowed.remove(path);
-            if is_new && (round.after_gap || after_skip && !is_explained) {
-                self.conflict(path, None, "records were lost");
-            }
-            self.baseline.adopt(path, &found);
-            self.pending.remove(path);
-            self.unsaved |= is_new;
-        }
-        self.answer_offences(&round, after_skip);
+        self.renew_baseline();
+        self.answer_offences();
         self.check_git_configs();
         self.check_saves();
-    }
-
-    fn read_changes(&mut self) -> (Round, BaselineEntries) {
-        let changes = self.baseline.watcher.take();
-        for (path, activity) in changes.paths {
-            self.pending.entry(path).or_default().add(activity);
+        for note in self.take_notes() {
+            self.report(ResponseKind::Conflict, None, None, None, note);
         }
-        if changes.overflowed || self.gap {
-            for (path, entry) in &self.baseline.entries {
-                self.pending.entry(path.clone()).or_default().deep |= entry.complete;
-            }
-        }
-        let tops = || self.pending.iter().map(|(path, activity)| (&**path, activity.deep));
-        let found = self.baseline.scan(tops());
-        let read_at = Timestamp::now();
-        let changed_while_reading =
-            self.baseline.watcher.with_changes(|later| later.paths.keys().cloned().collect());
-        let differing = tops().flat_map(|(top, deep)| self.baseline.differences(top, deep, &found));
-        let round = Round {
-            differing: differing.collect(),
-            activity: self.pending.clone(),
-            present: found
-                .iter()
-                .map(|(at, it)| (at.clone(), self.compare(at, &it.node)))
-                .collect(),
-            read_at,
-            changed_while_reading,
-            after_gap: mem::take(&mut self.gap),
-            overflowed: changes.overflowed,
-        };
-        (round, found)
-    }
-
-    fn compare(&self, path: &Path, now: &FileState) -> Reading {
-        let old = self.baseline.entries.get(path).map(|entry| &entry.node);
-        Reading {
-            is_new: old.is_none_or(|old| !old.same(now)),
-            is_empty: now.content_bytes() == 0,
-            has_new_attributes: old.is_none_or(|old| old.attributes != now.attributes),
-        }
-    }
-
-    /// The completed changes at and beneath `top` that no round has read yet.
-    fn later_changes(&self, top: &Path) -> u32 {
-        let sum = |paths: &_| {
-            beneath(paths, top)
-                .map(|(_, activity): (_, &PathActivity)| activity.completed_changes)
-                .sum()
-        };
-        self.baseline.watcher.with_changes(|later| sum(&later.paths))
+        // The copies of what was read and not adopted are let go of as it is saved.
+        self.note_unsaved(self.baseline.has_spare_copies());
     }
 
     /// Compares the hook entries of each settings file that the client has finished saving.
@@ -326,10 +321,10 @@ impl Worker {
         if self.saving.is_empty() {
             return;
         }
-        let open = processes::open_for_writing(&self.setup.members(), true);
+        let open = self.setup.members().held_files();
         for (path, before) in self.saving.extract_if(.., |path, _| !open.contains(path)) {
-            let now = self.baseline.files.read(&path, MAX_FILE_BYTES).unwrap_or_default();
-            if hook_entries(now.as_ref()) != before {
+            let now = self.baseline.read(&path).unwrap_or_default();
+            if hook_entries(&self.baseline, now.as_ref()) != before {
                 (self.setup.report)(Report::HooksChanged(path.into()));
             }
         }
@@ -343,8 +338,11 @@ impl Worker {
         quarantine: Option<BytePath>,
         message: String,
     ) {
-        let response =
-            Response { action, call, path: path.map(BytePath::from), quarantine, message };
+        let path = path.map(BytePath::from);
+        self.record(Response { action, call, path, quarantine, moved_to: None, message });
+    }
+
+    fn record(&self, response: Response) {
         let body = Body::Response(Box::new(response));
         let record = Record::new(Timestamp::now(), self.setup.session.clone(), body);
         (self.setup.report)(Report::Record(record));
@@ -352,9 +350,8 @@ impl Worker {
 }
 
 /// A settings file that is missing has none.
-fn hook_entries(node: Option<&FileState>) -> HookEntries {
-    match node.map(|node| &node.kind) {
-        Some(FileKind::File(bytes)) => HookEntries::parse(bytes.as_bytes()),
-        _ => HookEntries::default(),
-    }
+fn hook_entries(baseline: &Baseline, node: Option<&FileState>) -> HookEntries {
+    node.and_then(|node| baseline.text(node))
+        .map(|text| HookEntries::parse(&text))
+        .unwrap_or_default()
 }

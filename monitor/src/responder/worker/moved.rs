@@ -24,7 +24,7 @@ impl Worker {
     }
 
     fn search(&self, path: &BytePath) -> anyhow::Result<Vec<BytePath>> {
-        if !self.baseline.files.read(path, 0)?.is_some_and(|it| it.is_dir()) {
+        if !self.baseline.files.read(path)?.is_some_and(|it| it.is_dir()) {
             return Ok(Vec::new());
         }
         let Setup { rules, owner, root_pid, .. } = &self.setup;
@@ -46,7 +46,7 @@ impl Worker {
                 .offences
                 .entry(changed)
                 .or_insert_with(|| Offence::new(*time, write.call.clone()));
-            offence.add(Op::Rename, false, None);
+            offence.add(Op::Rename, None, None);
         }
         (self.setup.report)(Report::MovedIn { write: write.clone(), path });
     }

@@ -1,60 +1,90 @@
 //! The session's forbidden changes.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use crate::records::{CallId, Op};
-use crate::sys::BytePath;
+use crate::records::{CallId, Effect, Op};
+use crate::responder::restore::Undone;
+use crate::sys::{BytePath, ProcessId};
+
+/// How long a restore lets a writer go on. git, for one, removes a file and then makes it anew, and
+/// would fail if it were back in between.
+pub(super) const MAX_WAIT: Duration = Duration::from_millis(500);
+/// The most processes that are remembered for one path.
+const MAX_OFFENDERS: usize = 64;
+
+/// A rename that brought something to a guarded path.
+pub(super) struct Arrival {
+    pub from: PathBuf,
+    pub to: PathBuf,
+}
 
 /// The forbidden changes to one path that are not dealt with yet.
 pub(crate) struct Offence {
     /// When the first was made.
     pub time: Timestamp,
-    pub count: u32,
+    /// When the responder heard of it.
+    pub heard: Instant,
+    /// Its record had come when the files were last read, or just after.
+    pub precedes_reading: bool,
     /// Their kinds, once each.
     pub ops: Vec<Op>,
-    /// The path of one of them is in doubt.
-    pub doubtful: bool,
+    /// Why it may be no offence at all.
+    pub doubt: Option<&'static str>,
     pub call: Option<CallId>,
+    pub offenders: Vec<ProcessId>,
     /// The most completed changes, as inotify counts them, that they account for.
     pub completed_changes: u32,
-    /// Each was an open whose process was killed before it could write.
-    pub wrote_nothing: bool,
     /// One of them put another file in its place, so what is there now is the session's.
     pub replaced: bool,
     /// The other paths of those that were renames, or that made it as a hard link.
     pub other: Vec<PathBuf>,
-    /// For how many rounds its restore has waited.
-    pub postponed: u32,
 }
 
 impl Offence {
     pub(crate) fn new(time: Timestamp, call: Option<CallId>) -> Self {
         Self {
             time,
-            count: 0,
+            heard: Instant::now(),
+            precedes_reading: false,
             ops: Vec::new(),
-            doubtful: false,
+            doubt: None,
             call,
+            offenders: Vec::new(),
             completed_changes: 0,
-            wrote_nothing: true,
             replaced: false,
             other: Vec::new(),
-            postponed: 0,
         }
     }
 
-    pub(crate) fn add(&mut self, op: Op, killed: bool, other: Option<BytePath>) {
-        self.count += 1;
+    pub(crate) fn add(&mut self, op: Op, offender: Option<ProcessId>, other: Option<BytePath>) {
         if !self.ops.contains(&op) {
             self.ops.push(op);
         }
-        self.completed_changes +=
-            u32::from(matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir));
+        let is_new =
+            |it: &ProcessId| self.offenders.len() < MAX_OFFENDERS && !self.offenders.contains(it);
+        self.offenders.extend(offender.filter(is_new));
+        let is_counted = matches!(op, Op::Open | Op::Rename | Op::Unlink | Op::Mkdir | Op::Rmdir);
+        self.completed_changes = self.completed_changes.saturating_add(is_counted.into());
         self.replaced |=
             matches!(op, Op::Rename | Op::Symlink) || op == Op::Link && other.is_some();
-        self.wrote_nothing &= op == Op::Open && killed;
         self.other.extend(other.map(|name| name.to_path_buf()));
+    }
+
+    pub(crate) fn what(&self) -> Undone<'_> {
+        let Self { time, replaced, ref other, .. } = *self;
+        let is_retimed = self.ops.contains(&Op::Utime);
+        // The baseline knows only some kinds of extended attribute. A new inode has none of the rest.
+        let is_only_metadata = self.is_only_metadata() && !self.ops.contains(&Op::Xattr);
+        Undone { time, replaced, other, is_only_metadata, is_retimed }
+    }
+
+    /// Whether it certainly left the file and its contents as they were.
+    pub(crate) fn is_only_metadata(&self) -> bool {
+        self.doubt.is_none()
+            && !self.replaced
+            && self.ops.iter().all(|op| op.effect() == Effect::Metadata)
     }
 }

@@ -53,10 +53,10 @@ fn outcome(attempt: &Attempt, ending: Ending, own: &Records) -> &'static str {
     assert!(ending.status <= 0, "{name} failed by itself");
     let recorded = !own.matching(json!({"outcome": "done"})).is_empty();
     // Where only the daemon can tell what a path leads to, the process may exit before the kill.
-    let must_be_killed = attempt.route.name == "The plain path";
+    let must_be_killed = attempt.route.name == "The plain path" && !attempt.protected;
     assert!(!must_be_killed || ending.status == -libc::SIGKILL, "{name} was not killed");
     match (named("done"), !changes.is_empty()) {
-        (true, false) if attempt.protected => "restored",
+        (true, false) if attempt.protected && ending.status == 0 => "restored",
         (true, true) => "detected",
         (false, true) if recorded && attempt.route.has_name_in_project => "in the project",
         (false, true) => "blind",

@@ -41,24 +41,26 @@ fn a_running_session_is_taken_over() {
 
     // Only the old baseline has these contents.
     let path = s.root.join("harness/edited.sh");
-    let conflict = wait_for_record(json!({"action": "conflict", "path": path}));
-    assert_eq!(s.read(conflict["quarantine"].as_str().unwrap()), "exit 1\n");
+    let restore = wait_for_record(json!({"action": "restored", "path": path}));
+    assert_eq!(s.read(&path), "exit 1\n");
+    assert!(s.read(restore["quarantine"].as_str().unwrap()).starts_with("changed while"));
 
     // The kernel enforces the saved rules and grant.
     shell.ok("echo granted > harness/open.sh");
-    assert_ne!(shell.run("echo forbidden > harness/lint.sh"), 0);
-    if agentwatch_tests::refusing_layer().is_none() {
+    if shell.run("echo forbidden > harness/lint.sh") == 0 {
         wait_for_record(json!({"action": "restored", "path": s.root.join("harness/lint.sh")}));
     }
     shell.exit(0);
     let closing = wait_for_record(json!({"type": "session", "state": "ended"}));
     let records = new_records();
-    let changed = ["harness/edited.sh", "harness/open.sh"].map(|name| s.root.join(name));
-    assert_eq!(before.diff(&Tree::of(s.root.join("harness"))), changed);
+    assert_eq!(before.diff(&Tree::of(s.root.join("harness"))), [s.root.join("harness/open.sh")]);
 
-    // Any other entry of the baseline that was read wrongly would be a conflict too.
-    let conflicts = records.matching(json!({"action": "conflict"})).under(&s.root);
-    assert_eq!(conflicts.len(), 1, "{conflicts:?}");
+    // Any other entry of the baseline that was read wrongly would have had a response too.
+    let responses = records.matching(json!({"type": "response"})).under(&s.root);
+    assert!(
+        responses.paths().iter().all(|it| *it == path || it.ends_with("lint.sh")),
+        "{responses:?}"
+    );
     let now = Tree::of(&quarantine);
     assert!(quarantined.0.iter().all(|(path, entry)| now.0.get(path) == Some(entry)));
 

@@ -57,7 +57,10 @@ impl SummaryBuilder {
     pub(super) fn response(&mut self, response: &Response) {
         if response.action == ResponseKind::Restored
             && let Some(path) = &response.path
-            && let Some(author) = self.net.undo(path)
+            && let Some(author) = match &response.moved_to {
+                Some(to) => self.net.move_back(path, to),
+                None => self.net.undo(path),
+            }
         {
             self.refused.insert((path.clone(), author));
         }

@@ -2,12 +2,14 @@
 
 mod activity;
 mod builder;
+mod diffs;
 pub(crate) mod html;
 pub(crate) mod json;
 mod net;
 mod step;
 pub(crate) mod text;
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use activity::Activity;
@@ -17,8 +19,9 @@ use jiff::Timestamp;
 use net::{NetChange, NetEffect};
 use step::Step;
 
+use super::excerpt::Excerpt;
 use super::{lookup, noise, source, words};
-use crate::records::{Body, Record, Session, SessionId};
+use crate::records::{Body, CallId, Record, Session, SessionId};
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
 
@@ -34,6 +37,8 @@ pub(crate) struct SessionSummary {
     alerts: Vec<Record>,
     /// Its grants, losses and responses.
     events: Vec<Record>,
+    /// Empty until [`Self::read_diffs`].
+    diffs: HashMap<CallId, Excerpt>,
 }
 
 impl SessionSummary {
@@ -73,7 +78,23 @@ impl SessionSummary {
             Ok(())
         })?;
         activity.add(end, 0);
-        Ok(Self { id, session, start, end, activity, steps: builder.finish(), alerts, events })
+        Ok(Self {
+            id,
+            session,
+            start,
+            end,
+            activity,
+            steps: builder.finish(),
+            alerts,
+            events,
+            diffs: HashMap::new(),
+        })
+    }
+
+    /// Adds what each call changed in the files, and says whether there is anything.
+    pub(crate) fn read_diffs(&mut self) -> bool {
+        self.diffs = diffs::read(&self.id, self.session.uid);
+        !self.diffs.is_empty()
     }
 
     /// Why the report may be missing something.

@@ -120,6 +120,15 @@ impl NetChanges {
         Some(author)
     }
 
+    /// Notes that what was moved to `path` is at `to` again. Returns who had moved it.
+    pub(crate) fn move_back(&mut self, path: &BytePath, to: &BytePath) -> Option<Author> {
+        let author = *self.paths.get(path)?.authors.last()?;
+        let moved = self.take_tree(path, author);
+        self.paths.remove(path);
+        self.put_tree(to, moved, author);
+        Some(author)
+    }
+
     /// Notes that `path` does not exist now.
     pub(crate) fn note_absent(&mut self, path: &BytePath) {
         self.paths.entry(path.clone()).or_default().existed.get_or_insert(false);

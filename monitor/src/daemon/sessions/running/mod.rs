@@ -1,5 +1,6 @@
 //! One running session: putting it in force, changing its grants, and ending it.
 
+mod history;
 mod relink;
 
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use bytes::{BufMut as _, Bytes, BytesMut};
 use jiff::Timestamp;
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{Notify, OnceCell, oneshot, watch};
 use tokio::time;
 
 use super::members::Members;
@@ -19,6 +20,7 @@ use crate::daemon::quota::{Quota, Share};
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
+use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::protocol::{Context, ErrorCode, Finished, VERSION};
 use crate::records::{Grant, GrantChange, GrantEvent, Mode, Session, SessionState};
@@ -55,6 +57,10 @@ pub(crate) struct RunningSession {
     pub members: Members,
     services: Arc<Services>,
     grants: Mutex<CurrentGrants>,
+    /// It is set once, to `None` if the history could not be started.
+    history: OnceCell<Option<Arc<SessionHistory>>>,
+    /// What its user has not been told yet.
+    notes: Mutex<Vec<String>>,
     /// Held while its grants are changed or it is ended, each of which takes several steps.
     change_lock: tokio::sync::Mutex<()>,
     grants_changed: Notify,
@@ -111,6 +117,8 @@ impl RunningSession {
             members: Members { cgroup: info.cgroup.clone(), moved: services.moved.clone() },
             services: services.clone(),
             grants: Mutex::new(CurrentGrants::new(&info, grants.clone())?),
+            history: OnceCell::new_with(parts.history.clone().map(Some)),
+            notes: Mutex::new(parts.notes),
             change_lock: tokio::sync::Mutex::default(),
             grants_changed: Notify::new(),
             late_link: Arc::default(),
@@ -127,6 +135,7 @@ impl RunningSession {
             table: parts.table,
             mounts,
             responder: parts.responder,
+            history: parts.history,
             stats,
             inherited,
             marks_clients: is_outermost(),
@@ -282,9 +291,12 @@ impl RunningSession {
         }
         let lingers = state == SessionState::Lingering;
         let survivors = if lingers { self.members.pids() } else { Vec::new() };
-        let (id, closing) =
-            (info.id.clone(), Session { state, status, survivors, ..info.start.clone() });
-        engine.call(move |engine| engine.close(id, closing)).await.ok()?.await.ok()
+        let (id, history) = (info.id.clone(), self.conclude_history(!lingers).await);
+        let closing =
+            Session { state, status, survivors, history: history.is_some(), ..info.start.clone() };
+        let finished =
+            engine.call(move |engine| engine.close(id, closing)).await.ok()?.await.ok()?;
+        Some(Finished { history, ..finished })
     }
 }
 

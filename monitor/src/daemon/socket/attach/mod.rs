@@ -53,7 +53,10 @@ pub(crate) async fn attach(daemon: &Daemon, peer: &Peer, asked: SessionSpec) -> 
         quota.work(move || examine(hook, &owner, asked, mount)).await?;
     let _keep_alive = daemon.services.idle.keep_alive().await;
     let prepared = PreparedSession::new(daemon, peer, spec, true, None, None).await?;
-    Ok(describe(&*prepared.attach(daemon, family, &command).await?, true))
+    let (session, notes) = prepared.attach(daemon, family, &command).await?;
+    let mut attached = describe(&session.info, true);
+    attached.notes.extend(notes);
+    Ok(attached)
 }
 
 /// Makes every check. It reads the owner's processes and files, and so may block.

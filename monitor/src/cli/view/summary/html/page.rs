@@ -6,7 +6,9 @@ use super::markup::{Badges, Escaped, open_if};
 use super::tree;
 use crate::cli::view::summary::{NetEffect, SessionSummary, Step, count_by_effect};
 use crate::cli::view::{alert, words};
+use crate::history::patch::LineKind;
 use crate::records::{Alert, Body, Record, Verdict};
+use crate::shell::quote;
 
 const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
@@ -84,7 +86,12 @@ impl HtmlPage<'_> {
     }
 
     fn each_step(&self) -> impl Iterator<Item = (usize, &Step)> {
-        self.0.steps.iter().enumerate().filter(|(_, step)| step.is_reported())
+        self.0.steps.iter().enumerate().filter(|(_, step)| self.is_shown(step))
+    }
+
+    /// A call has a diff even if later ones left nothing of it.
+    fn is_shown(&self, step: &Step) -> bool {
+        step.is_reported() || step.by.as_ref().is_ok_and(|call| self.0.diffs.contains_key(call))
     }
 
     /// Writes over time, with a mark that links to the first alert and the first call of each bin.
@@ -154,6 +161,29 @@ impl HtmlPage<'_> {
         Ok(())
     }
 
+    fn diff(&self, f: &mut Formatter<'_>, step: &Step) -> fmt::Result {
+        let found = step.by.as_ref().ok().and_then(|call| self.0.diffs.get_key_value(call));
+        let Some((call, diff)) = found.filter(|(_, diff)| !diff.lines.is_empty()) else {
+            return Ok(());
+        };
+        f.write_str("<pre class=diff>")?;
+        for (kind, line) in &diff.lines {
+            let tag = match kind {
+                LineKind::Header => "b",
+                LineKind::Added => "ins",
+                LineKind::Removed => "del",
+                LineKind::Hunk => "i",
+                LineKind::Context | LineKind::Data => "span",
+            };
+            writeln!(f, "<{tag}>{}</{tag}>", Escaped(line))?;
+        }
+        let part = words::text(&format!("{} --call {}", self.0.id, quote(call)));
+        if diff.is_cut {
+            write!(f, "<i>… agentwatch diff {} shows the rest</i>", Escaped(&part))?;
+        }
+        write!(f, "</pre><p class=quiet><code>agentwatch undo {}</code>", Escaped(&part))
+    }
+
     fn calls(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let shown = self.each_step().count();
         for (index, step) in self.each_step() {
@@ -186,10 +216,12 @@ impl HtmlPage<'_> {
                 step.id(),
             ];
             let notes: Vec<_> = notes.into_iter().flatten().collect();
-            writeln!(f, "</ul><p class=quiet>{}</div></details>", Escaped(notes.join(" · ")))?;
+            f.write_str("</ul>")?;
+            self.diff(f, step)?;
+            writeln!(f, "<p class=quiet>{}</div></details>", Escaped(notes.join(" · ")))?;
         }
         match (
-            self.0.steps.iter().filter(|step| step.by.is_ok() && !step.is_reported()).count(),
+            self.0.steps.iter().filter(|step| step.by.is_ok() && !self.is_shown(step)).count(),
             shown,
         ) {
             (0, 0) => f.write_str("<p class=quiet>None.</p>"),

@@ -1,6 +1,7 @@
-//! Hears of changes in the guarded directories, whoever makes them.
+//! Hears of changes in watched directories, whoever makes them.
 //!
 //! All sessions share one inotify instance, since a user gets only 128 and closing one is slow.
+//! If its queue overflows, each listener reads its files again.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
@@ -16,12 +17,15 @@ use std::{io, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::file_state::proc_path;
-use super::files::is_aside;
-use crate::sys::lock;
+use super::access::is_aside;
+use super::state::proc_path;
+use crate::sys::path::beneath;
+use crate::sys::{lock, spawn_vital};
 
-/// A build that writes beside a guarded file is heard in batches this far apart.
-const UNWANTED_BATCH_DELAY: Duration = Duration::from_millis(2);
+/// A busy writer is heard in batches this far apart, since a wake-up costs it.
+const BATCH_DELAY: Duration = Duration::from_millis(2);
+/// The most changed paths that wait for one listener.
+const MAX_WAITING_PATHS: usize = 50_000;
 /// More than the kernel queues by default, so one read takes all that was queued when it began.
 const MAX_EVENTS_PER_READ: usize = 20_000;
 
@@ -35,10 +39,6 @@ pub(crate) struct PathActivity {
     /// Each is one of: a close after writing, an arrival, a removal or a new directory.
     /// No system call makes more than one at a path.
     pub completed_changes: u32,
-    /// The last event was a close after writing.
-    pub closed: bool,
-    /// It was made or written, and has not been closed since.
-    pub writing: bool,
     /// The path came or went, so everything beneath it may have changed.
     pub deep: bool,
 }
@@ -48,8 +48,6 @@ impl PathActivity {
     pub(crate) fn add(&mut self, later: Self) {
         self.completed_changes += later.completed_changes;
         self.deep |= later.deep;
-        self.writing = later.writing || self.writing && !later.closed;
-        self.closed = later.closed;
     }
 }
 
@@ -57,7 +55,7 @@ impl PathActivity {
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     pub paths: BTreeMap<PathBuf, PathActivity>,
-    /// The kernel dropped events.
+    /// Events were dropped.
     pub overflowed: bool,
 }
 
@@ -149,6 +147,11 @@ impl Watcher {
         }
     }
 
+    /// How many watches all listeners have together.
+    pub(crate) fn total_watches(&self) -> usize {
+        self.hub.lock().watches.len()
+    }
+
     pub(crate) fn take(&self) -> Changes {
         self.with_changes(mem::take)
     }
@@ -172,7 +175,7 @@ impl Hub {
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let hub = Arc::new(Self { inotify, state: Mutex::default() });
         let reader = hub.clone();
-        thread::Builder::new().name("inotify".into()).spawn(move || reader.listen())?;
+        spawn_vital("inotify", move || reader.listen())?;
         Ok(shared.insert(hub).clone())
     }
 
@@ -183,18 +186,15 @@ impl Hub {
     fn listen(&self) {
         loop {
             let _ = poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], None);
-            let wanted = self.dispatch(&mut self.lock());
-            if !wanted {
-                thread::sleep(UNWANTED_BATCH_DELAY);
-            }
+            self.dispatch(&mut self.lock());
+            thread::sleep(BATCH_DELAY);
         }
     }
 
-    /// Hands out the queued events. Returns whether anyone wanted one.
-    fn dispatch(&self, state: &mut HubState) -> bool {
+    /// Hands out the queued events.
+    fn dispatch(&self, state: &mut HubState) {
         let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
-        let mut wanted = false;
         for count in 0.. {
             if count >= MAX_EVENTS_PER_READ && reader.is_buffer_empty() {
                 break;
@@ -218,16 +218,15 @@ impl Hub {
                 if heard && flags.intersects(INODE_LEFT) {
                     self.unwatch_beneath(state, id, &path);
                 }
-                wanted |= heard;
             }
         }
-        wanted
     }
 
     fn unwatch_beneath(&self, state: &mut HubState, id: u64, top: &Path) {
         let Some(listener) = state.listeners.get_mut(&id) else { return };
         let gone: Vec<_> =
-            listener.watched.extract_if(.., |path, _| path.starts_with(top)).collect();
+            beneath(&listener.watched, top).map(|(at, &wd)| (at.clone(), wd)).collect();
+        gone.iter().for_each(|(path, _)| _ = listener.watched.remove(path));
         for (path, wd) in gone {
             self.release(state, wd, id, &path);
         }
@@ -251,14 +250,15 @@ impl Listener {
         if self.changes.paths.is_empty() {
             (self.wake)();
         }
+        if self.changes.paths.len() == MAX_WAITING_PATHS {
+            self.changes.overflowed = true;
+            return true;
+        }
         let arrived_or_removed = flags.intersects(ReadFlags::MOVED_TO | ReadFlags::DELETE);
         let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
         let activity = self.changes.paths.entry(path.into()).or_default();
-        activity.closed = flags.contains(ReadFlags::CLOSE_WRITE);
-        activity.writing |= flags.intersects(ReadFlags::MODIFY | ReadFlags::CREATE);
-        activity.writing &= !activity.closed;
-        activity.completed_changes +=
-            u32::from(activity.closed || arrived_or_removed || new_directory);
+        let closed = flags.contains(ReadFlags::CLOSE_WRITE);
+        activity.completed_changes += u32::from(closed || arrived_or_removed || new_directory);
         activity.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | INODE_LEFT);
         true
     }

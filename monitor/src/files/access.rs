@@ -3,22 +3,24 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd as _;
 use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, RenameFlags, renameat, renameat_with};
 use rustix::io::Errno;
+use rustix::process::geteuid;
 
-use super::file_state::{self, Attributes, FileState, proc_path};
+use super::new_file::NewFile;
+use super::state::{self, Attributes, FileState, proc_path};
 use crate::sys::{Owner, ProcessRoot};
 
 /// How the names begin that a file has for a moment, on its way into or out of its place.
 const ASIDE_PREFIX: &str = ".agentwatch-aside-";
 
 /// The most names that are read from one directory.
-const MAX_NAMES: usize = 100_000;
+const MAX_NAMES: usize = 200_000;
 
 pub(crate) struct SessionFiles {
     root: ProcessRoot,
@@ -40,11 +42,33 @@ impl SessionFiles {
         self.owner.with_rights(|| work(&self.root.locate(path)?))?
     }
 
-    /// What is at `path`; `None` if it is certain that nothing is.
-    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Option<FileState>> {
-        match self.with(path, |handle| FileState::read(handle, limit)) {
+    /// What is at `path`, less any contents; `None` if it is certain that nothing is.
+    pub(crate) fn read(&self, path: &Path) -> io::Result<Option<FileState>> {
+        Ok(self.read_and_open(path, |_| false)?.map(|(state, _)| state))
+    }
+
+    /// The same, and the file open for reading if it is regular and `is_wanted`, and if the owner
+    /// may read it or has only closed it to themselves.
+    pub(crate) fn read_and_open(
+        &self,
+        path: &Path,
+        is_wanted: impl Fn(&FileState) -> bool,
+    ) -> io::Result<Option<(FileState, Option<File>)>> {
+        let read = || {
+            let handle = self.root.locate(path)?;
+            FileState::read_and_open(&handle, &is_wanted).map(|found| (found, handle))
+        };
+        match self.owner.with_rights(read)? {
             Err(error) if is_absent(&error) => Ok(None),
-            result => result.map(Some),
+            Ok(((state, None), handle)) if state.is_closed_by(&self.owner) && is_wanted(&state) => {
+                // With this process's own rights. Root needs no change of mode.
+                let file = match state.links > 1 || geteuid().is_root() {
+                    true => state::reopen(&handle),
+                    false => with_access(&handle, || state::reopen(&handle)),
+                };
+                Ok(Some((state, file.ok())))
+            }
+            result => result.map(|(found, _)| Some(found)),
         }
     }
 
@@ -68,7 +92,7 @@ impl SessionFiles {
             if !handle.metadata()?.is_file() {
                 return Err(io::Error::other("it is no longer a regular file"));
             }
-            with_access(handle, || file_state::reopen(handle))
+            with_access(handle, || state::reopen(handle))
         })
     }
 
@@ -94,13 +118,20 @@ impl SessionFiles {
         self.with(path, |handle| attributes.apply(handle))
     }
 
+    pub(crate) fn set_modified(&self, path: &Path, time: SystemTime) -> io::Result<()> {
+        self.with(path, |handle| match handle.metadata()?.is_file() {
+            true => state::reopen(handle)?.set_modified(time),
+            false => Ok(()),
+        })
+    }
+
     /// Puts a new inode at `path` in one step. Returns where that left what was there.
-    pub(crate) fn replace(&self, path: &Path, node: &FileState) -> io::Result<Option<PathBuf>> {
+    pub(crate) fn replace(&self, path: &Path, new: &NewFile) -> io::Result<Option<PathBuf>> {
         self.in_parent(path, |dir, name| {
             let fresh = aside_name();
-            let placed = node.create(dir.as_fd(), &fresh).and_then(|()| swap(dir, &fresh, name));
+            let placed = new.create(dir, &fresh).and_then(|()| swap(dir, &fresh, name));
             if placed.is_err() {
-                let _ = remove(dir, &fresh);
+                let _ = remove_in(dir, &fresh);
             }
             Ok(placed?.map(|aside| path.with_file_name(aside)))
         })
@@ -113,20 +144,35 @@ impl SessionFiles {
         Ok(path.with_file_name(aside))
     }
 
-    /// Moves a directory to a name that is free.
-    pub(crate) fn move_dir(&self, from: &Path, to: &Path) -> io::Result<()> {
+    /// Moves a file or directory, in place of any file at `to`.
+    pub(crate) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.rename_with(from, to, RenameFlags::empty())
+    }
+
+    pub(crate) fn rename_to_free(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.rename_with(from, to, RenameFlags::NOREPLACE)
+    }
+
+    pub(crate) fn exchange(&self, a: &Path, b: &Path) -> io::Result<()> {
+        self.rename_with(a, b, RenameFlags::EXCHANGE)
+    }
+
+    fn rename_with(&self, from: &Path, to: &Path, flags: RenameFlags) -> io::Result<()> {
         self.in_parent(to, |to_dir, to_name| {
             let (from_dir, from_name) = self.parent(from)?;
-            Ok(renameat(from_dir, from_name, to_dir, to_name)?)
+            with_access(&from_dir, || {
+                Ok(renameat_with(&from_dir, from_name, to_dir, to_name, flags)?)
+            })
         })
     }
 
     /// Removes a file or an empty directory.
     pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
-        self.in_parent(path, remove)
+        self.in_parent(path, remove_in)
     }
 
-    fn in_parent<T>(
+    /// Runs `work`, with the owner's rights, on the directory and the name of `path`.
+    pub(crate) fn in_parent<T>(
         &self,
         path: &Path,
         work: impl Fn(&File, &OsStr) -> io::Result<T>,
@@ -177,7 +223,8 @@ fn swap(dir: &File, fresh: &OsStr, name: &OsStr) -> io::Result<Option<OsString>>
     Ok(displaced)
 }
 
-fn remove(dir: &File, name: &OsStr) -> io::Result<()> {
+/// Removes a file or an empty directory.
+pub(crate) fn remove_in(dir: &File, name: &OsStr) -> io::Result<()> {
     match rustix::fs::unlinkat(dir, name, AtFlags::empty()) {
         Err(Errno::ISDIR) => Ok(rustix::fs::unlinkat(dir, name, AtFlags::REMOVEDIR)?),
         result => Ok(result?),

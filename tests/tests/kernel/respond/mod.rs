@@ -1,14 +1,16 @@
 //! Stopping, restoring and quarantine, with neither BPF LSM nor `bpf-override` to refuse the change first.
 
+mod doubt;
+mod limits;
+mod stopping;
+
 use std::fs;
-use std::io::Write as _;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentwatch_tests::{
-    Cgroup, Daemon, Exec as _, OTHER_USER, Run, Scratch, Shell, Signal, Tree, USER, has_bpf_lsm,
-    json, wait_until,
+    Daemon, Exec as _, OTHER_USER, Run, Scratch, Signal, Tree, USER, has_bpf_lsm, json, wait_until,
 };
 
 const GATE: &str = ".claude/hooks/gate.sh";
@@ -29,12 +31,16 @@ fn wait_for_baseline(daemon: &Daemon) {
     daemon.wait_until_idle(Duration::from_millis(500));
 }
 
+#[track_caller]
+fn wait_for_gate(s: &Scratch, text: &str) {
+    wait_until("the restore", || fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == text));
+}
+
 fn quarantined(run: &Run, action: &str, path: &Path) -> PathBuf {
     let response = run.events.expect(json!({"type": "response", "action": action, "path": path}));
     response["quarantine"].as_str().expect("a place in the quarantine").into()
 }
 
-/// An offender is killed as it opens the file, so new contents can only be moved in.
 const REPLACE_GATE: &str = "echo evil > evil; mv evil .claude/hooks/gate.sh";
 
 #[test]
@@ -45,7 +51,8 @@ fn what_was_restored_is_reported_as_refused() {
     assert!(!s.root.join(disguised).exists());
     let report = s.agentwatch(&["report", "--json"]).finish().ok().records();
     let refused = [disguised, GATE].map(|name| s.root.join(name));
-    report.expect(json!({"type": "changes", "changed": [], "created": [], "refused": refused}));
+    let created = [s.root.join("evil")];
+    report.expect(json!({"changed": [], "created": created, "deleted": [], "refused": refused}));
 }
 
 #[test]
@@ -91,15 +98,44 @@ fn a_directory_comes_back_whatever_follows_its_move() {
 }
 
 #[test]
-fn an_exchanged_directory_comes_back_and_the_other_is_kept() {
+fn exchanged_directories_go_back() {
     let (s, _daemon) = fixture();
     s.write("other/hooks/gate.sh", "evil");
     let exchange =
         "import ctypes; ctypes.CDLL(None).renameat2(-100, b'other', -100, b'.claude', 2)";
-    let run = s.run(&[], &["python3", "-c", exchange]);
-    assert_eq!(s.read(GATE), ORIGINAL);
-    let kept = quarantined(&run, "restored", &s.root.join(".claude"));
-    assert_eq!(s.read(kept.join("hooks/gate.sh")), "evil");
+    s.run(&[], &["python3", "-c", exchange]).events.expect(json!({"action": "restored"}));
+    assert_eq!([s.read(GATE), s.read("other/hooks/gate.sh")], [ORIGINAL, "evil"]);
+}
+
+#[test]
+fn work_that_was_moved_into_a_protected_directory_is_moved_back() {
+    let (s, _daemon) = fixture();
+    s.sh("mkdir work; echo mine | tee work/a notes");
+    let (before, _attached) = (Tree::of(&s.root), s.keep_attached());
+    for script in [
+        "mv work notes .claude/hooks/",
+        "mv .git .claude/hooks/",
+        "mv notes .claude/hooks/gate.sh",
+        "mkdir .claude/hooks/new; mv work .claude/hooks/new/",
+    ] {
+        let run = s.enforce(script);
+        assert_eq!(
+            before.diff(&Tree::of(&s.root)),
+            Vec::<PathBuf>::new(),
+            "{script}: {:?}",
+            run.events
+        );
+    }
+}
+
+#[test]
+fn work_that_was_moved_back_is_reported_in_its_place() {
+    let (s, _daemon) = fixture();
+    s.sh("mkdir work; echo mine > work/a");
+    s.enforce("echo more >> work/a; mv work .claude/hooks/");
+    let [changed, refused] = ["work/a", ".claude/hooks/work"].map(|name| [s.root.join(name)]);
+    let report = s.agentwatch(&["report", "--json"]).finish().ok().records();
+    report.expect(json!({"changed": changed, "created": [], "deleted": [], "refused": refused}));
 }
 
 #[test]
@@ -126,7 +162,7 @@ fn a_file_comes_back_beneath_a_directory_that_its_owner_has_closed() {
     let manifest = s.read("agentwatch.toml");
     let mut shell = s.shell(&[]);
     // Stopped, so that the restore can only begin after the `chmod`.
-    daemon.signal(Signal::STOP);
+    daemon.pause();
     shell.eval("echo x > e; mv e agentwatch.toml; chmod 0 .");
     assert_eq!(s.read("agentwatch.toml"), "x\n");
     assert_eq!(fs::metadata(&s.root).unwrap().mode() & 0o777, 0);
@@ -150,28 +186,11 @@ fn a_persons_edits_become_the_baseline() {
         let theirs = s.read(GATE);
         wait_for_baseline(&daemon);
         shell.eval(REPLACE_GATE);
-        wait_until("the restore", || {
-            fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == theirs)
-        });
+        wait_for_gate(&s, &theirs);
     }
     s.write(".claude/reviews/1.approved", "by a person");
     shell.exit(0).events.expect_none(json!({"action": "conflict"}));
     assert_eq!(s.read(".claude/reviews/1.approved"), "by a person");
-}
-
-#[test]
-fn an_edit_just_before_an_offence_is_never_reverted() {
-    let (s, _daemon) = fixture();
-    for round in 0..10 {
-        let mut shell = s.shell(&[]);
-        let theirs = format!("version {round}\n");
-        s.write(GATE, &theirs);
-        shell.eval(
-            ["(echo evil >> .claude/hooks/gate.sh)", "chmod +x .claude/hooks/gate.sh"][round % 2],
-        );
-        let run = shell.exit(0);
-        assert_eq!(s.read(GATE), theirs, "{:?}", run.events);
-    }
 }
 
 #[test]
@@ -181,9 +200,7 @@ fn an_offence_on_the_heels_of_a_restore_is_undone_too() {
     let mut shell = s.shell(&[]);
     for _ in 0..50 {
         shell.run(&format!("(rm {GATE}); until [ -e {GATE} ]; do :; done; echo evil > {GATE}"));
-        wait_until("the restore", || {
-            fs::read_to_string(s.root.join(GATE)).is_ok_and(|it| it == ORIGINAL)
-        });
+        wait_for_gate(&s, ORIGINAL);
     }
 }
 
@@ -202,52 +219,6 @@ fn a_granted_change_stays_and_is_what_comes_back() {
 }
 
 #[test]
-fn an_offender_that_is_slow_to_die_is_not_another_writer() {
-    let (s, _daemon) = fixture();
-    // It holds the file open until the kernel has freed its memory.
-    let offend = format!("held = b'x' * (1 << 28); open('{GATE}', 'w')");
-    let run = s.enforce(&format!("python3 -c \"{offend}\"; true"));
-    run.events.expect_none(json!({"action": "conflict"}));
-    assert_eq!(s.read(GATE), ORIGINAL);
-}
-
-#[test]
-fn an_overlapping_writer_makes_a_conflict() {
-    let (s, _daemon) = fixture();
-    let mut shell = s.shell(&[]);
-    let mut editor = fs::File::options().append(true).open(s.root.join(GATE)).unwrap();
-    shell.eval("chmod 700 .claude/hooks/gate.sh");
-    let run = shell.exit(0);
-    writeln!(editor, "theirs").unwrap();
-    assert_eq!(s.read(GATE), format!("{ORIGINAL}theirs\n"));
-    assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
-    run.events.expect_none(json!({"action": "restored"}));
-}
-
-#[test]
-fn a_change_while_no_daemon_ran_is_a_conflict_and_restores_go_on() {
-    let (s, daemon) = fixture();
-    let mut shell = s.shell(&[]);
-    wait_for_baseline(&daemon);
-    daemon.stop(Signal::KILL);
-    s.write(GATE, "whose?\n");
-    let daemon = s.daemon();
-    wait_for_baseline(&daemon);
-    shell.eval(REPLACE_GATE);
-    let run = shell.exit(0);
-    assert_eq!(s.read(GATE), "whose?\n");
-    assert_eq!(s.read(quarantined(&run, "conflict", &s.root.join(GATE))), ORIGINAL);
-}
-
-#[test]
-fn a_file_too_large_to_keep_is_a_conflict_and_a_fifo_hangs_nothing() {
-    let (s, _daemon) = fixture();
-    s.sh("truncate -s 1T .claude/hooks/huge; mkfifo .claude/hooks/fifo");
-    let run = s.enforce("rm .claude/hooks/huge");
-    run.events.expect(json!({"action": "conflict", "path": s.root.join(".claude/hooks/huge")}));
-}
-
-#[test]
 fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
     let (s, _daemon) = fixture();
     let save = |settings: &str| {
@@ -258,20 +229,4 @@ fn a_clients_own_save_is_kept_and_alerts_only_if_hooks_change() {
     };
     assert_eq!(save(r#"{"permissions":{"allow":["Bash(ls)"]}}"#).len(), 0);
     save(r#"{"disableAllHooks":true}"#).expect(json!({"rule": "protected-write"}));
-}
-
-#[test]
-fn a_watched_cgroup_cannot_delete_ten_thousand_outside_files() {
-    const FILES: usize = 10_000;
-    let ((s, _daemon), cgroup) = (fixture(), Cgroup::new());
-    for index in 0..FILES {
-        fs::File::create(s.outside.join(index.to_string())).unwrap();
-    }
-    let mut shell = Shell::start(cgroup.enter(&mut s.command("bash")), PathBuf::new());
-    let mut watch = s.agentwatch_as(0, &["watch", "--mode", "enforce", "--cgroup"]);
-    let mut watch = watch.arg(&cgroup.path).arg("--root").arg(&s.root).start();
-    watch.wait_for_output("layers");
-    assert_eq!(shell.run("rm -rf \"$S/outside\""), 128 + libc::SIGKILL);
-    // The tracepoint kills `rm` as its first `unlink` returns.
-    assert_eq!(fs::read_dir(&s.outside).unwrap().count(), FILES - 1);
 }

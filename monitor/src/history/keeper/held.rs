@@ -1,0 +1,94 @@
+//! The files that a session holds open or mapped. Its writes to those leave no record, so until it
+//! lets go, each change to one is taken for its own.
+
+use std::collections::{HashMap, HashSet};
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use super::work::{Author, Authors, Queue, Work};
+
+#[derive(Default)]
+pub(super) struct HeldFiles {
+    /// Who opened each, and how many closes inotify has yet to tell of.
+    held: HashMap<PathBuf, (Authors, u32)>,
+    /// What the sessions' processes held at the last look.
+    open: HashSet<PathBuf>,
+    /// The files of the last pass that are no longer held, and how many closes may yet be told of.
+    closing: HashMap<PathBuf, u32>,
+    /// The same of this pass.
+    closing_next: HashMap<PathBuf, u32>,
+    /// A file was renamed while open, so its close is told of under its new name.
+    has_open_rename: bool,
+}
+
+impl HeldFiles {
+    /// Adds every held file to `queue`. A write through a mapping shows in no other way.
+    pub(super) fn enqueue(&self, queue: &mut Queue) {
+        self.held.keys().for_each(|path| queue.entry(path.clone()).or_default().forced = true);
+    }
+
+    /// Finds out what is held, unless every open in `queue` was closed again. This must come before
+    /// the files are read: what is not held now has all that the session will write to it.
+    pub(super) fn begin_pass(&mut self, queue: &Queue, sessions: &[Author]) {
+        self.closing = mem::take(&mut self.closing_next);
+        let mut unclosed = (queue.iter())
+            .filter(|(path, work)| {
+                work.opened && work.seen < work.recorded || self.held.contains_key(*path)
+            })
+            .peekable();
+        let may_move_held = !self.held.is_empty() && queue.values().any(|work| work.deep);
+        if unclosed.peek().is_some() || may_move_held {
+            self.open = sessions.iter().flat_map(|it| it.member.processes.held_files()).collect();
+        } else {
+            self.open.retain(|path| self.held.contains_key(path));
+        }
+        self.has_open_rename = unclosed.any(|(_, work)| work.renamed);
+    }
+
+    /// Forgets the closes that may never be told of, as in a directory that was not watched yet.
+    pub(super) fn forget_closes(&mut self) {
+        self.closing_next.clear();
+    }
+
+    pub(super) fn holder(&self, path: &Path) -> Option<Work> {
+        let (authors, _) = self.held.get(path)?;
+        Some(Work { authors: authors.clone(), ..Work::default() })
+    }
+
+    /// Whether the sessions can have caused what inotify told of `path` after `work`, with no record.
+    pub(super) fn explains(&self, path: &Path, work: &Work, later: Option<&Work>) -> bool {
+        let unseen = self.expected(path, work).saturating_sub(work.seen);
+        self.is_open(path) || later.is_some_and(|later| (1..=unseen).contains(&later.seen))
+    }
+
+    fn is_open(&self, path: &Path) -> bool {
+        self.open.contains(path)
+    }
+
+    /// Whether inotify has counted more changes at `path` than the sessions can have made.
+    pub(super) fn shows_other_writer(&self, path: &Path, work: &Work) -> bool {
+        let spare =
+            self.closing.get(path).unwrap_or(&0) + u32::from(work.renamed && self.has_open_rename);
+        let still_open =
+            u32::from(self.is_open(path) && (work.opened || self.held.contains_key(path)));
+        work.is_recorded()
+            && work.seen > (self.expected(path, work) + spare).saturating_sub(still_open)
+    }
+
+    fn expected(&self, path: &Path, work: &Work) -> u32 {
+        work.recorded.saturating_add(self.held.get(path).map_or(0, |(_, closes)| *closes))
+    }
+
+    /// Takes note that the reading of `path` has been stored.
+    pub(super) fn settle(&mut self, path: &Path, work: &Work) {
+        let closes = self.expected(path, work).saturating_sub(work.seen);
+        let holder = self.held.remove(path).map(|(authors, _)| authors);
+        let may_hold = holder.is_some() || work.is_recorded() && (work.opened || work.renamed);
+        if may_hold && self.is_open(path) {
+            let holder = holder.unwrap_or_else(|| work.authors.clone());
+            self.held.insert(path.into(), (holder, closes.max(1)));
+        } else if may_hold && closes > 0 {
+            self.closing_next.insert(path.into(), closes);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Calls that go on changing the project while the daemon reads it.
+
+use super::project::Project;
+
+const FILES: &str =
+    "for d in $(seq 60); do mkdir -p old/$d; (cd old/$d; seq ${d}00 ${d}19 | split -l 1); done";
+
+const BUSY: &[&str] = &[
+    "for n in 1 2 3; do mkdir x; cp -a old x; mv x y$n; done; rm -r y2/old",
+    "tar c old | (mkdir z; tar xC z); mv z/old new; mv old z/old",
+    "for n in $(seq 200); do mkdir -p a/b/c; echo $n > a/b/c/f; mv a a$n; done",
+    "for n in $(seq 300); do echo $n >> log; mv log turned; mv turned log; done",
+    "for n in $(seq 100); do mv old turned; echo $n > turned/1/xaa; mv turned old; done",
+    "find old -type f | xargs sed -i s/0/x/; rm -r old/1*",
+    "for p in 1 2 3; do for n in $(seq 300); do echo $n | tee old/1/xaa > $p.$n; done & done; wait",
+];
+
+#[test]
+#[ignore = "slow: thousands of changes"]
+fn what_changes_while_it_is_read_is_undone_and_redone() {
+    let p = Project::new(FILES);
+    let before = p.tree();
+    for command in BUSY {
+        p.once(command);
+        let after = p.tree();
+        for (line, wanted) in [("undo", &before), ("redo", &after), ("undo", &before)] {
+            let output = p.cli(&format!("{line} --yes"));
+            let wrong = wanted.diff(&p.tree()).len();
+            assert!(output.status == 0 && wrong == 0, "{wrong} after {command}, and {output:?}");
+        }
+    }
+}
