@@ -1,19 +1,29 @@
 //! Builds the benchmarks in `benches/speed`, gets their peers, and runs them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::cargo::{self, Profile};
 use crate::process::{Checked as _, as_root, step};
-use crate::system;
 use crate::vm::{Boot, Guest, Init, Kernel, Layer};
+use crate::{cache, system};
 
 /// The one benchmark that runs in a guest, since auditd takes over a machine's audit system.
 const IN_GUEST: &str = "auditd";
 
 const PEERS: &[(&str, &str)] =
     &[("bpftrace", "bpftrace"), ("fatrace", "fatrace"), ("strace", "strace"), ("npm", "npm")];
+
+const DOOVER: &str = "doover@0.2.3";
+
+fn doover() -> Result<PathBuf> {
+    let dir = cache::ensure("doover", DOOVER, |dir| {
+        step("Building doover");
+        cargo::command("install").args([DOOVER, "--locked", "--root"]).arg(dir).run()
+    })?;
+    Ok(dir.join("bin/doover"))
+}
 
 /// Runs the named benchmarks, or all.
 pub fn main(names: &[String]) -> Result<()> {
@@ -26,7 +36,9 @@ pub fn main(names: &[String]) -> Result<()> {
 
     let native: Vec<_> = names.iter().filter(|name| *name != IN_GUEST).collect();
     if names.is_empty() || !native.is_empty() {
+        let needs_doover = names.is_empty() || names.iter().any(|name| name == "history");
         as_root("the benchmarks", &speed)?
+            .envs(needs_doover.then(doover).transpose()?.map(|path| ("DOOVER", path)))
             .env("AGENTWATCH_BIN", &agentwatch)
             .args(&native)
             .run()?;

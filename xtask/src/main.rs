@@ -48,7 +48,7 @@ enum Task {
     /// Measure agentwatch beside the bare machine and its peers
     Bench {
         /// Only these of: open, storm, builds, outside, idle, latency, hook, start, scale, queries,
-        /// auditd
+        /// history, auditd
         names: Vec<String>,
     },
     /// Build the .deb and the tarball, in target/dist

@@ -19,7 +19,7 @@ impl Bench {
 
     /// With the project on a tmpfs of its own: the least work for the kernel, so the hardest case.
     pub fn in_memory() -> Self {
-        Self::with("mount -t tmpfs bench $S/wt")
+        Self::with("mount -t tmpfs -o mode=755 bench $S/wt")
     }
 
     fn with(preparation: &str) -> Self {

@@ -7,6 +7,7 @@ mod builds;
 mod commands;
 mod daemon;
 mod figures;
+mod history;
 mod peers;
 mod work;
 mod writes;
@@ -25,6 +26,7 @@ const NATIVE: &[(&str, fn())] = &[
     ("start", commands::start),
     ("scale", writes::scale),
     ("queries", daemon::queries),
+    ("history", history::history),
 ];
 
 fn main() -> ExitCode {

@@ -1,14 +1,21 @@
 //! The work that is timed. Each job prints the microseconds that one step took.
 
 use std::fs::{self, File};
+use std::io::Write as _;
 use std::process::{Command, Stdio};
-use std::thread;
 use std::time::{Duration, Instant, SystemTime};
+use std::{env, thread};
+
+use agentwatch_tests::json;
+
+use crate::figures::Samples;
 
 /// Opens go round this many files, so that no two in a row can fold into one record.
 const FILES: usize = 64;
 /// A storm has this many files at once.
 const BATCH: usize = 1000;
+
+pub const FILES_IN_DIRECTORY: usize = 20;
 
 /// `job` is a name, a number of steps, and what else that job needs.
 pub fn main(job: &[&str]) {
@@ -35,11 +42,50 @@ pub fn main(job: &[&str]) {
             command.args(args).stdin(File::open(input).unwrap()).stdout(Stdio::null());
             assert!(command.status().unwrap().success());
         }),
+        ("calls", [before, after]) => return calls(steps, before, after),
         _ => panic!("there is no job {job:?}"),
     };
     let start = Instant::now();
     (0..steps).for_each(&mut step);
     println!("{}", start.elapsed().as_secs_f64() * 1e6 / steps as f64);
+}
+
+/// The path of a file in the trees of [`crate::history`].
+pub fn source_file(number: usize) -> String {
+    let dir = number / FILES_IN_DIRECTORY;
+    format!("src/{}/{}/{number}.txt", dir / 50, dir % 50)
+}
+
+/// Tool calls that change ten files each, between two shell commands that get the hook's input. It
+/// prints the median.
+fn calls(steps: usize, before: &str, after: &str) {
+    let hook = |script: &str, event: &str, call: usize| {
+        let payload = json!({
+            "session_id": "bench", "cwd": env::current_dir().unwrap(), "hook_event_name": event,
+            "tool_name": "Bash", "tool_input": {"command": "python3 edit.py"},
+            "tool_use_id": format!("call-{call}"), "duration_ms": 1,
+            "tool_response": {"stdout": "", "stderr": "", "interrupted": false},
+        });
+        if !script.is_empty() {
+            let mut shell = Command::new("sh");
+            shell.args(["-ec", script]).stdin(Stdio::piped()).stdout(Stdio::null());
+            let mut child = shell.spawn().unwrap();
+            let _ = child.stdin.take().unwrap().write_all(payload.to_string().as_bytes());
+            assert!(child.wait().unwrap().success());
+        }
+    };
+    let call = |call: usize| {
+        let start = Instant::now();
+        hook(before, "PreToolUse", call);
+        for number in 0..10 {
+            let mut file =
+                File::options().append(true).open(source_file(number * 100 + call % 100)).unwrap();
+            file.write_all(format!("{}\n", microseconds()).as_bytes()).unwrap();
+        }
+        hook(after, "PostToolUse", call);
+        start.elapsed().as_secs_f64() * 1e6
+    };
+    println!("{}", Samples::new((0..steps).map(call).collect()).median());
 }
 
 /// The Unix time.
