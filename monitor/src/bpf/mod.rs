@@ -229,6 +229,10 @@ impl Kernel {
         head: Option<ProcessId>,
     ) -> Result<()> {
         let before = self.process_entry(process);
+        // A helper with no entry has exited, and nothing would remove a new one.
+        if head.is_some() && before.session == 0 {
+            return Ok(());
+        }
         let branch = head.map_or(before.branch, |head| process_key(head.pid, head.start));
         let entry = Process { role, branch, ..before };
         self.maps

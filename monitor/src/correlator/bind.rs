@@ -24,15 +24,18 @@ impl Correlator {
         self.sees_processes = true;
         let args = std::mem::take(&mut process.args);
         match process.event {
-            ProcessEvent::Fork => self.add_process(process, time),
+            ProcessEvent::Fork => {
+                self.add_process(process, time);
+                self.adopt(process, None, time, out);
+            }
             ProcessEvent::Exec | ProcessEvent::Seen => {
                 if !self.tree.is_live(process.id) {
                     self.add_process(process, time);
                 }
+                let is_first =
+                    process.event == ProcessEvent::Seen || self.is_copy_of_client(process.id.pid);
                 self.exec(process, &args, time, out);
-                if process.event == ProcessEvent::Seen && process.subtree.is_none() {
-                    self.adopt(process.id, &args, out);
-                }
+                self.adopt(process, is_first.then_some(&args), time, out);
                 self.check_server(process, &args, time, out);
             }
             ProcessEvent::Exit => self.exit(process.id, time, out),

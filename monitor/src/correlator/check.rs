@@ -24,6 +24,7 @@ impl Correlator {
         if self.table_is_stale {
             self.refresh_table();
         }
+        write.helper = write.helper.or_else(|| self.tree.get(write.pid)?.adopted_as);
         let attribution = self.attribute(write, time);
         attribution.apply(write);
         if write.doubtful_path {

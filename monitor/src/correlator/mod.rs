@@ -3,6 +3,7 @@
 //! `hooks` takes the calls, `bind` ties processes to them, `attribute` gives each write its
 //! verdict, and `check` compares it with the policy.
 
+mod adopt;
 mod alerts;
 mod attribute;
 mod bind;

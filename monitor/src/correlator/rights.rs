@@ -3,11 +3,11 @@
 
 use jiff::Timestamp;
 
-use super::tree::{ProcessRole, SubtreeKind};
-use super::{Action, ChangeStatus, Correlator, Output};
-use crate::policies::{TableAnswer, listed_helper};
+use super::tree::SubtreeKind;
+use super::{ChangeStatus, Correlator};
+use crate::policies::TableAnswer;
 use crate::records::{Effect, Helper, Op, Write};
-use crate::sys::{BytePath, ProcessId};
+use crate::sys::BytePath;
 
 const MAX_NEW_GITS: usize = 64;
 
@@ -58,32 +58,6 @@ impl Correlator {
             }
             self.new_gits.push_back(path.clone());
         }
-    }
-
-    /// Has the kernel told of a process that was beneath a client before it was watched.
-    pub(super) fn adopt(&mut self, process: ProcessId, args: &[BytePath], out: &mut Output) {
-        let Some(ProcessRole::InSubtree(head)) = self.tree.get(process.pid).map(|it| it.role)
-        else {
-            return;
-        };
-        let known = &self.rules.helpers;
-        // `npx` replaces its arguments with a title. If the project has no servers, such a program
-        // that runs on beneath a newly attached client is the user's.
-        let is_retitled = args.first().is_some_and(|it| it.as_bytes().starts_with(b"npm exec "));
-        let is_users =
-            is_retitled && !self.in_place && self.last_loss.is_none() && !known.project_servers;
-        let has_client =
-            self.tree.subtree_of(process.pid).is_some_and(|it| self.tree.is_client(it.client));
-        let Some(subtree) = self.tree.subtree(head) else { return };
-        if process == head
-            && has_client
-            && matches!(subtree.kind, SubtreeKind::Helper(_) | SubtreeKind::Lost)
-        {
-            let listed = listed_helper(known, args)
-                .filter(|&it| it != Helper::Starting && it != Helper::Sandbox);
-            subtree.adopted_as = listed.or(is_users.then_some(Helper::User));
-        }
-        out.actions.push(Action::Adopt { process, head, helper: subtree.adopted_as });
     }
 }
 

@@ -74,6 +74,8 @@ pub(crate) struct ProcessNode {
     pub role: ProcessRole,
     /// An action to kill it has been issued.
     pub stopped: bool,
+    /// Its role as a helper, which the kernel programs may not have learnt yet.
+    pub adopted_as: Option<records::Helper>,
 }
 
 /// A client's child, or a tool shell further down, with all its descendants.
@@ -211,8 +213,9 @@ impl ProcessTree {
             self.forget_older_half();
         }
         self.remove(pid);
-        self.nodes
-            .insert(pid, ProcessNode { lineage, role: ProcessRole::NoClient, stopped: false });
+        let node =
+            ProcessNode { lineage, role: ProcessRole::NoClient, stopped: false, adopted_as: None };
+        self.nodes.insert(pid, node);
         self.set_role(pid, role);
     }
 

@@ -164,10 +164,14 @@ fn name_key(name: &[u8]) -> u32 {
     role::name_key(std::array::from_fn(|at| name.get(at).copied().filter(|_| at < 15).unwrap_or(0)))
 }
 
-/// What the kernel programs would have taken a client's child with these arguments for.
-pub(crate) fn listed_helper(known: &KnownHelpers, args: &[BytePath]) -> Option<Helper> {
+/// What the kernel programs would have taken a client's child for, which executed `program`.
+pub(crate) fn listed_helper(
+    known: &KnownHelpers,
+    program: &BytePath,
+    args: &[BytePath],
+) -> Option<Helper> {
     let keys = keys_of(args.iter().map(BytePath::as_bytes));
-    let name = name_key(args.first()?.base_name().as_bytes());
+    let name = name_key(program.base_name().as_bytes());
     let find = |key| known.keys.iter().find(|(known, _)| *known == key).map(|&(_, helper)| helper);
     [keys.pair, keys.last, keys.script, keys.prefix, name].into_iter().find_map(find)
 }

@@ -142,3 +142,26 @@ fn a_resumed_session_goes_on_binding_and_numbering() {
     assert_eq!(attribution(&w.write(shell, OUTSIDE)), implied("a"));
     assert_eq!(w.alerts()[0].id, "s-8");
 }
+
+#[test]
+fn a_helper_that_the_kernel_does_not_know_yet_has_its_role_and_passes_it_on() {
+    let mut w = World::claude();
+    let helper = w.spawn(w.client, &["/bin/sh", "/usr/bin/xdg-mime", "default"]);
+    let child = w.spawn(helper, &["/bin/touch"]);
+    let tool = w.fork(helper);
+    w.exec(tool, &["/bin/touch"], Some("a"));
+    let own = w.path("xdg-mime").to_string();
+    let planted = w.spawn(w.client, &["/bin/sh", &own, "default"]);
+    let program = Some(crate::records::Helper::Program);
+    for (pid, role) in [(helper, program), (child, program), (tool, None), (planted, None)] {
+        let told = w.out.actions.iter().rev().find_map(|action| match action {
+            Action::Adopt { process, helper, .. } if process.pid == pid => Some(*helper),
+            _ => None,
+        });
+        assert_eq!(told.flatten(), role, "{pid}");
+        let alerts = w.alerts().len();
+        assert_eq!(w.write(pid, &format!("/home/dev/.config/mimeapps.list.{pid}")).helper, role);
+        assert_eq!(w.alerts().len() > alerts, role.is_none(), "{pid}");
+    }
+    w.replays();
+}

@@ -34,6 +34,9 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 /// How long the programs stay attached after the last session. Attaching them again at once would
 /// wait for the kernel's grace period, and make each `run` in a loop five times as slow.
 const DETACH_DELAY: Duration = Duration::from_millis(50);
+/// How many generations of processes can get their roles before a new session is enforced.
+const MAX_MARKING_ROUNDS: usize = 8;
+
 type Job = Box<dyn FnOnce(&mut Engine) + Send>;
 
 /// Sends jobs to the engine's thread.
@@ -160,8 +163,11 @@ impl Engine {
         self.correlators.push_records();
     }
 
-    fn mark_processes(&mut self) {
-        for NewRole { session, process, role, head } in self.correlators.take_new_roles() {
+    /// False if there was none to mark.
+    fn mark_processes(&mut self) -> bool {
+        let new_roles = self.correlators.take_new_roles();
+        let has_marked = !new_roles.is_empty();
+        for NewRole { session, process, role, head } in new_roles {
             if let Err(error) = self.kernel.mark(process, role, head) {
                 tracing::warn!("cannot give process {} its role: {error:#}", process.pid);
             }
@@ -172,6 +178,7 @@ impl Engine {
             }
         }
         self.kernel.dismiss_starting();
+        has_marked
     }
 
     /// See [`Kernel::namespace_around`].
@@ -207,8 +214,13 @@ impl Engine {
         self.correlators.add(session, in_kernel);
         // A client that is running already gets its rights first, or it could be killed for saving
         // its own settings. What others do meanwhile is on the record, and is answered from there.
-        self.drain();
-        self.mark_processes();
+        // So does a helper, and then each child that it has forked before it had its own.
+        for _ in 0..MAX_MARKING_ROUNDS {
+            self.drain();
+            if !self.mark_processes() {
+                break;
+            }
+        }
         if in_kernel && let Err(error) = self.kernel.enforce(&id, enforcement) {
             self.correlators.remove(&id);
             self.kernel.remove(&id)?;

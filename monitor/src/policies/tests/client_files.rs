@@ -17,7 +17,11 @@ impl Fixture {
 }
 
 fn helper_for(rules: &Rules, args: &[&str]) -> Option<Helper> {
-    listed_helper(&rules.helpers, &Vec::from_iter(args.iter().map(|&it| it.into())))
+    listed_helper(
+        &rules.helpers,
+        &args[0].into(),
+        &Vec::from_iter(args.iter().map(|&it| it.into())),
+    )
 }
 
 #[test]

@@ -110,6 +110,35 @@ fn a_client_that_saves_its_settings_while_it_is_attached_is_not_hindered() {
 }
 
 #[test]
+fn a_clients_helper_script_that_started_before_the_attach_keeps_its_rights() {
+    let script = "#!/bin/sh
+        mkdir -p ~/.config; echo
+        until [ -e attached ]; do touch ~/.config/mimeapps.list; done
+        touch ~/.config/mimeapps.list.new && echo registered";
+    for is_projects in [false, true] {
+        in_project(USER, |s, _daemon| {
+            let dir = if is_projects { &s.root } else { &s.outside };
+            let helper = s.write(dir.join("xdg-mime"), script).display().to_string();
+            let mut client = Client::start(s);
+            client.run(&format!("chmod +x {helper}; exec 4< <(exec {helper}); read -r -u 4"));
+            expect_notice(&client.hook(&start_event(s)), "is attached");
+            s.write("attached", "");
+            let said = client.run("cat <&4");
+            client.exit();
+
+            let session = session_in(s, "ended");
+            let alerts = read(s, &["alerts", "--session", id(&session)]);
+            if is_projects {
+                alerts.expect(json!({"rule": "outside-root"}));
+            } else {
+                alerts.expect_none(json!({"type": "alert"}));
+                assert_eq!(said, "registered");
+            }
+        });
+    }
+}
+
+#[test]
 fn the_first_call_attaches_and_its_outside_write_is_alerted() {
     in_project(USER, |s, _daemon| {
         s.write("setup.py", format!("open({:?}, 'w')", s.outside.join("stray")));
