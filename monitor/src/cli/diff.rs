@@ -1,5 +1,6 @@
 //! `agentwatch diff`.
 
+use std::io::{self, IsTerminal as _};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
@@ -52,7 +53,7 @@ pub(crate) fn main(Args { part, stat, json }: Args) -> Result<ExitCode> {
     let changes = net_changes(&part.changes);
     let mut out = if json || changes.is_empty() { Printer::new() } else { Printer::paged() };
     // Anywhere but at a terminal, standard output has nothing but what git can apply.
-    let is_for_person = out.is_terminal() && !json;
+    let is_for_person = io::stdout().is_terminal() && !json;
     let mut notes: Vec<_> = part.notes().map(words::text).collect();
     notes.extend(
         changes

@@ -69,7 +69,7 @@ impl Printer {
     pub(crate) fn paged() -> Self {
         let plain = Self::new();
         let mut command = match env::var_os("PAGER") {
-            _ if !plain.is_terminal() => return plain,
+            _ if !io::stdout().is_terminal() => return plain,
             None => Command::new("less"),
             Some(pager) if pager.is_empty() => return plain,
             Some(pager) => {
@@ -87,10 +87,6 @@ impl Printer {
             colour: plain.colour,
             _pager: Some(Pager(pager)),
         }
-    }
-
-    pub(crate) fn is_terminal(&self) -> bool {
-        io::stdout().is_terminal()
     }
 
     pub(crate) fn paint(&self, Style(style): Style, text: impl Display) -> String {

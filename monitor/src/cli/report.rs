@@ -1,8 +1,8 @@
 //! `agentwatch report`.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{BufWriter, Write as _};
-use std::os::unix::fs::OpenOptionsExt as _;
+use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -48,9 +48,12 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 
 fn write_page(summary: &SessionSummary, file: &Path, is_private: bool) -> std::io::Result<()> {
     let mode = if is_private { 0o600 } else { 0o666 };
-    let mut file = BufWriter::new(
-        File::options().write(true).create(true).truncate(true).mode(mode).open(file)?,
-    );
+    let file = File::options().write(true).create(true).truncate(true).mode(mode).open(file)?;
+    // A file that was there has kept its mode. The likes of /dev/stdout are left as they are.
+    if is_private && file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(mode))?;
+    }
+    let mut file = BufWriter::new(file);
     write!(file, "{}", html::HtmlPage(summary))?;
     file.flush()
 }

@@ -85,9 +85,9 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 fn print_diff(out: &mut Printer, session: &SessionId, uid: u32, alert: &Alert) -> Result<()> {
     let selection =
         alert.call.as_deref().map_or(Selection::All, |call| Selection::Call(call.into()));
-    // The alert stands without a history.
-    let Ok(source) = HistorySource::open(uid) else { return Ok(()) };
-    let Ok((overview, mut changes)) = source.read(session, &selection, false) else {
+    let Some((source, overview, mut changes)) =
+        HistorySource::read_if_any(uid, session, &selection)
+    else {
         return Ok(());
     };
     let is_named = |change: &Change| {

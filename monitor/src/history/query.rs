@@ -12,6 +12,10 @@ use crate::records::SessionId;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Ask {
+    /// Whether a session has a history.
+    Has {
+        session: SessionId,
+    },
     /// The daemon first stores what a running session has done up to now.
     Overview {
         session: SessionId,
@@ -50,6 +54,7 @@ pub(crate) enum Ask {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Answer {
+    Has(bool),
     Overview(Box<Overview>),
     Changes(Vec<Change>),
     /// In base64.
@@ -63,6 +68,7 @@ impl Store {
     /// `is_followed` says that the session runs, and that its changes up to now have been stored.
     pub(crate) fn answer(&self, ask: Ask, is_followed: bool) -> Result<Answer> {
         Ok(match ask {
+            Ask::Has { session } => Answer::Has(self.has(&session)?),
             Ask::Overview { session, selection, .. } => {
                 Answer::Overview(self.overview(&session, &selection, is_followed)?.into())
             }

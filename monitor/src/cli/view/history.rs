@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use rustix::process::geteuid;
 
+use super::words::text;
 use crate::config::HostConfig;
 use crate::files::{Contents, Copies};
 use crate::history::{Answer, Ask, Change, ChangeId, Overview, Selection, Store, Stores, unpack};
@@ -97,6 +98,27 @@ impl HistorySource {
                 _ => return Err(unexpected_reply()),
             }
         }
+    }
+
+    /// The same for a command that can do without. `None` if the session has no history, or after
+    /// saying why that cannot be read.
+    pub(crate) fn read_if_any(
+        uid: u32,
+        session: &SessionId,
+        selection: &Selection,
+    ) -> Option<(Self, Overview, Vec<Change>)> {
+        let read = || {
+            let source = Self::open(uid)?;
+            let Answer::Has(true) = source.ask(Ask::Has { session: session.clone() })? else {
+                return Ok(None);
+            };
+            let (overview, changes) = source.read(session, selection, false)?;
+            anyhow::Ok(Some((source, overview, changes)))
+        };
+        read().unwrap_or_else(|error| {
+            eprintln!("agentwatch: no patch is shown: {}", text(&format!("{error:#}")));
+            None
+        })
     }
 
     pub(crate) fn mark(

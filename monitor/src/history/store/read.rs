@@ -145,6 +145,12 @@ impl Store {
         })
     }
 
+    pub(crate) fn has(&self, session: &str) -> Result<bool> {
+        self.with(|db| {
+            Ok(db.prepare("SELECT 1 FROM sessions WHERE name = ?")?.exists([session])?)
+        })
+    }
+
     /// Notes that `changes` are being undone, or else that they have been redone. An undo that has
     /// a change in common with the newest one goes on with that.
     pub(crate) fn mark(&self, session: &str, changes: &[ChangeId], is_undone: bool) -> Result<()> {

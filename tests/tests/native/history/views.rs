@@ -1,6 +1,8 @@
 //! Patches at a terminal, in `why` and in the HTML report.
 
-use agentwatch_tests::{Terminal, USER, json};
+use std::os::unix::fs::MetadataExt as _;
+
+use agentwatch_tests::{Signal, Terminal, USER, json};
 
 use super::project::Project;
 
@@ -46,7 +48,9 @@ fn the_report_shows_each_calls_patch_as_text_and_masks_secrets() {
     agent.call("first", "cat ../outside/page > a");
     agent.call("second", "rm .env");
     agent.end();
+    p.sh("echo older > ../outside/report.html; chmod 644 ../outside/report.html");
     p.cli("report --html ../outside/report.html").ok();
+    assert_eq!(p.outside.join("report.html").metadata().unwrap().mode() & 0o777, 0o600);
     let page = p.read(p.outside.join("report.html"));
     assert!(page.contains("<del>-one</del>") && page.contains("<ins>+&#60;script&#62;"), "{page}");
     assert!(
@@ -55,4 +59,22 @@ fn the_report_shows_each_calls_patch_as_text_and_masks_secrets() {
             && !page.contains("<script>")
     );
     assert!(page.contains("--call second</code>"));
+}
+
+#[test]
+fn a_history_that_cannot_be_read_is_not_taken_for_none() {
+    let mut p = Project::new("echo one > a");
+    p.agent().end();
+    p.cli("history --purge").ok();
+    let report = "report --html ../outside/report.html";
+    assert!(!p.cli(report).ok().stderr.contains("no patch"));
+
+    let mut agent = p.agent();
+    agent.hidden_call("stray", "echo two > a; echo two > ../outside/a");
+    agent.end();
+    p.restart(Signal::TERM, |p| p.alter_store("PRAGMA user_version = 2"));
+    for command in [report, "why"] {
+        let said = p.cli(command).ok().stderr;
+        assert!(said.contains("no patch is shown") && said.contains("upgrade"), "{said}");
+    }
 }

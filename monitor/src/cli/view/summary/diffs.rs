@@ -12,9 +12,10 @@ const MAX_PAGE_LINES: usize = 20_000;
 
 /// By call. Empty if the session has no history.
 pub(super) fn read(session: &SessionId, uid: u32) -> HashMap<CallId, Excerpt> {
-    let Ok(source) = HistorySource::open(uid) else { return HashMap::new() };
-    let changes =
-        source.read(session, &Selection::All, false).map(|(_, all)| all).unwrap_or_default();
+    let Some((source, _, changes)) = HistorySource::read_if_any(uid, session, &Selection::All)
+    else {
+        return HashMap::new();
+    };
     let mut by_call = HashMap::<&CallId, Vec<&Change>>::new();
     for change in &changes {
         change.call.iter().for_each(|call| by_call.entry(call).or_default().push(change));
