@@ -32,13 +32,12 @@ impl Default for Retention {
 }
 
 pub(crate) fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SignedDuration, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    parse_duration(&text)
-        .filter(|age| !age.is_zero())
-        .and_then(|age| age.try_into().ok())
-        .ok_or_else(|| {
-            D::Error::custom(format!("{text:?} is not an age: write \"30d\" or \"12h\""))
-        })
+    let value = toml::Value::deserialize(deserializer)?;
+    let age = value.as_str().and_then(parse_duration).filter(|age| !age.is_zero());
+    age.and_then(|age| age.try_into().ok()).ok_or_else(|| {
+        let shown = value.as_str().map_or(value.to_string(), |text| format!("{text:?}"));
+        D::Error::custom(format!("{shown} is not an age: write \"30d\" or \"12h\""))
+    })
 }
 
 /// The size of a store.

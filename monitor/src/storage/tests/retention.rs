@@ -95,6 +95,8 @@ fn the_table_is_read_as_people_write_it() {
     let Retention { max_age, alert_age, max_size } = retention;
     assert_eq!((max_age.as_hours(), alert_age.as_hours(), max_size), (336, 36, 3 << 29));
     assert_eq!(read("max_size = '500MB'").unwrap().max_size, 500_000_000);
+    let unitless = read("max_age = 14").unwrap_err();
+    assert_eq!(unitless.message(), r#"14 is not an age: write "30d" or "12h""#);
     for bad in
         ["max_age = 'soon'", "max_age = '-1d'", "max_size = 5", "max_size = '1 cup'", "age = '1d'"]
     {
