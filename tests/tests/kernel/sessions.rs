@@ -176,13 +176,14 @@ fn watch_ends_with_its_cgroup() {
 }
 
 #[test]
-fn watch_reads_the_manifest_that_the_cgroup_sees() {
+fn watch_reads_the_manifest_and_the_baseline_that_the_cgroup_sees() {
     let s = Scratch::new();
     let unit = Cgroup::new();
     let mut container = s.command("unshare");
     let mut shell = Shell::start(unit.enter(container.args(["-m", "bash"])), PathBuf::new());
     shell.ok("mount -t tmpfs none $S/outside; mkdir $S/outside/app; cd $S/outside/app
-        printf '[harness]\\nprotect = [\"rules\"]\\n' > agentwatch.toml; echo old > rules");
+        printf '[harness]\\nprotect = [\"rules\", \"**/*.rules\"]\\n' > agentwatch.toml
+        mkdir -p other/conf; echo old | tee rules other/conf/a.rules");
     let (root, events) = (s.outside.join("app"), s.dir.join("events"));
     let mut watch = s.agentwatch(&["watch", "--cgroup"]);
     let mut watch =
@@ -190,10 +191,11 @@ fn watch_reads_the_manifest_that_the_cgroup_sees() {
     watch.wait_for_output("layers");
     shell.ok("mkdir $S/outside/app/d");
     shell.run("echo new > $S/outside/app/rules");
+    shell.run("echo new > $S/outside/app/other/conf/a.rules");
     watch.signal(Signal::TERM);
     let watch = Run::new(watch.wait(), events).ok();
-    assert_eq!(watch.events.alerts().field("rule"), ["protected-write"]);
-    shell.ok("grep old $S/outside/app/rules");
+    assert_eq!(watch.events.alerts().field("rule"), ["protected-write"; 2]);
+    shell.ok("grep old $S/outside/app/rules && grep old $S/outside/app/other/conf/a.rules");
 }
 
 #[test]
