@@ -107,6 +107,11 @@ impl FileState {
         })
     }
 
+    /// Its inode as text. History tells by this two containers' directories that have one path.
+    pub(crate) fn place(&self) -> String {
+        format!("{}:{}", self.inode.0, self.inode.1)
+    }
+
     pub(crate) fn is_dir(&self) -> bool {
         self.kind == FileKind::Directory
     }

@@ -7,6 +7,9 @@ use rustix::process::{Gid, getegid, geteuid, getgroups};
 use rustix::thread::set_thread_groups;
 use serde::{Deserialize, Serialize};
 
+/// `setfsuid` and `setfsgid` report no error. Given this they change nothing, and return the id in force.
+const NO_ID: u32 = u32::MAX;
+
 thread_local! {
     /// The owner whose groups this thread has for good.
     static SERVED: RefCell<Option<Owner>> = const { RefCell::new(None) };
@@ -37,7 +40,7 @@ impl Owner {
     /// is not root. A process that `work` starts is still root: give it the owner's ids as well.
     pub(crate) fn with_rights<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
         if SERVED.with_borrow(|served| served.as_ref() == Some(self)) {
-            let _restore = FileUser::set(self.uid)?;
+            let _restore = FileUser(set_file_user(self.uid)?);
             return Ok(work());
         }
         if self.uid == geteuid().as_raw() {
@@ -62,22 +65,28 @@ impl Owner {
     fn assume(&self) -> io::Result<()> {
         let groups: Vec<_> = self.groups.iter().copied().map(Gid::from_raw).collect();
         set_thread_groups(&groups)?;
-        // SAFETY: these calls take plain integers and change only this thread's credentials. They
-        // report no error, but return the id in force before: so each is made twice.
-        let (gid, uid) = unsafe {
+        // SAFETY: these take plain integers, and change only this thread's credentials.
+        let gid = unsafe {
             libc::setfsgid(self.gid);
-            libc::setfsuid(self.uid);
-            (libc::setfsgid(self.gid), libc::setfsuid(self.uid))
+            libc::setfsgid(NO_ID)
         };
-        if (uid.cast_unsigned(), gid.cast_unsigned()) == (self.uid, self.gid) {
-            Ok(())
-        } else {
-            Err(io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                format!("cannot act as uid {}: that needs CAP_SETUID and CAP_SETGID", self.uid),
-            ))
+        if gid.cast_unsigned() != self.gid {
+            return Err(cannot_act_as(self.uid));
         }
+        set_file_user(self.uid).map(drop)
     }
+}
+
+/// Returns the filesystem user that this thread had before.
+fn set_file_user(uid: u32) -> io::Result<u32> {
+    // SAFETY: these take plain integers, and change only this thread's credentials.
+    let (before, now) = unsafe { (libc::setfsuid(uid), libc::setfsuid(NO_ID)) };
+    if now.cast_unsigned() == uid { Ok(before.cast_unsigned()) } else { Err(cannot_act_as(uid)) }
+}
+
+fn cannot_act_as(uid: u32) -> io::Error {
+    let message = format!("cannot act as uid {uid}: that needs CAP_SETUID and CAP_SETGID");
+    io::Error::new(io::ErrorKind::PermissionDenied, message)
 }
 
 /// Takes the thread's own credentials back, also when the work panics.
@@ -94,19 +103,10 @@ impl Drop for OwnCredentials {
 /// The filesystem user that a thread had, and takes back.
 struct FileUser(u32);
 
-impl FileUser {
-    fn set(uid: u32) -> io::Result<Self> {
-        // SAFETY: these take plain integers, and change only this thread's credentials. An id that
-        // is not valid changes nothing, and the call returns the one in force.
-        let (before, now) = unsafe { (libc::setfsuid(uid), libc::setfsuid(u32::MAX)) };
-        let before = Self(before.cast_unsigned());
-        (now.cast_unsigned() == uid).then_some(before).ok_or(io::ErrorKind::PermissionDenied.into())
-    }
-}
-
 impl Drop for FileUser {
     fn drop(&mut self) {
-        // SAFETY: as above.
-        unsafe { libc::setfsuid(self.0) };
+        if let Err(error) = set_file_user(self.0) {
+            tracing::error!(%error, "cannot take the daemon's own credentials back");
+        }
     }
 }

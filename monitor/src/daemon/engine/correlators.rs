@@ -134,6 +134,7 @@ impl Correlators {
         self.set_table(&info.id, table.clone());
         history.into_iter().for_each(|history| self.keep_history(&info.id, history));
         records.into_iter().for_each(|record| _ = self.feed(record));
+        // Each grant that was fed has made the table stale, and this one has them all.
         self.set_table(&info.id, table);
     }
 

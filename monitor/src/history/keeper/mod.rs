@@ -99,8 +99,7 @@ impl Keepers {
         let Setup { instance, session, owner, rules, table, processes, root_pid, drain } = setup;
         let files = SessionFiles::new(root_pid, owner.clone())?;
         let root = root_pid.map(|_| files.read(&rules.root)).transpose()?.flatten();
-        let place =
-            root.map(|root| format!("{}:{}", root.inode.0, root.inode.1)).unwrap_or_default();
+        let place = root.map(|root| root.place()).unwrap_or_default();
         let store = self.stores.of(owner.uid);
         let (project, (key, is_resumed)) = store.write(|db| {
             let project = Project::open(db, &rules.root, &place)?;
@@ -112,10 +111,11 @@ impl Keepers {
         let author = Author { member: member.clone(), call: None, table, until: Timestamp::MAX };
 
         let (id, mailbox) = ((owner.uid, project.id), Arc::<Mailbox>::default());
-        let tree = Tree::new(store.clone(), project, files, mailbox.clone(), instance.state_dir())
-            .context("cannot use inotify")?;
         let mut running = lock(&self.running);
         if !running.contains_key(&id) {
+            let tree =
+                Tree::new(store.clone(), project, files, mailbox.clone(), instance.state_dir())
+                    .context("cannot use inotify")?;
             let (held, sessions, uncopied) = Default::default();
             self.start(
                 id,

@@ -20,8 +20,7 @@ pub(crate) struct Disk {
 impl Disk {
     pub(crate) fn open(Overview { root, place, owner, .. }: &Overview) -> Result<Self> {
         let files = SessionFiles::new(None, owner.clone())?;
-        let here =
-            || files.read(root).ok().flatten().map(|it| format!("{}:{}", it.inode.0, it.inode.1));
+        let here = || files.read(root).ok().flatten().map(|it| it.place());
         ensure!(
             place.is_empty() || here().as_ref() == Some(place),
             "the session ran in a container, whose {root} is not the one here: run this in that container"
