@@ -100,7 +100,7 @@ impl Index<'_> {
         let (version, object) =
             (postcard::to_stdvec(&row.version)?, object_of(self.db, &row.version)?);
         let mut insert =
-            self.db.prepare_cached("INSERT INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+            self.db.prepare_cached("INSERT OR FAIL INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
         let (stamp, inode) = (row.stamp, row.inode.cast_signed());
         insert.execute(params![
             project,

@@ -124,7 +124,7 @@ impl Log<'_> {
             }
             let (before, after) =
                 (object_of(self.db, &did.before.version)?, object_of(self.db, &did.after.version)?);
-            let insert = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)";
+            let insert = "INSERT OR FAIL INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)";
             let row = params![
                 session,
                 self.project.id,

@@ -22,10 +22,12 @@ pub(super) type ObjectId = i64;
 pub(crate) type Part = Vec<u8>;
 
 pub(super) fn find(db: &Connection, hash: &Hash) -> Result<Option<ObjectId>> {
-    let mut select = db.prepare_cached(
-        "SELECT id FROM objects WHERE substr(hash, 1, 6) = substr(?1, 1, 6) AND hash = ?1",
-    )?;
-    Ok(select.query_row([hash.0], |row| row.get(0)).optional()?)
+    let mut select = db.prepare_cached("SELECT id FROM objects WHERE prefix = ? AND hash = ?")?;
+    Ok(select.query_row(params![prefix(hash), hash.0], |row| row.get(0)).optional()?)
+}
+
+fn prefix(&Hash([a, b, c, d, e, f, ..]): &Hash) -> i64 {
+    i64::from_be_bytes([a, b, c, d, e, f, 0, 0]) >> 16
 }
 
 /// Adds an object unless it is there. A damaged one, whose parts were removed, gets them again.
@@ -49,8 +51,9 @@ pub(super) fn add(
         insert.execute(params![id << PART_BITS | number, part])?;
     }
     if known.is_none() {
-        let mut insert = db.prepare_cached("INSERT INTO objects VALUES (?, ?, 0, ?, ?)")?;
-        insert.execute(params![id, hash.0, bytes, project])?;
+        let mut insert =
+            db.prepare_cached("INSERT OR FAIL INTO objects VALUES (?, ?, ?, 0, ?, ?)")?;
+        insert.execute(params![id, hash.0, prefix(hash), bytes, project])?;
     }
     Ok(())
 }

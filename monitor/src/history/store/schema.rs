@@ -5,14 +5,18 @@ use rusqlite::Connection;
 
 const VERSION: u32 = 1;
 
-/// A row is taken to cost its project 150 bytes in `files`, and 300 in `changes`. Only the start of a
+/// A row is taken to cost its project 150 bytes in `files`, and 300 in `changes`. Only the `prefix` of a
 /// hash is indexed, since a transaction with many new copies rewrites most pages of that index.
+///
+/// For a statement that has triggers and can abort, SQLite first copies each page that it changes,
+/// which nearly doubles the cost. So the frequent inserts say `OR FAIL` and call no function, not even
+/// in an index. A failure rolls back the whole transaction in any case.
 const TABLES: &str = "
 CREATE TABLE objects (
-    id INTEGER PRIMARY KEY, hash BLOB NOT NULL, refs INTEGER NOT NULL DEFAULT 0,
-    bytes INTEGER NOT NULL, project INTEGER
+    id INTEGER PRIMARY KEY, hash BLOB NOT NULL, prefix INTEGER NOT NULL,
+    refs INTEGER NOT NULL DEFAULT 0, bytes INTEGER NOT NULL, project INTEGER
 );
-CREATE INDEX objects_by_hash ON objects (substr(hash, 1, 6));
+CREATE INDEX objects_by_hash ON objects (prefix);
 CREATE INDEX unused ON objects (id) WHERE refs = 0;
 CREATE TABLE parts (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE pins (session TEXT NOT NULL, cgroup BLOB NOT NULL, object INTEGER NOT NULL);
