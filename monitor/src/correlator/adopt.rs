@@ -3,6 +3,7 @@
 
 use jiff::Timestamp;
 
+use super::rights::is_named_git;
 use super::tree::{ProcessRole, SubtreeKind};
 use super::{Action, Correlator, Output};
 use crate::clients::identity::INTERPRETERS;
@@ -28,26 +29,25 @@ impl Correlator {
         time: Timestamp,
         out: &mut Output,
     ) {
-        let id = process.id;
-        // The programs take a role from whatever runs with the id of a tool call.
-        let has_call = process.call.is_some();
-        let Some(node) = self.tree.get_mut(id.pid) else { return };
-        let was_adopted = node.adopted_as.take_if(|_| has_call).is_some();
-        let (ProcessRole::InSubtree(head), None) = (node.role, process.subtree) else { return };
-        let first_args = first_args.filter(|_| id == head && !has_call);
-        let found = first_args.map(|args| self.helper_for(id.pid, args, time));
-        let Some(subtree) = self.tree.subtree(head) else { return };
-        subtree.adopted_as = found.unwrap_or(subtree.adopted_as);
-
-        let helper = subtree.adopted_as.filter(|_| !has_call);
-        // Git's role ends with its program, so it is not passed on from here.
-        let lasting = helper.filter(|&it| it != Helper::Git);
-        let is_told = process.event == ProcessEvent::Seen || found.flatten().is_some();
-        if is_told || lasting.is_some() || was_adopted {
-            out.actions.push(Action::Adopt { process: id, head, helper });
+        let Some(node) = self.tree.get(process.id.pid) else { return };
+        let ProcessRole::InSubtree(head) = node.role else { return };
+        let (before, is_known) = (node.adopted_as, process.subtree.is_some());
+        let given = match first_args.filter(|_| process.id == head) {
+            _ if is_known => before,
+            Some(args) => self.helper_for(head.pid, args, time),
+            None if process.event == ProcessEvent::Exec => before,
+            None => self.tree.get(process.ppid).and_then(|parent| parent.adopted_as),
+        };
+        // As in the programs, the id of a tool call ends any role, and another program ends git's.
+        let goes_on = |&helper: &Helper| {
+            process.call.is_none() && (helper != Helper::Git || is_named_git(&node.lineage.exe))
+        };
+        let helper = given.filter(goes_on);
+        if !is_known && (helper != before || process.event == ProcessEvent::Seen) {
+            out.actions.push(Action::Adopt { process: process.id, head, helper });
         }
-        if let Some(node) = self.tree.get_mut(id.pid) {
-            node.adopted_as = lasting;
+        if let Some(node) = self.tree.get_mut(process.id.pid) {
+            node.adopted_as = helper;
         }
     }
 

@@ -62,7 +62,7 @@ impl Correlator {
 }
 
 /// The same test as the kernel programs make.
-fn is_named_git(path: &BytePath) -> bool {
+pub(super) fn is_named_git(path: &BytePath) -> bool {
     let name = path.as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     name == b"git" || name.starts_with(b"git-")
 }

@@ -74,7 +74,7 @@ pub(crate) struct ProcessNode {
     pub role: ProcessRole,
     /// An action to kill it has been issued.
     pub stopped: bool,
-    /// Its role as a helper, which the kernel programs may not have learnt yet.
+    /// Its role as a helper, if the kernel programs could not give it one and may not know it yet.
     pub adopted_as: Option<records::Helper>,
 }
 
@@ -86,8 +86,6 @@ pub(crate) struct Subtree {
     pub since: Timestamp,
     /// How many live processes have this subtree in their role. Only `set_role` changes it.
     members: usize,
-    /// The role of its processes, if the kernel programs did not see it start.
-    pub adopted_as: Option<records::Helper>,
 }
 
 /// What a subtree is there for.
@@ -204,7 +202,7 @@ impl ProcessTree {
         since: Timestamp,
     ) {
         let members = self.subtrees.get(&head).map_or(0, |subtree| subtree.members);
-        self.subtrees.insert(head, Subtree { kind, client, since, members, adopted_as: None });
+        self.subtrees.insert(head, Subtree { kind, client, since, members });
     }
 
     pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, role: ProcessRole) {

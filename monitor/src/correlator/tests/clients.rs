@@ -1,6 +1,7 @@
 //! Finding the client, and whom to believe.
 
 use super::*;
+use crate::records::Helper;
 
 fn marked(w: &World) -> Vec<u32> {
     let pid = |action: &Action| match action {
@@ -152,8 +153,21 @@ fn a_helper_that_the_kernel_does_not_know_yet_has_its_role_and_passes_it_on() {
     w.exec(tool, &["/bin/touch"], Some("a"));
     let own = w.path("xdg-mime").to_string();
     let planted = w.spawn(w.client, &["/bin/sh", &own, "default"]);
-    let program = Some(crate::records::Helper::Program);
-    for (pid, role) in [(helper, program), (child, program), (tool, None), (planted, None)] {
+    let git = w.spawn(w.client, &["/usr/bin/git", "clone"]);
+    let remote = w.spawn(git, &["/usr/lib/git-core/git-remote-http"]);
+    let git_hook = w.spawn(git, &["/bin/sh", "post-checkout"]);
+    let hooks_git = w.spawn(git_hook, &["/usr/bin/git"]);
+    let roles = [
+        (helper, Some(Helper::Program)),
+        (child, Some(Helper::Program)),
+        (tool, None),
+        (planted, None),
+        (git, Some(Helper::Git)),
+        (remote, Some(Helper::Git)),
+        (git_hook, None),
+        (hooks_git, None),
+    ];
+    for (pid, role) in roles {
         let told = w.out.actions.iter().rev().find_map(|action| match action {
             Action::Adopt { process, helper, .. } if process.pid == pid => Some(*helper),
             _ => None,
