@@ -54,7 +54,7 @@ use self::ring::Ring;
 use self::sessions::{KernelSession, KernelSessions, LossCounts};
 pub(crate) use self::watch::{SessionMounts, Watch};
 use crate::policies::Table;
-use crate::records::Record;
+use crate::records::{self, Record};
 use crate::sys::{Instance, ProcessId, ProcessRoot, cgroup};
 
 /// The key in the map of sessions for one whose mounts are being surveyed. No cgroup has this id.
@@ -313,13 +313,16 @@ impl Kernel {
             let added = self.maps.helpers.insert(Key::new(id, key.into()), helper as u16);
             added.context("the kernel has no room for the session's hooks and servers")?;
         }
-        session.publish(&mut self.maps, id, self.ring.epoch())?;
         let directory = session.directory.clone();
-        self.sessions.nest(&directory, &mut self.maps)?;
         if self.attached.is_empty() {
             self.attach()?;
         }
-        self.add_processes(id, cgroup::processes(&directory))?;
+        // A process may write as the record begins, and be gone before it can be read.
+        let earlier = self.read_processes(id, cgroup::processes(&directory))?;
+        let session = self.sessions.get(id).context("the session has gone")?;
+        session.publish(&mut self.maps, id, self.ring.epoch())?;
+        self.sessions.nest(&directory, &mut self.maps)?;
+        self.add_processes(id, cgroup::processes(&directory), earlier)?;
         self.import_moved(id)
     }
 
@@ -348,18 +351,16 @@ impl Kernel {
                 if new.is_empty() {
                     break;
                 }
-                self.add_processes(id, new.iter().map(|it| it.pid).collect())?;
+                self.add_processes(id, new.iter().map(|it| it.pid).collect(), Vec::new())?;
             }
         }
         Ok(())
     }
 
-    /// Adds processes that were running before the programs knew of their session.
-    fn add_processes(&mut self, id: u32, pids: Vec<u32>) -> Result<()> {
+    /// The `seen` records of those of `pids` that are still there.
+    fn read_processes(&mut self, id: u32, pids: Vec<u32>) -> Result<Vec<records::Process>> {
         let session = self.sessions.get(id).context("the session has gone")?;
         let mut found: Vec<_> = pids.into_iter().filter_map(processes::read_from_proc).collect();
-        found.sort_by_key(|process| (process.id.start, process.id.pid));
-        let cgroup = session.cgroup;
         for process in &mut found {
             let pid = process.id.pid;
             let read = move |_: &ProcessRoot| processes::read_arguments(pid);
@@ -367,10 +368,25 @@ impl Kernel {
                 session.resolver.lookups.run(READ_ARGUMENTS_TIMEOUT, read).unwrap_or_default();
             session.check_identity(process);
         }
-        for process in found {
+        Ok(found)
+    }
+
+    /// Adds processes that were running before the programs knew of their session. An `earlier`
+    /// reading stands for one that has exited since.
+    fn add_processes(
+        &mut self,
+        id: u32,
+        pids: Vec<u32>,
+        earlier: Vec<records::Process>,
+    ) -> Result<()> {
+        let cgroup = self.sessions.get(id).context("the session has gone")?.cgroup;
+        let found = self.read_processes(id, pids)?;
+        for process in &found {
             let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };
             self.maps.processes.insert(process.id.pid, entry)?;
-            self.ring.add_seen(id, entry.execs, process);
+        }
+        for process in processes::merge_readings(earlier, found) {
+            self.ring.add_seen(id, self.process_entry(process.id).execs, process);
         }
         Ok(())
     }

@@ -92,6 +92,14 @@ pub(crate) fn read_from_proc(pid: u32) -> Option<Process> {
     Some(Process { exe, ..new_record(ProcessEvent::Seen, id, stat.ppid.cast_unsigned()) })
 }
 
+/// Each process of two readings once, oldest first. The later one counts, unless it has no arguments.
+pub(crate) fn merge_readings(earlier: Vec<Process>, later: Vec<Process>) -> Vec<Process> {
+    let mut all: Vec<_> = later.into_iter().chain(earlier).collect();
+    all.sort_by_key(|process| (process.id.start, process.id.pid, process.args.is_empty()));
+    all.dedup_by_key(|process| process.id);
+    all
+}
+
 /// The arguments of a running process. This blocks while the process's memory is locked.
 pub(crate) fn read_arguments(pid: u32) -> Vec<BytePath> {
     let mut bytes = Vec::new();
@@ -104,4 +112,21 @@ pub(crate) fn read_arguments(pid: u32) -> Vec<BytePath> {
 pub(crate) fn split_arguments(bytes: &[u8]) -> Vec<BytePath> {
     let arguments = bytes.split_inclusive(|&byte| byte == 0);
     arguments.map(|argument| argument.strip_suffix(b"\0").unwrap_or(argument).into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_earlier_reading_stands_only_for_a_process_that_has_exited() {
+        let seen = |pid: u32, args: &str| Process {
+            args: split_arguments(args.as_bytes()),
+            ..new_record(ProcessEvent::Seen, ProcessId { pid, start: 9 - u64::from(pid) }, 0)
+        };
+        let earlier = vec![seen(1, "gone"), seen(2, "exiting"), seen(3, "sh")];
+        let later = vec![seen(2, ""), seen(3, "git"), seen(4, "new")];
+        let merged = [seen(4, "new"), seen(3, "git"), seen(2, "exiting"), seen(1, "gone")];
+        assert_eq!(merge_readings(earlier, later), merged);
+    }
 }
