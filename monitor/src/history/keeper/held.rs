@@ -67,12 +67,21 @@ impl HeldFiles {
 
     /// Whether inotify has counted more changes at `path` than the sessions can have made.
     pub(super) fn shows_other_writer(&self, path: &Path, work: &Work) -> bool {
-        let spare =
-            self.closing.get(path).unwrap_or(&0) + u32::from(work.renamed && self.has_open_rename);
+        let spare = self.late_closes(path) + u32::from(work.renamed && self.has_open_rename);
         let still_open =
             u32::from(self.is_open(path) && (work.opened || self.held.contains_key(path)));
         work.is_recorded()
             && work.seen > (self.expected(path, work) + spare).saturating_sub(still_open)
+    }
+
+    /// What the records account for in `work`, if its counts are compared in a later pass. The late
+    /// closes that it has seen are forgotten by then.
+    pub(super) fn recorded_for_later(&self, path: &Path, work: &Work) -> u32 {
+        work.recorded.saturating_add(self.late_closes(path).min(work.seen))
+    }
+
+    fn late_closes(&self, path: &Path) -> u32 {
+        self.closing.get(path).copied().unwrap_or(0)
     }
 
     fn expected(&self, path: &Path, work: &Work) -> u32 {

@@ -210,6 +210,7 @@ impl Follower {
                 let before = if work.is_first { Before::Unknown } else { work.before };
                 let work = Work {
                     tries: work.tries.saturating_add(1),
+                    recorded: self.held.recorded_for_later(path, work),
                     before,
                     is_first: false,
                     ..work.clone()
@@ -219,6 +220,7 @@ impl Follower {
             }
             // The counts are compared once the path is quiet.
             Some(true) => {
+                work.recorded = self.held.recorded_for_later(path, work);
                 let (seen, recorded) = (mem::take(&mut work.seen), mem::take(&mut work.recorded));
                 put_back(inbox, path.clone(), Work { seen, recorded, ..Work::default() });
                 Some(false)
