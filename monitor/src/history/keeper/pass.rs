@@ -174,10 +174,21 @@ impl Follower {
                     && (!it.work.is_recorded() || self.held.shows_other_writer(&it.path, &it.work))
         };
         if readings.iter().any(is_unexplained) {
-            wait_for_threads(self.sessions.iter().flat_map(|it| it.member.processes.threads()));
+            self.wait_for_system_calls();
         }
         if readings.iter().any(|it| it.has_changed() || it.work.is_first) {
             self.collect();
+        }
+        // inotify is read after the ring, so it can be ahead of the records. On a last try, that
+        // would make the session's next change look like someone else's.
+        let lacks_record = |it: &Reading| {
+            it.work.tries >= MAX_TRIES
+                && it.work.is_recorded()
+                && changed_again(&lock(&self.mailbox.inbox), &it.path) == Some(false)
+        };
+        if readings.iter().any(lacks_record) {
+            self.wait_for_system_calls();
+            (self.drain)();
         }
         let mut inbox = lock(&self.mailbox.inbox);
         let (count, mut changes) = (readings.len(), Vec::new());
@@ -189,6 +200,10 @@ impl Follower {
         (readings.len() < count, changes)
     }
 
+    fn wait_for_system_calls(&self) {
+        wait_for_threads(self.sessions.iter().flat_map(|it| it.member.processes.threads()));
+    }
+
     /// Whether someone else wrote the path along with its authors. `None` if it was put back.
     fn check(&self, reading: &mut Reading, inbox: &mut Inbox) -> Option<bool> {
         let has_changed = reading.has_changed();
@@ -197,9 +212,7 @@ impl Follower {
             // Those came before their first copy, or at the same moment.
             beneath_mut(&mut inbox.work, path).for_each(|(_, it)| it.before = Before::Unknown);
         }
-        let above =
-            path.ancestors().skip(1).filter_map(|dir| inbox.work.get(dir)).filter(|it| it.deep);
-        let later = inbox.work.get(path).into_iter().chain(above).map(Work::is_recorded).max();
+        let later = changed_again(inbox, path);
         match later.filter(|_| has_changed || work.is_first || work.is_recorded()) {
             None => Some(self.held.shows_other_writer(path, work)),
             Some(is_recorded)
@@ -289,6 +302,12 @@ impl Follower {
             store.sweep(db).map(drop)
         })
     }
+}
+
+/// If `path` has changed since it was taken from `inbox`, whether a record says so.
+fn changed_again(inbox: &Inbox, path: &Path) -> Option<bool> {
+    let above = path.ancestors().skip(1).filter_map(|dir| inbox.work.get(dir)).filter(|it| it.deep);
+    inbox.work.get(path).into_iter().chain(above).map(Work::is_recorded).max()
 }
 
 fn put_back(inbox: &mut Inbox, path: PathBuf, work: Work) {
