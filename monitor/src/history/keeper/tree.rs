@@ -130,7 +130,8 @@ impl Tree {
         let children = match is {
             Some(_) if work.deep || was != is || was_unlisted => self.list(path),
             Some(_) => None,
-            None => was.map(|_| Vec::new()),
+            // A directory may have been here between two readings, and been renamed away again.
+            None => (was.is_some() || work.renamed).then(Vec::new),
         };
         let before = match () {
             () if was_unlisted || work.before == Before::Unknown => Before::Unknown,

@@ -30,3 +30,16 @@ fn what_changes_while_it_is_read_is_undone_and_redone() {
         }
     }
 }
+
+#[test]
+#[ignore = "slow: thousands of changes"]
+fn a_directory_that_is_renamed_back_and_forth_leaves_nothing_to_undo() {
+    let p = Project::new(FILES);
+    let before = p.tree();
+    for _ in 0..8 {
+        p.once("for n in $(seq 150); do mv old turned; mv turned old; done; touch last");
+        assert_eq!(p.changed(""), ["last"]);
+        p.undo("");
+        p.expect_tree(&before);
+    }
+}
