@@ -3,9 +3,9 @@
 # Usage: make-image.sh SUITE OUT_DIR, which gets root.img and a vmlinuz-NAME for each kernel.
 set -eu
 
-PACKAGES="acl attr auditd bash bpftool btrfs-progs bubblewrap dbus dbus-user-session e2fsprogs git
-  iproute2 kmod libcap2-bin libpam-systemd procps python3 socat strace sudo systemd systemd-sysv
-  udev util-linux zsh"
+PACKAGES="acl at attr auditd bash bpftool btrfs-progs bubblewrap busybox-static cron dbus
+  dbus-user-session docker.io e2fsprogs git iproute2 kmod libcap2-bin libpam-systemd procps python3
+  rpm socat strace sudo systemd systemd-sysv tmux udev util-linux zsh"
 # Debian 12 has 6.1 and 6.12, and the backports to Debian 13 have the newest 7.x.
 KERNEL_SUITE=bookworm
 NEW_KERNEL_SUITE=trixie-backports
@@ -44,6 +44,9 @@ if [ "$1" = --customize ]; then
   mkdir "$root/payload"
   chroot "$root" systemctl mask auditd.service serial-getty@ttyS0.service getty.target \
     apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service
+  # The tests that need them start them.
+  chroot "$root" systemctl disable atd.service containerd.service cron.service docker.service \
+    docker.socket
   exit
 fi
 
