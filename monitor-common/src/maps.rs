@@ -14,6 +14,11 @@ pub const SCRATCH_TRIES: u32 = 8;
 /// How far apart the first scratch areas of two CPUs are.
 pub const SCRATCH_PER_CPU: u32 = 2;
 
+/// The size of the ring, which holds about 50,000 events. It is mapped twice, so it counts double in the
+/// daemon's resident size.
+#[doc(hidden)]
+pub const RING_BYTES: u32 = 8 << 20;
+
 /// What the programs do about a forbidden change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]

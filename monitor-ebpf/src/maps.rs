@@ -35,7 +35,15 @@ pub static SESSIONS: HashMap<u64, Session> = HashMap::with_max_entries(SLOT_COUN
 #[map]
 pub static SLOTS: Array<Slot> = Array::with_max_entries(SLOT_COUNT, 0);
 
-/// The processes of all sessions, by pid.
+/// The account of each session's owner, by slot.
+#[map]
+pub static ACCOUNTS: Array<u32> = Array::with_max_entries(SLOT_COUNT, 0);
+
+/// How many bytes each account has put in the last quarter of the ring. The daemon clears it.
+#[map]
+pub static RESERVE: HashMap<u32, u64> = HashMap::with_max_entries(256, 0);
+
+/// The processes of all sessions, by pid. The daemon makes room for as many as the machine can have.
 #[map]
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 15, ON_DEMAND);
 
@@ -45,11 +53,11 @@ pub static MOVES: Array<u64> = Array::with_max_entries(1, 0);
 
 /// The matcher tables, by table and page.
 #[map]
-pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(1 << 16, ON_DEMAND);
+pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(5 << 15, ON_DEMAND);
 
 /// The verdict on each guarded file that has other hard links, by table and inode.
 #[map]
-pub static LINKED: HashMap<Key, u32> = HashMap::with_max_entries(1 << 14, ON_DEMAND);
+pub static LINKED: HashMap<Key, u32> = HashMap::with_max_entries(1 << 18, ON_DEMAND);
 
 /// The role that each key of a helper's command gives, by session.
 #[map]
@@ -57,7 +65,7 @@ pub static HELPERS: HashMap<Key, u16> = HashMap::with_max_entries(1 << 18, ON_DE
 
 /// The mounts that each session started with.
 #[map]
-pub static MOUNTS: HashMap<Key, Mount> = HashMap::with_max_entries(1 << 16, ON_DEMAND);
+pub static MOUNTS: HashMap<Key, Mount> = HashMap::with_max_entries(1 << 18, ON_DEMAND);
 
 /// The ids of the mounts that a survey is to leave out, by session.
 #[map]

@@ -1,16 +1,38 @@
 //! Turns the events in the ring into records.
 
-use jiff::Timestamp;
-use monitor_common::event::{Event, Head, flag, kind, path_flag, split_process_key};
-use monitor_common::{Effect, Op, role};
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
+use monitor_common::event::{Event, Head, flag, kind};
+use monitor_common::role;
+
+use super::lookup_thread::Lookup;
 use super::maps::split;
 use super::processes::{self, ProcessCache};
-use super::sessions::{KernelSession, KernelSessions};
-use crate::records::{Body, Harmless, Helper, Outcome, Process, ProcessEvent, Record, Write};
+use super::sessions::KernelSessions;
+use super::writes;
+use crate::clients::identity::ClientFile;
+use crate::records::{Body, Helper, Process, ProcessEvent, Record, Write};
 use crate::sys::BytePath;
 
-/// Hands the records of one event to `sink`. Gives `None` if its session is no longer watched.
+/// How long an event waits to see the file of a process that has a client's name.
+const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// An event whose record waits for a look at its session's files.
+pub(crate) struct Unfinished {
+    event: Event,
+    time: Timestamp,
+    draft: Draft,
+}
+
+enum Draft {
+    /// The record as it is if the lookup takes too long.
+    Write(Write, Lookup<Write>),
+    Exec(Process, Lookup<Option<ClientFile>>),
+}
+
+/// Hands the records of one event to `sink`, unless they must wait.
 pub(crate) fn decode(
     bytes: &[u8],
     head: &Head,
@@ -18,7 +40,7 @@ pub(crate) fn decode(
     sessions: &mut KernelSessions,
     processes: &mut ProcessCache,
     sink: &mut impl FnMut(Record),
-) -> Option<()> {
+) -> Option<Unfinished> {
     let process = match head.kind {
         kind::WRITE => {
             let exe = match processes.exe(head) {
@@ -29,22 +51,32 @@ pub(crate) fn decode(
                     exe
                 }
             };
-            let (event, data) = split::<Event>(bytes)?;
-            let write = decode_write(&event, data, exe, time, sessions.get(head.session)?)?;
+            let ((event, data), session) = (split::<Event>(bytes)?, sessions.get(head.session)?);
+            let (mut write, lookup) = writes::decode(&event, data, exe, time, session)?;
+            write.helper = helper(head);
+            if let Some(lookup) = lookup {
+                return Some(Unfinished { event, time, draft: Draft::Write(write, lookup) });
+            }
+            writes::complete(&mut write, &event, time, session);
             sessions.deliver(head.session, time, Body::Write(write), sink);
-            return Some(());
+            return None;
         }
         kind::FORK => {
             processes.fork(head);
             processes::record(ProcessEvent::Fork, head)
         }
         kind::EXEC => {
-            let mut exec = decode_exec(bytes)?;
-            sessions.get(head.session)?.check_identity(&mut exec);
-            if helper(head) == Some(Helper::Starting) {
-                processes.starting.push(exec.id);
+            let (event, data) = split::<Event>(bytes)?;
+            let (mut exec, session) = (decode_exec(&event, data)?, sessions.get(head.session)?);
+            if let Some(confirm) = processes::confirm_client(&exec) {
+                match session.lookups.start(IDENTITY_TIMEOUT, confirm) {
+                    Some(lookup) => {
+                        return Some(Unfinished { event, time, draft: Draft::Exec(exec, lookup) });
+                    }
+                    None => session.note_identity(&mut exec, None),
+                }
             }
-            processes.insert(exec.id, head.execs, exec.exe.clone()?, head.session);
+            note_exec(&exec, head, processes);
             exec
         }
         kind::EXIT => {
@@ -65,7 +97,50 @@ pub(crate) fn decode(
         }
     };
     sessions.deliver(head.session, time, Body::Process(process), sink);
-    Some(())
+    None
+}
+
+impl Unfinished {
+    /// Hands its record to `sink`, or gives it back if the lookup goes on past `until`.
+    pub(crate) fn finish(
+        mut self,
+        until: Instant,
+        sessions: &mut KernelSessions,
+        processes: &mut ProcessCache,
+        sink: &mut impl FnMut(Record),
+    ) -> Option<Self> {
+        let (head, time) = (self.event.head, self.time);
+        let session = sessions.get(head.session)?;
+        let body = match &mut self.draft {
+            Draft::Write(draft, lookup) => {
+                let Poll::Ready(found) = session.lookups.wait(lookup, until) else {
+                    return Some(self);
+                };
+                let mut write =
+                    Write { helper: draft.helper, ..found.unwrap_or_else(|| draft.clone()) };
+                session.permissions.note(&write);
+                writes::complete(&mut write, &self.event, time, session);
+                Body::Write(write)
+            }
+            Draft::Exec(exec, lookup) => {
+                let Poll::Ready(file) = session.lookups.wait(lookup, until) else {
+                    return Some(self);
+                };
+                session.note_identity(exec, file.flatten().as_ref());
+                note_exec(exec, &head, processes);
+                Body::Process(exec.clone())
+            }
+        };
+        sessions.deliver(head.session, time, body, sink);
+        None
+    }
+}
+
+fn note_exec(exec: &Process, head: &Head, processes: &mut ProcessCache) {
+    if helper(head) == Some(Helper::Starting) {
+        processes.starting.push(exec.id);
+    }
+    processes.insert(exec.id, head.execs, exec.exe.clone().unwrap_or_default(), head.session);
 }
 
 fn helper(head: &Head) -> Option<Helper> {
@@ -83,8 +158,7 @@ fn recover_process(head: &Head, processes: &mut ProcessCache) -> (BytePath, Proc
     (exe, seen)
 }
 
-fn decode_exec(bytes: &[u8]) -> Option<Process> {
-    let (event, data) = split::<Event>(bytes)?;
+fn decode_exec(event: &Event, data: &[u8]) -> Option<Process> {
     let (exe, data) = data.split_at_checked(event.path.length.into())?;
     let (arguments, call) = data.split_at_checked(event.other.length.into())?;
     Some(Process {
@@ -94,72 +168,4 @@ fn decode_exec(bytes: &[u8]) -> Option<Process> {
         cut: event.head.flags & flag::CUT != 0,
         ..processes::record(ProcessEvent::Exec, &event.head)
     })
-}
-
-fn decode_write(
-    event: &Event,
-    data: &[u8],
-    exe: BytePath,
-    time: Timestamp,
-    session: &mut KernelSession,
-) -> Option<Write> {
-    let head = &event.head;
-    let has = |flag: u16| head.flags & flag != 0;
-    let op = *Op::ALL.get(usize::from(head.op))?;
-    let failed = head.errno != 0;
-    let outcome = match failed {
-        true if has(flag::DENIED) => Outcome::Denied,
-        true => Outcome::Failed,
-        false if has(flag::PERMITTED) => Outcome::Permitted,
-        false => Outcome::Done,
-    };
-    let (first, second) = data.split_at_checked(event.path.length.into())?;
-    let (path, mut doubtful) = session.resolver.path(&event.path, first, failed);
-    let (pid, _) = split_process_key(head.process);
-    let mut write = Write::new(pid, exe, op, path, outcome);
-    write.private = event.path.flags & path_flag::PRIVATE != 0;
-    match op {
-        Op::Symlink => {
-            let text = BytePath::from(second);
-            if !failed && event.path.file.inode != 0 {
-                session.resolver.remember(event.path.file, &text);
-            }
-            write.target = Some(text).filter(|_| !second.is_empty());
-        }
-        Op::Rename | Op::Link => {
-            let (other, other_doubtful) = session.resolver.path(&event.other, second, failed);
-            doubtful |= other_doubtful;
-            write.private &= event.other.flags & path_flag::PRIVATE != 0;
-            if op == Op::Rename {
-                write.to = Some(other);
-            } else {
-                if !failed && !write.private {
-                    session.note_link(&event.other, &other, &write.path, time);
-                }
-                write.target = Some(other);
-            }
-        }
-        _ if op.effect() != Effect::Entry => {
-            write.same_as = session.links.same_as(&event.path, &write.path);
-        }
-        _ => {}
-    }
-    write.errno = failed.then_some(head.errno.into());
-    write.doubtful_path = doubtful;
-    write.certain = !doubtful;
-    write.created = has(flag::CREATED);
-    write.exchange = has(flag::EXCHANGE);
-    write.killed = has(flag::KILLED);
-    write.helper = helper(head);
-    write.linked = op.effect() == Effect::Content && event.path.linked != 0;
-    let may_be_refusal = matches!(write.errno, Some(libc::EACCES | libc::EPERM)) && !doubtful;
-    let is_forbidden =
-        |path: &BytePath| !session.table.allows(path.as_bytes(), op.effect(), false, time);
-    if may_be_refusal
-        && (is_forbidden(&write.path) || write.to.as_ref().is_some_and(is_forbidden))
-        && session.permissions.refuse(&write, &mut session.resolver.lookups)
-    {
-        write.harmless = Some(Harmless::Permissions);
-    }
-    Some(write)
 }

@@ -1,33 +1,42 @@
 //! Looks at a session's files for the engine, with a timeout, since a filesystem can hang.
 //!
-//! All sessions share the engine, so the time that it waits for one of them is rationed. A slow
-//! lookup runs up a debt of ten times its length, and a session that owes too much gets no lookup:
-//! in the long run the engine waits for it a tenth of the time at most.
+//! The owner's later events wait for the answer, so the time is rationed. A slow lookup runs up a debt
+//! of ten times its length, and a session that owes too much gets no lookup: in the long run they wait
+//! a tenth of the time at most. Other users' events never wait.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::namespace::Namespace;
-use crate::sys::{Owner, ProcessRoot};
+use crate::sys::{Owner, ProcessRoot, lock};
 
 /// A lookup that takes longer than this met a slow filesystem, not a busy machine.
 const SLOW_LOOKUP_THRESHOLD: Duration = Duration::from_millis(10);
 const DEBT_FACTOR: u32 = 10;
 const MAX_DEBT: Duration = Duration::from_secs(20);
 
-type Lookup = Box<dyn FnOnce(&ProcessRoot) + Send>;
+type Job = Box<dyn FnOnce(&ProcessRoot) + Send>;
 
 /// One session's thread, which is started by the first lookup.
 pub(crate) struct LookupThread {
     pub namespace: Arc<Namespace>,
     owner: Owner,
-    worker: Option<Sender<Lookup>>,
+    worker: Option<Sender<Job>>,
     busy: Arc<AtomicBool>,
     /// When its slow lookups are paid off.
     in_debt_until: Instant,
+}
+
+/// A lookup that is under way.
+pub(crate) struct Lookup<T> {
+    /// In a mutex only so that the released `Kernel` stays `Sync`.
+    answer: Mutex<Receiver<(T, Instant)>>,
+    asked: Instant,
+    timeout: Duration,
 }
 
 impl LookupThread {
@@ -39,15 +48,15 @@ impl LookupThread {
         self.owner.uid
     }
 
-    /// Runs `job` on the root directory as the owner. Gives `None` if it takes longer than
-    /// `timeout`, and at once while an earlier job still hangs or too many have been slow.
-    pub(crate) fn run<T: Send + 'static>(
+    /// Starts `job` on the root directory, as the owner. Gives `None` while an earlier job still hangs, or
+    /// too many have been slow.
+    pub(crate) fn start<T: Send + 'static>(
         &mut self,
         timeout: Duration,
         job: impl FnOnce(&ProcessRoot) -> T + Send + 'static,
-    ) -> Option<T> {
+    ) -> Option<Lookup<T>> {
         if self.worker.is_none() {
-            let (jobs, queue) = mpsc::channel::<Lookup>();
+            let (jobs, queue) = mpsc::channel::<Job>();
             let (namespace, owner) = (self.namespace.clone(), self.owner.clone());
             let work =
                 move || owner.with_rights(|| queue.iter().for_each(|job| job(&namespace.root)));
@@ -60,15 +69,39 @@ impl LookupThread {
         }
         let (reply, answer) = mpsc::sync_channel(1);
         let busy = self.busy.clone();
-        let job: Lookup = Box::new(move |root| {
+        let job: Job = Box::new(move |root| {
             let result = job(root);
             busy.store(false, Ordering::SeqCst);
-            let _ = reply.send(result);
+            let _ = reply.send((result, Instant::now()));
         });
         self.worker.as_ref()?.send(job).ok()?;
-        let answer = answer.recv_timeout(timeout).ok();
-        self.in_debt_until = self.in_debt_until.max(asked)
-            + asked.elapsed().saturating_sub(SLOW_LOOKUP_THRESHOLD) * DEBT_FACTOR;
-        answer
+        Some(Lookup { answer: answer.into(), asked, timeout })
+    }
+
+    /// Waits for `lookup`, but not past `until`. The answer is `None` once its time is up.
+    pub(crate) fn wait<T>(&mut self, lookup: &Lookup<T>, until: Instant) -> Poll<Option<T>> {
+        let Lookup { answer, asked, timeout } = lookup;
+        let end = *asked + *timeout;
+        let (answer, answered) = match lock(answer).recv_timeout(until.min(end) - Instant::now()) {
+            Err(RecvTimeoutError::Timeout) if until < end => return Poll::Pending,
+            answer => answer.ok().unzip(),
+        };
+        let taken = answered.unwrap_or(end) - *asked;
+        self.in_debt_until = self.in_debt_until.max(*asked)
+            + taken.saturating_sub(SLOW_LOOKUP_THRESHOLD) * DEBT_FACTOR;
+        Poll::Ready(answer)
+    }
+
+    /// Starts a job and waits for it.
+    pub(crate) fn run<T: Send + 'static>(
+        &mut self,
+        timeout: Duration,
+        job: impl FnOnce(&ProcessRoot) -> T + Send + 'static,
+    ) -> Option<T> {
+        let lookup = self.start(timeout, job)?;
+        match self.wait(&lookup, Instant::now() + timeout) {
+            Poll::Ready(answer) => answer,
+            Poll::Pending => None,
+        }
     }
 }

@@ -11,6 +11,8 @@ use monitor_common::Plain;
 use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, Session, Slot};
 
+use crate::sys::Account;
+
 /// A plain value, as aya wants it.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -82,6 +84,8 @@ pub(crate) struct Maps {
     pub helpers: Map<Key, u16>,
     pub mounts: Map<Key, Mount>,
     pub aliases: Map<Key, u32>,
+    pub reserve: Map<u32, u64>,
+    accounts: maps::Array<MapData, u32>,
     slots: maps::Array<MapData, Raw<Slot>>,
     facts: maps::Array<MapData, Raw<Facts>>,
 }
@@ -96,6 +100,8 @@ impl Maps {
             helpers: Map(take(ebpf, "HELPERS")?),
             mounts: Map(take(ebpf, "MOUNTS")?),
             aliases: Map(take(ebpf, "ALIASES")?),
+            reserve: Map(take(ebpf, "RESERVE")?),
+            accounts: take(ebpf, "ACCOUNTS")?,
             slots: take(ebpf, "SLOTS")?,
             facts: take(ebpf, "FACTS")?,
         })
@@ -109,7 +115,9 @@ impl Maps {
         self.facts.set(0, Raw(facts), 0)
     }
 
-    pub(crate) fn clear_slot(&mut self, index: u32) -> Result<(), MapError> {
+    /// Readies a slot for a new session of `account`.
+    pub(crate) fn open_slot(&mut self, index: u32, account: Account) -> Result<(), MapError> {
+        self.accounts.set(index, account.0, 0)?;
         self.slots.set(index, Raw(Slot::default()), 0)
     }
 }

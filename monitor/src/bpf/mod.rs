@@ -10,6 +10,7 @@ mod hooks;
 mod layout;
 mod link;
 mod lookup_thread;
+mod losses;
 mod maps;
 mod misses;
 mod moved;
@@ -19,17 +20,19 @@ mod pins;
 mod preemption;
 mod processes;
 mod programs;
+mod queue;
 mod requirements;
 mod resolve;
 mod ring;
 mod sessions;
 mod syscalls;
 mod watch;
+mod writes;
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use aya::Btf;
@@ -49,14 +52,17 @@ use self::misses::Misses;
 pub(crate) use self::moved::MovedProcesses;
 pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
+use self::processes::{ProcessCache, Reading};
 use self::programs::{Programs, TRACEPOINTS};
+use self::queue::{Item, Queue};
 use self::resolve::PathResolver;
 use self::ring::Ring;
-use self::sessions::{KernelSession, KernelSessions, LossCounts};
+use self::sessions::{KernelSession, KernelSessions};
 pub(crate) use self::watch::{SessionMounts, Watch};
 use crate::policies::Table;
-use crate::records::{self, Record};
-use crate::sys::{Instance, ProcessId, ProcessRoot, cgroup};
+use crate::records::Record;
+use crate::sys::budget::{Budget, Resource};
+use crate::sys::{Account, Instance, ProcessId, cgroup};
 
 /// The key in the map of sessions for one whose mounts are being surveyed. No cgroup has this id.
 const SURVEY_KEY: u64 = u64::MAX;
@@ -64,11 +70,16 @@ const SURVEY_KEY: u64 = u64::MAX;
 const PROCESSES_PIN: &str = "processes-v1";
 /// How often an earlier daemon's map is read again, for moved processes that were born meanwhile.
 const MAX_IMPORT_ROUNDS: usize = 16;
-/// How long to wait for a process's arguments. Reading them blocks while its memory is locked.
-const READ_ARGUMENTS_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long the engine waits for the arguments of a process that a worker has just read too, and how long
+/// if none has.
+const REREAD_TIMEOUT: Duration = Duration::from_millis(100);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How far each of some queues must get.
+pub(crate) type Positions = Vec<(Account, u64)>;
 
 /// The loaded programs. They are attached with the first session. The descriptor is readable when
-/// [`Kernel::drain`] has something.
+/// [`Kernel::fetch`] has something.
 pub(crate) struct Kernel {
     programs: Programs,
     checks: Checks,
@@ -76,6 +87,7 @@ pub(crate) struct Kernel {
     moved: MovedProcesses,
     maps: Maps,
     ring: Ring,
+    processes: ProcessCache,
     log: EbpfLogger<&'static dyn tracing::log::Log>,
     sessions: KernelSessions,
     attached: Vec<Link>,
@@ -101,6 +113,7 @@ impl Kernel {
             checks,
             moved: MovedProcesses::new(maps.processes.try_clone()?, moves),
             ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
+            processes: ProcessCache::default(),
             log: EbpfLogger::init(&mut programs.ebpf)?,
             programs,
             maps,
@@ -133,14 +146,15 @@ impl Kernel {
     /// What it takes to search a session's files for hard links again.
     pub(crate) fn link_search(&mut self, session: &str) -> Option<LinkSearch> {
         let session = self.sessions.get(self.sessions.id_of(session).ok()?)?;
-        let namespace = session.resolver.lookups.namespace.clone();
-        Some(LinkSearch { namespace, outside: session.links.linked_by_session() })
+        let namespace = session.lookups.namespace.clone();
+        let budget = session.table_bytes.budget().clone();
+        Some(LinkSearch { namespace, outside: session.links.linked_by_session(), budget })
     }
 
     /// The mount namespace that a session at `cgroup` must use, if a session around it enforces.
     /// With mounts of its own, it could present any path to the outer session's rules.
     pub(crate) fn namespace_around(&self, cgroup: &Path) -> Option<Arc<Namespace>> {
-        Some(self.sessions.enforcing_around(cgroup)?.resolver.lookups.namespace.clone())
+        Some(self.sessions.enforcing_around(cgroup)?.lookups.namespace.clone())
     }
 
     /// Starts watching. While a session exists the programs are pinned, so dropping the `Kernel`,
@@ -149,6 +163,10 @@ impl Kernel {
         self.check_available(watch.enforcement)?;
         let id = self.next_id();
         let entry = self.sessions.admit(watch.cgroup, id, watch.enforcement)?;
+        let budget = Budget::of(watch.mounts.lookups.uid());
+        let queue = self.sessions.around(watch.cgroup).map_or(budget.account, |outer| outer.queue);
+        // The survey adds two keys for each mount.
+        let entries = watch.helpers.len() + 2 * watch.mounts.lookups.namespace.mounts.len();
         let session = KernelSession {
             name: watch.session.clone(),
             directory: watch.cgroup.into(),
@@ -161,13 +179,19 @@ impl Kernel {
             began: Timestamp::now(),
             links: watch.mounts.links,
             late_link: watch.late_link,
-            resolver: PathResolver::new(watch.mounts.lookups),
-            reported: LossCounts::default(),
+            lookups: watch.mounts.lookups,
+            resolver: PathResolver::default(),
+            losses: Default::default(),
+            queue,
+            table_bytes: budget.open(Resource::Tables),
+            link_entries: budget.open(Resource::Entries),
+            _other_entries: budget.take(Resource::Entries, entries)?,
             permissions: Default::default(),
         };
-        self.maps.clear_slot(entry.slot)?;
+        self.maps.open_slot(entry.slot, budget.account)?;
+        self.ring.queues.entry(queue).or_insert_with(|| Queue::new(&budget));
         self.sessions.by_id.insert(id, session);
-        let started = self.start(id);
+        let started = self.start(id, watch.mounts.earlier);
         if started.is_err() {
             self.remove(&watch.session)?;
             self.detach_if_idle()?;
@@ -203,9 +227,8 @@ impl Kernel {
         let table_id = self.next_id();
         let id = self.sessions.id_of(session)?;
         let session = self.sessions.get(id).context("the session has gone")?;
-        session.table = table;
         let before = links.map(|links| session.links.update(links));
-        let result = session.publish(&mut self.maps, table_id, self.ring.epoch());
+        let result = session.publish(&mut self.maps, table, table_id, self.ring.epoch());
         if let Some(before) = before.filter(|_| result.is_err()) {
             // Or a flood of links would keep every later grant from opening or closing.
             session.links.existing = before;
@@ -215,7 +238,7 @@ impl Kernel {
 
     /// Takes its role from each process that has a client's name, and was not marked as one.
     pub(crate) fn dismiss_starting(&mut self) {
-        for id in std::mem::take(&mut self.ring.processes.starting) {
+        for id in std::mem::take(&mut self.processes.starting) {
             if self.process_entry(id).role == role::STARTING {
                 // The entry is there, so replacing it needs no room.
                 let _ = self.mark(id, role::NONE, None);
@@ -249,9 +272,15 @@ impl Kernel {
         let session = self.sessions.by_id.remove(&id).context("the session has gone")?;
         let directory = session.directory.clone();
         session.withdraw(&mut self.maps);
-        self.ring.processes.forget(id);
-        let others = !self.sessions.by_id.is_empty();
-        self.maps.processes.retain(|process| others && process.session != id);
+        // The whole map may be large. An entry that is missed names no session, and goes with its process.
+        for pid in self.processes.forget(id) {
+            if self.maps.processes.get(pid).is_some_and(|process| process.session == id) {
+                self.maps.processes.remove(pid);
+            }
+        }
+        if self.sessions.by_id.is_empty() {
+            self.maps.processes.retain(|_| false);
+        }
         self.sessions.nest(&directory, &mut self.maps)
     }
 
@@ -274,31 +303,76 @@ impl Kernel {
         self.pins.remove_earlier()
     }
 
-    /// Hands over, in order, every write, process and loss record up to this moment. It ends even
-    /// while writers go on, and returns the number of records.
-    pub(crate) fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
-        let mut count = 0;
-        let mut sink = |record| {
-            count += 1;
-            sink(record);
+    /// Moves every event up to this moment into its user's queue. It ends even while writers go on, and
+    /// returns their number.
+    pub(crate) fn fetch(&mut self) -> usize {
+        let skipped = || {
+            let skipped = self.misses.take_new();
+            self.unread_skips.extend(&skipped);
+            skipped
         };
-        self.ring.drain(&mut self.sessions, &mut sink);
-        self.ring.report_losses(&self.maps, &mut self.sessions, &mut sink);
-        let skipped = self.misses.take_new();
-        ring::report_skips(&skipped, &self.sessions, &mut sink);
-        self.unread_skips.extend(skipped);
+        self.processes.sweep(|pid| self.maps.processes.get(pid).is_some());
+        self.ring.fetch(&mut self.maps, &mut self.sessions, skipped)
+    }
+
+    /// Where the fetched events end that concern the sessions of `account`.
+    pub(crate) fn ends(&self, account: Account) -> Positions {
+        let queues = self.sessions.queues_of(account).into_iter();
+        queues.filter_map(|it| Some((it, self.ring.queues.get(&it)?.end()))).collect()
+    }
+
+    pub(crate) fn has_reached(&self, positions: &Positions) -> bool {
+        positions
+            .iter()
+            .all(|(it, end)| self.ring.queues.get(it).is_none_or(|it| it.position() >= *end))
+    }
+
+    /// The queues that have events.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = Account> {
+        self.ring.queues.iter().filter(|(_, it)| it.behind_since().is_some()).map(|(&it, _)| it)
+    }
+
+    /// The time of the earliest event that concerns the sessions of `account`, and is still in a queue.
+    pub(crate) fn behind_since(&self, account: Account) -> Option<Timestamp> {
+        self.waiting().next()?;
+        let queues = self.sessions.queues_of(account).into_iter();
+        queues.filter_map(|it| self.ring.queues.get(&it)?.behind_since()).min()
+    }
+
+    /// Hands over, in order, the write, process and loss records of one queue, up to a position or a time.
+    pub(crate) fn decode(
+        &mut self,
+        queue: Account,
+        until: (u64, Instant),
+        sink: &mut impl FnMut(Record),
+    ) {
+        if let Some(queue) = self.ring.queues.get_mut(&queue) {
+            queue.decode(until, &mut self.sessions, &mut self.processes, sink);
+        }
+    }
+
+    /// The same for all that has happened up to this moment. Returns the number of records.
+    pub(crate) fn drain(&mut self, sink: &mut dyn FnMut(Record)) -> usize {
+        self.fetch();
+        let mut count = 0;
+        while let Some(queue) = { self.waiting().next() } {
+            self.decode(queue, (u64::MAX, Instant::now() + READ_TIMEOUT), &mut |record| {
+                count += 1;
+                sink(record);
+            });
+        }
         count
     }
 
-    /// The skipped runs that drains have found since the last call, by program.
+    /// The skipped runs that fetches have found since the last call, by program.
     pub(crate) fn take_skips(&mut self) -> Vec<(&'static str, u64)> {
         std::mem::take(&mut self.unread_skips)
     }
 
     /// Makes the programs act on a session that has just been admitted.
-    fn start(&mut self, id: u32) -> Result<()> {
+    fn start(&mut self, id: u32, earlier: Vec<Reading>) -> Result<()> {
         let session = self.sessions.get(id).context("the session has gone")?;
-        let namespace = &session.resolver.lookups.namespace;
+        let namespace = &session.lookups.namespace;
         let aliases = &namespace.aliases;
         for &mount in aliases {
             self.maps.aliases.insert(Key::new(id, mount), 0)?;
@@ -319,10 +393,9 @@ impl Kernel {
         if self.attached.is_empty() {
             self.attach()?;
         }
-        // A process may write as the record begins, and be gone before it can be read.
-        let earlier = self.read_processes(id, cgroup::processes(&directory))?;
+
         let session = self.sessions.get(id).context("the session has gone")?;
-        session.publish(&mut self.maps, id, self.ring.epoch())?;
+        session.publish(&mut self.maps, session.table.clone(), id, self.ring.epoch())?;
         self.sessions.nest(&directory, &mut self.maps)?;
         self.add_processes(id, cgroup::processes(&directory), earlier)?;
         self.import_moved(id)
@@ -359,36 +432,24 @@ impl Kernel {
         Ok(())
     }
 
-    /// The `seen` records of those of `pids` that are still there.
-    fn read_processes(&mut self, id: u32, pids: Vec<u32>) -> Result<Vec<records::Process>> {
-        let session = self.sessions.get(id).context("the session has gone")?;
-        let mut found: Vec<_> = pids.into_iter().filter_map(processes::read_from_proc).collect();
-        for process in &mut found {
-            let pid = process.id.pid;
-            let read = move |_: &ProcessRoot| processes::read_arguments(pid);
-            process.args =
-                session.resolver.lookups.run(READ_ARGUMENTS_TIMEOUT, read).unwrap_or_default();
-            session.check_identity(process);
-        }
-        Ok(found)
-    }
-
     /// Adds processes that were running before the programs knew of their session. An `earlier`
     /// reading stands for one that has exited since.
-    fn add_processes(
-        &mut self,
-        id: u32,
-        pids: Vec<u32>,
-        earlier: Vec<records::Process>,
-    ) -> Result<()> {
-        let cgroup = self.sessions.get(id).context("the session has gone")?.cgroup;
-        let found = self.read_processes(id, pids)?;
-        for process in &found {
+    fn add_processes(&mut self, id: u32, pids: Vec<u32>, earlier: Vec<Reading>) -> Result<()> {
+        let session = self.sessions.get(id).context("the session has gone")?;
+        let timeout = if earlier.is_empty() { READ_TIMEOUT } else { REREAD_TIMEOUT };
+        let (cgroup, queue) = (session.cgroup, session.queue);
+        let found = processes::read_all(pids, &mut session.lookups, timeout);
+        for (process, _) in &found {
             let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };
             self.maps.processes.insert(process.id.pid, entry)?;
         }
-        for process in processes::merge_readings(earlier, found) {
-            self.ring.add_seen(id, self.process_entry(process.id).execs, process);
+        for (mut process, file) in processes::merge_readings(earlier, found) {
+            if let (Some(file), Some(session)) = (file, self.sessions.get(id)) {
+                session.note_identity(&mut process, file.as_ref());
+            }
+            let execs = self.process_entry(process.id).execs;
+            let seen = Item::Seen { session: id, execs, process: process.into() };
+            self.ring.queues.entry(queue).and_modify(|queue| queue.push(seen));
         }
         Ok(())
     }

@@ -1,40 +1,34 @@
 //! Finds out whether a file's own permissions would have refused a change that a layer refused first.
 
 use std::path::Path;
-use std::time::Duration;
 
 use rustix::fs::{Access, AtFlags, CWD, accessat, fstat};
 use rustix::io::Errno;
 
-use super::lookup_thread::LookupThread;
 use crate::records::{Effect, Op, Write};
 use crate::sys::{BytePath, ProcessRoot};
-
-const LOOKUP_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The last change that its permissions allowed. A refused loop mostly repeats one.
 #[derive(Default)]
 pub(crate) struct Permissions(Option<(Op, BytePath)>);
 
 impl Permissions {
-    /// Whether they keep the session's owner from making `write`. In doubt they do not.
-    pub(crate) fn refuse(&mut self, write: &Write, lookups: &mut LookupThread) -> bool {
-        let (uid, change) = (lookups.uid(), (write.op, write.path.clone()));
-        if uid == 0 || self.0.as_ref() == Some(&change) {
-            return false;
-        }
-        let (op, path, to) = (write.op, write.path.clone(), write.to.clone());
-        let look = move |root: &ProcessRoot| {
-            [Some(path), to].iter().flatten().any(|path| refuse(root, uid, op, path))
-        };
-        let is_refused = lookups.run(LOOKUP_TIMEOUT, look) == Some(true);
-        self.0 = (!is_refused).then_some(change);
-        is_refused
+    pub(crate) fn are_known_to_allow(&self, write: &Write) -> bool {
+        self.0.as_ref().is_some_and(|(op, path)| (*op, path) == (write.op, &write.path))
+    }
+
+    /// Notes what was found out about `write`.
+    pub(crate) fn note(&mut self, write: &Write) {
+        self.0 = write.harmless.is_none().then(|| (write.op, write.path.clone()));
     }
 }
 
-/// Call it with the rights of `uid`.
-fn refuse(root: &ProcessRoot, uid: u32, op: Op, path: &Path) -> bool {
+/// Whether they keep `uid` from making `write`. In doubt they do not. Call it with that user's rights.
+pub(crate) fn refuse(root: &ProcessRoot, uid: u32, write: &Write) -> bool {
+    [&write.path].into_iter().chain(&write.to).any(|path| refuse_at(root, uid, write.op, path))
+}
+
+fn refuse_at(root: &ProcessRoot, uid: u32, op: Op, path: &Path) -> bool {
     let lacks = |file: &std::fs::File, access| {
         let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
         accessat(CWD, path, access, AtFlags::EACCESS) == Err(Errno::ACCESS)

@@ -10,7 +10,7 @@ use aya::programs::{RawTracePointRunOptions, TestRun as _};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
 use monitor_common::call_id::CallIdVariables;
 use monitor_common::layout::Layout;
-use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES};
+use monitor_common::maps::{RING_BYTES, SCRATCH_PER_CPU, SCRATCH_TRIES};
 
 use super::hooks::Mechanism;
 use super::link::Link;
@@ -20,9 +20,6 @@ use super::{fmod_ret, syscalls};
 use crate::clients::processes::call_id_variables;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
-
-/// Holds about 50,000 events. It is mapped twice, so it counts double in the daemon's resident size.
-const RING_BYTES: u32 = 8 << 20;
 
 /// Each program has the name of its tracepoint.
 pub(crate) const TRACEPOINTS: &[&str] = &[
@@ -61,6 +58,7 @@ impl Programs {
             .override_global("LAYOUT", &Raw(layout), true)
             .override_global("CALL_ID_VARIABLES", &Raw(call_id_variables), true)
             .map_max_entries("EVENTS", RING_BYTES)
+            .map_max_entries("PROCESSES", most_processes())
             .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU + SCRATCH_TRIES)
             .load(OBJECT)
             .context(
@@ -178,6 +176,13 @@ impl Programs {
         options.args[..arguments.len()].copy_from_slice(arguments);
         Ok(program::<RawTracePoint>(&mut self.ebpf, name)?.test_run(options)?.return_value)
     }
+}
+
+/// How many processes the machine can have, so that no user can take another's room in the map of them.
+/// An empty entry costs 16 bytes, hence the upper bound.
+fn most_processes() -> u32 {
+    let pids = procfs::sys::kernel::pid_max().map_or(u32::MAX, i32::cast_unsigned);
+    procfs::sys::kernel::threads_max().unwrap_or(u32::MAX).min(pids).clamp(1 << 15, 1 << 20)
 }
 
 const REQUIREMENTS: &str =

@@ -7,50 +7,42 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use monitor_common::event::{FileId, PathInfo, path_flag};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, fstat, readlinkat};
 
-use super::lookup_thread::LookupThread;
-use crate::sys::{BytePath, ProcessRoot};
+use crate::sys::{BytePath, ProcessRoot, is_in_proc};
 
-/// How long the engine waits for a session's filesystem.
-const LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 /// The kernel's own limit on the links in one lookup.
 const MAX_LINKS: usize = 40;
 const MAX_REMEMBERED_LINKS: usize = 4096;
+const MAX_REMEMBERED_BYTES: usize = 256 << 10;
 
 /// Resolves paths for one session.
+#[derive(Default)]
 pub(crate) struct PathResolver {
-    pub lookups: LookupThread,
     /// The links that the session made, which it may remove before they can be read.
     created_links: FxHashMap<FileId, BytePath>,
+    /// The length of their texts.
+    bytes: usize,
 }
 
 impl PathResolver {
-    pub(crate) fn new(lookups: LookupThread) -> Self {
-        Self { lookups, created_links: FxHashMap::default() }
-    }
-
     /// Notes a symbolic link that the session has made.
     pub(crate) fn remember(&mut self, link: FileId, text: &BytePath) {
-        if self.created_links.len() >= MAX_REMEMBERED_LINKS {
-            self.created_links.clear();
+        if self.created_links.len() >= MAX_REMEMBERED_LINKS || self.bytes > MAX_REMEMBERED_BYTES {
+            *self = Self::default();
         }
+        self.bytes += text.as_bytes().len();
         self.created_links.insert(link, text.clone());
     }
 
-    /// The whole path, and whether it is in doubt. A failed call may well have named something that
-    /// is not there.
-    pub(crate) fn path(&mut self, info: &PathInfo, bytes: &[u8], failed: bool) -> (BytePath, bool) {
-        let doubtful = info.flags & path_flag::DOUBTFUL != 0;
+    /// The path as far as the programs have followed it, and the walk that remains, if any.
+    pub(crate) fn path(&self, info: &PathInfo, bytes: &[u8]) -> (BytePath, Option<PathWalk>) {
         if info.flags & path_flag::PARTIAL == 0 {
-            return (
-                if bytes.is_empty() && !doubtful { "/".into() } else { bytes.into() },
-                doubtful,
-            );
+            let is_root = bytes.is_empty() && info.flags & path_flag::DOUBTFUL == 0;
+            return (if is_root { "/".into() } else { bytes.into() }, None);
         }
         let (known, rest) = bytes.split_at(usize::from(info.resolved).min(bytes.len()));
         let mut walk = PathWalk {
@@ -69,15 +61,12 @@ impl PathResolver {
             walk.link = None;
             walk.follow_link(text.as_bytes());
         }
-        match self.lookups.run(LOOKUP_TIMEOUT, |root| walk.finish(root)) {
-            Some(walk) => (walk.at.into(), doubtful || walk.changed || walk.missing && !failed),
-            None => (bytes.into(), true),
-        }
+        (bytes.into(), Some(walk))
     }
 }
 
 /// A lookup, one path component at a time.
-struct PathWalk {
+pub(crate) struct PathWalk {
     at: PathBuf,
     /// The components that are left, the last first.
     components: Vec<Vec<u8>>,
@@ -104,7 +93,9 @@ impl PathWalk {
         self.push(text);
     }
 
-    fn finish(mut self, root: &ProcessRoot) -> Self {
+    /// The whole path, and whether it is in doubt. A call that `failed` may well have named something that is
+    /// not there.
+    pub(crate) fn finish(mut self, root: &ProcessRoot, failed: bool) -> (BytePath, bool) {
         let mut links = 0;
         while let Some(name) = self.components.pop() {
             if name == b".." {
@@ -125,13 +116,13 @@ impl PathWalk {
             links += 1;
             // The links of /proc would lead to the daemon's files, not the session's.
             match readlinkat(&link, "", Vec::new()) {
-                Ok(text) if links <= MAX_LINKS && !self.at.starts_with("/proc") => {
+                Ok(text) if links <= MAX_LINKS && !is_in_proc(&link) => {
                     self.at.pop();
                     self.follow_link(text.as_bytes());
                 }
                 _ => self.missing = true,
             }
         }
-        self
+        (self.at.into(), self.changed || self.missing && !failed)
     }
 }

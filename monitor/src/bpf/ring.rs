@@ -1,48 +1,36 @@
-//! Reads the ring, and accounts for what did not get into it.
+//! Reads the ring into the users' queues, and accounts for what did not get into either.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use aya::maps::{MapData, RingBuf};
 use jiff::Timestamp;
-use monitor_common::event::Head;
+use monitor_common::event::{Head, kind};
+use monitor_common::maps::RING_BYTES;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::events;
+use super::losses::LossCounts;
 use super::maps::{Maps, split};
 use super::misses::follows_processes;
-use super::processes::ProcessCache;
-use super::sessions::{KernelSessions, LossCounts};
-use crate::records::{Body, Loss, LossCause, Process, Record};
+use super::queue::{Item, Queue};
+use super::sessions::KernelSessions;
+use crate::sys::Account;
 
 /// If the wall clock is further off than this, it has been set.
 const MAX_CLOCK_DRIFT_NANOS: u64 = 50_000_000;
 
 /// The daemon's end of the ring.
-pub(crate) struct Ring {
+pub(super) struct Ring {
     events: RingBuf<MapData>,
-    pub processes: ProcessCache,
-    /// Processes that were there before their session, and are not recorded yet.
-    seen: Vec<SeenProcess>,
+    pub queues: BTreeMap<Account, Queue>,
     epoch: u64,
-    /// The losses of all sessions that have been reported.
-    reported: LossCounts,
-}
-
-struct SeenProcess {
-    session: u32,
-    time: Timestamp,
-    process: Process,
+    /// The losses of all sessions that have been read.
+    read: LossCounts,
 }
 
 impl Ring {
     pub(crate) fn new(events: RingBuf<MapData>) -> Self {
-        Self {
-            events,
-            processes: ProcessCache::default(),
-            seen: Vec::new(),
-            epoch: 0,
-            reported: LossCounts::default(),
-        }
+        Self { events, queues: BTreeMap::new(), epoch: 0, read: LossCounts::default() }
     }
 
     /// The Unix time of the boot, in nanoseconds. It holds still unless the clock is set, so the
@@ -59,81 +47,55 @@ impl Ring {
         self.epoch
     }
 
-    /// Puts a `seen` record before whatever the process does next.
-    pub(crate) fn add_seen(&mut self, session: u32, execs: u16, process: Process) {
-        self.processes.insert(process.id, execs, process.exe.clone().unwrap_or_default(), session);
-        self.seen.push(SeenProcess { session, time: Timestamp::now(), process });
-    }
-
-    pub(crate) fn drain(&mut self, sessions: &mut KernelSessions, sink: &mut impl FnMut(Record)) {
-        for SeenProcess { session, time, process } in self.seen.drain(..) {
-            if let Some(session) = sessions.get(session) {
-                sink(Record::new(time, session.name.clone(), Body::Process(process)));
-            }
-        }
+    /// Queues every event up to this moment, and then the losses, with the runs that were `skipped`.
+    /// Returns the number of events.
+    pub(super) fn fetch(
+        &mut self,
+        maps: &mut Maps,
+        sessions: &mut KernelSessions,
+        skipped: impl FnOnce() -> Vec<(&'static str, u64)>,
+    ) -> usize {
         let (epoch, until) = (self.epoch(), nanoseconds(ClockId::Boottime));
+        let (mut count, mut bytes, mut has_dropped) = (0, 0, false);
         while let Some(event) = self.events.next() {
             let Some((head, _)) = split::<Head>(&event) else { continue };
             let time = Timestamp::from_microsecond(((epoch + head.time) / 1000).cast_signed());
-            if sessions.get(head.session).is_some() {
-                let time = time.unwrap_or_default();
-                events::decode(&event, &head, time, sessions, &mut self.processes, sink);
+            (count, bytes) = (count + 1, bytes + event.len());
+            if let Some(session) = sessions.get(head.session)
+                && let Some(queue) = self.queues.get_mut(&session.queue)
+                && !queue.push_event(time.unwrap_or_default(), &event)
+            {
+                session.losses.overflow.add(head.kind == kind::WRITE, 1);
+                has_dropped = true;
             }
             // Stop at the time of the call, or busy writers could keep this loop going for ever.
             if head.time > until {
                 break;
             }
         }
-    }
-
-    /// Gives each session a `loss` record for what it has lost since the last one.
-    pub(crate) fn report_losses(
-        &mut self,
-        maps: &Maps,
-        sessions: &mut KernelSessions,
-        sink: &mut impl FnMut(Record),
-    ) {
-        // Slot 0 counts for all sessions.
-        let totals = LossCounts::from(maps.slot(0));
-        if totals == self.reported {
-            return;
+        if bytes > RING_BYTES as usize / 4 {
+            maps.reserve.retain(|_| false);
         }
-        self.reported = totals;
-        let mut losses = Vec::new();
+        // Slot 0 counts for all sessions.
+        let (totals, skipped) = (LossCounts::from(maps.slot(0)), skipped());
+        let has_overflowed = std::mem::replace(&mut self.read, totals) != totals;
+        if !(has_overflowed || has_dropped || !skipped.is_empty()) {
+            return count;
+        }
         for (&id, session) in &mut sessions.by_id {
-            let now = LossCounts::from(maps.slot(session.entry.slot));
-            let before = std::mem::replace(&mut session.reported, now);
-            if now != before {
-                let loss = Loss {
-                    count: now.writes - before.writes,
-                    processes: now.processes - before.processes,
-                    cause: LossCause::Overflow,
-                    since: None,
-                };
-                losses.push((id, loss));
+            if has_overflowed {
+                session.losses.count(maps.slot(session.entry.slot).into());
+            }
+            for &(program, runs) in &skipped {
+                session.losses.skipped.add(!follows_processes(program), runs);
+            }
+            if let Some(queue) =
+                self.queues.get_mut(&session.queue).filter(|_| session.losses.need_place())
+            {
+                queue.push(Item::Losses(id));
             }
         }
-        for (id, loss) in losses {
-            sessions.deliver(id, Timestamp::now(), Body::Loss(loss), sink);
-        }
-    }
-}
-
-/// Gives a `loss` record for the `skipped` runs to every session, since they may have been anyone's.
-pub(crate) fn report_skips(
-    skipped: &[(&str, u64)],
-    sessions: &KernelSessions,
-    sink: &mut impl FnMut(Record),
-) {
-    if skipped.is_empty() {
-        return;
-    }
-    let mut loss = Loss { count: 0, processes: 0, cause: LossCause::Skipped, since: None };
-    for &(program, runs) in skipped {
-        *(if follows_processes(program) { &mut loss.processes } else { &mut loss.count }) += runs;
-    }
-    for session in sessions.by_id.values() {
-        sink(Record::new(Timestamp::now(), session.name.clone(), Body::Loss(loss.clone())));
+        count
     }
 }
 

@@ -1,8 +1,9 @@
 //! The sessions that the programs know, and what each has in the maps.
 
+use std::collections::BTreeSet;
+use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
@@ -13,16 +14,16 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 
 use super::hard_links::{HardLinkedFile, HardLinks};
+use super::lookup_thread::LookupThread;
+use super::losses::Losses;
 use super::maps::Maps;
 use super::permissions::Permissions;
 use super::resolve::PathResolver;
-use crate::clients::identity::Claim;
+use crate::clients::identity::ClientFile;
 use crate::policies::{Table, TableAnswer};
 use crate::records::{Body, Class, Effect, Helper, Process, ProcessEvent, Record, SessionId};
-use crate::sys::BytePath;
-
-/// How long the engine waits to see the file of a process that has a client's name.
-const IDENTITY_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::sys::budget::Charge;
+use crate::sys::{Account, BytePath};
 
 /// One watched session.
 pub(crate) struct KernelSession {
@@ -41,12 +42,18 @@ pub(crate) struct KernelSession {
     pub helpers: Vec<(u32, Helper)>,
     /// When this daemon began to watch it.
     pub began: Timestamp,
+    pub lookups: LookupThread,
     pub resolver: PathResolver,
     pub permissions: Permissions,
     pub links: HardLinks,
     pub late_link: Arc<Notify>,
-    /// The losses that have been reported.
-    pub reported: LossCounts,
+    pub losses: Losses,
+    /// Whose queue its events go to: its owner's, or that of the session that it began in.
+    pub queue: Account,
+    /// Its owner's share of the kernel's maps: for its tables, for their hard links, and for the rest.
+    pub table_bytes: Charge,
+    pub link_entries: Charge,
+    pub _other_entries: Charge,
 }
 
 /// A table in the kernel's map.
@@ -57,24 +64,26 @@ pub(crate) struct UploadedTable {
     linked: Vec<Key>,
 }
 
-/// How many events the programs could not put in the ring.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct LossCounts {
-    pub writes: u64,
-    pub processes: u64,
-}
-
-impl From<maps::Slot> for LossCounts {
-    fn from(slot: maps::Slot) -> Self {
-        Self { writes: slot.lost_writes, processes: slot.lost_processes }
-    }
-}
-
 impl KernelSession {
-    /// Puts `self.table` in force as table `id`. The switch is atomic for the programs: the
-    /// session's entry names the table only once all its pages are there.
-    pub(crate) fn publish(&mut self, maps: &mut Maps, id: u32, epoch: u64) -> Result<()> {
-        let pages = self.table.cells().chunks(PAGE_CELLS);
+    pub(crate) fn account(&self) -> Account {
+        self.table_bytes.budget().account
+    }
+
+    /// Puts `table` in force as table `id`. The switch is atomic for the programs: the session's entry
+    /// names the table only once all its pages are there.
+    pub(crate) fn publish(
+        &mut self,
+        maps: &mut Maps,
+        table: Arc<Table>,
+        id: u32,
+        epoch: u64,
+    ) -> Result<()> {
+        // It pays for two like the larger, so that a grant can always be closed.
+        let before = self.uploaded.last().map_or((0, 0), |it| (it.pages, it.linked.len()));
+        let pages = table.cells().len().div_ceil(PAGE_CELLS).max(before.0);
+        self.table_bytes.set(2 * pages * size_of::<[u64; PAGE_CELLS]>())?;
+        self.link_entries.set(2 * self.links.existing.len().max(before.1))?;
+        let pages = table.cells().chunks(PAGE_CELLS);
         let key = |file: &HardLinkedFile| Key { owner: id, device: file.device, item: file.inode };
         let linked = self.links.existing.iter().map(key).collect();
         self.uploaded.push(UploadedTable { id, pages: pages.len(), linked });
@@ -86,7 +95,7 @@ impl KernelSession {
                 maps.tables.insert(Key::new(id, index as u64), page)?;
             }
             for file in &self.links.existing {
-                let verdict = matcher::verdict(self.table.cells(), file.path.as_bytes());
+                let verdict = matcher::verdict(table.cells(), file.path.as_bytes());
                 maps.linked.insert(key(file), verdict.context("the table is malformed")?)?;
             }
             Ok(maps.sessions.insert(self.cgroup, entry)?)
@@ -96,22 +105,16 @@ impl KernelSession {
             self.unload(maps, self.uploaded.len() - 1);
             return result;
         }
-        self.entry = entry;
+        (self.entry, self.table) = (entry, table);
         if self.uploaded.len() > 2 {
             self.unload(maps, 0);
         }
         Ok(())
     }
 
-    /// Notes whether `process`, if it has a client's name, is none.
-    pub(crate) fn check_identity(&mut self, process: &mut Process) {
-        let Some(claim) = process.exe.as_ref().and_then(|exe| Claim::of(exe, &process.args)) else {
-            return;
-        };
-        let pid = process.id.pid;
-        let file =
-            self.resolver.lookups.run(IDENTITY_TIMEOUT, move |root| claim.confirm(root, pid));
-        let Some(file) = file.flatten() else { return process.impostor = true };
+    /// Notes whether `process`, which has a client's name, is one by the `file` that was found for it.
+    pub(crate) fn note_identity(&self, process: &mut Process, file: Option<&ClientFile>) {
+        let Some(file) = file else { return process.impostor = true };
         if self.table.allows(file.path.as_bytes(), Effect::Content, false, Timestamp::now()) {
             process.impostor = !file.was_installed(self.began);
             process.packages = file.packages();
@@ -185,6 +188,21 @@ impl KernelSessions {
     pub(crate) fn id_of(&self, name: &str) -> Result<u32> {
         let session = self.by_id.values().find(|session| *session.name == *name);
         Ok(session.with_context(|| format!("session {name} is not being watched"))?.entry.id)
+    }
+
+    /// The innermost session around `directory`.
+    pub(crate) fn around(&self, directory: &Path) -> Option<&KernelSession> {
+        let around = self.by_id.values().filter(|other| directory.starts_with(&other.directory));
+        around.max_by_key(|other| other.directory.as_os_str().len())
+    }
+
+    /// The queues with the events of an account's sessions, and of the sessions inside those.
+    pub(crate) fn queues_of(&self, account: Account) -> BTreeSet<Account> {
+        let concerns = |session: &&KernelSession| {
+            let mut upwards = iter::successors(Some(*session), |it| self.by_id.get(&it.outer?));
+            upwards.any(|it| it.account() == account)
+        };
+        self.by_id.values().filter(concerns).map(|session| session.queue).collect()
     }
 
     /// A session around `directory` that does more than record.

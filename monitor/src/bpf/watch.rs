@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use monitor_common::maps::EnforcementMode;
@@ -10,9 +11,14 @@ use tokio::sync::Notify;
 use super::hard_links::HardLinks;
 use super::lookup_thread::LookupThread;
 use super::namespace::Namespace;
+use super::processes::{self, Reading};
 use crate::policies::Table;
 use crate::records::{Helper, SessionId};
-use crate::sys::{BytePath, Owner};
+use crate::sys::budget::Budget;
+use crate::sys::{BytePath, Owner, cgroup};
+
+/// How long to wait for a process's arguments. Reading them blocks while its memory is locked.
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A session, as the kernel programs need to know it.
 pub(crate) struct Watch<'a> {
@@ -36,6 +42,8 @@ pub(crate) struct Watch<'a> {
 pub(crate) struct SessionMounts {
     pub(super) lookups: LookupThread,
     pub(super) links: HardLinks,
+    /// Its processes. One may write as the record begins, and be gone before it can be read then.
+    pub(super) earlier: Vec<Reading>,
 }
 
 impl SessionMounts {
@@ -49,7 +57,14 @@ impl SessionMounts {
         guarded: &[BytePath],
     ) -> Result<Self> {
         let namespace = outer.map_or_else(|| Namespace::of(root_pid, guarded).map(Arc::new), Ok)?;
-        let links = owner.with_rights(|| HardLinks::find(&namespace, guarded))?;
-        Ok(Self { lookups: LookupThread::new(namespace, owner), links })
+        let budget = Budget::of(owner.uid);
+        let links = owner.with_rights(|| HardLinks::find(&namespace, guarded, &budget))??;
+        Ok(Self { lookups: LookupThread::new(namespace, owner), links, earlier: Vec::new() })
+    }
+
+    /// Reads the processes that are in the `cgroup` already, which may hang too.
+    pub(crate) fn read_processes(&mut self, cgroup: &Path) {
+        self.earlier =
+            processes::read_all(cgroup::processes(cgroup), &mut self.lookups, READ_TIMEOUT);
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::adapter::Adapter;
 use super::all;
-use crate::sys::{BytePath, ProcessRoot};
+use crate::sys::{BytePath, ProcessRoot, with_ptrace};
 
 /// Every client's executable is larger than this, and a renamed shell or interpreter is not.
 const MIN_EXECUTABLE_BYTES: u64 = 16 << 20;
@@ -64,7 +64,9 @@ impl Claim {
     pub(crate) fn confirm(&self, root: &ProcessRoot, pid: u32) -> Option<ClientFile> {
         let path = match self.file.is_absolute() {
             true => self.file.to_path_buf(),
-            false => fs::read_link(format!("/proc/{pid}/cwd")).ok()?.join(&self.file),
+            false => {
+                with_ptrace(|| fs::read_link(format!("/proc/{pid}/cwd"))).ok()?.join(&self.file)
+            }
         };
         let file = root.follow(&path).ok()?;
         let path = fs::read_link(format!("/proc/thread-self/fd/{}", file.as_raw_fd())).ok()?;
@@ -104,10 +106,10 @@ impl ClientFile {
 
 /// The client that the live process `pid` is. This blocks while its files or its memory do.
 pub(crate) fn of_process(pid: u32) -> Option<&'static Adapter> {
-    let exe = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    let exe = with_ptrace(|| fs::read_link(format!("/proc/{pid}/exe"))).ok()?;
     let args = procfs::process::Process::new(pid.cast_signed()).ok()?.cmdline().ok()?;
     let claim = Claim::of(&exe.into(), &Vec::from_iter(args.iter().map(|it| it.as_str().into())))?;
-    claim.confirm(&ProcessRoot::of(Some(pid)).ok()?, pid).map(|_| claim.adapter)
+    claim.confirm(&with_ptrace(|| ProcessRoot::of(Some(pid))).ok()?, pid).map(|_| claim.adapter)
 }
 
 /// Whether it is a client's server that every client of the user's would share.

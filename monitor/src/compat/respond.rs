@@ -10,6 +10,7 @@ use crate::files::Members;
 use crate::history::{Limits, Stores};
 use crate::policies::Table;
 use crate::responder;
+use crate::sys::ProcessRoot;
 
 pub enum Report {
     Record(Record),
@@ -43,12 +44,15 @@ pub struct Responder(responder::Responder);
 impl Responder {
     pub fn start(setup: Setup) -> anyhow::Result<Self> {
         let Setup { instance, session, owner, rules, cgroup, view, restore, report, drain } = setup;
-        let (owner, rules): (crate::sys::Owner, Arc<_>) = (thaw(&owner), thaw(&rules));
+        let (owner, rules): (crate::sys::Owner, Arc<crate::records::Rules>) =
+            (thaw(&owner), thaw(&rules));
         let table = Arc::new(Table::compile(&rules, &[])?);
         let members = Members { cgroup: cgroup.to_path_buf(), moved: Default::default() };
         let setup = responder::Setup {
             store: Stores::new(&instance.inner, Limits::default()).of(owner.uid),
             refuses_all: false,
+            guarded: ProcessRoot::of(view)?.enter(&owner, || rules.guarded_files())?,
+            mark: Box::new(|_| ()),
             sessions_of_owner: Box::new(move || vec![members.clone()]),
             instance: instance.inner,
             session,

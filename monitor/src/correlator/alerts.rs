@@ -9,11 +9,16 @@ use rustc_hash::FxHashMap;
 use super::declared::split;
 use crate::records::{Alert, AlertRule, Body, CallId, Record, SessionId, Write};
 use crate::sys::BytePath;
+use crate::sys::budget::{Charge, weigh};
 
 /// How many alerts still take repeats. An older one is final.
 const MAX_OPEN_ALERTS: usize = 512;
+/// The most memory that they take.
+const MAX_OPEN_BYTES: usize = 4 << 20;
 /// Beyond this many keys they are all forgotten, and the next repeat is a new alert.
 const MAX_KEYS: usize = 8192;
+/// The same once its user's memory is used up.
+const MIN_KEYS: usize = 64;
 /// How long a higher count may wait to be recorded.
 const RECOUNT_INTERVAL: SignedDuration = SignedDuration::from_secs(1);
 /// A series ends after this long with no event, unless its events are all on one path.
@@ -109,6 +114,7 @@ struct OpenAlert {
     has_changed: bool,
     /// It has been considered for feedback to the agent.
     reported: bool,
+    memory: Charge,
 }
 
 pub(crate) struct Alerts {
@@ -121,13 +127,16 @@ pub(crate) struct Alerts {
     pub ready: Vec<Record>,
     /// When higher counts are next recorded.
     pub due: Option<Timestamp>,
+    /// That of `series`.
+    pub memory: Charge,
 }
 
 impl Alerts {
-    pub(crate) fn new(session: SessionId, raised: u64) -> Self {
+    pub(crate) fn new(session: SessionId) -> Self {
         Self {
             session,
-            raised,
+            raised: 0,
+            memory: Charge::default(),
             open: VecDeque::new(),
             series: FxHashMap::default(),
             ready: Vec::new(),
@@ -197,15 +206,27 @@ impl Alerts {
         let write = alert.write.as_ref().map(|write| (write, cause));
         let keys =
             Vec::from_iter(keys(alert.rule, alert.call.as_ref(), alert.path.as_ref(), write));
-        if self.series.len() > MAX_KEYS {
-            self.series.clear();
+        let key_bytes = size_of::<(SeriesKey, Series)>()
+            + alert.path.as_ref().map_or(0, |it| it.as_bytes().len());
+        let is_full = self.memory.room() < key_bytes && self.series.len() > MIN_KEYS;
+        if self.series.len() > MAX_KEYS || is_full {
+            self.series = FxHashMap::default();
+            self.memory.force(0);
         }
+        self.memory.force(self.memory.amount().max(self.series.len() * key_bytes));
         if let Some(latest) = self.fold(time, keys.iter().cloned(), alert.path.as_ref(), count) {
             // So that `repeats` knows the next one, which saves wording it.
             let narrow = keys.into_iter().filter(|key| key.similarity.max_alerts() == 1);
             return self.series.extend(narrow.map(|key| (key, Series { alerts: 1, latest, time })));
         }
-        if self.open.len() == MAX_OPEN_ALERTS {
+        let memory = self.memory.beside(weigh(&alert));
+        let is_full = |open: &VecDeque<OpenAlert>| {
+            let bytes: usize = open.iter().map(|it| it.memory.amount()).sum();
+            open.len() == MAX_OPEN_ALERTS
+                || bytes > MAX_OPEN_BYTES
+                || bytes > 0 && memory.room() == 0
+        };
+        while is_full(&self.open) {
             self.recount();
             self.open.pop_front();
         }
@@ -218,7 +239,7 @@ impl Alerts {
         let alert =
             Alert { advice: alert.advice.replace(OWN_ID, &id), id, count: count.max(1), ..alert };
         self.ready.push(Record::new(time, self.session.clone(), Body::Alert(alert.clone().into())));
-        self.open.push_back(OpenAlert { alert, time, has_changed: false, reported: false });
+        self.open.push_back(OpenAlert { alert, time, has_changed: false, reported: false, memory });
     }
 
     /// Records again each alert whose count has risen. It keeps the time of its first event.

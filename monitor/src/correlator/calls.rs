@@ -10,6 +10,7 @@ use super::declared::DeclaredPaths;
 use crate::clients;
 use crate::records::{Call, CallId, Decision, ToolKind, Write};
 use crate::sys::ProcessId;
+use crate::sys::budget::{Charge, weigh};
 
 /// A call that the client refuses or interrupts never reports its end, so beyond this many the
 /// oldest is closed.
@@ -18,7 +19,7 @@ const MAX_OPEN_CALLS: usize = 256;
 const MAX_PAST_CALLS: usize = 256;
 /// For how many calls a second report of the end is recognised.
 const MAX_REPORTED_ENDS: usize = 16;
-/// The most text that the open calls hold, and each of the two other lists.
+/// The most memory that the open calls take, and each of the two other lists.
 const MAX_BYTES: usize = 2 << 20;
 /// How long after its start a call can be guessed for a process that nothing else ties to it.
 const GUESS_TIMEOUT: SignedDuration = SignedDuration::from_secs(60);
@@ -32,8 +33,7 @@ pub(crate) struct KnownCall {
     pub paths: DeclaredPaths,
     pub time: Timestamp,
     digest: Option<u64>,
-    /// About how much text it holds.
-    bytes: usize,
+    memory: Charge,
 }
 
 impl KnownCall {
@@ -77,6 +77,8 @@ pub(crate) struct Calls {
     /// The ids of the last calls whose end was reported.
     reported_ends: VecDeque<CallId>,
     count: u64,
+    /// Each call has a charge beside this one, for as long as anything refers to it.
+    pub memory: Charge,
 }
 
 impl Calls {
@@ -95,7 +97,7 @@ impl Calls {
             kind: kind_of(call),
             paths: DeclaredPaths::new(paths),
             digest: call.command.as_deref().map(command::digest),
-            bytes: serde_json::to_vec(call).map_or(0, |text| text.len()),
+            memory: self.memory.beside(weigh(call)),
             call: call.clone(),
             time,
         });
@@ -402,7 +404,7 @@ fn remember(past: &mut VecDeque<Arc<KnownCall>>, known: Arc<KnownCall>) {
 }
 
 fn is_full<'a>(calls: impl ExactSizeIterator<Item = &'a Arc<KnownCall>>, max_calls: usize) -> bool {
-    calls.len() >= max_calls || calls.map(|known| known.bytes).sum::<usize>() > MAX_BYTES
+    calls.len() >= max_calls || calls.map(|known| known.memory.amount()).sum::<usize>() > MAX_BYTES
 }
 
 #[cfg(test)]

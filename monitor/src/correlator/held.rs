@@ -11,6 +11,7 @@ use super::calls::KnownCall;
 use super::tree::Lineage;
 use crate::records::{Class, Effect, Write};
 use crate::sys::BytePath;
+use crate::sys::budget::{Charge, Part};
 use crate::sys::path::beneath;
 
 /// How long the responder may take, beyond the time for which it lets a command finish.
@@ -50,6 +51,8 @@ pub(super) struct HeldFindings {
     by_path: BTreeMap<PathBuf, Held>,
     /// No finding is due before this.
     deadline: Option<Timestamp>,
+    /// Each path has a charge beside this one.
+    pub memory: Charge,
 }
 
 struct Held {
@@ -58,24 +61,29 @@ struct Held {
     /// When the path was last changed.
     latest: Timestamp,
     due: Timestamp,
+    memory: Charge,
 }
 
 impl HeldFindings {
     /// Gives the finding back if there is no room.
     pub(super) fn hold(&mut self, finding: Finding) -> Option<Finding> {
-        if self.by_path.len() == MAX_PATHS {
+        let bytes = size_of::<Finding>() + 4 * finding.violation.path.as_bytes().len();
+        if self.by_path.len() == MAX_PATHS || !self.memory.beside(0).add_within(bytes, Part::Half) {
             return Some(finding);
         }
         let (latest, due) = (
             finding.time,
             finding.time.saturating_add(finding.violation.wait + GRACE).unwrap_or(finding.time),
         );
-        let new = || Held { findings: Vec::new(), latest, due };
+        let new = || Held { findings: Vec::new(), latest, due, memory: self.memory.beside(0) };
         let held = self.by_path.entry(finding.violation.path.to_path_buf()).or_insert_with(new);
         held.latest = latest;
         match held.findings.iter_mut().find(|it| it.write.call == finding.write.call) {
             Some(first) => first.count += finding.count,
-            None => held.findings.push(finding),
+            None => {
+                held.memory.force(held.memory.amount() + bytes);
+                held.findings.push(finding);
+            }
         }
         self.deadline = self.deadline.into_iter().chain([held.due]).min();
         None

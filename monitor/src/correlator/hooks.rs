@@ -79,7 +79,10 @@ impl Correlator {
     }
 
     fn sender(&mut self, pid: u32, time: Timestamp, out: &mut Output) -> Sender {
+        // A tool call can cause the loss that hides where its process came from.
+        let may_be_hidden = self.tree.is_incomplete && !self.stream.replay;
         match self.tree.get(pid).map(|node| node.role) {
+            None if may_be_hidden => Sender::Tool,
             None => Sender::Unknown,
             Some(ProcessRole::Client) => Sender::Hook(pid),
             Some(ProcessRole::NoClient) => {
@@ -94,6 +97,7 @@ impl Correlator {
                     | SubtreeKind::Helper(Helper { server: true, .. }) => {
                         return Sender::Tool;
                     }
+                    SubtreeKind::Lost if may_be_hidden => return Sender::Tool,
                     SubtreeKind::Helper(helper) => helper.hook = true,
                     SubtreeKind::Fork | SubtreeKind::Lost => {}
                 }

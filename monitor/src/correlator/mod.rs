@@ -46,6 +46,7 @@ use crate::records::{
     Body, Effect, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules,
     Session, SessionId,
 };
+use crate::sys::budget::{Budget, Resource};
 use crate::sys::{BytePath, ProcessId};
 
 /// What a hook message turned out to be.
@@ -100,7 +101,7 @@ impl Correlator {
     pub(crate) fn new(session: SessionId, start: &Session, table: Arc<Table>) -> Self {
         let rules = start.rules.clone().unwrap_or_default();
         Self {
-            alerts: Alerts::new(session.clone(), 0),
+            alerts: Alerts::new(session.clone()),
             session,
             table,
             table_is_stale: false,
@@ -127,10 +128,21 @@ impl Correlator {
         }
     }
 
+    /// Has what it remembers count against a user's `budget`. Call it first.
+    pub(crate) fn charge_to(&mut self, budget: &Arc<Budget>) {
+        let all = [
+            &mut self.calls.memory,
+            &mut self.alerts.memory,
+            &mut self.held.memory,
+            &mut self.tree.memory,
+        ];
+        all.into_iter().for_each(|memory| *memory = budget.open(Resource::Activity));
+    }
+
     /// Resumes a session after a daemon restart. Alerts are numbered from `alerts + 1`, and
     /// `clients` are the client processes that the earlier daemon found.
     pub(crate) fn resume(&mut self, alerts: u64, clients: &[ProcessId]) {
-        self.alerts = Alerts::new(self.session.clone(), alerts);
+        self.alerts.raised = alerts;
         for &id in clients {
             self.tree
                 .insert(Lineage::new(id, BytePath::default(), None, false), ProcessRole::Client);

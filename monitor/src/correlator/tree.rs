@@ -8,10 +8,15 @@ use rustc_hash::FxHashMap;
 
 use super::calls::Binding;
 use crate::records::{self, CallId, Client};
+use crate::sys::budget::Charge;
 use crate::sys::{BytePath, ProcessId};
 
 /// Beyond this many processes, exits have been lost: the older half is forgotten.
 const MAX_PROCESSES: usize = 1 << 16;
+/// The same once its user's memory is used up.
+const MIN_PROCESSES: usize = 1024;
+/// About what one takes, with its subtree and its ancestors.
+const PROCESS_BYTES: usize = 512;
 /// How many subtrees are kept with no known process, in case a fork was lost.
 const MAX_EMPTY_SUBTREES: usize = 512;
 /// The longest chain of ancestors that is kept. The middle of a longer one is left out.
@@ -180,6 +185,9 @@ pub(crate) struct ProcessTree {
     /// The heads of the subtrees that lost their last member, oldest first.
     empty: VecDeque<ProcessId>,
     pub clients: FxHashMap<u32, ClientState>,
+    /// Some live processes may be missing, or have executed programs unseen.
+    pub is_incomplete: bool,
+    pub memory: Charge,
 }
 
 impl ProcessTree {
@@ -234,7 +242,8 @@ impl ProcessTree {
 
     pub(crate) fn insert(&mut self, lineage: Arc<Lineage>, role: ProcessRole) {
         let pid = lineage.id.pid;
-        if self.nodes.len() >= MAX_PROCESSES {
+        let is_full = self.nodes.len() >= MIN_PROCESSES && self.memory.room() == 0;
+        if self.nodes.len() >= MAX_PROCESSES || is_full {
             self.forget_older_half();
         }
         self.remove(pid);
@@ -248,6 +257,7 @@ impl ProcessTree {
         self.set_role(pid, ProcessRole::NoClient);
         self.nodes.remove(&pid);
         self.clients.remove(&pid);
+        self.memory.force(self.nodes.len() * PROCESS_BYTES);
     }
 
     pub(crate) fn set_role(&mut self, pid: u32, role: ProcessRole) {
@@ -279,6 +289,7 @@ impl ProcessTree {
     }
 
     fn forget_older_half(&mut self) {
+        self.is_incomplete = true;
         let others = self.nodes.values().filter(|node| node.role != ProcessRole::Client);
         let mut ids: Vec<_> = others.map(|node| node.lineage.id).collect();
         ids.sort_unstable_by_key(|id| (id.start, id.pid));
@@ -313,6 +324,7 @@ impl ProcessTree {
 
     /// Some `exec` may have been lost, so a copy of the client may by now be anything.
     pub(crate) fn mark_forks_lost(&mut self) {
+        self.is_incomplete = true;
         for subtree in
             self.subtrees.values_mut().filter(|subtree| matches!(subtree.kind, SubtreeKind::Fork))
         {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use rustix::process::geteuid;
 
 use crate::protocol::{Connection, Request, with_short_path};
@@ -87,5 +87,17 @@ fn secure_directory(dir: &Path) -> Result<()> {
         "the state directory {name} is writable by users other than root, who could forge its \
          records: run `chown root {name} && chmod go-w {name}`, or set {HOME_VARIABLE} to another"
     );
+    // In a sticky directory, nobody else can rename what is root's.
+    let is_safe = |it: fs::Metadata| {
+        it.uid() == 0 && (it.is_symlink() || it.mode() & 0o022 == 0 || it.mode() & 0o1000 != 0)
+    };
+    let real = dir.canonicalize()?;
+    let mut above = dir.ancestors().chain(real.ancestors());
+    if let Some(open) = above.find(|it| !it.symlink_metadata().is_ok_and(is_safe)) {
+        let open = BytePath::from(open);
+        bail!(
+            "users other than root can change {open}, and so could replace the state directory {name}: set {HOME_VARIABLE} to one that lies only in root's directories"
+        );
+    }
     Ok(())
 }

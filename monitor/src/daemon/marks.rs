@@ -8,9 +8,10 @@ use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt as _, FileExt as _};
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use crate::policies::Mark;
-use crate::sys::Instance;
+use crate::sys::{Instance, lock};
 
 /// A mark sets this many bits, all in one block, of which a file has 65,536.
 const BITS_PER_MARK: usize = 8;
@@ -27,7 +28,17 @@ impl Marks {
         Self(instance.state_dir().join("made"))
     }
 
-    pub(crate) fn add(&self, uid: u32, marks: &[Mark]) -> io::Result<()> {
+    /// A failure is logged.
+    pub(crate) fn note(&self, uid: u32, marks: &[Mark]) {
+        if !marks.is_empty()
+            && let Err(error) = self.add(uid, marks)
+        {
+            tracing::error!("cannot note what a session of user {uid} has made in git: {error}");
+        }
+    }
+
+    fn add(&self, uid: u32, marks: &[Mark]) -> io::Result<()> {
+        static CHANGING: Mutex<()> = Mutex::new(());
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         let file = File::options()
             .read(true)
@@ -37,6 +48,7 @@ impl Marks {
             .open(self.path(uid))?;
         for mark in marks {
             let (offset, bits) = place(mark)?;
+            let _lock = lock(&CHANGING);
             let mut block = read(&file, offset)?;
             bits.iter().for_each(|bit| block[bit / 8] |= 1 << (bit % 8));
             file.write_all_at(&block, offset)?;

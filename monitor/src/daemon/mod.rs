@@ -4,8 +4,11 @@
 //! From the top: `serve` is the main loop, `socket` answers requests, `state` is what they share,
 //! `sessions` owns the running sessions, and `services` is the threads and files that a session uses.
 
+mod backlog;
 mod claim;
 mod engine;
+mod help;
+mod helper;
 mod idle;
 mod marks;
 mod process;
@@ -19,7 +22,10 @@ mod sessions;
 mod socket;
 mod state;
 mod stats;
+mod tasks;
 mod unlocks;
 
+pub(crate) use help::help;
+pub(crate) use helper::use_processes;
 pub(crate) use release::release;
 pub(crate) use serve::serve;

@@ -8,33 +8,46 @@ use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::{task, time};
 
+use crate::policies::Table;
 use crate::protocol::ErrorCode;
-use crate::sys::lock;
+use crate::records::{Grant, Rules};
+use crate::sys::budget::{Budget, Resource, weigh};
+use crate::sys::{Account, lock};
 
 const CONNECTIONS: usize = 1024;
 const SESSIONS: usize = 256;
-const BUFFERED_BYTES: usize = 8 << 20;
 const WORKERS: usize = 4;
+const COMPILERS: usize = 2;
 const PAGES: usize = 32;
 /// How long work on a user's files may take, the wait for a worker included.
 const WORK_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Compiling takes much memory for a moment, so all users together have a limit too.
+static ALL_COMPILERS: Semaphore = Semaphore::const_new(4 * COMPILERS);
+
 /// Every present user's quota.
 #[derive(Default)]
-pub(crate) struct Quotas(Mutex<HashMap<u32, Weak<Quota>>>);
+pub(crate) struct Quotas(Mutex<HashMap<Account, Weak<Quota>>>);
 
 impl Quotas {
     pub(crate) fn of(&self, uid: u32) -> Arc<Quota> {
-        let mut quotas = lock(&self.0);
-        quotas.get(&uid).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let [connections, sessions, bytes, workers, readers, pages] =
-                [CONNECTIONS, SESSIONS, BUFFERED_BYTES, WORKERS, WORKERS, PAGES]
-                    .map(|permits| Arc::new(Semaphore::new(permits)));
-            let attaches = Arc::new(Semaphore::new(1));
-            let quota =
-                Arc::new(Quota { connections, sessions, bytes, workers, readers, pages, attaches });
+        let budget = Budget::of(uid);
+        let (account, mut quotas) = (budget.account, lock(&self.0));
+        quotas.get(&account).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let permits = |count| Arc::new(Semaphore::new(count));
+            let quota = Arc::new(Quota {
+                budget,
+                connections: permits(CONNECTIONS),
+                sessions: permits(SESSIONS),
+                workers: permits(WORKERS),
+                readers: permits(WORKERS),
+                compilers: permits(COMPILERS),
+                pages: permits(PAGES),
+                attaches: permits(1),
+                turn: Semaphore::new(1),
+            });
             quotas.retain(|_, quota| quota.strong_count() > 0);
-            quotas.insert(uid, Arc::downgrade(&quota));
+            quotas.insert(account, Arc::downgrade(&quota));
             quota
         })
     }
@@ -42,13 +55,15 @@ impl Quotas {
 
 /// One user's quota. Each share goes back when it is dropped.
 pub(crate) struct Quota {
+    pub budget: Arc<Budget>,
     connections: Arc<Semaphore>,
     sessions: Arc<Semaphore>,
-    bytes: Arc<Semaphore>,
     workers: Arc<Semaphore>,
     readers: Arc<Semaphore>,
+    compilers: Arc<Semaphore>,
     pages: Arc<Semaphore>,
     attaches: Arc<Semaphore>,
+    turn: Semaphore,
 }
 
 /// A part of a quota that is in use.
@@ -73,10 +88,38 @@ impl Quota {
         })
     }
 
-    /// Room for a part of a long request.
-    pub(crate) fn bytes(&self, count: usize) -> Result<Share> {
-        let share = self.bytes.clone().try_acquire_many_owned(count.try_into()?);
-        share.map_err(|_| over("too many long requests at once: try again"))
+    /// Lets every other user's connection that is ready go first. However many a user has, they share one
+    /// place in the line.
+    pub(crate) async fn turn(&self) {
+        let _turn = self.turn.acquire().await;
+        task::yield_now().await;
+    }
+
+    /// Compiles a table, which reads no file. If it `may_refuse`, the table must fit in the user's budget.
+    pub(crate) async fn compile(
+        self: Arc<Self>,
+        rules: Rules,
+        grants: Vec<Grant>,
+        may_refuse: bool,
+    ) -> Result<Table> {
+        let own = self.compilers.clone().acquire_owned().await?;
+        let (shared, budget) = (ALL_COMPILERS.acquire().await?, self.budget.clone());
+        let compile = move || {
+            let _held = (own, shared);
+            let table = Table::compile(&rules, &grants)?;
+            // The session keeps the grants in several forms.
+            let bytes = size_of_val(table.cells()) + 4 * weigh(&grants);
+            Ok(table.paid_by(match may_refuse {
+                true => budget.take(Resource::Sessions, bytes)?,
+                false => budget.force(Resource::Sessions, bytes),
+            }))
+        };
+        task::spawn_blocking(compile).await?
+    }
+
+    /// The memory of a session with these rules, beside its table and what grows as it runs.
+    pub(crate) fn session_bytes(rules: &Rules) -> usize {
+        (64 << 10) + 3 * weigh(rules)
     }
 
     /// Waits for room for one page of records on its way to a reader.

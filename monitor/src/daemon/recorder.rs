@@ -1,6 +1,6 @@
-//! The thread that writes the store, and the bounded queue in front of it.
+//! The thread that writes the store.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem};
 
@@ -8,20 +8,16 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use tokio::sync::{oneshot, watch};
 
+use super::backlog::{Backlog, Batch, Losses, weight};
 use super::stats::SessionStats;
 use crate::exporters::Metrics;
 use crate::protocol::{Changed, Finished};
-use crate::records::{Body, Loss, LossCause, Record, Session, SessionId, SessionState};
+use crate::records::{Body, Record, Session, SessionId, SessionState};
 use crate::storage::{Cursor, Store};
+use crate::sys::budget::{Budget, Charge};
 use crate::sys::lock;
 use crate::sys::spawn_vital;
 
-/// The most records that wait for the store. As many again may be in its hands.
-const QUEUE_RECORDS: usize = 8192;
-/// The most alerts, calls and the like that are kept in memory while the store fails.
-const HELD_RECORDS: usize = 4096;
-/// How long a full queue holds the engine up. After that, routine records are counted as lost.
-const FULL_QUEUE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often a failing store is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Retention runs this often, however busy the store is.
@@ -31,64 +27,15 @@ const FAILURE_LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 type Job = Box<dyn FnOnce(&mut StoreWriter) + Send>;
 
-#[derive(Default)]
 struct Queue {
-    /// Sessions whose first records are in `records` or still to come.
+    /// Sessions whose first records are in the backlog or still to come.
     opened: Vec<(SessionId, SessionStats)>,
-    records: Vec<Record>,
-    /// What did not fit.
-    dropped: Losses,
-    /// To be done once `records` are stored.
-    jobs: Vec<Job>,
+    backlog: Backlog<Job>,
 }
 
-impl Queue {
-    fn is_empty(&self) -> bool {
-        self.opened.is_empty() && self.records.is_empty() && self.jobs.is_empty()
-    }
-}
-
-/// The records that each session has lost on their way to the store.
-#[derive(Default)]
-struct Losses(FxHashMap<SessionId, Loss>);
-
-impl Losses {
-    fn add(&mut self, record: &Record) {
-        let loss = self.of(&record.session, Some(record.time));
-        match &record.body {
-            Body::Write(write) => loss.count += u64::from(write.count),
-            Body::Process(_) => loss.processes += 1,
-            Body::Loss(earlier) => loss.count += earlier.count,
-            _ => {}
-        }
-    }
-
-    fn of(&mut self, session: &SessionId, since: Option<Timestamp>) -> &mut Loss {
-        let empty = Loss { count: 0, cause: LossCause::Store, processes: 0, since };
-        self.0.entry(session.clone()).or_insert(empty)
-    }
-
-    fn records(&self) -> impl Iterator<Item = Record> {
-        let now = Timestamp::now();
-        self.0.iter().map(move |(id, loss)| Record::new(now, id.clone(), Body::Loss(loss.clone())))
-    }
-}
-
-/// Whether `record` is worth memory when the store cannot keep up, given how many are `kept`.
-fn is_worth_keeping(record: &Record, kept: usize) -> bool {
-    match record.body {
-        Body::Write(_) | Body::Process(_) => false,
-        Body::Session(_) => true,
-        Body::Call(_) | Body::CallEnd(_) | Body::Hook(_) => kept < HELD_RECORDS / 4,
-        _ => kept < HELD_RECORDS,
-    }
-}
-
-#[derive(Default)]
 struct Shared {
     queue: Mutex<Queue>,
     filled: Condvar,
-    emptied: Condvar,
 }
 
 /// Sends records and jobs to the store's thread.
@@ -102,13 +49,15 @@ impl Recorder {
         metrics: Arc<Metrics>,
         commits: watch::Sender<Cursor>,
     ) -> io::Result<Self> {
-        let shared = Arc::<Shared>::default();
+        let queue = Mutex::new(Queue { opened: Vec::new(), backlog: Backlog::new() });
+        let shared = Arc::new(Shared { queue, filled: Condvar::new() });
         let writer = StoreWriter {
             store,
             metrics,
             commits,
             stats: FxHashMap::default(),
             held: Vec::new(),
+            held_memory: Vec::new(),
             losses: Losses::default(),
             failed: None,
             needs_maintenance: true,
@@ -124,40 +73,36 @@ impl Recorder {
         lock(&self.0.queue).opened.push((session, stats));
     }
 
-    /// Takes `records` for the store. It waits only while the queue is full, and not for long.
-    pub(crate) fn push(&self, records: &mut Vec<Record>) {
-        if records.is_empty() {
-            return;
-        }
-        let stuck =
-            |queue: &mut Queue| queue.records.len() >= QUEUE_RECORDS && queue.dropped.0.is_empty();
-        let waited =
-            self.0.emptied.wait_timeout_while(lock(&self.0.queue), FULL_QUEUE_TIMEOUT, stuck);
-        let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
-        if queue.records.len() < QUEUE_RECORDS {
-            queue.records.append(records);
-        }
-        for record in records.drain(..) {
-            if is_worth_keeping(&record, queue.records.len() - QUEUE_RECORDS) {
-                queue.records.push(record);
-            } else {
-                queue.dropped.add(&record);
-            }
-        }
-        drop(queue);
+    /// Takes one user's `records` for the store. Those that do not fit in the `budget` are counted as lost.
+    pub(crate) fn push(&self, budget: &Arc<Budget>, records: impl IntoIterator<Item = Record>) {
+        lock(&self.0.queue).backlog.add_records(budget, records.into_iter());
         self.0.filled.notify_one();
     }
 
-    /// Runs `job` on the store's thread, once all that was pushed so far has been offered to the
-    /// store. The answer need not be waited for.
+    /// Runs `job` on the store's thread, once all that was pushed so far on this `budget` has been offered
+    /// to the store. The answer need not be waited for.
     pub(crate) fn after<T: Send + 'static>(
         &self,
+        budget: &Arc<Budget>,
         job: impl FnOnce(&mut StoreWriter) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let (sender, answer) = oneshot::channel();
-        lock(&self.0.queue).jobs.push(Box::new(|writer| drop(sender.send(job(writer)))));
+        let job: Job = Box::new(|writer| drop(sender.send(job(writer))));
+        lock(&self.0.queue).backlog.add_job(budget, job);
         self.0.filled.notify_one();
         answer
+    }
+
+    /// Waits until the store has been offered everything, and saves each session's counters.
+    pub(crate) async fn finish(&self) {
+        loop {
+            let is_last = lock(&self.0.queue).backlog.is_empty();
+            let save =
+                |writer: &mut StoreWriter| writer.stats.values_mut().for_each(SessionStats::save);
+            if self.after(&Budget::of(0), save).await.is_err() || is_last {
+                return;
+            }
+        }
     }
 }
 
@@ -170,6 +115,7 @@ pub(crate) struct StoreWriter {
     commits: watch::Sender<Cursor>,
     /// What the store refused, and is offered again.
     held: Vec<Record>,
+    held_memory: Vec<Charge>,
     losses: Losses,
     /// When the store last failed.
     failed: Option<Instant>,
@@ -181,35 +127,37 @@ pub(crate) struct StoreWriter {
 
 impl StoreWriter {
     fn run(mut self, shared: &Shared) {
-        let mut batch = Queue::default();
         loop {
-            self.take(shared, &mut batch);
-            if batch.is_empty() && !self.is_behind() {
+            let mut queue = self.wait(shared);
+            if queue.backlog.is_empty() && !self.is_behind() {
+                drop(queue);
                 self.maintain();
                 continue;
             }
-            self.stats.extend(batch.opened.drain(..));
-            self.count(&batch.records);
-            self.commit(&mut batch.records);
-            self.count_dropped(mem::take(&mut batch.dropped));
-            batch.jobs.drain(..).for_each(|job| job(&mut self));
+            self.stats.extend(queue.opened.drain(..));
+            let dropped = mem::take(&mut queue.backlog.dropped);
+            let Batch { records, runs, jobs } = queue.backlog.take();
+            drop(queue);
+            self.count(&records);
+            self.commit(records, runs);
+            self.count_dropped(dropped);
+            jobs.into_iter().for_each(|job| job(&mut self));
             if self.maintained.elapsed() > RETENTION_INTERVAL {
                 self.maintain();
             }
         }
     }
 
-    /// Swaps the empty `batch` for the queue, after sleeping if there is nothing else to do.
-    fn take(&self, shared: &Shared, batch: &mut Queue) {
+    /// Sleeps if there is nothing to do.
+    fn wait<'a>(&self, shared: &'a Shared) -> MutexGuard<'a, Queue> {
         let timeout = match (self.is_behind(), self.needs_maintenance) {
             (true, _) => RETRY_INTERVAL,
             (false, true) => Duration::ZERO,
             (false, false) => Duration::MAX,
         };
-        let waited =
-            shared.filled.wait_timeout_while(lock(&shared.queue), timeout, |q| q.is_empty());
-        mem::swap(&mut *waited.unwrap_or_else(PoisonError::into_inner).0, batch);
-        shared.emptied.notify_all();
+        let is_empty = |queue: &mut Queue| queue.backlog.is_empty();
+        let waited = shared.filled.wait_timeout_while(lock(&shared.queue), timeout, is_empty);
+        waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
     /// Does a piece of the store's deferred work.
@@ -241,7 +189,6 @@ impl StoreWriter {
 
     fn count_dropped(&mut self, dropped: Losses) {
         for (session, loss) in dropped.0 {
-            tracing::warn!("the store is too slow: session {session} lost {} writes", loss.count);
             self.metrics.update(|counters| counters.lost += loss.count);
             if let Some(stats) = self.stats.get_mut(&session) {
                 stats.add_lost(loss.count);
@@ -252,13 +199,25 @@ impl StoreWriter {
         }
     }
 
-    /// Stores `records` and empties it. What the store refuses is held or counted as lost.
-    fn commit(&mut self, records: &mut Vec<Record>) {
-        if self.catch_up() && self.append(records) {
-            return records.clear();
+    /// Stores `records`. What the store refuses is held, at its user's cost, or else counted as lost.
+    fn commit(&mut self, records: Vec<Record>, runs: Vec<(usize, Charge)>) {
+        if self.catch_up() && self.append(&records) {
+            return;
         }
-        for record in records.drain(..) {
-            if is_worth_keeping(&record, self.held.len()) {
+        let mut records = records.into_iter();
+        for (length, mut memory) in runs {
+            let held = self.hold(records.by_ref().take(length));
+            memory.force(held);
+            self.held_memory.extend((held > 0).then_some(memory));
+        }
+    }
+
+    /// Keeps all but the routine records, and returns their weight.
+    fn hold(&mut self, records: impl Iterator<Item = Record>) -> usize {
+        let mut bytes = 0;
+        for record in records {
+            if !matches!(record.body, Body::Write(_) | Body::Process(_)) {
+                bytes += weight(&record);
                 self.held.push(record);
                 continue;
             }
@@ -270,6 +229,7 @@ impl StoreWriter {
                 self.metrics.update(|counters| counters.lost += u64::from(write.count));
             }
         }
+        bytes
     }
 
     /// Offers the store what it refused before, with `loss` records for the rest.
@@ -281,6 +241,7 @@ impl StoreWriter {
         let held = records.len();
         records.extend(self.losses.records());
         if self.append(&records) {
+            self.held_memory.clear();
             let gaps = mem::take(&mut self.losses).0.len() as u64;
             self.metrics.update(|counters| counters.gaps += gaps);
             return true;
@@ -341,7 +302,7 @@ impl StoreWriter {
         let unstored = self.held.iter().filter(|held| held.session == session).cloned().collect();
         let through = *self.commits.borrow();
         let closing = Record::new(Timestamp::now(), session, Body::Session(Box::new(closing)));
-        self.commit(&mut vec![closing.clone()]);
+        self.commit(vec![closing.clone()], vec![(1, Charge::default())]);
         Finished { closing, through, unstored, alerts, refusals, changed, history: None }
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::watch;
 
 use super::engine::{Engine, EngineHandle};
@@ -12,13 +12,14 @@ use super::marks::Marks;
 use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::saved::SavedSessions;
-use super::stats::SessionStats;
+
 use crate::bpf::{Kernel, Mechanisms, MovedProcesses};
 use crate::config::HostConfig;
 use crate::exporters::{Feed, Metrics};
 use crate::history::{Keepers, Stores};
+use crate::protocol::ErrorCode;
 use crate::storage::Store;
-use crate::sys::{Instance, cgroup};
+use crate::sys::{Account, Instance, MAX_SUBORDINATES, cgroup};
 
 pub(crate) struct Services {
     pub feed: Feed,
@@ -75,10 +76,19 @@ impl Services {
         })
     }
 
+    /// Fails if `uid` may have no files in the state directory.
+    pub(crate) fn admit(&self, uid: u32) -> Result<()> {
+        ensure!(
+        Account::of(uid).admit(&self.feed.instance.state_dir(), uid),
+        ErrorCode::OverQuota.with(format!("{MAX_SUBORDINATES} of your subordinate uids have used the daemon: use one of those, or your own"))
+    );
+        Ok(())
+    }
+
     /// Stores the last records, and saves each session's counters for the next daemon.
     pub(crate) async fn stop(&self) {
         self.idle.set_exiting();
         self.engine.stop().await;
-        let _ = self.recorder.after(|it| it.stats.values_mut().for_each(SessionStats::save)).await;
+        self.recorder.finish().await;
     }
 }

@@ -13,6 +13,7 @@ use super::sessions::Sessions;
 use super::unlocks::Unlocks;
 use crate::config::HostConfig;
 use crate::sys::Instance;
+use crate::sys::budget::Budget;
 
 pub(crate) struct Daemon {
     pub services: Arc<Services>,
@@ -55,7 +56,9 @@ impl Daemon {
             tracing::warn!("[layers] has changed, and applies once the daemon has been restarted");
         }
         let retention = config.retention.clone();
-        self.services.recorder.after(|writer| writer.store.set_retention(retention));
+        self.services
+            .recorder
+            .after(&Budget::of(0), |writer| writer.store.set_retention(retention));
         self.services.keepers.stores.set_limits(config.history);
         self.config.send_replace(Arc::new(config));
         Ok(())

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use crate::policies::{GrantFile, HostPolicy, Scope, StoredGrant};
 use crate::records::{Grant, GrantKind, Rules};
-use crate::sys::{BytePath, Instance, lock};
+use crate::sys::{Account, BytePath, Instance, lock};
 
 /// The most bytes that are kept for one user. The oldest unlocks make room.
 const MAX_BYTES: usize = 16 << 10;
@@ -31,10 +31,11 @@ impl Unlocks {
             0,
             (uid, StoredGrant { grant, from, by_user: true, scopes: vec![scope.clone()] }),
         );
-        let mut bytes = 0;
+        let (account, mut bytes) = (Account::of(uid), 0);
         all.retain(|(owner, unlock)| {
-            bytes += if *owner == uid { size_in_memory(unlock) } else { 0 };
-            *owner != uid || bytes <= MAX_BYTES
+            let is_theirs = Account::of(*owner) == account;
+            bytes += if is_theirs { size_in_memory(unlock) } else { 0 };
+            !is_theirs || bytes <= MAX_BYTES
         });
     }
 

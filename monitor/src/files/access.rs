@@ -21,6 +21,7 @@ const ASIDE_PREFIX: &str = ".agentwatch-aside-";
 
 /// The most names that are read from one directory.
 const MAX_NAMES: usize = 200_000;
+const MAX_LISTING_BYTES: usize = 24 << 20;
 
 pub(crate) struct SessionFiles {
     root: ProcessRoot,
@@ -75,10 +76,10 @@ impl SessionFiles {
     /// The paths of a directory's entries.
     pub(crate) fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         self.with(dir, |handle| {
-            let mut paths = Vec::new();
+            let (mut paths, mut bytes) = (Vec::new(), 0);
             for entry in fs::read_dir(proc_path(handle))? {
-                paths.push(dir.join(entry?.file_name()));
-                if paths.len() > MAX_NAMES {
+                bytes += paths.push_mut(dir.join(entry?.file_name())).as_os_str().len();
+                if paths.len() > MAX_NAMES || bytes > MAX_LISTING_BYTES {
                     return Err(io::Error::other("the directory has too many entries"));
                 }
             }

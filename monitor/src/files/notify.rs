@@ -1,16 +1,17 @@
 //! Hears of changes in watched directories, whoever makes them.
 //!
-//! All sessions share one inotify instance, since a user gets only 128 and closing one is slow.
-//! If its queue overflows, each listener reads its files again.
+//! A user's sessions share one inotify instance, since root gets only 128 and closing one is slow.
+//! If its queue overflows, each of that user's listeners reads its files again.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{PipeReader, PipeWriter};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -19,13 +20,16 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::access::is_aside;
 use super::state::proc_path;
+use crate::sys::budget::{Budget, Charge, Part, Resource};
 use crate::sys::path::beneath;
-use crate::sys::{lock, spawn_vital};
+use crate::sys::{Account, lock, spawn_vital};
 
 /// A busy writer is heard in batches this far apart, since a wake-up costs it.
 const BATCH_DELAY: Duration = Duration::from_millis(2);
 /// The most changed paths that wait for one listener.
 const MAX_WAITING_PATHS: usize = 50_000;
+/// What each costs beside its text.
+const PATH_BYTES: usize = 64;
 /// More than the kernel queues by default, so one read takes all that was queued when it began.
 const MAX_EVENTS_PER_READ: usize = 20_000;
 
@@ -74,6 +78,13 @@ pub(crate) enum Interest {
 pub(crate) struct Watcher {
     hub: Arc<Hub>,
     id: u64,
+    _open: Arc<OpenHub>,
+}
+
+/// The hub's thread ends when the last listener drops this.
+struct OpenHub {
+    hub: Arc<Hub>,
+    _writer: PipeWriter,
 }
 
 struct Hub {
@@ -81,8 +92,9 @@ struct Hub {
     state: Mutex<HubState>,
 }
 
-#[derive(Default)]
 struct HubState {
+    /// That of the watches.
+    share: Charge,
     next_id: u64,
     listeners: HashMap<u64, Listener>,
     /// For each watch descriptor, who listens and by which path they know it.
@@ -94,22 +106,26 @@ struct Listener {
     wake: Box<dyn Fn() + Send>,
     watched: BTreeMap<PathBuf, i32>,
     changes: Changes,
+    /// That of `changes`.
+    memory: Charge,
 }
 
 impl Watcher {
     /// `wake` is called when a path that `wants` accepts is the first to change since `take`.
     pub(crate) fn new(
+        budget: &Arc<Budget>,
         wants: Box<dyn Fn(&Path) -> bool + Send>,
         wake: Box<dyn Fn() + Send>,
     ) -> io::Result<Self> {
-        let hub = Hub::shared()?;
+        let open = Hub::of(budget)?;
+        let (hub, memory) = (open.hub.clone(), budget.open(Resource::Activity));
         let mut state = hub.lock();
         state.next_id += 1;
         let id = state.next_id;
         let (watched, changes) = (BTreeMap::new(), Changes::default());
-        state.listeners.insert(id, Listener { wants, wake, watched, changes });
+        state.listeners.insert(id, Listener { wants, wake, watched, changes, memory });
         drop(state);
-        Ok(Self { hub, id })
+        Ok(Self { hub, id, _open: open })
     }
 
     /// Watches `handle`, which is at `path`. Other sessions may want more of the same file.
@@ -126,6 +142,12 @@ impl Watcher {
         // Under the lock, so that no event comes for a descriptor that is not yet known.
         let mut state = self.hub.lock();
         let wd = inotify::add_watch(&self.hub.inotify, proc_path(handle), flags)?;
+        if !state.watches.contains_key(&wd)
+            && let Err(over) = state.share.add(1)
+        {
+            let _ = inotify::remove_watch(&self.hub.inotify, wd);
+            return Err(io::Error::new(io::ErrorKind::StorageFull, over));
+        }
         let listener = state.listeners.get_mut(&self.id);
         let before = listener.and_then(|listener| listener.watched.insert(path.into(), wd));
         if before != Some(wd) {
@@ -142,14 +164,20 @@ impl Watcher {
         let mut state = self.hub.lock();
         self.hub.dispatch(&mut state);
         match state.listeners.get_mut(&self.id) {
-            Some(listener) => work(&mut listener.changes),
+            Some(listener) => {
+                let result = work(&mut listener.changes);
+                if listener.changes.paths.is_empty() {
+                    listener.memory.force(0);
+                }
+                result
+            }
             None => work(&mut Changes::default()),
         }
     }
 
-    /// How many watches all listeners have together.
-    pub(crate) fn total_watches(&self) -> usize {
-        self.hub.lock().watches.len()
+    /// Whether one more watch would leave a quarter of the user's to the baselines.
+    pub(crate) fn has_spare_watches(&self) -> bool {
+        self.hub.lock().share.beside(0).add_within(1, Part::Most)
     }
 
     pub(crate) fn take(&self) -> Changes {
@@ -166,26 +194,37 @@ impl Drop for Watcher {
 }
 
 impl Hub {
-    fn shared() -> io::Result<Arc<Self>> {
-        static SHARED: Mutex<Option<Arc<Hub>>> = Mutex::new(None);
-        let mut shared = lock(&SHARED);
-        if let Some(hub) = &*shared {
-            return Ok(hub.clone());
+    fn of(budget: &Arc<Budget>) -> io::Result<Arc<OpenHub>> {
+        static ALL: Mutex<BTreeMap<Account, Weak<OpenHub>>> = Mutex::new(BTreeMap::new());
+        let mut all = lock(&ALL);
+        if let Some(open) = all.get(&budget.account).and_then(Weak::upgrade) {
+            return Ok(open);
         }
         let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        let hub = Arc::new(Self { inotify, state: Mutex::default() });
-        let reader = hub.clone();
-        spawn_vital("inotify", move || reader.listen())?;
-        Ok(shared.insert(hub).clone())
+        let (share, (next_id, listeners, watches)) =
+            (budget.open(Resource::Watches), Default::default());
+        let hub = Arc::new(Self {
+            inotify,
+            state: Mutex::new(HubState { share, next_id, listeners, watches }),
+        });
+        let (reader, (closed, _writer)) = (hub.clone(), io::pipe()?);
+        spawn_vital("inotify", move || reader.listen(&closed))?;
+        let open = Arc::new(OpenHub { hub, _writer });
+        all.insert(budget.account, Arc::downgrade(&open));
+        Ok(open)
     }
 
     fn lock(&self) -> MutexGuard<'_, HubState> {
         lock(&self.state)
     }
 
-    fn listen(&self) {
+    fn listen(&self, closed: &PipeReader) {
         loop {
-            let _ = poll(&mut [PollFd::new(&self.inotify, PollFlags::IN)], None);
+            let mut fds =
+                [PollFd::new(&self.inotify, PollFlags::IN), PollFd::new(closed, PollFlags::IN)];
+            if poll(&mut fds, None).is_ok() && !fds[1].revents().is_empty() {
+                return;
+            }
             self.dispatch(&mut self.lock());
             thread::sleep(BATCH_DELAY);
         }
@@ -203,8 +242,9 @@ impl Hub {
             let flags = event.events();
             if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
                 for listener in state.listeners.values_mut() {
-                    listener.changes.overflowed = true;
-                    (listener.wake)();
+                    if !mem::replace(&mut listener.changes.overflowed, true) {
+                        (listener.wake)();
+                    }
                 }
             }
             let name = event.file_name().map(|name| OsStr::from_bytes(name.to_bytes()));
@@ -237,6 +277,7 @@ impl Hub {
         users.retain(|(user, known_as)| (*user, &**known_as) != (id, path));
         if users.is_empty() {
             state.watches.remove(&wd);
+            state.share.release(1);
             let _ = inotify::remove_watch(&self.inotify, wd);
         }
     }
@@ -247,10 +288,12 @@ impl Listener {
         if !self.watched.contains_key(path) && !(self.wants)(path) {
             return false;
         }
-        if self.changes.paths.is_empty() {
+        if self.changes.paths.is_empty() && !self.changes.overflowed {
             (self.wake)();
         }
-        if self.changes.paths.len() == MAX_WAITING_PATHS {
+        let fits = self.changes.paths.contains_key(path)
+            || self.memory.add_within(PATH_BYTES + path.as_os_str().len(), Part::Half);
+        if self.changes.paths.len() == MAX_WAITING_PATHS || !fits {
             self.changes.overflowed = true;
             return true;
         }

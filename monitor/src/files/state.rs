@@ -13,10 +13,12 @@ use rustix::fs::{
 use serde::{Deserialize, Serialize};
 
 use super::contents::Contents;
-use crate::sys::{BytePath, Owner};
+use crate::sys::{BytePath, Owner, is_in_proc};
 
 /// The most bytes of a file's attribute names, and of their values, that are kept.
 const XATTR_BYTES: usize = 4096;
+/// The block size of procfs, which few other filesystems have.
+const PROC_BLOCK_BYTES: u32 = 1024;
 
 /// A file, directory or link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -87,6 +89,9 @@ impl FileState {
     fn stat(handle: &File) -> io::Result<Self> {
         let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
         let stat = rustix::fs::statx(handle, "", AtFlags::EMPTY_PATH, wanted)?;
+        if stat.stx_blksize == PROC_BLOCK_BYTES && is_in_proc(handle) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         let kind = match FileType::from_raw_mode(stat.stx_mode.into()) {
             FileType::Directory => FileKind::Directory,
             FileType::Symlink => {

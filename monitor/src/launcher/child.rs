@@ -47,7 +47,8 @@ impl Child {
         // SAFETY: the closure only changes the signal mask and dispositions.
         unsafe { command.pre_exec(restore) };
         let (mut gate, latch) = io::pipe()?;
-        if let Some(pid) = fork().context("cannot start a process")? {
+        // SAFETY: `run` starts its one thread after its last fork, in `fork_paused`.
+        if let Some(pid) = unsafe { fork() }.context("cannot start a process")? {
             let probe = GroupSignalProbe::start(pid.as_raw_pid().cast_unsigned())?;
             return Ok(Self { pid, latch, probe });
         }

@@ -5,9 +5,13 @@ use std::os::fd::{AsRawFd as _, BorrowedFd};
 
 use rustix::process::Pid;
 
-/// Forks, and returns the child's pid to the parent. The process must have one thread.
-pub(crate) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: `run` starts its threads only after its last fork, so the child inherits no lock that is held.
+/// Forks, and returns the child's pid to the parent.
+///
+/// # Safety
+///
+/// The process must have one thread, or the child could inherit a lock that is held.
+pub(crate) unsafe fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the caller's promise.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         pid => Ok(Pid::from_raw(pid)),
@@ -20,15 +24,18 @@ pub(crate) fn exit_now(status: i32) -> ! {
     unsafe { libc::_exit(status) }
 }
 
-/// A forked helper must keep no pipe, and no connection to the daemon, open behind `run`'s back. It may
-/// use no other descriptor afterwards, and ends with [`exit_now`].
-pub(super) fn close_all_but<'a>(kept: impl IntoIterator<Item = BorrowedFd<'a>>) {
+/// A forked helper must keep no pipe, and no connection to the daemon, open behind `run`'s back.
+///
+/// # Safety
+///
+/// The process must neither use nor drop any other descriptor afterwards. It ends with [`exit_now`].
+pub(super) unsafe fn close_all_but<'a>(kept: impl IntoIterator<Item = BorrowedFd<'a>>) {
     let mut kept = Vec::from_iter(kept.into_iter().map(|fd| fd.as_raw_fd().cast_unsigned()));
     kept.sort_unstable();
     let mut first = 0;
     for fd in kept.into_iter().chain([u32::MAX]) {
         if first < fd {
-            // SAFETY: nothing uses or closes these descriptors again.
+            // SAFETY: the caller's promise.
             unsafe { libc::syscall(libc::SYS_close_range, first, fd - 1, 0) };
         }
         first = fd.saturating_add(1);

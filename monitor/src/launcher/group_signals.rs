@@ -36,12 +36,14 @@ impl GroupSignalProbe {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let run = std::process::id();
-        match fork()? {
+        // SAFETY: `run` starts its one thread after its last fork, in `fork_paused`.
+        match unsafe { fork() }? {
             Some(pid) => Ok(Self { pid, socket: Some(ours) }),
             None => {
                 // Under another name, `killall agentwatch` does not look like a signal to the group.
                 let _ = rustix::thread::set_name(c"aw-signals");
-                close_all_but([theirs.as_fd()]);
+                // SAFETY: `serve` uses only this one, and the process then ends.
+                unsafe { close_all_but([theirs.as_fd()]) };
                 let _ = serve(&theirs, run, command);
                 exit_now(0)
             }

@@ -11,6 +11,8 @@ use crate::sys::BytePath;
 
 /// The most globs that the braces of one may stand for.
 const MAX_ALTERNATIVES: usize = 1024;
+/// The most bytes that those may have together.
+const MAX_EXPANDED_BYTES: usize = 256 << 10;
 /// The length of the longest glob: twice that of a path, which may need an escape for each byte.
 const MAX_LENGTH: usize = 2 * monitor_common::PATH_MAX;
 
@@ -106,10 +108,16 @@ pub(crate) fn expand(glob: &Glob) -> Vec<Glob> {
 
 /// The same on bytes, failing on unbalanced or too many braces.
 pub(crate) fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
-    let (mut done, mut pending) = (Vec::new(), vec![glob.to_vec()]);
+    let (mut done, mut pending, mut bytes) = (Vec::new(), vec![glob.to_vec()], 0);
     while let Some(glob) = pending.pop() {
         let marks = first_braces(&glob)?;
         let [open, .., close] = marks[..] else {
+            bytes += glob.len();
+            ensure!(
+                bytes <= MAX_EXPANDED_BYTES,
+                "its braces stand for more than {} KiB of globs",
+                MAX_EXPANDED_BYTES >> 10
+            );
             done.push(glob);
             continue;
         };
@@ -121,6 +129,26 @@ pub(crate) fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
         pending.extend(choices.map(|choice| [&glob[..open], choice, &glob[close + 1..]].concat()));
     }
     Ok(done)
+}
+
+/// Fails if the braces of `globs` make more than `max_bytes` of them. It stops at the first that does.
+pub(crate) fn check_expanded_size<'a>(
+    globs: impl IntoIterator<Item = &'a Glob>,
+    max_bytes: usize,
+) -> anyhow::Result<()> {
+    let mut bytes = 0;
+    for glob in globs.into_iter().map(Glob::as_bytes) {
+        bytes += match glob.contains(&b'{') {
+            true => alternatives(glob).unwrap_or_default().iter().map(Vec::len).sum(),
+            false => glob.len(),
+        };
+        ensure!(
+            bytes <= max_bytes,
+            "with their braces spelt out the globs are more than {} KiB: use fewer, or wildcards",
+            max_bytes >> 10
+        );
+    }
+    Ok(())
 }
 
 /// The offsets of the first `{`, of its own commas and of its `}`; none if there are no braces.

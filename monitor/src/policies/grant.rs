@@ -12,6 +12,8 @@ use crate::sys::BytePath;
 
 /// The most globs in one grant, each of which the kernel's table must hold.
 const MAX_PATHS: usize = 256;
+/// The most bytes that they may stand for.
+const MAX_BYTES: usize = 256 << 10;
 
 impl Rules {
     /// Checks a requested grant against the caps and `activate = "user"`, and builds it.
@@ -40,6 +42,8 @@ impl Rules {
             "{what} can last {:#} at most here: ask for less",
             SignedDuration::try_from(longest).unwrap_or(SignedDuration::MAX)
         );
+        glob::check_expanded_size(paths, MAX_BYTES)
+            .with_context(|| format!("{what} is too large"))?;
         for path in paths {
             let globs = glob::checked_alternatives(path.as_bytes())
                 .with_context(|| format!("`{path}` is not a glob"))?;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::UserDirs;
 use super::absolute::allowed_glob;
@@ -15,7 +15,7 @@ use crate::records::Mode;
 const DEFAULT_MAX_GRANT: Duration = Duration::from_hours(12);
 
 /// The part of the host policy file that says what sessions may do.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct HostPolicy {
     pub(super) users: UsersTable,
     pub(super) grants: GrantsTable,
@@ -25,7 +25,7 @@ pub(crate) struct HostPolicy {
 }
 
 /// The `[users]` table: the ways in which a user may loosen the host's policy.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a [users] table")]
 pub(crate) struct UsersTable {
@@ -41,7 +41,7 @@ impl Default for UsersTable {
 }
 
 /// The `[grants]` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[serde(expecting = "a [grants] table")]
 pub(crate) struct GrantsTable {
@@ -58,7 +58,7 @@ impl Default for GrantsTable {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Unlocker {
     Owner,

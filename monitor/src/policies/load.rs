@@ -20,9 +20,14 @@ use crate::records::{Area, AreaKind, Mode, Rules};
 use crate::sys::path::resolve;
 use crate::sys::{BytePath, Instance};
 
+/// The most bytes that the guards' globs may stand for.
+const MAX_GUARD_BYTES: usize = 2 << 20;
+/// The same for the allowed paths.
+const MAX_ALLOWED_BYTES: usize = 1 << 20;
+
 impl Rules {
-    /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon calls
-    /// it under `Owner::with_rights`. Fails if the host policy forbids what is asked.
+    /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon has
+    /// a helper process call it. Fails if the host policy forbids what is asked.
     pub(crate) fn load(
         instance: &Instance,
         host: &HostPolicy,
@@ -34,6 +39,8 @@ impl Rules {
         check_spec(spec, is_wide, host).with_context(|| {
             format!("the host policy {} forbids this", BytePath::from(instance.host_policy()))
         })?;
+        let too_many = "too many paths are allowed";
+        glob::check_expanded_size(&spec.allow, MAX_ALLOWED_BYTES).context(too_many)?;
         let repository = GitLayout::find(root);
         let mut rules = Self::gather(instance, host, user_dirs, root, repository.as_ref(), true)?;
         if is_wide {
@@ -91,6 +98,9 @@ impl Rules {
         let globs = outputs.map(|path| glob::escape(path)).collect();
         rules.areas.push(Area { kind: AreaKind::Output, globs });
         rules.areas.retain(|area| !area.globs.is_empty());
+        let timed = rules.timed.iter().flat_map(|area| &area.globs);
+        let allowed = rules.areas.iter().flat_map(|area| &area.globs).chain(timed);
+        glob::check_expanded_size(allowed, MAX_ALLOWED_BYTES).context(too_many)?;
         let notes = links.notes(&rules);
         rules.notes.extend(notes);
         Ok(rules)
@@ -158,6 +168,10 @@ impl Rules {
         for project in &projects {
             manifest::load(project, host, &mut rules, &mut files)?;
         }
+        let guarded = rules.guards.iter().flat_map(|it| it.globs.iter().chain(&it.except));
+        let in_windows = rules.bootstrap.iter().flat_map(|window| &window.paths);
+        glob::check_expanded_size(guarded.chain(in_windows), MAX_GUARD_BYTES)
+            .with_context(|| format!("the {MANIFEST} of {} is too large", rules.root))?;
         if projects.first() != Some(&root) {
             projects.insert(0, root);
         }

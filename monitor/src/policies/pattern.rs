@@ -25,22 +25,23 @@ pub(crate) enum Reach {
 }
 
 /// One set of paths: a glob without braces, read with some [`Reach`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pattern(pub Vec<Token>);
 
 impl Pattern {
     /// The patterns of `glob`. A malformed glob, which no checked input holds, has none.
     pub(crate) fn all(glob: &[u8], reach: Reach) -> Vec<Self> {
-        let mut patterns = Vec::new();
-        for one in glob::alternatives(glob).unwrap_or_default() {
-            match reach {
-                Reach::Covered => patterns.extend(glob::tokens(&one).ok().map(covered)),
-                Reach::Exact => patterns.extend(glob::tokens(&one).ok().map(Self)),
-                Reach::Above => patterns.extend(above(&one)),
-                Reach::Siblings => patterns.extend(siblings(&one).unwrap_or_default()),
-            }
-        }
-        patterns
+        Self::each(glob, reach).collect()
+    }
+
+    /// The same, a few at a time.
+    pub(crate) fn each(glob: &[u8], reach: Reach) -> impl Iterator<Item = Self> {
+        glob::alternatives(glob).unwrap_or_default().into_iter().flat_map(move |one| match reach {
+            Reach::Covered => Vec::from_iter(glob::tokens(&one).ok().map(covered)),
+            Reach::Exact => Vec::from_iter(glob::tokens(&one).ok().map(Self)),
+            Reach::Above => above(&one),
+            Reach::Siblings => siblings(&one).unwrap_or_default(),
+        })
     }
 
     /// Whether `path` is in the set.
@@ -130,7 +131,9 @@ fn covered(mut tokens: Vec<Token>) -> Pattern {
 
 fn above(glob: &[u8]) -> Vec<Pattern> {
     let (path, rest) = glob::split(glob);
+    // No path is longer, and a glob of many short names would make very many long ones.
     let dirs = path.ancestors().skip(usize::from(rest.is_empty()));
+    let dirs = dirs.filter(|dir| dir.as_os_str().len() < monitor_common::PATH_MAX);
     dirs.map(|dir| Pattern(dir.as_os_str().as_bytes().iter().copied().map(Token::Byte).collect()))
         .collect()
 }

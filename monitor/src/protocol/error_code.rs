@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::budget::OverBudget;
+
 /// The `code` of an `error` reply on the daemon's socket. Later versions may add codes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -13,7 +15,7 @@ pub enum ErrorCode {
     UnsupportedVersion,
     /// The line is longer than the limit.
     TooLarge,
-    /// The user has reached a limit on connections, sessions, grants or buffered bytes.
+    /// The user has reached a limit on connections, sessions, grants or memory.
     OverQuota,
     /// The peer may not do this.
     Forbidden,
@@ -38,7 +40,11 @@ impl ErrorCode {
 
     /// Gives an error this code, unless it has one.
     pub(crate) fn tag(self, error: anyhow::Error) -> anyhow::Error {
-        if error.is::<RequestError>() { error } else { self.with(format!("{error:#}")).into() }
+        if error.is::<RequestError>() || error.is::<OverBudget>() {
+            error
+        } else {
+            self.with(format!("{error:#}")).into()
+        }
     }
 }
 
@@ -55,6 +61,7 @@ pub(crate) struct RequestError {
 impl From<&anyhow::Error> for RequestError {
     fn from(error: &anyhow::Error) -> Self {
         let code = error.downcast_ref::<Self>().map(|known| known.code);
+        let code = code.or(error.is::<OverBudget>().then_some(ErrorCode::OverQuota));
         code.unwrap_or_default().with(format!("{error:#}"))
     }
 }

@@ -6,6 +6,7 @@ mod messages;
 
 pub(crate) use connection::{Connection, ConnectionError, with_short_path};
 pub use error_code::ErrorCode;
+pub(crate) use error_code::RequestError;
 pub(crate) use messages::{
     Attached, Changed, Context, Finished, Followed, Launch, Line, Prepared, Reply, Request,
     Started, Stopped, VERSION, encode,

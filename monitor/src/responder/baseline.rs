@@ -13,8 +13,9 @@ use crate::files::{
 };
 use crate::history::{Bound, Copier, Purpose, in_units};
 use crate::records::Rules;
+use crate::sys::BytePath;
+use crate::sys::budget::{Charge, OverBudget, Resource};
 use crate::sys::path::beneath;
-use crate::sys::{BytePath, ProcessRoot};
 
 /// The largest settings file that is read. A file of this size is copied whatever `max_file` says.
 const MAX_TEXT_BYTES: u64 = 8 << 20;
@@ -41,6 +42,10 @@ pub(crate) struct Baseline {
     pub watcher: Watcher,
     pub copier: Copier,
     max_file: u64,
+    /// That of the entries.
+    memory: Charge,
+    /// A scan has left paths out for lack of it.
+    is_over_budget: bool,
     /// It has copied something since the copies were last pinned.
     has_spare_copies: bool,
     /// What it lacks, a sentence each, and how many of those have been taken.
@@ -53,9 +58,9 @@ pub(crate) struct Baseline {
 
 impl Baseline {
     /// Reads the guarded files and starts to watch them.
-    pub(crate) fn take(setup: &Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
-        let (rules, followed) = (&setup.rules, setup.rules.clone());
-        let watcher = Watcher::new(Box::new(move |path| followed.is_followed(path)), wake)
+    pub(crate) fn take(setup: &mut Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
+        let (budget, followed) = (&setup.store.budget, setup.rules.clone());
+        let watcher = Watcher::new(budget, Box::new(move |path| followed.is_followed(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
         let files = SessionFiles::new(setup.root_pid, setup.owner.clone())
             .context("cannot open the session's root directory")?;
@@ -66,14 +71,15 @@ impl Baseline {
             watcher,
             copier: Copier::new(setup.store.clone(), Purpose::Baseline),
             max_file: setup.store.limits().max_file.max(MAX_TEXT_BYTES),
+            memory: budget.open(Resource::Sessions),
+            is_over_budget: false,
             has_spare_copies: false,
             notes: Default::default(),
             keep_all: setup.restore,
             executable: std::env::current_exe().ok(),
         };
 
-        let mut guarded =
-            ProcessRoot::of(setup.root_pid)?.enter(&setup.owner, || rules.guarded_files())?;
+        let mut guarded = mem::take(&mut setup.guarded);
         guarded.extend(setup.rules.guard_starts());
         guarded.extend_from_slice(&setup.rules.git_configs);
         guarded.retain(|path| baseline.executable.as_deref() != Some(path));
@@ -87,6 +93,7 @@ impl Baseline {
             }
         }
         baseline.entries = baseline.scan(tops);
+        anyhow::ensure!(!baseline.is_over_budget, OverBudget(Resource::Sessions));
         Ok(baseline)
     }
 
@@ -114,7 +121,16 @@ impl Baseline {
 
         let mut found = BaselineEntries::new();
         while let Some((path, deep)) = pending.pop_first() {
-            let read = self.read(&path);
+            let mut read = self.read(&path);
+            if let Ok(Some(node)) = &read
+                && weight(&path, node)
+                    .saturating_sub(self.entries.get(&path).map_or(0, |it| weight(&path, &it.node)))
+                    > 0
+                && self.memory.add(weight(&path, node)).is_err()
+            {
+                self.leave_out(&path, &mut found);
+                read = Err(io::ErrorKind::OutOfMemory.into());
+            }
             let known = self.entries.get(&path);
             let entry = match read {
                 Ok(None) => continue,
@@ -124,7 +140,11 @@ impl Baseline {
                     if children.as_ref().is_some_and(|children| children.len() > room) {
                         self.note(&path, &format!("there are more than {MAX_PATHS} guarded paths"));
                     }
-                    let children = children.filter(|children| children.len() <= room);
+                    let fits = |children: &Vec<PathBuf>| {
+                        let bytes: usize = children.iter().map(|it| it.as_os_str().len()).sum();
+                        children.len() <= room && bytes <= self.memory.room()
+                    };
+                    let children = children.filter(fits);
                     let complete = children.is_some();
                     pending.extend(children.into_iter().flatten().map(|child| (child, true)));
                     BaselineEntry { node, complete }
@@ -150,6 +170,18 @@ impl Baseline {
             found.insert(path, entry);
         }
         found
+    }
+
+    /// There is no memory for `path`, so its directory no longer shows what does not exist.
+    fn leave_out(&mut self, path: &Path, found: &mut BaselineEntries) {
+        self.is_over_budget = true;
+        self.note(path, &OverBudget(Resource::Sessions).to_string());
+        for entries in [&mut self.entries, found] {
+            path.parent()
+                .and_then(|dir| entries.get_mut(dir))
+                .into_iter()
+                .for_each(|it| it.complete = false);
+        }
     }
 
     /// What is at `path`, with a copy of its contents if the baseline is to have one.
@@ -220,6 +252,7 @@ impl Baseline {
     /// Has the store keep the copies of the entries, and no others.
     pub(crate) fn pin(&mut self, setup: &Setup) -> anyhow::Result<()> {
         self.has_spare_copies = false;
+        self.memory.force(self.entries.iter().map(|(path, it)| weight(path, &it.node)).sum());
         let hashes = self.entries.values().filter_map(|entry| match &entry.node.kind {
             FileKind::File(contents) => Some(contents.hash),
             _ => None,
@@ -285,4 +318,13 @@ impl Baseline {
     fn watch(&self, path: &Path, interest: Interest) -> io::Result<()> {
         self.files.with(path, |handle| self.watcher.watch(path, handle, interest))
     }
+}
+
+/// About how much memory an entry takes, with what a round keeps about its path.
+fn weight(path: &Path, node: &FileState) -> usize {
+    let xattrs = node.attributes.xattrs.iter();
+    let xattrs: usize =
+        xattrs.map(|(name, value)| 64 + name.as_bytes().len() + value.as_bytes().len()).sum();
+    let link = if let FileKind::Link(text) = &node.kind { text.as_bytes().len() } else { 0 };
+    2 * (size_of::<BaselineEntry>() + path.as_os_str().len() + xattrs + link)
 }

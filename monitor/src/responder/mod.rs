@@ -6,6 +6,7 @@
 //! baseline.
 
 mod baseline;
+mod inbox;
 mod processes;
 mod quarantine;
 mod restore;
@@ -13,7 +14,7 @@ mod saved;
 mod setup;
 mod worker;
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use anyhow::Context as _;
 
@@ -21,17 +22,18 @@ use crate::correlator::Action;
 use crate::policies::Table;
 use crate::records::{Grant, Op};
 use crate::sys::{BytePath, spawn_vital};
+use inbox::{Message, Outbox};
 pub(crate) use setup::{Report, Setup};
-use worker::{Message, Worker};
+use worker::Worker;
 
 /// One session's responder. It works on its own thread, so no call here blocks but `start`.
-pub(crate) struct Responder(mpsc::Sender<Message>);
+pub(crate) struct Responder(Outbox);
 
 impl Responder {
     /// Takes the baseline. Blocks on the owner's files: call it off the engine's thread.
     /// Also returns what the baseline lacks, a sentence each.
     pub(crate) fn start(setup: Setup) -> anyhow::Result<(Self, Vec<String>)> {
-        let (sender, inbox) = mpsc::channel();
+        let (sender, inbox) = inbox::channel(setup.store.budget.clone());
         let mut worker = Worker::new(setup, sender.clone(), inbox)?;
         let notes = worker.take_notes();
         spawn_vital("respond", move || worker.run())
@@ -41,29 +43,27 @@ impl Responder {
 
     /// Takes every action of the session. `MarkClient` names a process that is never killed.
     pub(crate) fn act(&self, action: Action) {
-        let _ = self.0.send(Message::Act(action));
+        self.0.send(Message::Act(action));
     }
 
     /// Takes a change to one of its guarded paths that another session has made without a grant.
     pub(crate) fn changed_by_other(&self, path: BytePath, op: Op) {
-        let _ = self.0.send(Message::ChangedByOther(path, op));
+        self.0.send(Message::ChangedByOther(path, op));
     }
 
     /// Takes the session's grants, and its rules compiled with them.
     pub(crate) fn set_grants(&self, grants: Vec<Grant>, table: Arc<Table>) {
-        let _ = self.0.send(Message::Grants(grants, table));
+        self.0.send(Message::Grants(grants, table));
     }
 
     /// Calls `done`, on the responder's thread, once all that was asked so far is finished and reported.
     pub(crate) fn settle(&self, done: Box<dyn FnOnce() + Send>) {
-        if let Err(mpsc::SendError(Message::Settle(done))) = self.0.send(Message::Settle(done)) {
-            done();
-        }
+        self.0.send(Message::Settle(done));
     }
 }
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        let _ = self.0.send(Message::Quit);
+        self.0.send(Message::Quit);
     }
 }

@@ -99,7 +99,7 @@ impl Quarantine {
     }
 
     fn spend(&self, bytes: u64) -> io::Result<()> {
-        let mut room = lock(&self.store.quarantine_room);
+        let mut room = lock(&self.store.of_account().quarantine_room);
         let room = room.get_or_insert_with(|| MAX_BYTES.saturating_sub(self.used()));
         let full = || io::Error::other("your quarantine is full, and root can empty it");
         *room = room.checked_sub(bytes).ok_or_else(full)?;
@@ -110,10 +110,11 @@ impl Quarantine {
     fn used(&self) -> u64 {
         let children =
             |dir: &Path| fs::read_dir(dir).into_iter().flatten().flatten().map(|it| it.path());
+        let lists = Vec::from_iter(self.store.uids_of_account().into_iter().map(access_list));
         let is_own = |dir: &PathBuf| {
             let mut list = [0; 64];
             let length = rustix::fs::getxattr(dir, ACCESS_LIST, &mut list[..]);
-            length.ok().is_none_or(|length| list[..length] == access_list(self.uid))
+            length.ok().is_none_or(|length| lists.iter().any(|it| *it == list[..length]))
         };
         let mut pending: Vec<_> =
             self.dir.parent().into_iter().flat_map(children).filter(is_own).collect();

@@ -15,8 +15,7 @@ pub(crate) enum Report {
     Record(Record),
     /// A forbidden change to this path has been dealt with, and was not harmless.
     Answered(BytePath),
-    /// The session has made these in git.
-    Marks(Vec<Mark>),
+
     /// The client's save of this settings file changed its hook entries.
     HooksChanged(BytePath),
     /// The directory that `write` moved holds this guarded path.
@@ -26,6 +25,8 @@ pub(crate) enum Report {
     /// The session changed these settings, which name programs, in this git configuration file.
     GitPrograms { path: BytePath, keys: Vec<String>, call: Option<CallId> },
 }
+
+type NoteMarks = dyn Fn(&[Mark]) + Send;
 
 /// What a responder needs to know.
 pub(crate) struct Setup {
@@ -37,6 +38,8 @@ pub(crate) struct Setup {
     /// Where the baseline's copies are kept.
     pub store: Arc<Store>,
     pub rules: Arc<Rules>,
+    /// Its protected and locked files.
+    pub guarded: Vec<BytePath>,
     /// The session's cgroup directory: only the session's processes are ever signalled.
     pub cgroup: BytePath,
     pub moved: MovedProcesses,
@@ -48,6 +51,8 @@ pub(crate) struct Setup {
     pub refuses_all: bool,
     /// Called on the responder's thread.
     pub report: Box<dyn Fn(Report) + Send>,
+    /// Notes that the session has made these in git. Called likewise.
+    pub mark: Box<NoteMarks>,
     /// Blocks until every kernel event up to now has been through the correlator, and its actions have
     /// been handed to the responder. Called on the responder's thread.
     pub drain: Box<dyn Fn() + Send>,

@@ -2,6 +2,8 @@
 //!
 //! Each public function takes one step, and returns false if it had nothing to do.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::Connection;
@@ -9,6 +11,7 @@ use rusqlite::Connection;
 use super::row::{ROW_OVERHEAD_BYTES, RowClass};
 use super::schema::{BLOCK, select_integer, select_integers};
 use super::{Kind, Retention, paths};
+use crate::sys::Account;
 
 /// The most that one step removes.
 const STEP_ROWS: i64 = 512;
@@ -80,12 +83,27 @@ pub(crate) fn by_size(db: &Connection, max_size: u64) -> Result<bool> {
 
 /// The session with the most bytes in `column`, among those of the user with the most.
 fn largest_session(db: &Connection, column: &str) -> Result<Option<i64>> {
+    let Some(uid) = largest_user(db, column, "true")? else { return Ok(None) };
     let sql = format!(
-        "SELECT key FROM sessions WHERE {column} > 0 AND uid IS
-         (SELECT uid FROM sessions GROUP BY uid ORDER BY sum({column}) DESC LIMIT 1)
-         ORDER BY {column} DESC LIMIT 1"
+        "SELECT key FROM sessions WHERE {column} > 0 AND uid IS ? ORDER BY {column} DESC LIMIT 1"
     );
-    select_integer(db, &sql, [])
+    select_integer(db, &sql, [uid])
+}
+
+/// The uid with the most bytes in `column` of the sessions that pass `filter`, among the uids of the account
+/// with the most. A session whose first record is missing has none.
+fn largest_user(db: &Connection, column: &str, filter: &str) -> Result<Option<Option<u32>>> {
+    let sql = format!("SELECT uid, sum({column}) FROM sessions WHERE {filter} GROUP BY uid");
+    let mut select = db.prepare_cached(&sql)?;
+    let users: Vec<(Option<u32>, i64)> =
+        select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let mut accounts = HashMap::<_, i64>::new();
+    users
+        .iter()
+        .for_each(|&(uid, bytes)| *accounts.entry(uid.map(Account::of)).or_default() += bytes);
+    let rank =
+        |&(uid, bytes): &(Option<u32>, i64)| (accounts.get(&uid.map(Account::of)).copied(), bytes);
+    Ok(users.into_iter().max_by_key(rank).map(|(uid, _)| uid))
 }
 
 fn remove_oldest_routine(db: &Connection, step: i64) -> Result<bool> {
@@ -118,10 +136,11 @@ fn remove_oldest_alerts(db: &Connection, step: i64) -> Result<bool> {
 }
 
 fn remove_oldest_session(db: &Connection, filter: &str) -> Result<bool> {
-    let sql = format!(
-        "SELECT key FROM sessions WHERE ended IS NOT NULL AND {filter} ORDER BY ended LIMIT 1"
-    );
-    let Some(session) = select_integer(db, &sql, [])? else { return Ok(false) };
+    let filter = format!("ended IS NOT NULL AND {filter}");
+    let Some(uid) = largest_user(db, "session_bytes", &filter)? else { return Ok(false) };
+    let sql =
+        format!("SELECT key FROM sessions WHERE {filter} AND uid IS ? ORDER BY ended LIMIT 1");
+    let Some(session) = select_integer(db, &sql, [uid])? else { return Ok(false) };
     remove_session(db, session).map(|()| true)
 }
 

@@ -1,5 +1,7 @@
 //! What Linux offers, in the forms that the other modules need.
 
+mod account;
+pub(crate) mod budget;
 mod byte_path;
 pub(crate) mod cgroup;
 mod env_dir;
@@ -16,13 +18,14 @@ mod process_root;
 pub(crate) mod text;
 mod threads;
 
+pub(crate) use account::{Account, MAX_SUBORDINATES, user_name};
 pub(crate) use byte_path::{BytePath, is_beneath, is_temporary};
 pub(crate) use env_dir::EnvDir;
 pub(crate) use escape::printable;
 pub(crate) use instance::{HOME_VARIABLE, Instance};
 pub(crate) use mutex::lock;
-pub(crate) use owner::Owner;
+pub(crate) use owner::{Owner, with_ptrace};
 pub(crate) use pidfd::ProcessId;
 pub(crate) use process_dir::ProcessDir;
-pub(crate) use process_root::{ProcessRoot, locate_in};
+pub(crate) use process_root::{ProcessRoot, is_in_proc, locate_in};
 pub(crate) use threads::spawn_vital;

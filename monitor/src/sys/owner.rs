@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::io;
 
-use rustix::process::{Gid, getegid, geteuid, getgroups};
-use rustix::thread::set_thread_groups;
+use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs,
+    set_thread_groups, set_thread_res_gid, set_thread_res_uid,
+};
 use serde::{Deserialize, Serialize};
-
-/// `setfsuid` and `setfsgid` report no error. Given this they change nothing, and return the id in force.
-const NO_ID: u32 = u32::MAX;
 
 thread_local! {
     /// The owner whose groups this thread has for good.
@@ -34,54 +34,63 @@ impl Owner {
         })
     }
 
-    /// Runs `work` on this thread with the owner's rights over files.
+    /// Runs `work` on this thread with the owner's effective ids, and so with no capability.
     ///
-    /// The kernel drops the capabilities that override file permissions while the filesystem user
-    /// is not root. A process that `work` starts is still root: give it the owner's ids as well.
+    /// The real user stays, or the owner could signal the daemon. So a process that `work` starts
+    /// must be given the owner's ids as well. The thread can still look into `/proc/self`: work that
+    /// follows the owner's links belongs in a process of its own, under [`Self::become_for_good`].
     pub(crate) fn with_rights<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
-        if SERVED.with_borrow(|served| served.as_ref() == Some(self)) {
-            let _restore = FileUser(set_file_user(self.uid)?);
+        let own = geteuid().as_raw();
+        if self.uid == own {
             return Ok(work());
         }
-        if self.uid == geteuid().as_raw() {
-            return Ok(work());
+        let is_served = SERVED.with_borrow(|served| served.as_ref() == Some(self));
+        let _restore = OwnCredentials(own, (!is_served).then(Self::current).transpose()?);
+        if !is_served {
+            self.set_groups()?;
         }
-        let _restore = OwnCredentials(Self::current()?);
-        self.assume()?;
+        set_user(self.uid)?;
         Ok(work())
+    }
+
+    /// Gives this process, which must have one thread, all the ids of the owner and no capability.
+    pub(crate) fn become_for_good(&self) -> io::Result<()> {
+        let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
+        self.set_groups()?;
+        set_thread_res_gid(gid, gid, gid)?;
+        set_thread_res_uid(uid, uid, uid)?;
+        if !uid.is_root() {
+            let none = CapabilitySet::empty();
+            set_capabilities(
+                None,
+                CapabilitySets { effective: none, permitted: none, inheritable: none },
+            )?;
+        }
+        Ok(set_no_new_privs(true)?)
     }
 
     /// Gives this thread the owner's groups for good, which makes [`Self::with_rights`] five times
     /// faster on it. It is for a thread that serves nobody else.
     pub(crate) fn dedicate_thread(&self) -> io::Result<()> {
-        let own = Self::current()?;
-        if self.uid != own.uid {
-            Self { uid: own.uid, ..self.clone() }.assume()?;
+        if self.uid != geteuid().as_raw() {
+            self.set_groups()?;
             SERVED.set(Some(self.clone()));
         }
         Ok(())
     }
 
-    fn assume(&self) -> io::Result<()> {
+    fn set_groups(&self) -> io::Result<()> {
         let groups: Vec<_> = self.groups.iter().copied().map(Gid::from_raw).collect();
-        set_thread_groups(&groups)?;
-        // SAFETY: these take plain integers, and change only this thread's credentials.
-        let gid = unsafe {
-            libc::setfsgid(self.gid);
-            libc::setfsgid(NO_ID)
-        };
-        if gid.cast_unsigned() != self.gid {
-            return Err(cannot_act_as(self.uid));
-        }
-        set_file_user(self.uid).map(drop)
+        set_thread_groups(&groups)
+            .and_then(|()| set_thread_res_gid(None, Gid::from_raw(self.gid), None))
+            .map_err(|_| cannot_act_as(self.uid))
     }
 }
 
-/// Returns the filesystem user that this thread had before.
-fn set_file_user(uid: u32) -> io::Result<u32> {
-    // SAFETY: these take plain integers, and change only this thread's credentials.
-    let (before, now) = unsafe { (libc::setfsuid(uid), libc::setfsuid(NO_ID)) };
-    if now.cast_unsigned() == uid { Ok(before.cast_unsigned()) } else { Err(cannot_act_as(uid)) }
+/// The kernel clears the effective capabilities as the effective user leaves root, and brings them back
+/// as it returns.
+fn set_user(uid: u32) -> io::Result<()> {
+    set_thread_res_uid(None, Uid::from_raw(uid), None).map_err(|_| cannot_act_as(uid))
 }
 
 fn cannot_act_as(uid: u32) -> io::Error {
@@ -89,24 +98,32 @@ fn cannot_act_as(uid: u32) -> io::Error {
     io::Error::new(io::ErrorKind::PermissionDenied, message)
 }
 
-/// Takes the thread's own credentials back, also when the work panics.
-struct OwnCredentials(Owner);
+/// Takes the thread's own user back, and any groups, also when the work panics.
+struct OwnCredentials(u32, Option<Owner>);
 
 impl Drop for OwnCredentials {
     fn drop(&mut self) {
-        if let Err(error) = self.0.assume() {
+        let groups = || self.1.iter().try_for_each(Owner::set_groups);
+        if let Err(error) = set_user(self.0).and_then(|()| groups()) {
             tracing::error!(%error, "cannot take the daemon's own credentials back");
         }
     }
 }
 
-/// The filesystem user that a thread had, and takes back.
-struct FileUser(u32);
-
-impl Drop for FileUser {
-    fn drop(&mut self) {
-        if let Err(error) = set_file_user(self.0) {
-            tracing::error!(%error, "cannot take the daemon's own credentials back");
+/// Lets `read`, inside [`Owner::with_rights`], look at a process that has shut its user out of
+/// `/proc/PID`. It must open no path of the user's choosing.
+pub(crate) fn with_ptrace<T>(read: impl FnOnce() -> T) -> T {
+    struct Restore(CapabilitySets);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            let _ = set_capabilities(None, self.0);
         }
     }
+    let _restore = capabilities(None).ok().and_then(|before| {
+        let effective = before.effective | CapabilitySet::SYS_PTRACE;
+        set_capabilities(None, CapabilitySets { effective, ..before })
+            .ok()
+            .map(|()| Restore(before))
+    });
+    read()
 }

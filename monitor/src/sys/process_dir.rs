@@ -12,6 +12,7 @@ use procfs::process::{Stat, Status};
 use rustix::fs::{Mode, OFlags, open, openat, readlinkat};
 
 use super::byte_path::BytePath;
+use super::owner::with_ptrace;
 use super::pidfd::ProcessId;
 
 /// The most that is read of a process's arguments or environment.
@@ -58,14 +59,14 @@ impl ProcessDir {
 
     /// Where a link such as `exe`, `cwd`, `fd/1` or `ns/pid` leads.
     pub(crate) fn link(&self, name: &str) -> io::Result<BytePath> {
-        Ok(readlinkat(&self.dir, name, Vec::new())?.as_bytes().into())
+        Ok(with_ptrace(|| readlinkat(&self.dir, name, Vec::new()))?.as_bytes().into())
     }
 
     /// Whether one of its descriptors leads to `target`, such as `pipe:[123]`.
     pub(crate) fn holds(&self, target: &BytePath) -> io::Result<bool> {
         let descriptors = fs::read_dir(format!("/proc/self/fd/{}/fd", self.dir.as_raw_fd()))?;
         let mut targets = descriptors.flatten().flat_map(|entry| fs::read_link(entry.path()));
-        Ok(targets.any(|it| it == **target))
+        Ok(with_ptrace(|| targets.any(|it| it == **target)))
     }
 
     /// Whether its descriptor `fd` is open for writing.
@@ -94,7 +95,7 @@ impl ProcessDir {
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        entry(&self.dir, name)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        with_ptrace(|| entry(&self.dir, name))?.take(MAX_BYTES).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 }

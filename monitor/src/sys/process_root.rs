@@ -2,7 +2,7 @@
 //! be a container's, and with its owner's rights.
 
 use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd as _, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::{io, panic, thread};
 
@@ -28,6 +28,11 @@ impl ProcessRoot {
         let dir = open(&path, HANDLE, Mode::empty())
             .with_context(|| format!("cannot look at the files in {path}"))?;
         Ok(Self { dir, is_own: pid.is_none() })
+    }
+
+    /// A path that leads another process of root's to the directory. `None` if it is this process's own root.
+    pub(crate) fn foreign_path(&self) -> Option<String> {
+        (!self.is_own).then(|| format!("/proc/{}/fd/{}", std::process::id(), self.dir.as_raw_fd()))
     }
 
     /// An `O_PATH` descriptor of the file or link at the canonical `path`. No link is followed, so
@@ -86,6 +91,12 @@ impl ProcessRoot {
 pub(crate) fn locate_in(root: BorrowedFd<'_>, path: &Path) -> rustix::io::Result<OwnedFd> {
     let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
     openat2(root, path, HANDLE | OFlags::NOFOLLOW, Mode::empty(), resolve)
+}
+
+/// Whether `file` is one of procfs's, wherever that is mounted. Those of the daemon's own process are open
+/// to its threads under any ids.
+pub(crate) fn is_in_proc(file: impl AsFd) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|it| it.f_type == rustix::fs::PROC_SUPER_MAGIC)
 }
 
 impl AsFd for ProcessRoot {

@@ -18,7 +18,8 @@ use crate::history::SessionHistory;
 use crate::policies::{Mark, Table};
 use crate::records::{Body, Grant, GrantChange, GrantEvent, Opening, Record, Session, SessionId};
 use crate::responder::Responder;
-use crate::sys::{BytePath, ProcessId};
+use crate::sys::budget::{Budget, Resource, weigh};
+use crate::sys::{Account, BytePath, ProcessId};
 
 /// A long drain hands its records on in batches of this size, which bounds its memory.
 const BATCH_RECORDS: usize = 1024;
@@ -80,6 +81,8 @@ struct Entry {
     history: Option<Arc<SessionHistory>>,
     marks_clients: bool,
     in_kernel: bool,
+    roles_given: u64,
+    budget: Arc<Budget>,
 }
 
 /// Every session's correlator, and what they have produced that is not handed on yet.
@@ -88,7 +91,9 @@ pub(crate) struct Correlators {
     recorder: Recorder,
     out: Output,
     new_roles: Vec<NewRole>,
-    pub marks: Marks,
+    /// Whose records `out` has.
+    out_budget: Arc<Budget>,
+    marks: Marks,
     /// By user.
     new_marks: FxHashMap<u32, Vec<Mark>>,
 }
@@ -99,6 +104,7 @@ impl Correlators {
             sessions: FxHashMap::default(),
             recorder,
             out: Output::default(),
+            out_budget: Budget::of(0),
             new_roles: Vec::new(),
             marks,
             new_marks: FxHashMap::default(),
@@ -116,6 +122,8 @@ impl Correlators {
             ..info.start.clone()
         };
         let mut correlator = Correlator::new(info.id.clone(), &start, table.clone());
+        let budget = Budget::of(info.owner.uid);
+        correlator.charge_to(&budget);
         let opened = grants.into_iter().map(|grant| {
             let change = GrantChange { event: GrantEvent::Opened, grant, uid: info.owner.uid };
             info.record(Body::Grant(change.into()))
@@ -138,6 +146,8 @@ impl Correlators {
             history: None,
             marks_clients,
             in_kernel,
+            roles_given: 0,
+            budget,
         };
         self.sessions.insert(info.id.clone(), entry);
         // Before any record, so that the responder knows the grants when it hears of the gap.
@@ -185,6 +195,18 @@ impl Correlators {
         self.sessions.remove(id).is_some_and(|session| session.in_kernel)
     }
 
+    pub(crate) fn is_in_kernel(&self, id: &SessionId) -> bool {
+        self.sessions.get(id).is_some_and(|session| session.in_kernel)
+    }
+
+    pub(crate) fn roles_given(&self, id: &SessionId) -> u64 {
+        self.sessions.get(id).map_or(0, |session| session.roles_given)
+    }
+
+    pub(crate) fn budget(&self, id: &SessionId) -> Option<&Arc<Budget>> {
+        Some(&self.sessions.get(id)?.budget)
+    }
+
     pub(crate) fn ids(&self) -> Vec<SessionId> {
         self.sessions.keys().cloned().collect()
     }
@@ -200,6 +222,10 @@ impl Correlators {
         step: impl FnOnce(&mut Correlator, &mut Output) -> T,
     ) -> Option<T> {
         let session = self.sessions.get_mut(id)?;
+        if !Arc::ptr_eq(&self.out_budget, &session.budget) {
+            self.recorder.push(&self.out_budget, self.out.records.drain(..));
+            self.out_budget = session.budget.clone();
+        }
         let result = step(&mut session.correlator, &mut self.out);
         if let Some(history) = session.history.as_ref().filter(|_| !self.out.history.is_empty()) {
             history.tell(self.out.history.drain(..));
@@ -219,7 +245,10 @@ impl Correlators {
                 }
                 _ => {}
             }
-            self.new_roles.extend(NewRole::of(id, &action).filter(|_| session.marks_clients));
+            if let Some(role) = NewRole::of(id, &action).filter(|_| session.marks_clients) {
+                session.roles_given += 1;
+                self.new_roles.push(role);
+            }
             if let Some(responder) = &session.responder {
                 responder.act(action);
             }
@@ -245,13 +274,16 @@ impl Correlators {
         self.step(&id, |correlator, out| correlator.feed(record, out)) == Some(true)
     }
 
-    /// Ticks the correlators that are due, and returns how long until the next one is.
-    pub(crate) fn tick(&mut self) -> Option<SignedDuration> {
+    /// Ticks the correlators that are due by the time up to which they have `seen` their events. Returns how
+    /// long until the next one is.
+    pub(crate) fn tick(&mut self, seen: impl Fn(Account) -> Timestamp) -> Option<SignedDuration> {
         let now = Timestamp::now();
-        let is_due = |session: &Entry| session.correlator.deadline().is_some_and(|at| at <= now);
-        let due = self.sessions.iter().filter(|(_, session)| is_due(session));
-        for id in due.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            self.step(&id, |correlator, out| correlator.tick(now, out));
+        let due = self.sessions.iter().filter_map(|(id, session)| {
+            session.correlator.deadline().filter(|&at| at <= now)?;
+            Some((id.clone(), seen(session.budget.account)))
+        });
+        for (id, time) in Vec::from_iter(due) {
+            self.step(&id, |correlator, out| correlator.tick(time, out));
         }
         let next = self.sessions.values().filter_map(|session| session.correlator.deadline()).min();
         next.map(|next| next.duration_since(now))
@@ -263,15 +295,15 @@ impl Correlators {
 
     /// Gives the store all that is ready.
     pub(crate) fn push_records(&mut self) {
-        self.recorder.push(&mut self.out.records);
+        if !self.out.records.is_empty() {
+            self.recorder.push(&self.out_budget, self.out.records.drain(..));
+        }
         for (uid, new) in self.new_marks.drain() {
-            let marks = self.marks.clone();
-            self.recorder.after(move |_| {
-                if let Err(error) = marks.add(uid, &new) {
-                    tracing::error!(
-                        "cannot note what a session of user {uid} has made in git: {error}"
-                    );
-                }
+            let (marks, budget) = (self.marks.clone(), Budget::of(uid));
+            let memory = budget.force(Resource::Records, weigh(&new));
+            self.recorder.after(&budget, move |_| {
+                marks.note(uid, &new);
+                drop(memory);
             });
         }
     }

@@ -1,8 +1,12 @@
 //! The thread that drains the kernel and feeds each session's correlator.
+//!
+//! It serves the users in turns of a millisecond. A user's job waits for that user's earlier events,
+//! and for nobody else's.
 
 mod correlators;
+mod jobs;
 
-use std::io;
+use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -15,6 +19,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use tokio::sync::oneshot;
 
 use self::correlators::{Correlators, NewRole};
+use self::jobs::Jobs;
 use super::marks::Marks;
 use super::recorder::Recorder;
 use crate::bpf::{EnforcementMode, HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
@@ -22,12 +27,13 @@ use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::files::Members;
 use crate::history::SessionHistory;
-use crate::policies::{Mark, Table};
+use crate::policies::Table;
 use crate::protocol::Finished;
 use crate::records::{Body, Call, GrantChange, Opening, Record, Session, SessionId, SessionState};
 use crate::responder::Report;
+use crate::sys::budget::Budget;
 use crate::sys::pidfd::Pidfd;
-use crate::sys::{BytePath, spawn_vital};
+use crate::sys::{Account, BytePath, spawn_vital};
 
 pub(crate) use correlators::NewSession;
 
@@ -37,6 +43,8 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 /// wait for the kernel's grace period, and make each `run` in a loop twice as slow.
 /// It must be well above the time that compiling the next session's rules takes.
 const DETACH_DELAY: Duration = Duration::from_millis(300);
+/// How long one user's events and jobs may keep the others waiting.
+const TURN: Duration = Duration::from_millis(1);
 /// How many generations of processes can get their roles before a new session is enforced.
 const MAX_MARKING_ROUNDS: usize = 8;
 
@@ -56,21 +64,82 @@ pub(crate) struct Heard {
 /// Sends jobs to the engine's thread.
 #[derive(Clone)]
 pub(crate) struct EngineHandle {
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<(Option<Account>, Job)>,
+    /// Whose events its jobs wait for. With none, they run at once.
+    account: Option<Account>,
     /// An eventfd, which wakes the thread for a job.
     wakeup: Arc<OwnedFd>,
 }
 
 impl EngineHandle {
+    /// A handle whose jobs run once all that the sessions of `uid` have done so far has been through their
+    /// correlators.
+    pub(crate) fn of(&self, uid: u32) -> Self {
+        Self { account: Some(Account::of(uid)), ..self.clone() }
+    }
+
     /// Runs `job` on the engine's thread. The answer need not be waited for.
     pub(crate) fn call<T: Send + 'static>(
         &self,
         job: impl FnOnce(&mut Engine) -> T + Send + 'static,
     ) -> oneshot::Receiver<T> {
         let (sender, answer) = oneshot::channel();
-        let _ = self.jobs.send(Box::new(|engine| drop(sender.send(job(engine)))));
+        let _ = self.jobs.send((self.account, Box::new(|engine| drop(sender.send(job(engine))))));
         let _ = rustix::io::write(&self.wakeup, &1_u64.to_ne_bytes());
         answer
+    }
+
+    /// For another thread: blocks until a job would run.
+    pub(crate) fn catch_up(&self) {
+        let _ = self.call(|_| ()).blocking_recv();
+    }
+
+    /// Puts a session in force. If that fails, nothing of it is left in the engine.
+    pub(crate) async fn add(&self, session: NewSession) -> Result<()> {
+        let (id, enforcement) = (session.info.id.clone(), session.enforcement);
+        self.call(move |engine| engine.add(session)).await??;
+        // A client that is running already gets its rights first, or it could be killed for saving
+        // its own settings. What others do meanwhile is on the record, and is answered from there.
+        // So does a helper, and then each child that it has forked before it had its own.
+        let mut given = 0;
+        for _ in 0..MAX_MARKING_ROUNDS {
+            let id = id.clone();
+            let now = self.call(move |engine| engine.mark_processes_of(&id)).await?;
+            if std::mem::replace(&mut given, now) == now {
+                break;
+            }
+        }
+        self.call(move |engine| engine.enforce(&id, enforcement)).await?
+    }
+
+    /// Puts the `table` that results from `changes` in force, with any `links` that were found anew,
+    /// and records the changes.
+    pub(crate) async fn set_grants(
+        &self,
+        id: &SessionId,
+        table: Arc<Table>,
+        links: Option<HardLinks>,
+        changes: Vec<GrantChange>,
+    ) -> Result<()> {
+        let (id, account, (done, recorded)) =
+            (id.clone(), self.account.unwrap_or(Account(0)), oneshot::channel());
+        let switch = move |engine: &mut Engine| {
+            // What the session did up to now is judged by the grants that it had.
+            engine.fetch();
+            engine.kernel.set_table(&id, table.clone(), links)?;
+            let record = move |engine: &mut Engine| {
+                for change in changes {
+                    let body = Body::Grant(Box::new(change));
+                    engine.correlators.feed(Record::new(engine.now, id.clone(), body));
+                }
+                engine.correlators.set_table(&id, table);
+                let _ = done.send(());
+            };
+            engine.jobs.add(account, Box::new(record), &engine.kernel, engine.fetched);
+            anyhow::Ok(())
+        };
+        self.call(switch).await??;
+        Ok(recorded.await?)
     }
 
     /// Answers once the restores for all that a session has done so far are finished.
@@ -95,6 +164,11 @@ pub(crate) struct Engine {
     correlators: Correlators,
     recorder: Recorder,
     metrics: Arc<Metrics>,
+    jobs: Jobs<Job>,
+    /// When the ring was last read.
+    fetched: Timestamp,
+    /// The time of the running job, in the order of the events.
+    now: Timestamp,
     /// When the last session ended.
     last_ended: Instant,
     running: bool,
@@ -109,7 +183,7 @@ impl Engine {
     ) -> Result<EngineHandle> {
         let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let (jobs, inbox) = mpsc::channel();
-        let handle = EngineHandle { jobs, wakeup: wakeup.clone() };
+        let handle = EngineHandle { jobs, account: None, wakeup: wakeup.clone() };
         let programs = kernel.program_names().map(|program| (program, 0));
         metrics.update(|counters| counters.skipped.extend(programs));
         let engine = move || Self {
@@ -117,6 +191,9 @@ impl Engine {
             correlators: Correlators::new(recorder.clone(), marks),
             recorder,
             metrics,
+            jobs: Jobs::new(),
+            fetched: Timestamp::now(),
+            now: Timestamp::now(),
             last_ended: Instant::now(),
             running: true,
         };
@@ -125,30 +202,63 @@ impl Engine {
         Ok(handle)
     }
 
-    fn run(mut self, inbox: &mpsc::Receiver<Job>, wakeup: &OwnedFd) {
-        // While this is set the ring is left alone, and is drained when the time comes.
-        let mut next_drain: Option<Instant> = None;
+    fn run(mut self, inbox: &mpsc::Receiver<(Option<Account>, Job)>, wakeup: &OwnedFd) {
+        // While this is set the ring is left alone, and is read when the time comes.
+        let mut next_fetch: Option<Instant> = None;
         while self.running {
-            let tick =
-                self.correlators.tick().map(|wait| wait.try_into().unwrap_or(DRAIN_INTERVAL));
+            self.take_turns();
+            let is_busy = self.waiting().next().is_some();
+            // A tick must have seen every event up to its time.
+            let seen = |account| self.kernel.behind_since(account).unwrap_or(self.fetched);
+            let tick = self.correlators.tick(seen).map(|wait| wait.try_into().unwrap_or_default());
             self.hand_on();
-            let pause = next_drain.map(|at| at.saturating_duration_since(Instant::now()));
-            let timeout = tick.into_iter().chain(pause).chain(self.detach_when_due()).min();
+            let pause = next_fetch.map(|at| at.saturating_duration_since(Instant::now()));
+            let timeout = tick.into_iter().chain(pause).chain(self.detach_when_due());
+            let timeout = timeout.chain(is_busy.then_some(Duration::ZERO)).min();
             let mut fds =
                 [PollFd::new(wakeup, PollFlags::IN), PollFd::new(&self.kernel, PollFlags::IN)];
-            let polled = if next_drain.is_some() { 1 } else { 2 };
+            let polled = if next_fetch.is_some() { 1 } else { 2 };
             let _ =
                 poll(&mut fds[..polled], timeout.and_then(|t| Timespec::try_from(t).ok()).as_ref());
             let [woken, readable] = fds.map(|fd| !fd.revents().is_empty());
-            // A timeout drains the ring too: the tick that follows must have seen every event up to now.
-            if readable || !woken || pause.is_some_and(|pause| pause.is_zero()) {
-                let started = Instant::now();
-                next_drain = (self.drain() > 0 || readable).then(|| started + DRAIN_INTERVAL);
-            }
-            if woken {
+            let jobs = woken.then(|| {
                 let _ = rustix::io::read(wakeup, &mut [0; 8]);
-                inbox.try_iter().for_each(|job| job(&mut self));
+                Vec::from_iter(inbox.try_iter())
+            });
+            let started = Instant::now();
+            if woken || !is_busy || next_fetch.is_none_or(|at| at <= started) {
+                next_fetch =
+                    (self.fetch() > 0 || readable || is_busy).then(|| started + DRAIN_INTERVAL);
             }
+            self.now = self.fetched;
+            for (account, job) in jobs.into_iter().flatten() {
+                match account {
+                    Some(account) => self.jobs.add(account, job, &self.kernel, self.fetched),
+                    None => job(&mut self),
+                }
+            }
+        }
+    }
+
+    /// The accounts that have events or jobs. One with both comes twice.
+    fn waiting(&self) -> impl Iterator<Item = Account> {
+        self.kernel.waiting().chain(self.jobs.accounts())
+    }
+
+    fn take_turns(&mut self) {
+        for account in BTreeSet::from_iter(self.waiting()) {
+            let until = Instant::now() + TURN;
+            loop {
+                let feed = &mut |record| _ = self.correlators.feed(record);
+                self.kernel.decode(account, (self.jobs.limit(account), until), feed);
+                let Some((job, time)) = self.jobs.take_ready(account, &self.kernel) else { break };
+                self.now = time;
+                job(self);
+                if Instant::now() >= until {
+                    break;
+                }
+            }
+            self.hand_on();
         }
     }
 
@@ -163,9 +273,10 @@ impl Engine {
         left.filter(|_| self.kernel.is_idle())
     }
 
-    /// Passes every kernel event up to now through its correlator, and returns their number.
-    pub(crate) fn drain(&mut self) -> usize {
-        let count = self.kernel.drain(&mut |record| _ = self.correlators.feed(record));
+    /// Moves every event up to now into its user's queue, and returns their number.
+    fn fetch(&mut self) -> usize {
+        self.fetched = Timestamp::now();
+        let count = self.kernel.fetch();
         for (program, runs) in self.kernel.take_skips() {
             self.metrics.update(|counters| *counters.skipped.entry(program).or_default() += runs);
         }
@@ -178,22 +289,26 @@ impl Engine {
         self.correlators.push_records();
     }
 
-    /// False if there was none to mark.
-    fn mark_processes(&mut self) -> bool {
-        let new_roles = self.correlators.take_new_roles();
-        let has_marked = !new_roles.is_empty();
-        for NewRole { session, process, role, head } in new_roles {
+    /// Returns how many roles a session's processes have been given so far.
+    fn mark_processes_of(&mut self, id: &SessionId) -> u64 {
+        self.mark_processes();
+        self.correlators.roles_given(id)
+    }
+
+    fn mark_processes(&mut self) {
+        for NewRole { session, process, role, head } in self.correlators.take_new_roles() {
             if let Err(error) = self.kernel.mark(process, role, head) {
                 tracing::warn!("cannot give process {} its role: {error:#}", process.pid);
             }
-            if role == role::CLIENT {
-                self.recorder.after(move |writer| {
+            if role == role::CLIENT
+                && let Some(budget) = self.correlators.budget(&session)
+            {
+                self.recorder.after(budget, move |writer| {
                     writer.stats.get_mut(&session).map(|stats| stats.add_client(process))
                 });
             }
         }
         self.kernel.dismiss_starting();
-        has_marked
     }
 
     /// See [`Kernel::namespace_around`].
@@ -203,7 +318,6 @@ impl Engine {
 
     /// See [`Kernel::link_search`].
     pub(crate) fn link_search(&mut self, id: &SessionId) -> Option<LinkSearch> {
-        self.drain();
         self.kernel.link_search(id)
     }
 
@@ -217,28 +331,23 @@ impl Engine {
         self.kernel.take_over()
     }
 
-    /// Puts a session in force. If that fails, nothing of it is left here.
-    pub(crate) fn add(&mut self, mut session: NewSession) -> Result<()> {
+    fn add(&mut self, mut session: NewSession) -> Result<()> {
         // What was skipped up to now is not this session's loss.
-        self.drain();
+        self.fetch();
         let in_kernel = session.mounts.is_some();
         if let Some(mounts) = session.mounts.take() {
             self.add_to_kernel(&session, mounts)?;
         }
-        let (id, enforcement) = (session.info.id.clone(), session.enforcement);
         self.correlators.add(session, in_kernel);
-        // A client that is running already gets its rights first, or it could be killed for saving
-        // its own settings. What others do meanwhile is on the record, and is answered from there.
-        // So does a helper, and then each child that it has forked before it had its own.
-        for _ in 0..MAX_MARKING_ROUNDS {
-            self.drain();
-            if !self.mark_processes() {
-                break;
-            }
-        }
-        if in_kernel && let Err(error) = self.kernel.enforce(&id, enforcement) {
-            self.correlators.remove(&id);
-            self.kernel.remove(&id)?;
+        Ok(())
+    }
+
+    fn enforce(&mut self, id: &SessionId, enforcement: EnforcementMode) -> Result<()> {
+        if self.correlators.is_in_kernel(id)
+            && let Err(error) = self.kernel.enforce(id, enforcement)
+        {
+            self.correlators.remove(id);
+            self.kernel.remove(id)?;
             return Err(error);
         }
         Ok(())
@@ -271,31 +380,9 @@ impl Engine {
         Ok(())
     }
 
-    /// Puts the `table` that results from `changes` in force, with any `links` that were found anew,
-    /// and records the changes.
-    pub(crate) fn set_grants(
-        &mut self,
-        id: &SessionId,
-        table: Arc<Table>,
-        links: Option<HardLinks>,
-        changes: Vec<GrantChange>,
-    ) -> Result<()> {
-        // What the session did up to now is judged by the grants that it had.
-        self.drain();
-        self.kernel.set_table(id, table.clone(), links)?;
-        for change in changes {
-            let body = Body::Grant(Box::new(change));
-            self.correlators.feed(Record::new(Timestamp::now(), id.clone(), body));
-        }
-        self.correlators.set_table(id, table);
-        Ok(())
-    }
-
     /// Takes a hook's message for each of `sessions`.
     pub(crate) fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Vec<Heard> {
-        // The socket can overtake the ring.
-        self.drain();
-        let now = Timestamp::now();
+        let now = self.now;
         let heard = Vec::from_iter(sessions.iter().map(|id| {
             let is_believed = self.correlators.feed(Record::new(now, id.clone(), body.clone()));
             let restored = self.correlators.take_offended(id).map(|responder| {
@@ -320,21 +407,14 @@ impl Engine {
         self.correlators.step(id, |correlator, _| correlator.feedback(call))?
     }
 
-    /// Which of `marks` the sessions of `uid` have made.
-    pub(crate) fn have_marks(
-        &mut self,
-        uid: u32,
-        marks: Vec<Mark>,
-    ) -> oneshot::Receiver<io::Result<Vec<bool>>> {
-        self.drain();
+    /// Answers once the marks that the sessions of `uid` have made so far are written.
+    pub(crate) fn write_marks(&mut self, uid: u32) -> oneshot::Receiver<()> {
         self.hand_on();
-        let known = self.correlators.marks.clone();
-        self.recorder.after(move |_| known.have(uid, &marks))
+        self.recorder.after(&Budget::of(uid), |_| ())
     }
 
     /// Has a running session's changes go to `history` from now on.
     pub(crate) fn keep_history(&mut self, id: &SessionId, history: Arc<SessionHistory>) {
-        self.drain();
         self.correlators.keep_history(id, history);
     }
 
@@ -348,8 +428,7 @@ impl Engine {
 
     /// Tells each of `sessions` of a call that was announced outside every session.
     pub(crate) fn announced_elsewhere(&mut self, sessions: &[SessionId], call: &Call) {
-        self.drain();
-        let now = Timestamp::now();
+        let now = self.now;
         for id in sessions {
             self.correlators.step(id, |it, out| it.announced_elsewhere(now, call, out));
         }
@@ -357,26 +436,24 @@ impl Engine {
 
     /// Takes a responder's report.
     pub(crate) fn report(&mut self, id: &SessionId, report: Report) {
+        let now = self.now;
         self.correlators.step(id, |correlator, out| match report {
-            Report::Record(record) => drop(correlator.feed(record, out)),
+            Report::Record(it) => _ = correlator.feed(Record::new(now, it.session, it.body), out),
             Report::Answered(path) => correlator.answered(&path, out),
-            Report::Marks(marks) => out.actions.extend(marks.into_iter().map(Action::Mark)),
-            Report::HooksChanged(path) => correlator.hooks_changed(Timestamp::now(), path, out),
-            Report::MovedIn { write, path } => {
-                correlator.match_moved_in(Timestamp::now(), &write, &path, out)
-            }
+
+            Report::HooksChanged(path) => correlator.hooks_changed(now, path, out),
+            Report::MovedIn { write, path } => correlator.match_moved_in(now, &write, &path, out),
             Report::Unsearched { write, dir, why } => {
-                correlator.move_unsearched(Timestamp::now(), &write, (&dir, &why), out);
+                correlator.move_unsearched(now, &write, (&dir, &why), out);
             }
             Report::GitPrograms { path, keys, call } => {
-                correlator.git_programs_changed(Timestamp::now(), (path, &keys), call, out);
+                correlator.git_programs_changed(now, (path, &keys), call, out);
             }
         });
     }
 
     /// Calls or drops `done` once the restores for all that a session has done so far are finished.
     fn settle(&mut self, id: &SessionId, done: Box<dyn FnOnce() + Send>) {
-        self.drain();
         self.correlators.step(id, Correlator::flush_records);
         self.hand_on();
         if let Some(responder) = self.correlators.responder(id) {
@@ -387,6 +464,7 @@ impl Engine {
     /// Stores a session's records up to `closing`. If that says that it has ended, stops watching.
     pub(crate) fn close(&mut self, id: SessionId, closing: Session) -> oneshot::Receiver<Finished> {
         self.flush(&id);
+        let budget = Budget::of(closing.uid);
         if closing.state == SessionState::Ended {
             let in_kernel = self.correlators.remove(&id);
             if in_kernel && let Err(error) = self.kernel.remove(&id) {
@@ -394,17 +472,20 @@ impl Engine {
             }
             self.last_ended = Instant::now();
         }
-        self.recorder.after(|writer| writer.close(id, closing))
+        self.recorder.after(&budget, |writer| writer.close(id, closing))
     }
 
     /// Gives the store all that a session has done up to now.
     fn flush(&mut self, id: &SessionId) {
-        self.drain();
         self.correlators.step(id, Correlator::flush);
         self.hand_on();
     }
 
     fn stop(&mut self) {
+        self.fetch();
+        while self.waiting().next().is_some() {
+            self.take_turns();
+        }
         for id in self.correlators.ids() {
             self.flush(&id);
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::daemon::engine::Engine;
 use crate::daemon::saved::{HistoryStart, SessionInfo};
 use crate::daemon::services::Services;
 use crate::files::Members;
@@ -31,7 +30,7 @@ pub(super) async fn start(
     table: Arc<Table>,
     root_pid: Option<u32>,
 ) -> Result<Arc<SessionHistory>> {
-    let (keepers, engine) = (services.keepers.clone(), services.engine.clone());
+    let (keepers, engine) = (services.keepers.clone(), services.engine.of(info.owner.uid));
     let processes =
         Members { cgroup: info.cgroup.dir.to_path_buf(), moved: services.moved.clone() };
     let (instance, info) = (services.feed.instance.clone(), info.clone());
@@ -45,7 +44,7 @@ pub(super) async fn start(
             table,
             processes,
             root_pid: root_pid.filter(|_| info.foreign),
-            drain: Box::new(move || drop(engine.call(Engine::drain).blocking_recv())),
+            drain: Box::new(move || engine.catch_up()),
         })
     };
     Ok(Arc::new(quota.work(join).await?))

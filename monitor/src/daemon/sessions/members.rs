@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tokio::time;
+use tokio::{task, time};
 
 use crate::bpf::MovedProcesses;
 use crate::sys::cgroup::Cgroup;
@@ -22,9 +22,18 @@ pub(crate) struct Members {
 }
 
 impl Members {
-    pub(crate) fn pids(&self) -> Vec<u32> {
-        let moved = self.moved.of(&self.cgroup.dir).into_iter().map(|it| it.pid);
-        self.cgroup.processes().into_iter().chain(moved).collect()
+    /// A listing takes as long as all users' sessions have processes, so a worker makes it.
+    async fn on_worker<T: Send + 'static>(&self, work: fn(&Self) -> T) -> io::Result<T> {
+        let members = self.clone();
+        Ok(task::spawn_blocking(move || work(&members)).await?)
+    }
+
+    pub(crate) async fn pids(&self) -> Vec<u32> {
+        let list = |Self { cgroup, moved }: &Self| {
+            let moved = moved.of(&cgroup.dir).into_iter().map(|it| it.pid);
+            cgroup.processes().into_iter().chain(moved).collect()
+        };
+        self.on_worker(list).await.unwrap_or_default()
     }
 
     /// Sends `signals`, in order, to each moved process. Returns how many there were.
@@ -33,14 +42,10 @@ impl Members {
         processes.filter(|it| signals.iter().take_while(|&&one| it.signal(one)).count() > 0).count()
     }
 
-    pub(crate) fn kill(&self) -> io::Result<()> {
+    pub(crate) async fn kill(&self) -> io::Result<()> {
         self.cgroup.kill()?;
-        for _ in 0..MAX_SWEEPS {
-            if self.signal_moved(&[Signal::KILL]) == 0 {
-                break;
-            }
-        }
-        Ok(())
+        self.on_worker(|it| _ = (0..MAX_SWEEPS).find(|_| it.signal_moved(&[Signal::KILL]) == 0))
+            .await
     }
 
     /// Waits until there are none.
@@ -48,10 +53,18 @@ impl Members {
         loop {
             self.cgroup.emptied().await?;
             // A nested `run` moves its child back into the cgroup.
-            if self.moved.has_none(&self.cgroup.dir) && self.cgroup.processes().is_empty() {
+            if self
+                .on_worker(|it| {
+                    it.moved.has_none(&it.cgroup.dir) && it.cgroup.processes().is_empty()
+                })
+                .await?
+            {
                 return Ok(());
             }
-            match self.moved.of(&self.cgroup.dir).into_iter().find_map(Pidfd::of) {
+            match self
+                .on_worker(|it| it.moved.of(&it.cgroup.dir).into_iter().find_map(Pidfd::of))
+                .await?
+            {
                 Some(process) => process.exited().await?,
                 None => time::sleep(RELIST_INTERVAL).await,
             }

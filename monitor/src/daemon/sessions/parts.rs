@@ -4,13 +4,15 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::task::JoinHandle;
+use tokio::task::{self, JoinHandle};
 
 use super::history;
 use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, SessionMounts};
-use crate::daemon::engine::Engine;
+use crate::daemon::helper::Task;
+use crate::daemon::marks::Marks;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
+use crate::daemon::tasks::GuardedFiles;
 use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::records::{Grant, Mode, Rules};
@@ -34,10 +36,29 @@ pub(crate) struct Parts {
 /// A table that is being compiled.
 pub(crate) type Compiling = JoinHandle<Result<Table>>;
 
-/// Starts to compile a session's table, on one of its owner's workers.
-pub(crate) fn compile(services: &Services, uid: u32, rules: &Rules, grants: &[Grant]) -> Compiling {
-    let (quota, rules, grants) = (services.quotas.of(uid), rules.clone(), grants.to_vec());
-    tokio::spawn(async move { quota.work(move || Table::compile(&rules, &grants)).await })
+/// Starts to compile a session's table. If it `may_refuse`, that must fit in its owner's budget.
+pub(crate) fn compile(
+    services: &Services,
+    uid: u32,
+    rules: &Rules,
+    grants: &[Grant],
+    may_refuse: bool,
+) -> Compiling {
+    tokio::spawn(services.quotas.of(uid).compile(rules.clone(), grants.to_vec(), may_refuse))
+}
+
+/// Has a helper process do `task` on the files as the session sees them.
+pub(super) async fn read_files<T: Task + 'static>(
+    services: &Services,
+    info: &Arc<SessionInfo>,
+    task: T,
+) -> Result<T::Answer> {
+    let (instance, shared) = (services.feed.instance.clone(), info.clone());
+    let run = move || {
+        let root_pid = shared.foreign.then(|| find_root_pid(&shared)).flatten();
+        task.run(&instance, &ProcessRoot::of(root_pid)?, &shared.owner)
+    };
+    services.quotas.of(info.owner.uid).work(run).await
 }
 
 impl Parts {
@@ -46,14 +67,11 @@ impl Parts {
         info: &Arc<SessionInfo>,
         table: Compiling,
     ) -> Result<Self> {
-        let quota = services.quotas.of(info.owner.uid);
-        let root_pid = find_root_pid(info);
-        let setup = responder_setup(services, info, root_pid);
-        let shared = info.clone();
-        let guarded = move || guarded_files(&shared, root_pid);
-        let (table, guarded, responder) =
-            tokio::join!(table, quota.work(guarded), quota.work(move || Responder::start(setup)));
-        let (table, guarded, (responder, mut notes)) = (Arc::new(table??), guarded?, responder?);
+        let (quota, root_pid) = (services.quotas.of(info.owner.uid), find_root_pid(info));
+        let guarded = read_files(services, info, GuardedFiles(info.rules.clone())).await?;
+        let setup = responder_setup(services, info, root_pid, guarded.clone());
+        let (responder, mut notes) = quota.work(move || Responder::start(setup)).await?;
+        let table = Arc::new(table.await??);
         let mut history = None;
         if history::is_due(services, info).await {
             let started = history::start(services, info, table.clone(), root_pid).await;
@@ -63,8 +81,11 @@ impl Parts {
     }
 
     /// For a session whose files cannot be read: enough to record and refuse, and not to restore.
-    pub(crate) fn without_files(SavedSession { info, grants, .. }: &SavedSession) -> Result<Self> {
-        let table = Arc::new(Table::compile(&info.rules, grants)?);
+    pub(crate) async fn without_files(
+        services: &Services,
+        SavedSession { info, grants, .. }: &SavedSession,
+    ) -> Result<Self> {
+        let table = Arc::new(compile(services, info.owner.uid, &info.rules, grants, false).await??);
         Ok(Self {
             table,
             guarded: Vec::new(),
@@ -84,20 +105,27 @@ impl Parts {
         let (cgroup, owner) = (info.cgroup.dir.clone(), info.owner.clone());
         let outer = services.engine.call(move |engine| engine.namespace_around(&cgroup)).await?;
         let (root_pid, guarded) = (self.root_pid, std::mem::take(&mut self.guarded));
-        let quota = services.quotas.of(owner.uid);
-        quota.work(move || SessionMounts::survey(outer, root_pid, owner, &guarded)).await
+        let (quota, cgroup) = (services.quotas.of(owner.uid), info.cgroup.dir.clone());
+        let reads_files = !guarded.is_empty();
+        let survey = move || {
+            let mut mounts = SessionMounts::survey(outer, root_pid, owner, &guarded)?;
+            mounts.read_processes(&cgroup);
+            Ok(mounts)
+        };
+        // The user's workers may all hang on their files.
+        if reads_files { quota.work(survey).await } else { task::spawn_blocking(survey).await? }
     }
 }
 
-/// The guarded files that have other hard links now. It reads the owner's files, and so may hang.
-pub(crate) fn find_links(info: &SessionInfo, search: LinkSearch) -> Result<HardLinks> {
-    let guarded = guarded_files(info, find_root_pid(info))?;
-    Ok(info.owner.with_rights(|| search.run(guarded))?)
-}
-
-fn guarded_files(info: &SessionInfo, root_pid: Option<u32>) -> Result<Vec<BytePath>> {
-    let root = ProcessRoot::of(root_pid.filter(|_| info.foreign))?;
-    root.enter(&info.owner, || info.rules.guarded_files())
+/// The guarded files that have other hard links now.
+pub(super) async fn find_links(
+    services: &Services,
+    info: &Arc<SessionInfo>,
+    search: LinkSearch,
+) -> Result<HardLinks> {
+    let (guarded, owner) =
+        (read_files(services, info, GuardedFiles(info.rules.clone())).await?, info.owner.clone());
+    services.quotas.of(owner.uid).work(move || owner.with_rights(|| search.run(guarded))?).await
 }
 
 /// What the kernel programs do about the session's forbidden changes.
@@ -115,15 +143,22 @@ pub(super) fn find_root_pid(info: &SessionInfo) -> Option<u32> {
     launcher.map(|_| info.launcher.pid).or_else(|| info.cgroup.processes().into_iter().min())
 }
 
-fn responder_setup(services: &Services, info: &SessionInfo, root_pid: Option<u32>) -> Setup {
-    let (id, reports, drains) = (info.id.clone(), services.engine.clone(), services.engine.clone());
-    let (uid, lists) = (info.owner.uid, services.engine.clone());
+fn responder_setup(
+    services: &Services,
+    info: &SessionInfo,
+    root_pid: Option<u32>,
+    guarded: Vec<BytePath>,
+) -> Setup {
+    let (id, uid, marks) = (info.id.clone(), info.owner.uid, Marks::of(&services.feed.instance));
+    let (reports, drains, lists) =
+        (services.engine.of(uid), services.engine.of(uid), services.engine.clone());
     Setup {
         instance: services.feed.instance.clone(),
         session: id.clone(),
         owner: info.owner.clone(),
         store: services.keepers.stores.of(uid),
         rules: Arc::new(info.rules.clone()),
+        guarded,
         cgroup: info.cgroup.dir.clone(),
         moved: services.moved.clone(),
         root_pid: root_pid.filter(|_| info.foreign),
@@ -133,7 +168,8 @@ fn responder_setup(services: &Services, info: &SessionInfo, root_pid: Option<u32
             let id = id.clone();
             reports.call(move |engine| engine.report(&id, report));
         }),
-        drain: Box::new(move || drop(drains.call(Engine::drain).blocking_recv())),
+        mark: Box::new(move |new| marks.note(uid, new)),
+        drain: Box::new(move || drains.catch_up()),
         sessions_of_owner: Box::new(move || {
             lists.call(move |it| it.sessions_of(uid)).blocking_recv().unwrap_or_default()
         }),

@@ -13,6 +13,7 @@ use crate::daemon::quota::Share;
 use crate::daemon::saved::SavedSession;
 use crate::daemon::services::Services;
 use crate::sys::ProcessId;
+use crate::sys::budget::Charge;
 use crate::sys::cgroup::{Cgroup, Family};
 use crate::sys::pidfd::identify;
 
@@ -59,7 +60,7 @@ impl Sessions {
         saved: SavedSession,
         entrants: Entrants,
         table: Compiling,
-        share: Share,
+        share: (Share, Charge),
     ) -> Result<Arc<RunningSession>> {
         let info = saved.info.clone();
         let begun = async {
@@ -70,7 +71,7 @@ impl Sessions {
                 self.services.saved.save_on_worker(saved.clone())
             );
             moved?;
-            self.begin(saved, parts?, Begin::New(share)).await
+            self.begin(saved, parts?, Begin::New(share.0, share.1)).await
         };
         begun.await.inspect_err(|_| {
             if !info.in_place() {

@@ -52,7 +52,10 @@ pub(crate) async fn take_over(
             Ok(_) => tracing::info!("session {} is taken over", info.id),
             Err(error) => {
                 tracing::warn!("session {} is no longer watched: {error:#}", info.id);
-                services.recorder.push(&mut last_records(&services.saved, &info).into());
+                services.recorder.push(
+                    &crate::sys::budget::Budget::of(info.owner.uid),
+                    last_records(&services.saved, &info),
+                );
                 services.saved.forget(&info.id);
                 if !info.in_place() && info.boot == saved::boot() {
                     // This fails while it has processes.
@@ -65,7 +68,7 @@ pub(crate) async fn take_over(
     // Until a session's files have been read again, any change to one is in doubt.
     let deadline = Instant::now() + REREAD_TIMEOUT;
     for session in sessions.all() {
-        let _ = timeout_at(deadline, services.engine.settled(&session.info.id)).await;
+        let _ = timeout_at(deadline, session.engine.settled(&session.info.id)).await;
     }
     Ok(())
 }
@@ -77,11 +80,11 @@ async fn gather(services: &Services, saved: &SavedSession) -> Result<Parts> {
         // Version 0.1.0 left no mark.
         info.cgroup.mark();
     }
-    let table = parts::compile(services, info.owner.uid, &info.rules, &saved.grants);
-    Parts::gather(services, info, table).await.or_else(|error| {
-        tracing::warn!("session {}: files will not be put back: {error:#}", info.id);
-        Parts::without_files(saved)
-    })
+    let table = parts::compile(services, info.owner.uid, &info.rules, &saved.grants, false);
+    match Parts::gather(services, info, table).await {
+        Err(_) => Parts::without_files(services, saved).await,
+        parts => parts,
+    }
 }
 
 /// The last records of a session that no daemon will watch again.

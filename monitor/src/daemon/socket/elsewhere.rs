@@ -26,6 +26,6 @@ pub(crate) async fn announce(
     }
     call.pid = Some(peer.pid);
     let ids: Vec<_> = sessions.iter().map(|session| session.info.id.clone()).collect();
-    let engine = &daemon.services.engine;
+    let engine = daemon.services.engine.of(peer.owner.uid);
     Ok(engine.call(move |engine| engine.announced_elsewhere(&ids, &call)).await?)
 }

@@ -52,9 +52,10 @@ async fn require_user(daemon: &Daemon, peer: &Peer) -> Result<()> {
 
 /// Fails if a client is among the ancestors of the peer, which runs `agentwatch COMMAND`.
 pub(super) async fn require_no_client(daemon: &Daemon, peer: &Peer, command: &str) -> Result<()> {
-    let process = process_of(peer)?;
+    let (process, owner) = (process_of(peer)?, peer.owner.clone());
     // Reading another process's command line can hang on that process's memory.
-    let find = move || Ok(client_above(&process).map(|adapter| adapter.program));
+    let find =
+        move || Ok(owner.with_rights(|| client_above(&process))?.map(|adapter| adapter.program));
     match daemon.services.quotas.of(peer.owner.uid).work(find).await? {
         Some(client) => bail!(
             Forbidden
@@ -93,7 +94,7 @@ pub(crate) async fn open(
         GrantKind::Unlock => require_user(daemon, peer).await.map(|()| true)?,
         _ => !inside && require_user(daemon, peer).await.is_ok(),
     };
-    let (mut grants, mut refusal) = (Vec::new(), None);
+    let (mut grants, mut replaced, mut refusal) = (Vec::new(), Vec::new(), None);
     for session in &sessions {
         let (info, paths) = (session.info.clone(), paths.clone());
         let lifetime = Duration::from_millis(millis);
@@ -101,7 +102,8 @@ pub(crate) async fn open(
         let opened = async {
             let grant = session.quota.work(build).await.map_err(|error| Policy.tag(error))?;
             let renewed = |old: &Grant| (old.kind, &old.paths) == (kind, &grant.paths);
-            session.change_grants(peer.owner.uid, renewed, vec![grant.clone()]).await?;
+            let old = session.change_grants(peer.owner.uid, renewed, vec![grant.clone()]).await?;
+            replaced.push((session, grant.clone(), old));
             anyhow::Ok(grant)
         };
         match opened.await {
@@ -111,7 +113,14 @@ pub(crate) async fn open(
     }
     match refusal {
         // From inside, every session around has to agree.
-        Some(error) if inside || grants.is_empty() => Err(error),
+        Some(error) if inside || grants.is_empty() => {
+            for (session, new, old) in replaced {
+                // Apart, since opening can be refused.
+                session.change_grants(peer.owner.uid, |grant| *grant == new, Vec::new()).await?;
+                let _ = session.change_grants(peer.owner.uid, |_| false, old).await;
+            }
+            Err(error)
+        }
         _ => {
             if kind == GrantKind::Unlock && !peer.is_root() {
                 daemon.unlocks.keep(peer.owner.uid, scope, paths, Duration::from_millis(millis));

@@ -21,6 +21,7 @@ const FIRST_COPY_WAIT: Duration = Duration::from_millis(250);
 pub(super) fn store(daemon: &Daemon, peer: &Peer, uid: Option<u32>) -> Result<Arc<Store>> {
     let uid = uid.unwrap_or(peer.owner.uid);
     ensure!(peer.acts_for(uid), Forbidden.with("only root can read another user's history"));
+    daemon.services.admit(uid)?;
     Ok(daemon.services.keepers.stores.of(uid))
 }
 

@@ -7,16 +7,20 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::peer::Peer;
 use crate::daemon::engine::Heard;
+use crate::daemon::marks::Marks;
 use crate::daemon::state::Daemon;
 use crate::history::Needs;
 use crate::policies::Mark;
-use crate::protocol::ErrorCode::{BadRequest, NoSession};
+use crate::protocol::ErrorCode::{BadRequest, NoSession, TooLarge};
 use crate::protocol::Reply;
 use crate::records::{Body, Call, Decision, ToolKind};
+use crate::sys::budget::{Resource, weigh};
 
 /// How long the answer may wait if the hook does not say. The oldest hooks give up after 2 s.
 const DEFAULT_WAIT: Duration = Duration::from_millis(1200);
 const MAX_WAIT: Duration = Duration::from_secs(30);
+const MAX_NAME_BYTES: usize = 4096;
+const MAX_PATHS: usize = 4096;
 
 pub(super) async fn answer(
     daemon: &Daemon,
@@ -35,9 +39,13 @@ pub(super) async fn answer(
         _ => bail!(BadRequest.with("a hook may send only call, call-end and hook records")),
     };
     *sender = Some(peer.pid);
+    check_size(&body)?;
     let sessions = peer.sessions(daemon)?;
     ensure!(!sessions.is_empty(), NoSession.with("the hook does not run in a session"));
+    let bytes = if matches!(body, Body::Call(_)) { weigh(&body) } else { 0 };
     for session in &sessions {
+        // Its correlator will remember the call.
+        drop(session.quota.budget.take(Resource::Activity, bytes)?);
         session.start_history().await;
     }
     let ids: Vec<_> = sessions.iter().map(|session| session.info.id.clone()).collect();
@@ -47,7 +55,8 @@ pub(super) async fn answer(
         Body::Call(call) => (None, Some(call.call.clone())),
         _ => (None, None),
     };
-    let engine = &daemon.services.engine;
+    // The outermost session's owner has the events of them all.
+    let engine = &sessions[sessions.len() - 1].engine;
     let heard = engine.call(move |engine| engine.hook(&ids, &body)).await?;
     let mut feedback = None;
     for (session, Heard { is_believed, restored, opened, feedback: at_once }) in
@@ -83,10 +92,29 @@ pub(super) async fn answer(
 pub(super) async fn made(daemon: &Daemon, peer: &Peer, marks: Vec<Mark>) -> Result<Reply> {
     let (services, uid) = (&daemon.services, peer.owner.uid);
     for session in peer.sessions(daemon)? {
-        let _ = timeout(DEFAULT_WAIT, services.engine.settled(&session.info.id)).await;
+        let _ = timeout(DEFAULT_WAIT, session.engine.settled(&session.info.id)).await;
     }
-    let made = services.engine.call(move |engine| engine.have_marks(uid, marks)).await?.await??;
+    services.engine.of(uid).call(move |engine| engine.write_marks(uid)).await?.await?;
+    let known = Marks::of(&services.feed.instance);
+    let made = services.quotas.of(uid).read(move || Ok(known.have(uid, &marks)?)).await?;
     Ok(Reply::Made { made })
+}
+
+/// Each later write is compared with a call's paths, and its record has the call's names.
+fn check_size(body: &Body) -> Result<()> {
+    let (names, paths) = match body {
+        Body::Call(it) => (
+            it.call.len() + it.agent.as_deref().map_or(0, str::len) + it.tool.len(),
+            it.paths.len() + it.refused.len(),
+        ),
+        Body::CallEnd(it) => (it.call.len(), 0),
+        _ => (0, 0),
+    };
+    ensure!(
+        names <= MAX_NAME_BYTES && paths <= MAX_PATHS,
+        TooLarge.with(format!("a call may have {MAX_PATHS} paths, and {MAX_NAME_BYTES} bytes in its id, agent and tool"))
+    );
+    Ok(())
 }
 
 /// What must be copied before `call` runs. `None` if it changes nothing.

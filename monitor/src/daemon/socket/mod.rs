@@ -13,7 +13,7 @@ mod start;
 mod stop;
 mod wire;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -21,12 +21,15 @@ use std::time::{Duration, Instant};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time;
 
+pub(crate) use self::attach::CheckProject;
 use self::peer::Peer;
 use self::read::Readers;
-use self::requests::Conversation;
+use self::requests::{Conversation, refusal};
 use self::stop::StoppedSessions;
+use self::wire::Wire;
+use super::quota::{Quota, Share};
 use super::state::Daemon;
-use crate::sys::lock;
+use crate::sys::{Account, lock};
 
 /// The least time between two log lines about one user's connections.
 const LOG_INTERVAL: Duration = Duration::from_secs(1);
@@ -36,7 +39,7 @@ pub(crate) struct Server {
     readers: Arc<Readers>,
     stopped: StoppedSessions,
     /// When each user last caused a line in the log.
-    logged: Mutex<HashMap<u32, Instant>>,
+    logged: Mutex<HashMap<Account, Instant>>,
 }
 
 impl Server {
@@ -49,7 +52,7 @@ impl Server {
     pub(crate) async fn accept(self: Arc<Self>, listener: UnixListener) {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(tokio::spawn(self.clone().serve(stream))),
+                Ok((stream, _)) => self.admit(stream),
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     time::sleep(Duration::from_secs(1)).await;
@@ -63,29 +66,43 @@ impl Server {
         self.readers.close_idle();
     }
 
-    async fn serve(self: Arc<Self>, stream: UnixStream) {
+    /// A user who has too many connections costs no more than this.
+    fn admit(self: &Arc<Self>, stream: UnixStream) {
+        let Ok(credentials) = stream.peer_cred() else { return };
+        let quota = self.daemon.services.quotas.of(credentials.uid());
+        match quota.connection() {
+            Ok(share) => drop(tokio::spawn(self.clone().serve(stream, quota, share))),
+            Err(error) => {
+                let _ = rustix::io::write(&stream, &refusal(&error).unwrap_or_default());
+                self.log(credentials.uid(), credentials.pid().unwrap_or(0).cast_unsigned(), &error);
+            }
+        }
+    }
+
+    async fn serve(self: Arc<Self>, stream: UnixStream, quota: Arc<Quota>, _share: Share) {
         let Ok(peer) = Peer::of(&stream) else { return };
-        let (uid, pid) = (peer.owner.uid, peer.pid);
+        let (uid, pid, mut wire) = (peer.owner.uid, peer.pid, Wire::new(stream, quota));
         let conversation = Conversation::new(
             self.daemon.clone(),
             self.readers.clone(),
             self.stopped.clone(),
             peer,
         );
-        if let Err(error) = conversation.run(stream).await
+        if let Err(error) = conversation.run(&mut wire).await
             && !error.is::<io::Error>()
-            && self.may_log(uid)
         {
-            tracing::warn!("process {pid} of uid {uid}: {error:#}");
+            self.log(uid, pid, &error);
         }
+        wire.close().await;
     }
 
     /// No user must be able to flood the log.
-    fn may_log(&self, uid: u32) -> bool {
+    fn log(&self, uid: u32, pid: u32, error: &anyhow::Error) {
         let mut logged = lock(&self.logged);
         logged.retain(|_, last| last.elapsed() < LOG_INTERVAL);
-        let quiet = !logged.contains_key(&uid);
-        logged.entry(uid).or_insert_with(Instant::now);
-        quiet
+        if let Entry::Vacant(entry) = logged.entry(Account::of(uid)) {
+            entry.insert(Instant::now());
+            tracing::warn!("process {pid} of uid {uid}: {error:#}");
+        }
     }
 }

@@ -16,11 +16,12 @@ use crate::sys::pidfd::{Pidfd, identify, socket_option};
 use crate::sys::{Owner, ProcessId, cgroup};
 
 /// The process that connected.
+#[derive(Clone)]
 pub(crate) struct Peer {
     /// Its credentials when it connected.
     pub owner: Owner,
     pub pid: u32,
-    process: Option<Pidfd>,
+    process: Option<Arc<Pidfd>>,
 }
 
 impl Peer {
@@ -36,7 +37,7 @@ impl Peer {
             })?;
         let groups = groups[..count].to_vec();
         let owner = Owner { uid: credentials.uid(), gid: credentials.gid(), groups };
-        Ok(Self { owner, pid, process: Pidfd::of_peer(stream.as_fd(), pid).ok() })
+        Ok(Self { owner, pid, process: Pidfd::of_peer(stream.as_fd(), pid).ok().map(Arc::new) })
     }
 
     pub(crate) fn is_root(&self) -> bool {
@@ -85,7 +86,7 @@ impl Peer {
         Ok(daemon.sessions.holding(&self.counts_as_in(daemon)?))
     }
 
-    /// The child that the peer knows as `pid`, which must be wholly `uid`'s.
+    /// The child that the peer knows as `pid`, which must be wholly `uid`'s. This may block.
     pub(crate) fn child(&self, pid: u32, uid: u32) -> Result<ProcessId> {
         let find = |parent: u32| {
             let matches = |status: &Status| {

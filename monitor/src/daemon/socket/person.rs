@@ -21,6 +21,7 @@ async fn require_person(daemon: &Daemon, peer: &Peer, command: &str) -> Result<(
 pub(super) async fn seen(daemon: &Daemon, peer: &Peer, more: Option<Seen>) -> Result<Reply> {
     if more.is_some() {
         require_person(daemon, peer, "alerts --seen").await?;
+        daemon.services.admit(peer.owner.uid)?;
     }
     let (dir, uid) = (daemon.services.feed.instance.state_dir(), peer.owner.uid);
     let seen = daemon.services.quotas.of(uid).read(move || Seen::update(&dir, uid, more)).await?;

@@ -12,6 +12,7 @@ use crate::daemon::recorder::StoreWriter;
 use crate::daemon::services::Services;
 use crate::protocol::{Reply, encode};
 use crate::storage::{Cursor, Query, Reader};
+use crate::sys::budget::Budget;
 use crate::sys::lock;
 
 /// A follower that has caught up waits this long, so that a busy store is read in batches.
@@ -90,7 +91,7 @@ impl Readers {
         // If the reader has met damage, it is for the writer to set the store aside.
         let page = reader
             .read(viewer, query)
-            .inspect_err(|_| drop(recorder.after(StoreWriter::maintain)))?;
+            .inspect_err(|_| drop(recorder.after(&Budget::of(viewer), StoreWriter::maintain)))?;
         let mut idle = lock(&self.idle);
         if idle.len() < MAX_IDLE_READERS {
             idle.push(reader);

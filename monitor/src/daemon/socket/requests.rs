@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
-use tokio::net::UnixStream;
 
 use super::peer::Peer;
 use super::read::Readers;
@@ -38,7 +37,7 @@ pub(crate) struct Conversation {
     store: Option<Arc<Store>>,
 }
 
-fn refusal(error: &anyhow::Error) -> Result<Bytes> {
+pub(super) fn refusal(error: &anyhow::Error) -> Result<Bytes> {
     Ok(encode(&Reply::Error(error.into()))?)
 }
 
@@ -71,20 +70,19 @@ impl Conversation {
     }
 
     /// Answers requests until the connection closes.
-    pub(crate) async fn run(mut self, stream: UnixStream) -> Result<()> {
-        let mut wire = Wire::new(stream);
-        let _share = or_dismiss(&mut wire, self.quota.connection()).await?;
+    pub(crate) async fn run(mut self, wire: &mut Wire) -> Result<()> {
         loop {
-            let request = wire.request(&self.quota).await;
+            let request = wire.request().await;
             let is_large = matches!(request, Ok(Some(Request::History { .. })));
             let _page = if is_large { Some(self.quota.page().await?) } else { None };
-            let answer = match or_dismiss(&mut wire, request).await? {
+            let answer = match or_dismiss(wire, request).await? {
                 None => return Ok(()),
                 Some(Request::Read { query, follow }) => {
-                    let served = self.readers.serve(&mut wire, self.peer.owner.uid, query, follow);
+                    let served = self.readers.serve(wire, self.peer.owner.uid, query, follow);
                     served.await?.map(|()| Bytes::new())
                 }
-                Some(request) => self.answer(request).await,
+                Some(request) if is_large => self.answer(request).await,
+                Some(request) => self.answer(request).await.and_then(|reply| wire.charge(reply)),
             };
             wire.send(&answer.or_else(|error| refusal(&error))?).await?;
         }

@@ -1,23 +1,25 @@
 //! Starting a session: who may, its policy, and its cgroup.
 
-use std::process;
 use std::sync::Arc;
+use std::{io, process};
 
 use anyhow::{Result, bail, ensure};
 
 use super::peer::Peer;
 use crate::bpf::Mechanisms;
 use crate::daemon::engine::Engine;
-use crate::daemon::quota::Share;
+use crate::daemon::helper::Task as _;
+use crate::daemon::quota::{Quota, Share};
 use crate::daemon::saved::{self, HistoryStart, SavedSession, SessionInfo};
 use crate::daemon::sessions::{self, Compiling, Entrants, RunningSession};
 use crate::daemon::state::Daemon;
+use crate::daemon::tasks::{DefaultMode, LoadRules, Loaded};
 use crate::policies::{SessionSpec, UserDirs};
 use crate::protocol::ErrorCode::{BadRequest, Forbidden, Policy};
 use crate::protocol::{Launch, Prepared, Reply, Started};
 use crate::records::{Grant, Layer, Mode, Rules, Session, SessionId, mask};
+use crate::sys::budget::{Charge, Resource, weigh};
 use crate::sys::cgroup::{self, Cgroup, Family};
-use crate::sys::path::{is_shared, resolve};
 use crate::sys::{BytePath, Owner, ProcessId, ProcessRoot};
 
 /// The most of a command line that is recorded.
@@ -40,7 +42,7 @@ pub(crate) struct PreparedSession {
     skippable: Option<String>,
     /// The cgroup to watch in place.
     cgroup: Option<Cgroup>,
-    share: Share,
+    share: (Share, Charge),
 }
 
 impl PreparedSession {
@@ -63,39 +65,47 @@ impl PreparedSession {
         let services = &daemon.services;
         let quota = services.quotas.of(owner.uid);
         let share = quota.session()?;
+        daemon.services.admit(owner.uid)?;
+        // Its first record must fit.
+        drop(quota.budget.take(Resource::Records, 1)?);
         if services.idle.until_idle {
             // Nobody would think of reloading a daemon that they did not start.
             daemon.reload().await.map_err(|error| Policy.tag(error))?;
         }
         let (instance, config) = (services.feed.instance.clone(), daemon.config());
-        let root_pid =
-            cgroup.as_ref().map_or(Some(peer.pid), |it| it.processes().into_iter().min());
+        let (watched, launcher, reader) = (cgroup.clone(), peer.clone(), owner.clone());
+        let places = spec.places.clone();
         let load = move || {
-            let (own, theirs) = (ProcessRoot::of(None)?, ProcessRoot::of(root_pid)?);
-            let foreign = root_pid.is_some() && theirs.differs_at(&owner, &spec.root)?;
-            let invalid = |error| Policy.tag(error);
-            if default_mode {
-                spec.mode = own
-                    .enter(&owner, || config.policy.default_mode(&spec.places).map_err(invalid))?;
-            }
-            let load = || {
-                let rules = Rules::load(&instance, &config.policy, &spec).map_err(invalid)?;
-                let home = spec.places.home.as_deref().map_or("/".into(), resolve);
-                let is_too_wide = home.starts_with(&rules.root) || is_shared(&rules.root);
-                Ok((rules, is_too_wide))
+            let theirs = match &watched {
+                Some(cgroup) => ProcessRoot::of(cgroup.processes().into_iter().min())?,
+                None => {
+                    launcher.look_up(|pid| ProcessRoot::of(Some(pid)).map_err(io::Error::other))?
+                }
             };
-            let (rules, is_too_wide) = if foreign { theirs } else { own }.enter(&owner, load)?;
-            Ok((owner, spec, rules, foreign, is_too_wide))
+            let (own, host) = (ProcessRoot::of(None)?, config.policy.clone());
+            let foreign = theirs.differs_at(&reader, &spec.root)?;
+            if default_mode && foreign {
+                spec.mode =
+                    DefaultMode(host.clone(), spec.places.clone()).run(&instance, &own, &reader)?;
+            }
+            let task = LoadRules {
+                host,
+                spec,
+                default_mode: default_mode && !foreign,
+                resolve_root: false,
+            };
+            Ok((task.run(&instance, if foreign { &theirs } else { &own }, &reader)?, foreign))
         };
-        let (owner, SessionSpec { mode, places, .. }, rules, foreign, is_too_wide) =
-            quota.work(load).await?;
+        let (Loaded { rules, mode, is_too_wide }, foreign) = quota.work(load).await?;
+        let bytes = Quota::session_bytes(&rules) + weigh(&places);
+        let share = (share, quota.budget.take(Resource::Sessions, bytes)?);
         let grants = daemon.unlocks.for_session(
             &services.feed.instance,
             &daemon.config().policy,
             owner.uid,
             &rules,
         );
-        let table = sessions::compile(services, owner.uid, &rules, &grants);
+        let table = sessions::compile(services, owner.uid, &rules, &grants, true);
         let nested = !peer.sessions(daemon)?.is_empty();
         let skippable = match mode {
             Mode::Enforce => services.engine.call(Engine::why_skippable).await?,
@@ -150,7 +160,9 @@ impl PreparedSession {
         let (cgroup, child) = match (self.cgroup.take(), &launch) {
             (Some(cgroup), None) => (cgroup, None),
             (None, Some(launch)) => {
-                let child = peer.child(launch.pid, self.owner.uid)?;
+                let (launcher, pid, uid) = (peer.clone(), launch.pid, self.owner.uid);
+                let child =
+                    daemon.services.quotas.of(uid).work(move || launcher.child(pid, uid)).await?;
                 let parent = peer.cgroup(&daemon.services.cgroups)?;
                 ensure!(
                     cgroup::of_process(&daemon.services.cgroups, child.pid)? == parent,

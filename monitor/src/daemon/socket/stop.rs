@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use rustix::process::Signal;
 use tokio::{task, time};
 
@@ -127,15 +127,16 @@ async fn kill_after_grace(session: &RunningSession) -> Result<usize> {
     if let Ok(Ok(())) = time::timeout(GRACE_PERIOD, members.gone()).await {
         return Ok(0);
     }
-    let killed = members.pids().len();
-    members.kill().with_context(|| format!("cannot kill the processes of {}", cgroup.dir))?;
-    time::timeout(KILL_TIMEOUT, members.gone()).await.ok().with_context(|| {
-        let pids: Vec<_> = members.pids().iter().take(5).map(u32::to_string).collect();
-        format!(
+    let killed = members.pids().await.len();
+    members.kill().await.with_context(|| format!("cannot kill the processes of {}", cgroup.dir))?;
+    let Ok(gone) = time::timeout(KILL_TIMEOUT, members.gone()).await else {
+        let pids: Vec<_> = members.pids().await.iter().take(5).map(u32::to_string).collect();
+        bail!(
             "pid {} did not exit on SIGKILL, as happens on a stuck filesystem: the session stays \
              guarded, and ends when its processes have gone",
             pids.join(", ")
         )
-    })??;
+    };
+    gone?;
     Ok(killed)
 }

@@ -14,6 +14,7 @@ use crate::history::left_out;
 use crate::history::store::SessionKey;
 use crate::policies::Table;
 use crate::records::{CallId, Op, Write};
+use crate::sys::budget::{Charge, Part};
 use crate::sys::{BytePath, is_beneath, is_temporary, lock};
 
 /// The most paths that wait. Past that, the whole project is read again.
@@ -66,6 +67,8 @@ pub(super) struct Note {
 #[derive(Default)]
 pub(super) struct Inbox {
     pub work: Queue,
+    /// That of `work`.
+    pub memory: Charge,
     /// Paths were dropped.
     pub overflowed: bool,
     /// inotify has something.
@@ -205,7 +208,10 @@ impl Inbox {
     }
 
     pub(super) fn add(&mut self, path: PathBuf, work: Work) {
-        if self.work.len() < MAX_PATHS || self.work.contains_key(&path) {
+        let bytes = size_of::<(PathBuf, Work)>() + path.as_os_str().len();
+        if self.work.contains_key(&path)
+            || self.work.len() < MAX_PATHS && self.memory.add_within(bytes, Part::Half)
+        {
             return self.work.entry(path).or_default().add(work);
         }
         self.overflowed = true;

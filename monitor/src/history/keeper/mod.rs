@@ -33,6 +33,7 @@ use super::store::{Log, NewSession, Project, Selection, Store, Stores};
 use crate::files::{Members, SessionFiles};
 use crate::policies::Table;
 use crate::records::{Rules, SessionId};
+use crate::sys::budget::Resource;
 use crate::sys::{Instance, Owner, lock, spawn_vital};
 
 /// What a session's history needs to know.
@@ -111,6 +112,7 @@ impl Keepers {
         let author = Author { member: member.clone(), call: None, table, until: Timestamp::MAX };
 
         let (id, mailbox) = ((owner.uid, project.id), Arc::<Mailbox>::default());
+        lock(&mailbox.inbox).memory = store.budget.open(Resource::Activity);
         let mut running = lock(&self.running);
         if !running.contains_key(&id) {
             let tree =
@@ -174,6 +176,8 @@ impl SessionHistory {
         let mut inbox = lock(&self.mailbox.inbox);
         // Once the session has ended, the keeper may have stopped.
         if !inbox.has_stopped {
+            // This one does all that an earlier one would, for which nobody waits any more.
+            inbox.requests.retain(|it| !matches!(it, Request::Settle(_, done) if done.is_closed()));
             inbox.requests.push(request(done));
         }
         self.mailbox.wake.notify_one();

@@ -98,6 +98,7 @@ impl Follower {
     fn take_work(&mut self, is_awaited: bool) -> (Queue, u64) {
         let mut inbox = lock(&self.mailbox.inbox);
         let mut queue = mem::take(&mut inbox.work);
+        inbox.memory.force(0);
         let now = Instant::now();
         self.tree.resting.retain(|_, until| *until > now);
         if is_awaited {

@@ -17,6 +17,7 @@ use crate::history::change::{Inode, Version};
 use crate::history::left_out;
 use crate::history::limits::Bound;
 use crate::history::store::{Copier, Index, Project, Row, Store};
+use crate::sys::budget::{Charge, OverBudget, Resource};
 use crate::sys::path::beneath_mut;
 use crate::sys::{BytePath, lock};
 
@@ -47,8 +48,8 @@ pub(super) struct Tree {
     state_dir: PathBuf,
     /// The root's device.
     device: u64,
-    /// History leaves a quarter of the machine's watches to the baselines and to other programs.
-    max_watches: usize,
+    /// About that of the paths that are listed and not read yet.
+    memory: Charge,
     /// The directories that are left out, under whatever name they are given later.
     left_out: HashSet<Inode>,
     /// The directories that could not be listed or watched.
@@ -82,12 +83,10 @@ impl Tree {
             lock(&woken.inbox).has_events = true;
             woken.wake.notify_one();
         };
-        let most = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches");
-        let most = most.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(usize::MAX);
         let (left_out, unlisted, unindexed, resting, notes) = Default::default();
         Ok(Self {
-            watcher: Watcher::new(Box::new(|_| true), Box::new(wake))?,
-            max_watches: most / 4 * 3,
+            watcher: Watcher::new(&store.budget, Box::new(|_| true), Box::new(wake))?,
+            memory: store.budget.open(Resource::Sessions),
             device: 0,
             named: 0,
             store,
@@ -115,6 +114,7 @@ impl Tree {
         queue: &mut Queue,
         copier: &mut Copier,
     ) -> Result<Reading> {
+        self.memory.force(queue.len() * (size_of::<(PathBuf, Work)>() + path.as_os_str().len()));
         let old = self.index(|index| index.get(path))?;
         let mut work = Work { before: work.before.max(self.before(path)), ..work.clone() };
         let new = match self.is_inside_left_out(path, &work) {
@@ -279,7 +279,10 @@ impl Tree {
     /// Watches first, so that a name is either listed or heard of.
     fn list(&mut self, dir: &Path) -> Option<Vec<PathBuf>> {
         let too_many = || io::Error::other("raise the sysctl fs.inotify.max_user_watches");
-        let watch = |handle: &File| match self.watcher.total_watches() < self.max_watches {
+        let watch = |handle: &File| match self.watcher.has_spare_watches() {
+            true if self.memory.room() == 0 => {
+                Err(io::Error::other(OverBudget(Resource::Sessions)))
+            }
             true => self.watcher.watch(dir, handle, Interest::Entries),
             false => Err(too_many()),
         };

@@ -14,6 +14,7 @@ use super::objects::{self, PART_BYTES, Part, unpack};
 use super::packer::{Packer, compress};
 use crate::files::{Contents, Copies, Hash};
 use crate::history::limits::Bound;
+use crate::sys::budget::{Charge, Resource};
 use crate::sys::lock;
 
 /// The most bytes that wait in memory to be written.
@@ -46,7 +47,8 @@ pub(crate) struct Copier {
     waiting: HashMap<Hash, Part>,
     /// It has more of them.
     packer: Option<Packer>,
-    waiting_bytes: usize,
+    /// Their memory.
+    memory: Charge,
     room: Option<Room>,
     compressor: Option<zstd::bulk::Compressor<'static>>,
 }
@@ -54,7 +56,8 @@ pub(crate) struct Copier {
 impl Copier {
     pub(crate) fn new(store: Arc<Store>, purpose: Purpose) -> Self {
         let (leased, waiting, packer, room, compressor) = Default::default();
-        Self { store, purpose, leased, waiting, packer, waiting_bytes: 0, room, compressor }
+        let memory = store.budget.open(Resource::Sessions);
+        Self { store, purpose, leased, waiting, packer, memory, room, compressor }
     }
 
     /// Reads at most `size` bytes of `file`, and copies them unless the returned bound prevents it.
@@ -81,13 +84,14 @@ impl Copier {
         if self.lease(&contents) {
             return Ok((contents, None));
         }
-        if self.waiting_bytes > MAX_WAITING_BYTES && self.flush().is_err() {
+        let is_full = self.memory.amount() > MAX_WAITING_BYTES || self.memory.room() < bytes.len();
+        if is_full && self.flush().is_err() {
             return Ok((contents, Some(Bound::Disk)));
         }
         // Far from every bound, the size that it will have does not matter.
         let is_one_of_many = self.project().is_some() && self.waiting.len() >= MIN_FOR_PACKER;
         if is_one_of_many && self.room().bytes > MAX_WAITING_BYTES as i64 {
-            self.waiting_bytes += bytes.len();
+            self.memory.force(self.memory.amount() + bytes.len());
             let bound = self.spend(contents.size);
             let packer = self.packer.take().map_or_else(Packer::start, Ok)?;
             self.packer.insert(packer).add(contents.hash, bytes);
@@ -96,7 +100,7 @@ impl Copier {
         let part = compress(&mut self.compressor, &bytes)?;
         let bound = self.spend(part.len() as u64);
         if bound.is_none() {
-            self.waiting_bytes += part.len();
+            self.memory.force(self.memory.amount() + part.len());
             self.waiting.insert(contents.hash, part);
         }
         Ok((contents, bound))
@@ -163,7 +167,7 @@ impl Copier {
 
     /// Whether enough is waiting for one transaction.
     pub(crate) fn is_full(&self) -> bool {
-        self.waiting_bytes >= MAX_WAITING_BYTES / 2
+        self.memory.amount() >= MAX_WAITING_BYTES / 2
     }
 
     fn project(&self) -> Option<i64> {
@@ -189,7 +193,8 @@ impl Copier {
             }
             more(db)
         })?;
-        (self.waiting, self.waiting_bytes) = Default::default();
+        self.waiting = HashMap::new();
+        self.memory.force(0);
         Ok(())
     }
 
@@ -202,7 +207,7 @@ impl Copier {
         wanted: &HashSet<Hash>,
     ) -> Result<()> {
         self.waiting.retain(|hash, _| wanted.contains(hash));
-        self.waiting_bytes = self.waiting.values().map(Vec::len).sum();
+        self.memory.force(self.waiting.values().map(Vec::len).sum());
         self.release(|hash| !wanted.contains(hash));
         let store = self.store.clone();
         self.flush_with(|db| {
@@ -253,7 +258,7 @@ impl Store {
         };
         self.with(|db| {
             let (used, free) = used_and_free(db)?;
-            let user = left(Bound::User, limits.max_user, used);
+            let user = left(Bound::User, limits.max_user, used + self.used_by_other_uids());
             let Purpose::History(project) = purpose else {
                 return Ok(Room { bytes: user.bytes.saturating_add(BASELINE_RESERVE), ..user });
             };

@@ -13,6 +13,7 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use super::schema;
 use crate::files::Hash;
 use crate::history::limits::Limits;
+use crate::sys::budget::Budget;
 use crate::sys::lock;
 
 const FILE_NAME: &str = "copies.db";
@@ -30,12 +31,37 @@ pub(crate) struct Store {
     pub(super) leased: Mutex<HashMap<Hash, usize>>,
     /// How much more the user may put in the quarantine, once that is known.
     pub quarantine_room: Mutex<Option<u64>>,
+    pub budget: Arc<Budget>,
+    /// For a subordinate uid, the store of the user who answers for it.
+    account: Option<Arc<Store>>,
 }
 
 impl Store {
-    pub(super) fn new(dir: PathBuf, limits: Arc<Mutex<Limits>>) -> Self {
+    pub(super) fn new(
+        dir: PathBuf,
+        limits: Arc<Mutex<Limits>>,
+        budget: Arc<Budget>,
+        account: Option<Arc<Self>>,
+    ) -> Self {
         let (db, leased, quarantine_room) = Default::default();
-        Self { dir, limits, db, leased, quarantine_room }
+        Self { dir, limits, db, leased, quarantine_room, budget, account }
+    }
+
+    /// The store that keeps the counts for all of its user's uids.
+    pub(crate) fn of_account(&self) -> &Self {
+        self.account.as_deref().unwrap_or(self)
+    }
+
+    pub(crate) fn uids_of_account(&self) -> Vec<u32> {
+        self.budget.account.uids(self.dir.ancestors().nth(2).unwrap_or(&self.dir))
+    }
+
+    /// The size of the stores of its user's other uids.
+    pub(super) fn used_by_other_uids(&self) -> i64 {
+        let dirs =
+            self.uids_of_account().into_iter().map(|uid| self.dir.with_file_name(uid.to_string()));
+        let files = dirs.filter(|dir| *dir != self.dir).flat_map(fs::read_dir).flatten().flatten();
+        files.flat_map(|file| file.metadata()).map(|it| it.len().cast_signed()).sum()
     }
 
     pub(crate) fn limits(&self) -> Limits {

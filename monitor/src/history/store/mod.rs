@@ -34,7 +34,8 @@ pub(crate) use read::{Overview, Selection};
 pub(crate) use tidy::Usage;
 
 use super::limits::Limits;
-use crate::sys::{Instance, lock};
+use crate::sys::budget::Budget;
+use crate::sys::{Account, Instance, lock};
 
 /// The stores of one instance. Each is open only while it is in use.
 #[derive(Clone)]
@@ -55,9 +56,17 @@ impl Stores {
     }
 
     pub(crate) fn of(&self, uid: u32) -> Arc<Store> {
+        let budget = Budget::of(uid);
+        let account = (budget.account.0 != uid && Account::of(budget.account.0) == budget.account)
+            .then(|| self.of(budget.account.0));
         let mut open = lock(&self.open);
         open.get(&uid).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let store = Arc::new(Store::new(self.dir.join(uid.to_string()), self.limits.clone()));
+            let store = Arc::new(Store::new(
+                self.dir.join(uid.to_string()),
+                self.limits.clone(),
+                budget,
+                account,
+            ));
             open.retain(|_, store| store.strong_count() > 0);
             open.insert(uid, Arc::downgrade(&store));
             store

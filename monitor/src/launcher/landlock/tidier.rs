@@ -34,13 +34,16 @@ impl Tidier {
         signals: &Signals,
     ) -> io::Result<Self> {
         let ((theirs, pipe), process) = (io::pipe()?, Pidfd::open(command)?);
-        if let Some(pid) = fork()? {
+        // SAFETY: `run` starts its one thread after its last fork, in `fork_paused`.
+        if let Some(pid) = unsafe { fork() }? {
             return Ok(Self { pid, pipe, command });
         }
         // It holds on to no terminal, directory or pipe of `run`'s, and shares no signal with it.
         let _ = (rustix::process::setsid(), rustix::process::chdir("/"));
         let _ = rustix::thread::set_name(c"aw-tidy");
-        close_all_but([theirs.as_fd(), process.as_fd()].into_iter().chain(placeholders.lock()));
+        let kept = [theirs.as_fd(), process.as_fd()].into_iter().chain(placeholders.lock());
+        // SAFETY: what follows uses and drops only these, and the process then ends.
+        unsafe { close_all_but(kept) };
         signals.restorer()();
         let _ = wait(&theirs, &process);
         drop(std::mem::take(placeholders));

@@ -8,10 +8,16 @@ use crate::policies::pattern::Pattern;
 
 pub(super) const TOO_TANGLED: &str = "the rules are too tangled to compile: use fewer globs that have \
     several wildcards each, such as `**/*a*b*`";
+pub(super) const TOO_LARGE: &str = "the rules are too large to compile: use fewer globs";
 /// The most states that are built for one table before compiling fails.
 const MAX_STATES: usize = 200_000;
 /// The most NFA nodes in all the subsets together, which bounds time and memory.
 const MAX_WORK: usize = 8_000_000;
+/// The most bytes of subsets and edges, the most comparisons of a byte with an edge, and the most nodes
+/// of one trie and of one NFA.
+const MAX_BYTES: usize = 64 << 20;
+const MAX_COMPARISONS: usize = 1 << 30;
+const MAX_NODES: usize = 2 * MAX_STATES;
 
 const SLASH: (u8, u8) = (b'/', b'/');
 const ANY_BYTE: (u8, u8) = (1, u8::MAX);
@@ -21,6 +27,8 @@ const ANY_BYTE: (u8, u8) = (1, u8::MAX);
 pub(super) struct Spent {
     states: usize,
     work: usize,
+    bytes: usize,
+    comparisons: usize,
 }
 
 /// A state of the deterministic automaton. The first is the start.
@@ -68,7 +76,7 @@ struct TrieNode {
 }
 
 /// The patterns as a trie, in which every parent comes before its children.
-fn build_trie(patterns: impl Iterator<Item = Pattern>) -> Vec<TrieNode> {
+fn build_trie(patterns: impl Iterator<Item = Pattern>) -> anyhow::Result<Vec<TrieNode>> {
     let mut trie = vec![TrieNode::default()];
     for Pattern(mut tokens) in patterns {
         let covers = tokens.pop_if(|token| *token == Token::Deep).is_some();
@@ -84,18 +92,19 @@ fn build_trie(patterns: impl Iterator<Item = Pattern>) -> Vec<TrieNode> {
         }
         trie[at].ends = true;
         trie[at].covers |= covers;
+        ensure!(trie.len() <= MAX_NODES, TOO_LARGE);
     }
-    trie
+    Ok(trie)
 }
 
 impl Automaton {
     /// Adds the next group.
-    pub(crate) fn add(&mut self, patterns: impl Iterator<Item = Pattern>) {
+    pub(crate) fn add(&mut self, patterns: impl Iterator<Item = Pattern>) -> anyhow::Result<()> {
         let settled = self.node();
         self.at(settled).accepts = true;
         self.at(settled).edges.push((ANY_BYTE, settled));
 
-        let trie = build_trie(patterns);
+        let trie = build_trie(patterns)?;
         // Equal subtries share one NFA node. `distinct` holds the token and node of each different
         // one, and `distinct_index` maps a trie node to its entry there. Going backwards merges the
         // children before their parent.
@@ -125,6 +134,8 @@ impl Automaton {
         }
         let (_, start) = distinct[distinct_index[0]];
         self.groups.push(PatternGroup { start, settled });
+        ensure!(self.nodes.len() <= MAX_NODES, TOO_LARGE);
+        Ok(())
     }
 
     fn at(&mut self, node: u32) -> &mut NfaNode {
@@ -175,6 +186,9 @@ impl Automaton {
             );
             bounds.sort_unstable();
             bounds.dedup();
+            spent.comparisons += moves.len() * bounds.len();
+            spent.bytes += bounds.len() * size_of::<(u8, u8, u32)>();
+            ensure!(spent.comparisons <= MAX_COMPARISONS && spent.bytes <= MAX_BYTES, TOO_TANGLED);
 
             let mut edges = Vec::with_capacity(bounds.len() - 1);
             for pair in bounds.windows(2) {
@@ -184,6 +198,7 @@ impl Automaton {
                 subset.extend(taken.map(|&(_, node)| node));
                 self.close_over_epsilon(&mut subset);
                 let next = state_ids.get(&subset).copied().unwrap_or_else(|| {
+                    spent.bytes += size_of_val(&subset[..]);
                     state_ids.insert(subset.clone(), subsets.len() as u32);
                     subsets.push(subset.clone());
                     subsets.len() as u32 - 1

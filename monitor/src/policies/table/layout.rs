@@ -4,7 +4,7 @@ use anyhow::ensure;
 use monitor_common::matcher::{self, MAX_CELLS, Step, Test};
 use rustc_hash::FxHashMap;
 
-use super::automaton::DfaState;
+use super::automaton::{DfaState, TOO_LARGE};
 
 /// The cells so far. What a pass leads to is placed before it, and the first cell leads to the last pass.
 pub(super) struct Layout {
@@ -79,7 +79,7 @@ impl Layout {
             size += cells_for(transitions.others.len());
             placed.push(transitions);
         }
-        ensure!(size <= MAX_CELLS, "the rules are too large to compile: use fewer globs");
+        ensure!(size <= MAX_CELLS, TOO_LARGE);
 
         let step = |to| match to {
             Destination::State(state) => Step::Next(offsets[state as usize].unwrap_or_default()),

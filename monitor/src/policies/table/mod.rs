@@ -4,14 +4,23 @@ mod automaton;
 mod layout;
 mod passes;
 
+use std::sync::Arc;
+
+use anyhow::Context as _;
 use jiff::Timestamp;
 use monitor_common::Effect;
 use monitor_common::matcher::{self, NEVER, VERDICT_CELLS};
 use monitor_common::role::{self, RIGHTS_CELL};
+use rustc_hash::FxHashSet;
 
+use self::automaton::TOO_LARGE;
 use super::judge::{GlobSet, InSet, Policy, nanoseconds};
 use super::pattern::{Pattern, Reach};
-use crate::records::{Class, Grant, Guard, Helper, Probe, Rules};
+use crate::records::{Class, Glob, Grant, Guard, Helper, Probe, Rules};
+use crate::sys::budget::Charge;
+
+/// The most tokens in all the patterns of a table.
+const MAX_TOKENS: usize = 2 << 20;
 
 /// The deadlines, a cell of notes, and the helpers' rights. The notes have a byte for the [`Class`]
 /// under each effect, one with the bits below, and the bits from [`matcher::RESTORABLE_BIT`], which
@@ -63,8 +72,14 @@ impl Helpers {
 }
 
 /// Rules and grants compiled to the automaton of [`monitor_common::matcher`].
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Table(Vec<u64>);
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table(Vec<u64>, Option<Arc<Charge>>);
+
+impl PartialEq for Table {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 impl Table {
     /// Fails if the globs are so tangled that the automaton would be huge.
@@ -86,15 +101,22 @@ impl Table {
             (!rules.probes[0].globs.is_empty()).then_some((GlobSet::Probe(0), Reach::Covered)),
         );
         queries.sort_unstable();
-        let patterns = queries.iter().map(|&(set, reach)| {
-            policy.globs(set).iter().flat_map(|glob| Pattern::all(glob.as_bytes(), reach)).collect()
-        });
+        let mut room = MAX_TOKENS;
+        let patterns =
+            queries.iter().map(|&(set, reach)| patterns(policy.globs(set), reach, &mut room));
+        let patterns = patterns.collect::<anyhow::Result<_>>()?;
         let verdict_on = |matched: &[u32]| {
             let in_set =
                 |set, reach| matched.iter().any(|&it| queries[it as usize] == (set, reach));
             verdict(&policy, &in_set, has_baseline).to_vec()
         };
-        passes::compile(patterns.collect(), &verdict_on).map(Self)
+        passes::compile(patterns, &verdict_on).map(|cells| Self(cells, None))
+    }
+
+    /// Has `charge` last for as long as anything holds the table.
+    pub(crate) fn paid_by(mut self, charge: Charge) -> Self {
+        self.1 = Some(charge.into());
+        self
     }
 
     /// The cells, for the kernel's map.
@@ -128,6 +150,19 @@ impl Table {
             helpers: Helpers(verdict[RIGHTS_CELL] >> effect as u32),
         }
     }
+}
+
+/// The different patterns of `globs`, unless they have more tokens than there is `room` for.
+fn patterns(globs: &[Glob], reach: Reach, room: &mut usize) -> anyhow::Result<Vec<Pattern>> {
+    let (mut patterns, mut seen) = (Vec::new(), FxHashSet::default());
+    for pattern in globs.iter().flat_map(|glob| Pattern::each(glob.as_bytes(), reach)) {
+        // Only the directories above repeat much.
+        if reach != Reach::Above || seen.insert(pattern.clone()) {
+            *room = room.checked_sub(pattern.0.len() + 2).context(TOO_LARGE)?;
+            patterns.push(pattern);
+        }
+    }
+    Ok(patterns)
 }
 
 /// The guards, with those that treat their paths alike made one. Each set that a path can be in or not

@@ -23,6 +23,8 @@ const DOUBLING_WEIGHT: usize = 24;
 const MAX_ENDING: usize = 12;
 const MAX_PASSES: usize = 1024;
 const MAX_MAIN_COPIES: usize = 64;
+/// The most states that placing the side passes may go through.
+const MAX_SIDE_WORK: usize = 4_000_000;
 
 /// A pass for some patterns of one list.
 struct SidePass {
@@ -40,6 +42,7 @@ struct Compiler<'a> {
     /// The step for each choice of side passes still to run, and of lists matched so far.
     placed: FxHashMap<(Vec<usize>, Vec<u32>), Step>,
     main_copies: usize,
+    side_work: usize,
 }
 
 /// The cells for `lists`. `verdict` gives those of the verdict on a path that is in some of them.
@@ -51,8 +54,15 @@ pub(super) fn compile(
     let (endings, sides) = take_out(&mut lists, &mut spent)?;
     let main = states_of(lists, &mut spent)?;
     let (layout, placed) = (Layout::new(), FxHashMap::default());
-    let mut compiler =
-        Compiler { verdict, main: &main, sides: &sides, layout, placed, main_copies: 0 };
+    let mut compiler = Compiler {
+        verdict,
+        main: &main,
+        sides: &sides,
+        layout,
+        placed,
+        main_copies: 0,
+        side_work: 0,
+    };
     if sides.is_empty() {
         compiler.place(Vec::new(), Vec::new())?;
     } else {
@@ -78,6 +88,8 @@ impl Compiler<'_> {
         let step = match due.split_last() {
             Some((&next, rest)) => {
                 let SidePass { list, states, .. } = &self.sides[next];
+                self.side_work += states.len() + due.len();
+                ensure!(self.side_work <= MAX_SIDE_WORK, TOO_TANGLED);
                 let exits = exits(states, |groups| {
                     let mut matched =
                         Vec::from_iter(groups.iter().map(|_| list).chain(matched).copied());
@@ -114,7 +126,7 @@ fn exits(states: &[DfaState], mut exit: impl FnMut(&[u32]) -> Result<Step>) -> R
 
 fn states_of(groups: Vec<Vec<Pattern>>, spent: &mut Spent) -> Result<Vec<DfaState>> {
     let mut automaton = Automaton::default();
-    groups.into_iter().for_each(|patterns| automaton.add(patterns.into_iter()));
+    groups.into_iter().try_for_each(|patterns| automaton.add(patterns.into_iter()))?;
     automaton.states(spent)
 }
 

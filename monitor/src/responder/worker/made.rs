@@ -7,7 +7,6 @@ use super::Worker;
 use crate::correlator::Made;
 use crate::files::FileState;
 use crate::policies::{Mark, remote_settings};
-use crate::responder::Report;
 
 /// Where version 2 of a pack's index has the number of its objects. Their ids follow.
 const COUNT_OFFSET: u64 = 8 + 255 * 4;
@@ -24,7 +23,7 @@ impl Worker {
                 Some(vec![Mark::Pushed(branch.into(), text.trim().into())])
             }),
         };
-        (self.setup.report)(Report::Marks(marks.unwrap_or_default()));
+        (self.setup.mark)(&marks.unwrap_or_default());
     }
 
     /// Marks the addresses of remotes that the session has put in a configuration file.
@@ -35,7 +34,7 @@ impl Worker {
         self.known_remotes.extend(before);
         added.retain(|value| !self.known_remotes.contains(value));
         let marks = added.iter().map(|value| self.setup.rules.remote_mark(value));
-        (self.setup.report)(Report::Marks(marks.collect()));
+        (self.setup.mark)(&Vec::from_iter(marks));
     }
 
     fn objects_in(&self, index: &Path) -> Option<Vec<Mark>> {

@@ -14,12 +14,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+
 use std::time::{Duration, Instant, SystemTime};
 
 use jiff::Timestamp;
 
 use super::baseline::Baseline;
+use super::inbox::{Inbox, Message, Outbox};
 use super::quarantine::Quarantine;
 use super::saved::BaselineFile;
 use super::{Report, Setup, processes};
@@ -39,21 +40,9 @@ const WAIT_INTERVAL: Duration = Duration::from_millis(10);
 /// How long a writer that never stops can keep `settle` from returning.
 const SETTLE_TIMEOUT: Duration = offence::MAX_WAIT.saturating_mul(2);
 
-pub(crate) enum Message {
-    Act(Action),
-    /// Another session has changed this path without a grant.
-    ChangedByOther(BytePath, Op),
-    /// The session's grants, and its rules compiled with them.
-    Grants(Vec<Grant>, Arc<Table>),
-    /// inotify has something.
-    Changed,
-    Settle(Box<dyn FnOnce() + Send>),
-    Quit,
-}
-
 pub(crate) struct Worker {
     setup: Setup,
-    inbox: Receiver<Message>,
+    inbox: Inbox,
     baseline: Baseline,
     quarantine: Quarantine,
     saved: BaselineFile,
@@ -106,13 +95,9 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub(crate) fn new(
-        setup: Setup,
-        sender: Sender<Message>,
-        inbox: Receiver<Message>,
-    ) -> anyhow::Result<Self> {
-        let wake = Box::new(move || drop(sender.send(Message::Changed)));
-        let mut baseline = Baseline::take(&setup, wake)?;
+    pub(super) fn new(mut setup: Setup, sender: Outbox, inbox: Inbox) -> anyhow::Result<Self> {
+        let wake = Box::new(move || sender.send(Message::Changed));
+        let mut baseline = Baseline::take(&mut setup, wake)?;
         let saved = BaselineFile::new(&setup);
         let earlier = saved.load(&mut baseline.copier);
         let gap = earlier.is_some();
@@ -170,6 +155,7 @@ impl Worker {
             if !self.paused && !self.quit && (mem::take(&mut self.due) || !self.lets_all_finish()) {
                 self.round();
             }
+            self.inbox.release();
             let is_settled = self.offences.is_empty()
                 && !self.gap
                 && self.moves.is_empty()
@@ -201,10 +187,8 @@ impl Worker {
             () if !self.waiting.is_empty() || self.due && !self.paused => return,
             () => self.next_save.map(|due| due.saturating_duration_since(Instant::now())),
         };
-        match self.inbox.recv_timeout(timeout.unwrap_or(Duration::MAX)) {
-            Ok(message) => self.handle(message),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => self.quit = true,
+        if let Some(message) = self.inbox.receive(timeout.unwrap_or(Duration::MAX)) {
+            self.handle(message);
         }
     }
 
@@ -232,7 +216,9 @@ impl Worker {
     }
 
     fn receive(&mut self) {
-        while let Ok(message) = self.inbox.try_recv() {
+        while !self.quit
+            && let Some(message) = self.inbox.receive(Duration::ZERO)
+        {
             self.handle(message);
         }
     }

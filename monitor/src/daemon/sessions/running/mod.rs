@@ -16,17 +16,17 @@ use tokio::time;
 use super::members::Members;
 use super::parts::{self, Parts};
 use crate::bpf::HardLinks;
-use crate::daemon::engine::NewSession;
+use crate::daemon::engine::{EngineHandle, NewSession};
 use crate::daemon::quota::{Quota, Share};
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
 use crate::history::SessionHistory;
-use crate::policies::Table;
 use crate::protocol::{Context, ErrorCode, Finished, VERSION};
 use crate::records::{
     CallId, Grant, GrantChange, GrantEvent, Mode, Session, SessionState, Version,
 };
+use crate::sys::budget::{Charge, Resource};
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{BytePath, lock};
 
@@ -43,7 +43,7 @@ const CGROUP_RETRY_INTERVAL: Duration = Duration::from_secs(60);
 /// How a session comes to this daemon.
 pub(crate) enum Begin {
     /// It starts now, on this share of its owner's quota.
-    New(Share),
+    New(Share, Charge),
     /// An earlier daemon left it.
     Inherited,
 }
@@ -58,6 +58,8 @@ pub(crate) struct RunningSession {
     pub info: Arc<SessionInfo>,
     pub quota: Arc<Quota>,
     pub members: Members,
+    /// Its jobs wait for its owner's events.
+    pub engine: EngineHandle,
     services: Arc<Services>,
     grants: Mutex<CurrentGrants>,
     /// Those of them that are for a call's git, each with the client's id for the call.
@@ -79,7 +81,7 @@ pub(crate) struct RunningSession {
     skip_launcher: Notify,
     /// Its closing record, once it has ended.
     ended: watch::Sender<Option<Finished>>,
-    _share: Option<Share>,
+    _share: (Option<Share>, Charge),
 }
 
 struct CurrentGrants {
@@ -116,8 +118,12 @@ impl RunningSession {
         let counters = services.saved.counters_file(&info.id);
         let stats = SessionStats::open(&counters, info.start.root.clone());
         let (share, inherited) = match begin {
-            Begin::New(share) => (Some(share), false),
-            Begin::Inherited => (quota.session().ok(), true),
+            Begin::New(share, memory) => ((Some(share), memory), false),
+            Begin::Inherited => {
+                let memory =
+                    quota.budget.force(Resource::Sessions, Quota::session_bytes(&info.rules));
+                ((quota.session().ok(), memory), true)
+            }
         };
         let is_gone = inherited && !info.cgroup.exists();
         let mounts = if is_gone { None } else { Some(parts.survey(services, &info).await?) };
@@ -126,6 +132,7 @@ impl RunningSession {
             info: info.clone(),
             quota,
             members: Members { cgroup: info.cgroup.clone(), moved: services.moved.clone() },
+            engine: services.engine.of(info.owner.uid),
             services: services.clone(),
             grants: Mutex::new(CurrentGrants::new(&info, grants.clone(), Vec::new())?),
             git_grants: Mutex::default(),
@@ -154,7 +161,7 @@ impl RunningSession {
             marks_clients: is_outermost(),
             late_link: session.late_link.clone(),
         };
-        services.engine.call(move |engine| engine.add(new)).await??;
+        session.engine.add(new).await?;
         Ok((session, finished))
     }
 
@@ -211,12 +218,10 @@ impl RunningSession {
         links: Option<HardLinks>,
         changes: Vec<GrantChange>,
     ) -> Result<()> {
-        let (info, id) = (self.info.clone(), self.info.id.clone());
-        let table = Arc::new(self.quota.work(move || Table::compile(&info.rules, &grants)).await?);
-        self.services
-            .engine
-            .call(move |engine| engine.set_grants(&id, table, links, changes))
-            .await?
+        // Closing a grant must always work.
+        let opens = changes.iter().any(|change| change.event == GrantEvent::Opened);
+        let table = self.quota.clone().compile(self.info.rules.clone(), grants, opens).await?;
+        self.engine.set_grants(&self.info.id, table.into(), links, changes).await
     }
 
     /// Says that the command has exited, and waits for the record to be complete.
@@ -273,7 +278,7 @@ impl RunningSession {
             if let Some(deadline) = stop_deadline {
                 let _ = time::timeout_at(deadline, self.members.gone()).await;
             }
-            let is_empty = self.members.pids().is_empty()
+            let is_empty = self.members.pids().await.is_empty()
                 && time::timeout(CGROUP_EMPTY_TIMEOUT, self.members.gone()).await.is_ok();
             if let Some(reply) = reply.take_if(|_| !is_empty) {
                 let _ = reply.send(self.close(SessionState::Lingering, status).await?);
@@ -299,12 +304,12 @@ impl RunningSession {
     /// Lets restores finish, and stores the session's records up to a closing one. `None` if the
     /// daemon is stopping.
     async fn close(&self, state: SessionState, status: Option<i32>) -> Option<Finished> {
-        let (info, engine) = (&self.info, &self.services.engine);
+        let (info, engine) = (&self.info, &self.engine);
         if time::timeout(RESTORE_TIMEOUT, engine.settled(&info.id)).await.is_err() {
             tracing::warn!("session {}: restores have not finished in time", info.id);
         }
         let lingers = state == SessionState::Lingering;
-        let survivors = if lingers { self.members.pids() } else { Vec::new() };
+        let survivors = if lingers { self.members.pids().await } else { Vec::new() };
         let (id, history) = (info.id.clone(), self.conclude_history(!lingers).await);
         let closing =
             Session { state, status, survivors, history: history.is_some(), ..info.start.clone() };

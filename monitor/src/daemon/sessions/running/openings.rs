@@ -8,10 +8,12 @@ use jiff::Timestamp;
 
 use super::RunningSession;
 use crate::config::HostConfig;
+use crate::daemon::saved::SessionInfo;
 use crate::daemon::sessions::parts;
-use crate::policies::{SessionSpec, escape};
-use crate::records::{CallId, Glob, Grant, GrantKind, Layer, Opening, Rules};
-use crate::sys::{ProcessRoot, lock};
+use crate::daemon::tasks::{FencedOff, FollowPolicy};
+use crate::policies::escape;
+use crate::records::{CallId, Glob, Grant, GrantKind, Layer, Opening};
+use crate::sys::lock;
 
 /// How long git's opening lasts if its call never ends, as when the user declines it.
 const GIT_LIFETIME: Duration = Duration::from_mins(10);
@@ -25,21 +27,14 @@ impl RunningSession {
         &self,
         config: Arc<HostConfig>,
     ) -> Result<(bool, Vec<Glob>)> {
-        let info = self.info.clone();
-        let compare = move || {
-            let places =
-                info.places.clone().context("an older version of agentwatch started it")?;
-            let spec =
-                SessionSpec { root: info.rules.root.clone(), places, ..SessionSpec::default() };
-            let root_pid = parts::find_root_pid(&info).filter(|_| info.foreign);
-            ProcessRoot::of(root_pid)?.enter(&info.owner, || {
-                let is_fenced = info.start.layers.contains(&Layer::Landlock);
-                Ok(info
-                    .rules
-                    .follow_user_policy(&Rules::requested(&config.policy, &spec)?, is_fenced))
-            })
+        let SessionInfo { rules, places, start, .. } = &*self.info;
+        let task = FollowPolicy {
+            host: config.policy.clone(),
+            rules: rules.clone(),
+            places: places.clone().context("an older version of agentwatch started it")?,
+            is_fenced: start.layers.contains(&Layer::Landlock),
         };
-        let (wanted, left_out) = self.quota.work(compare).await?;
+        let (wanted, left_out) = parts::read_files(&self.services, &self.info, task).await?;
         let is_of_policy =
             |grant: &Grant| matches!(grant.kind, GrantKind::Allow | GrantKind::Disallow);
         let present = self.grants();
@@ -51,19 +46,13 @@ impl RunningSession {
     }
 
     /// Those of `globs` that its Landlock fence keeps closed, if it has one.
-    pub(crate) async fn fenced_off(&self, mut globs: Vec<Glob>) -> Result<Vec<Glob>> {
+    pub(crate) async fn fenced_off(&self, globs: Vec<Glob>) -> Result<Vec<Glob>> {
         if globs.is_empty() || !self.info.start.layers.contains(&Layer::Landlock) {
             return Ok(Vec::new());
         }
-        let info = self.info.clone();
-        let find = move || {
-            let root_pid = parts::find_root_pid(&info).filter(|_| info.foreign);
-            let open = || Ok(info.rules.open_in_fence(&info.first_grants));
-            let is_open = ProcessRoot::of(root_pid)?.enter(&info.owner, open)?;
-            globs.retain(|glob| !is_open(glob));
-            Ok(globs)
-        };
-        self.quota.work(find).await
+        let (rules, first_grants) = (self.info.rules.clone(), self.info.first_grants.clone());
+        parts::read_files(&self.services, &self.info, FencedOff { rules, first_grants, globs })
+            .await
     }
 
     /// Lets the git of `call` write these files. A session that only audits compares nothing, so there they

@@ -26,11 +26,11 @@ impl RunningSession {
     /// Guards the other names that closed files have by now, which a grant may have let the session
     /// make. Call it with the change lock.
     pub(super) async fn relink(&self) {
-        let (info, id) = (self.info.clone(), self.info.id.clone());
+        let id = self.info.id.clone();
         let relink = async {
-            let search = self.services.engine.call(move |engine| engine.link_search(&id)).await?;
+            let search = self.engine.call(move |engine| engine.link_search(&id)).await?;
             let Some(search) = search else { return Ok(()) };
-            let links = self.quota.work(move || parts::find_links(&info, search)).await?;
+            let links = parts::find_links(&self.services, &self.info, search).await?;
             self.publish(self.grants(), Some(links), Vec::new()).await
         };
         if let Err(error) = relink.await {

@@ -1,8 +1,7 @@
 //! Tells a client's hook from its tool call, outside a session, where no record says which is which.
 
-use std::path::PathBuf;
-
 use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::ancestry::Ancestry;
 use crate::clients::processes::{call_id_variables, starts_sandbox, unwrap_command};
@@ -13,10 +12,11 @@ use crate::sys::{BytePath, ProcessDir};
 const FROM_TOOL_CALL: &str = "the request comes from a tool call, and only a client's hook may ask";
 
 /// What the client started, in a chain of processes that shows no sign of a tool call.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Chain {
     /// The arguments and directory of the client's direct child.
     args: Vec<BytePath>,
-    cwd: PathBuf,
+    cwd: BytePath,
     /// That child is the peer itself.
     is_peer: bool,
 }
@@ -36,7 +36,7 @@ impl Chain {
         ensure!(answers_to(child, &ancestry.clients[0]).context(unreadable)?, FROM_TOOL_CALL);
         Ok(Self {
             args: child.arguments().context(unreadable)?,
-            cwd: child.link("cwd").context(unreadable)?.to_path_buf(),
+            cwd: child.link("cwd").context(unreadable)?,
             is_peer: child.id == peer.id,
         })
     }

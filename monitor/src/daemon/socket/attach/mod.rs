@@ -13,17 +13,19 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 
 use self::ancestry::Ancestry;
+pub(crate) use self::project::CheckProject;
 use super::peer::Peer;
 use super::start::PreparedSession;
 use crate::clients::servers::is_shared;
+use crate::daemon::helper::Task as _;
 use crate::daemon::saved::SessionInfo;
 use crate::daemon::state::Daemon;
-use crate::policies::{GateCommands, SessionSpec};
+use crate::policies::SessionSpec;
 use crate::protocol::Attached;
-use crate::protocol::ErrorCode::{Forbidden, Policy};
+use crate::protocol::ErrorCode::Forbidden;
 use crate::shell::quote;
 use crate::sys::cgroup::{self, Family};
-use crate::sys::{Owner, ProcessDir, ProcessRoot};
+use crate::sys::{Instance, Owner, ProcessDir, ProcessRoot};
 
 /// A client that may be attached.
 struct Candidate {
@@ -48,9 +50,10 @@ pub(crate) async fn attach(daemon: &Daemon, peer: &Peer, asked: SessionSpec) -> 
         Forbidden.with("a hook cannot allow more paths: use `agentwatch allow`")
     );
     let (hook, owner) = (peer.look_up(ProcessDir::open)?, peer.owner.clone());
-    let mount = daemon.services.cgroups.clone();
+    let (instance, mount) =
+        (daemon.services.feed.instance.clone(), daemon.services.cgroups.clone());
     let Candidate { spec, command, family } =
-        quota.work(move || examine(hook, &owner, asked, mount)).await?;
+        quota.work(move || examine(&instance, hook, &owner, asked, mount)).await?;
     let _keep_alive = daemon.services.idle.keep_alive().await;
     let prepared = PreparedSession::new(daemon, peer, spec, true, None, None).await?;
     let (session, notes) = prepared.attach(daemon, family, &command).await?;
@@ -61,6 +64,7 @@ pub(crate) async fn attach(daemon: &Daemon, peer: &Peer, asked: SessionSpec) -> 
 
 /// Makes every check. It reads the owner's processes and files, and so may block.
 fn examine(
+    instance: &Instance,
     hook: ProcessDir,
     owner: &Owner,
     asked: SessionSpec,
@@ -73,19 +77,14 @@ fn examine(
     let chain = owner.with_rights(|| hook_check::Chain::read(&ancestry))?.map_err(forbidden)?;
     let arguments = owner.with_rights(|| top.arguments())??;
     let environment = owner.with_rights(|| top.environment())??;
-    spec.given = ProcessRoot::of(Some(top.id.pid))?.enter(owner, || {
-        project::check_root(adapter, &spec).map_err(forbidden)?;
-        let commands = GateCommands::read(adapter, &spec.root, &spec.places);
-        ensure!(
-            commands.opted_in,
-            Policy.with(format!(
-                "the settings of {} do not ask for that: run `agentwatch init --attach` there",
-                spec.root
-            ))
-        );
-        chain.check_registered(&commands).map_err(forbidden)?;
-        Ok(project::given(&arguments, environment, &spec))
-    })?;
+    let check = CheckProject {
+        client: adapter.client,
+        spec: spec.clone(),
+        chain,
+        arguments: arguments.clone(),
+        environment,
+    };
+    spec.given = check.run(instance, &ProcessRoot::of(Some(top.id.pid))?, owner)?;
     let family = owner.with_rights(|| family(&ancestry, owner.uid, mount))?.map_err(forbidden)?;
     let words: Vec<_> = arguments.iter().map(|word| quote(&word.encode())).collect();
     // Some of this was looked up by pid.

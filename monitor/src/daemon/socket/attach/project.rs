@@ -5,15 +5,20 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::ancestry::Ancestry;
-use crate::clients::Adapter;
-use crate::policies::{Given, SessionSpec, Starts, UserDirs, default_root_for};
-use crate::sys::BytePath;
+use super::hook_check::Chain;
+use crate::clients::{self, Adapter};
+use crate::daemon::helper::Task;
+use crate::policies::{GateCommands, Given, SessionSpec, Starts, UserDirs, default_root_for};
+use crate::protocol::ErrorCode::{Forbidden, Policy};
+use crate::records::Client;
 use crate::sys::path::resolve;
+use crate::sys::{BytePath, Instance};
 
 /// What `run` would have asked for in the client's place. Of `asked` it takes the root, for
-/// [`check_root`], and the home directory if the client's environment has none.
+/// [`CheckProject`], and the home directory if the client's environment has none.
 pub(super) fn spec(ancestry: &Ancestry, asked: SessionSpec) -> Result<SessionSpec> {
     let (top, unreadable) = (ancestry.top(), "cannot examine the client's process");
     let environment = top.environment().context(unreadable)?;
@@ -29,22 +34,45 @@ pub(super) fn spec(ancestry: &Ancestry, asked: SessionSpec) -> Result<SessionSpe
     Ok(SessionSpec { root: asked.root, outputs, places, ..SessionSpec::default() })
 }
 
-/// The directories that the client's arguments give it. Call it as the owner, in the client's root directory.
-pub(super) fn given(
-    arguments: &[BytePath],
-    environment: BTreeMap<String, OsString>,
-    spec: &SessionSpec,
-) -> Given {
-    let text = |it: &OsStr| it.to_string_lossy().into_owned();
-    let words: Vec<_> = arguments.iter().map(|word| text(word.as_os_str())).collect();
-    let environment = environment.into_iter().map(|(name, value)| (name, text(&value))).collect();
-    let cwd = spec.places.cwd.as_ref().unwrap_or(&spec.root);
-    Starts::of_process(&words, cwd, environment).given(&spec.root)
+/// Checks that the project's settings ask for the client to be attached, and that they register its hook.
+/// Finds the directories that the client's arguments give it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CheckProject {
+    pub(super) client: Client,
+    pub(super) spec: SessionSpec,
+    pub(super) chain: Chain,
+    pub(super) arguments: Vec<BytePath>,
+    pub(super) environment: BTreeMap<String, OsString>,
+}
+
+impl Task for CheckProject {
+    const NAME: &str = "attach";
+    type Answer = Given;
+
+    fn perform(self, _: &Instance) -> Result<Given> {
+        let Self { client, spec, chain, arguments, environment } = self;
+        let (adapter, root) = (clients::adapter(client), &spec.root);
+        check_root(adapter, &spec).map_err(|error| Forbidden.tag(error))?;
+        let commands = GateCommands::read(adapter, root, &spec.places);
+        ensure!(
+            commands.opted_in,
+            Policy.with(format!(
+                "the settings of {root} do not ask for that: run `agentwatch init --attach` there"
+            ))
+        );
+        chain.check_registered(&commands).map_err(|error| Forbidden.tag(error))?;
+        let text = |it: &OsStr| it.to_string_lossy().into_owned();
+        let words: Vec<_> = arguments.iter().map(|word| text(word.as_os_str())).collect();
+        let environment =
+            environment.into_iter().map(|(name, value)| (name, text(&value))).collect();
+        Ok(Starts::of_process(&words, spec.places.cwd.as_ref().unwrap_or(root), environment)
+            .given(root))
+    }
 }
 
 /// Fails unless the hook's project is the one that the client's process works in. A client that
 /// an editor has started elsewhere may serve any number of projects.
-pub(super) fn check_root(adapter: &Adapter, spec: &SessionSpec) -> Result<()> {
+fn check_root(adapter: &Adapter, spec: &SessionSpec) -> Result<()> {
     let SessionSpec { root, places, .. } = spec;
     let cwd = places.cwd.as_ref().context("the client has no working directory")?;
     let advice = "start it in the project's directory";
