@@ -20,6 +20,10 @@ crate::plain! {
     pub struct Facts {
         /// The offset of `inode.i_flags`.
         pub inode_flags: u32,
+/// The offset of `inode.i_uid`.
+pub inode_owner: u32,
+/// The offset of `cgroup.root`.
+pub cgroup_root: u32,
         /// The offset of `task_struct.worker_private`, or 0 if io_uring's requests cannot be read.
         pub task_worker: u32,
         /// The offset of `io_worker.cur_work`.

@@ -11,6 +11,7 @@ pub mod matcher;
 mod op;
 pub mod role;
 pub mod syscall;
+pub mod watch;
 
 pub use op::{Effect, Op};
 

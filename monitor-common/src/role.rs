@@ -35,6 +35,9 @@ pub const USER: u16 = 9;
 pub const PROJECT: u16 = 10;
 /// No process has this role. Its [`right`]s go to any process while it runs git.
 pub const RUNS_GIT: u16 = 11;
+/// A service manager's or container runtime's process that has come into a watched cgroup to set it up. It is
+/// in no session until it executes the program that it came for.
+pub const ENTERING: u16 = 12;
 
 /// Where the role is in the flags of an event.
 pub const FLAG_SHIFT: u32 = 8;

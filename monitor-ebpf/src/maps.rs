@@ -8,6 +8,7 @@ use monitor_common::Plain;
 use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, SLOTS as SLOT_COUNT, Session, Slot};
 use monitor_common::syscall::{NUMBERS, Syscall};
+use monitor_common::watch::Patterns;
 
 /// How many directories an [`Ancestry`] holds for each of a rename's two paths.
 pub const ANCESTRY_DEPTH: usize = 16;
@@ -50,6 +51,22 @@ pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(1 << 15,
 /// How many processes have been moved out of their session's cgroup, or were born outside it.
 #[map]
 pub static MOVES: Array<u64> = Array::with_max_entries(1, 0);
+
+/// Which cgroups the host policy watches.
+#[map]
+pub static PATTERNS: Array<Patterns> = Array::with_max_entries(1, 0);
+
+/// The ids of those that have no session yet.
+#[map]
+pub static AWAITED: HashMap<u64, u64> = HashMap::with_max_entries(1 << 14, ON_DEMAND);
+
+/// The key of each process that is stopped until its cgroup has one, by pid.
+#[map]
+pub static HELD: HashMap<u32, u64> = HashMap::with_max_entries(1 << 15, ON_DEMAND);
+
+/// Tells the daemon that an awaited cgroup has a process.
+#[map]
+pub static WAKEUPS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 /// The matcher tables, by table and page.
 #[map]

@@ -4,6 +4,7 @@ use aya_ebpf::helpers::{bpf_get_current_comm, generated as helper};
 use monitor_common::event::process_key;
 use monitor_common::layout::Field;
 use monitor_common::maps::{MAX_NESTING, Process, Session};
+use monitor_common::role;
 
 use crate::bpf::{Flow, Typed, member, read, repeat, word};
 use crate::globals::{layout, offset};
@@ -11,9 +12,9 @@ use crate::maps::{PROCESSES, SESSIONS, copy};
 use crate::vfs::{self, Location};
 
 /// How many cgroups above a task are read by the fast way.
-const USUAL_CGROUP_DEPTH: usize = 16;
+pub const USUAL_CGROUP_DEPTH: usize = 16;
 /// The most that `bpf_loop` allows. Each cgroup lists its ancestors, so no memory holds that many.
-const MAX_CGROUP_DEPTH: u32 = 1 << 23;
+pub const MAX_CGROUP_DEPTH: u32 = 1 << 23;
 const PF_IO_WORKER: u32 = 0x10;
 /// How deep the daemon's own PID namespace can lie.
 const PID_NAMESPACE_DEPTH: u64 = 4;
@@ -98,6 +99,7 @@ fn session_of(task: Task) -> u64 {
     let around = task.session_around();
     // SAFETY: a map value stays readable until the program ends, and any bits are valid.
     match unsafe { PROCESSES.get(task.pid()) } {
+        Some(entry) if entry.role == role::ENTERING && entry.key == task.key() => 0,
         Some(entry) if is_moved(entry, around) && entry.key == task.key() => entry.cgroup,
         _ => around,
     }

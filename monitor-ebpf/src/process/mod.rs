@@ -3,6 +3,8 @@
 //! A subtree is a direct child of a client with all its descendants. A tool call is bound to
 //! one, so a write keeps its call after the shell has exited and the writer has a new parent.
 
+pub mod awaited;
+mod entering;
 mod exec;
 mod helper;
 
@@ -20,10 +22,15 @@ use crate::task::{Task, is_moved};
 /// Adds and reports a new process. A client's child starts a subtree; any other joins its parent's.
 #[inline(always)]
 pub fn on_fork(parent: Task, child: Task) {
-    let Some((cgroup, session)) = parent.session() else { return };
     if child.pid() == parent.pid() {
         return;
     }
+    let Some((cgroup, session)) = parent.session() else {
+        if !entering::on_fork(parent, child) {
+            enter(child, child.process(), child.session_around());
+        }
+        return;
+    };
     let (above, key) = (parent.process(), child.key());
     let (subtree, role) = match above.role {
         role::CLIENT => (key, role::FORKED),
@@ -57,6 +64,9 @@ pub fn on_fork(parent: Task, child: Task) {
 #[inline(always)]
 pub fn on_cgroup_change(task: Task) -> Option<()> {
     let (process, around) = (task.process(), task.session_around());
+    if process.role == role::ENTERING || process.session == 0 && entering::arrive(task, around) {
+        return None;
+    }
     if !is_moved(&process, around) {
         return enter(task, process, around);
     }
@@ -94,7 +104,7 @@ pub fn on_exit(task: Task) {
     }
     let (process, session) = (task.process(), task.session());
     // Of the last threads, which may exit together, the one that removes the entry reports.
-    if process.session != 0
+    if (process.session != 0 || process.role == role::ENTERING)
         && PROCESSES.remove(task.pid()).is_ok()
         && let Some((_, session)) = session
     {
@@ -105,6 +115,7 @@ pub fn on_exit(task: Task) {
 /// Counts and reports an exec of the current task.
 #[inline(always)]
 pub fn on_exec() {
+    entering::on_exec();
     let task = Task::current();
     let Some((cgroup, session)) = task.session() else { return };
     count_exec(task, cgroup, session);

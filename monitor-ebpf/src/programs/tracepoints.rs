@@ -46,6 +46,12 @@ pub fn cgroup_attach_task(context: BtfTracePointContext) -> i32 {
     0
 }
 
+#[btf_tracepoint(function = "cgroup_mkdir")]
+pub fn cgroup_mkdir(context: BtfTracePointContext) -> i32 {
+    process::awaited::on_mkdir(pointer_at(&context, 0), context.arg(1));
+    0
+}
+
 #[inline(always)]
 fn pointer_at(context: &BtfTracePointContext, n: usize) -> Typed {
     Typed::new(context.arg::<*const u8>(n))

@@ -76,10 +76,15 @@ fn facts(types: &BtfTypes<'_>) -> Result<Facts> {
             ..Facts::default()
         })
     };
-    let inode_flags = types.offset("inode.i_flags");
-    let inode_flags =
-        inode_flags.with_context(|| format!("this kernel has no inode.i_flags: {UNSUPPORTED}"))?;
-    Ok(Facts { inode_flags, ..of_io_uring().unwrap_or_default() })
+    let offset = |path| {
+        types.offset(path).with_context(|| format!("this kernel has no {path}: {UNSUPPORTED}"))
+    };
+    Ok(Facts {
+        inode_flags: offset("inode.i_flags")?,
+        inode_owner: offset("inode.i_uid")?,
+        cgroup_root: offset("cgroup.root")?,
+        ..of_io_uring().unwrap_or_default()
+    })
 }
 
 const UNSUPPORTED: &str =

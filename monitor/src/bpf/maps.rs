@@ -10,6 +10,7 @@ use aya::maps::{self, IterableMap as _, MapData, MapError};
 use monitor_common::Plain;
 use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, Session, Slot};
+use monitor_common::watch::Patterns;
 
 use crate::sys::Account;
 
@@ -50,6 +51,10 @@ impl<K: Plain, V: Plain> Map<K, V> {
         self.0.iter().flatten().map(|(_, value)| value.0)
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = K> {
+        self.0.keys().flatten().map(|key| key.0)
+    }
+
     /// Another handle on the same map.
     pub(crate) fn try_clone(&self) -> Result<Self> {
         Self::of(MapData::from_fd(self.0.map().fd().as_fd().try_clone_to_owned()?)?)
@@ -85,6 +90,9 @@ pub(crate) struct Maps {
     pub mounts: Map<Key, Mount>,
     pub aliases: Map<Key, u32>,
     pub reserve: Map<u32, u64>,
+    pub awaited: Map<u64, u64>,
+    pub held: Map<u32, u64>,
+    patterns: maps::Array<MapData, Raw<Patterns>>,
     accounts: maps::Array<MapData, u32>,
     slots: maps::Array<MapData, Raw<Slot>>,
     facts: maps::Array<MapData, Raw<Facts>>,
@@ -101,6 +109,9 @@ impl Maps {
             mounts: Map(take(ebpf, "MOUNTS")?),
             aliases: Map(take(ebpf, "ALIASES")?),
             reserve: Map(take(ebpf, "RESERVE")?),
+            awaited: Map(take(ebpf, "AWAITED")?),
+            held: Map(take(ebpf, "HELD")?),
+            patterns: take(ebpf, "PATTERNS")?,
             accounts: take(ebpf, "ACCOUNTS")?,
             slots: take(ebpf, "SLOTS")?,
             facts: take(ebpf, "FACTS")?,
@@ -113,6 +124,18 @@ impl Maps {
 
     pub(crate) fn set_facts(&mut self, facts: Facts) -> Result<(), MapError> {
         self.facts.set(0, Raw(facts), 0)
+    }
+
+    /// `top` is the id of the cgroup at which `patterns` start.
+    pub(crate) fn set_patterns(&mut self, top: u64, patterns: &[String]) -> Result<()> {
+        let mut value = Patterns { top: if patterns.is_empty() { 0 } else { top }, text: [0; _] };
+        let text = patterns.join("\0") + "\0\0";
+        let room = value
+            .text
+            .get_mut(..text.len())
+            .context("the kernel has no room for so many watches")?;
+        room.copy_from_slice(text.as_bytes());
+        Ok(self.patterns.set(0, Raw(value), 0)?)
     }
 
     /// Readies a slot for a new session of `account`.

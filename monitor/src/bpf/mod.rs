@@ -6,6 +6,7 @@ mod checks;
 mod events;
 mod fmod_ret;
 mod hard_links;
+mod holds;
 mod hooks;
 mod layout;
 mod link;
@@ -41,11 +42,13 @@ use jiff::Timestamp;
 use monitor_common::event::process_key;
 pub(crate) use monitor_common::maps::EnforcementMode;
 use monitor_common::maps::{Key, Process};
-use monitor_common::role;
+use monitor_common::{Plain, role};
 
 use self::checks::Checks;
 pub(crate) use self::checks::{LayerSettings, Mechanisms};
 pub(crate) use self::hard_links::{HardLinks, LinkSearch};
+use self::holds::{AWAITED_PIN, HELD_PIN};
+pub(crate) use self::holds::{Holds, Wakeups};
 use self::link::Link;
 use self::maps::{Map, Maps};
 use self::misses::Misses;
@@ -53,7 +56,7 @@ pub(crate) use self::moved::MovedProcesses;
 pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
 use self::processes::{ProcessCache, Reading};
-use self::programs::{Programs, TRACEPOINTS};
+use self::programs::{NEW_CGROUPS, Programs, TRACEPOINTS};
 use self::queue::{Item, Queue};
 use self::resolve::PathResolver;
 use self::ring::Ring;
@@ -91,6 +94,10 @@ pub(crate) struct Kernel {
     log: EbpfLogger<&'static dyn tracing::log::Log>,
     sessions: KernelSessions,
     attached: Vec<Link>,
+    /// The host policy has watches, for which the programs stay attached.
+    has_patterns: bool,
+    /// The program for those is among the attached ones.
+    sees_new_cgroups: bool,
     pins: Pins,
     unread_skips: Vec<(&'static str, u64)>,
     /// The last id given to a session or a table.
@@ -111,7 +118,7 @@ impl Kernel {
             misses: programs.misses(&checks.hooks)?,
             unread_skips: Vec::new(),
             checks,
-            moved: MovedProcesses::new(maps.processes.try_clone()?, moves),
+            moved: MovedProcesses::new(maps.processes.try_clone()?, Some(moves)),
             ring: Ring::new(maps::take(&mut programs.ebpf, "EVENTS")?),
             processes: ProcessCache::default(),
             log: EbpfLogger::init(&mut programs.ebpf)?,
@@ -119,6 +126,8 @@ impl Kernel {
             maps,
             sessions: KernelSessions::default(),
             attached: Vec::new(),
+            has_patterns: false,
+            sees_new_cgroups: false,
             pins: Pins::of(instance),
             last_id: 0,
         })
@@ -141,6 +150,44 @@ impl Kernel {
 
     pub(crate) fn moved_processes(&self) -> MovedProcesses {
         self.moved.clone()
+    }
+
+    /// The same for each earlier daemon whose programs are still attached.
+    pub(crate) fn earlier_processes(&self) -> Vec<MovedProcesses> {
+        self.earlier_maps(PROCESSES_PIN).map(|map| MovedProcesses::new(map, None)).collect()
+    }
+
+    fn earlier_maps<K: Plain, V: Plain>(&self, pin: &str) -> impl Iterator<Item = Map<K, V>> {
+        self.pins.earlier(pin).into_iter().flat_map(|pin| Map::from_pin(&pin))
+    }
+
+    /// Call it once, and before [`Self::take_over`].
+    pub(crate) fn take_holds(&mut self) -> Result<(Holds, Wakeups)> {
+        let awaited = [self.maps.awaited.try_clone()?]
+            .into_iter()
+            .chain(self.earlier_maps(AWAITED_PIN))
+            .collect();
+        let held =
+            [self.maps.held.try_clone()?].into_iter().chain(self.earlier_maps(HELD_PIN)).collect();
+        Ok((Holds { awaited, held }, Wakeups(maps::take(&mut self.programs.ebpf, "WAKEUPS")?)))
+    }
+
+    /// From now on, each new cgroup that matches one of `patterns` beneath `mount` waits for its session.
+    pub(crate) fn set_patterns(&mut self, mount: &Path, patterns: &[String]) -> Result<()> {
+        self.maps.set_patterns(cgroup::id(mount)?, patterns)?;
+        self.has_patterns = !patterns.is_empty();
+        if !self.has_patterns || self.sees_new_cgroups {
+            return Ok(());
+        }
+        self.programs.load_for_watches()?;
+        if self.attached.is_empty() {
+            self.attach()?;
+        }
+        let link = self.programs.attach(NEW_CGROUPS)?;
+        self.attached.push(self.pins.pin(NEW_CGROUPS, |at| link.pin(at))?);
+        self.sees_new_cgroups = true;
+        self.pins.pin(AWAITED_PIN, |at| self.maps.awaited.pin(at))?;
+        self.pins.pin(HELD_PIN, |at| self.maps.held.pin(at))
     }
 
     /// What it takes to search a session's files for hard links again.
@@ -279,14 +326,14 @@ impl Kernel {
             }
         }
         if self.sessions.by_id.is_empty() {
-            self.maps.processes.retain(|_| false);
+            self.maps.processes.retain(|it| it.role == role::ENTERING);
         }
         self.sessions.nest(&directory, &mut self.maps)
     }
 
     /// Whether the programs are attached though no session needs them.
     pub(crate) fn is_idle(&self) -> bool {
-        self.sessions.by_id.is_empty() && !self.attached.is_empty()
+        self.sessions.by_id.is_empty() && !self.attached.is_empty() && !self.has_patterns
     }
 
     /// Detaches the programs, unless a session needs them.
@@ -295,6 +342,7 @@ impl Kernel {
             return Ok(());
         }
         self.attached.clear();
+        self.sees_new_cgroups = false;
         self.pins.remove_own()
     }
 
@@ -403,7 +451,7 @@ impl Kernel {
 
     fn attach(&mut self) -> Result<()> {
         let hooks = &self.checks.hooks;
-        let pin = !hooks.is_empty() || !self.pins.needs_mount();
+        let pin = !hooks.is_empty() || !self.pins.needs_mount() || self.has_patterns;
         for name in TRACEPOINTS.iter().chain(hooks) {
             let link = self.programs.attach(name)?;
             self.attached.push(if pin { self.pins.pin(name, |at| link.pin(at))? } else { link });
@@ -418,8 +466,7 @@ impl Kernel {
     fn import_moved(&mut self, id: u32) -> Result<()> {
         let session = self.sessions.get(id).context("the session has gone")?;
         let (directory, cgroup) = (session.directory.clone(), session.cgroup);
-        for pin in self.pins.earlier(PROCESSES_PIN) {
-            let earlier = Map::from_pin(&pin)?;
+        for earlier in Vec::from_iter(self.earlier_maps(PROCESSES_PIN)) {
             for _ in 0..MAX_IMPORT_ROUNDS {
                 let mut new = moved::outside(&earlier, &directory);
                 new.retain(|&it| self.process_entry(it).cgroup != cgroup);
@@ -434,11 +481,15 @@ impl Kernel {
 
     /// Adds processes that were running before the programs knew of their session. An `earlier`
     /// reading stands for one that has exited since.
-    fn add_processes(&mut self, id: u32, pids: Vec<u32>, earlier: Vec<Reading>) -> Result<()> {
+    fn add_processes(&mut self, id: u32, pids: Vec<u32>, mut earlier: Vec<Reading>) -> Result<()> {
         let session = self.sessions.get(id).context("the session has gone")?;
         let timeout = if earlier.is_empty() { READ_TIMEOUT } else { REREAD_TIMEOUT };
         let (cgroup, queue) = (session.cgroup, session.queue);
-        let found = processes::read_all(pids, &mut session.lookups, timeout);
+        let mut found = processes::read_all(pids, &mut session.lookups, timeout);
+        // One that only sets the cgroup up joins the session with its `exec`.
+        for readings in [&mut found, &mut earlier] {
+            readings.retain(|(it, _)| self.process_entry(it.id).role != role::ENTERING);
+        }
         for (process, _) in &found {
             let entry = Process { cgroup, session: id, ..self.process_entry(process.id) };
             self.maps.processes.insert(process.id.pid, entry)?;

@@ -11,8 +11,10 @@ use std::sync::Arc;
 use aya::maps::{Array, MapData};
 use monitor_common::event::split_process_key;
 use monitor_common::maps::Process;
+use monitor_common::role;
 
 use super::maps::Map;
+use crate::sys::cgroup::Cgroup;
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{ProcessId, cgroup};
 
@@ -23,11 +25,11 @@ pub(crate) struct MovedProcesses(Option<Arc<Shared>>);
 struct Shared {
     processes: Map<u32, Process>,
     /// How many processes have ever been outside their session's cgroup.
-    moves: Array<MapData, u64>,
+    moves: Option<Array<MapData, u64>>,
 }
 
 impl MovedProcesses {
-    pub(super) fn new(processes: Map<u32, Process>, moves: Array<MapData, u64>) -> Self {
+    pub(super) fn new(processes: Map<u32, Process>, moves: Option<Array<MapData, u64>>) -> Self {
         Self(Some(Arc::new(Shared { processes, moves })))
     }
 
@@ -35,6 +37,19 @@ impl MovedProcesses {
     pub(crate) fn session_of(&self, pid: u32) -> Option<(ProcessId, u64)> {
         let entry = self.0.as_ref()?.processes.get(pid)?;
         Some((id_of(&entry), entry.cgroup))
+    }
+
+    /// The cgroup ids of the sessions that have processes.
+    pub(crate) fn sessions(&self) -> HashSet<u64> {
+        self.0.iter().flat_map(|shared| shared.processes.values()).map(|it| it.cgroup).collect()
+    }
+
+    /// The processes of `cgroup`, less those that only set it up.
+    pub(crate) fn working_in(&self, cgroup: &Cgroup) -> Vec<u32> {
+        let entry = |pid| self.0.as_ref()?.processes.get(pid);
+        let mut pids = cgroup.processes();
+        pids.retain(|&pid| entry(pid).is_none_or(|it| it.role != role::ENTERING));
+        pids
     }
 
     /// The live ones of the sessions at and beneath the cgroup at `dir`.
@@ -45,7 +60,7 @@ impl MovedProcesses {
     /// Whether those sessions certainly have none. A line of processes that each fork and exit could
     /// slip through one listing, so none may have been born meanwhile.
     pub(crate) fn has_none(&self, dir: &Path) -> bool {
-        let moves = || self.0.as_ref().and_then(|shared| shared.moves.get(&0, 0).ok());
+        let moves = || self.0.as_ref().and_then(|shared| shared.moves.as_ref()?.get(&0, 0).ok());
         let before = moves();
         self.of(dir).is_empty() && moves() == before
     }

@@ -31,6 +31,9 @@ pub(crate) const TRACEPOINTS: &[&str] = &[
     "sys_exit",
 ];
 
+/// It is loaded only if the host policy has watches.
+pub(crate) const NEW_CGROUPS: &str = "cgroup_mkdir";
+
 /// The loaded object.
 pub(crate) struct Programs {
     pub ebpf: Ebpf,
@@ -88,6 +91,15 @@ impl Programs {
             program::<RawTracePoint>(&mut ebpf, name)?.load().with_context(|| refused(name))?;
         }
         Ok(Self { ebpf, map_fds, overrides: HashMap::new() })
+    }
+
+    pub(crate) fn load_for_watches(&mut self) -> Result<()> {
+        let program = program::<BtfTracePoint>(&mut self.ebpf, NEW_CGROUPS)?;
+        if program.fd().is_err() {
+            let loaded = program.load(NEW_CGROUPS, &Btf::from_sys_fs()?);
+            loaded.with_context(|| format!("the kernel refused the program {NEW_CGROUPS}"))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn hook_loader<'a>(&self, how: Mechanism, btf: &'a Btf) -> Result<HookLoader<'a>> {

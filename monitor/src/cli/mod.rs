@@ -7,6 +7,7 @@ mod daemon;
 mod diff;
 mod doctor;
 mod grants;
+mod health;
 mod history;
 mod hook;
 mod init;
@@ -15,6 +16,7 @@ mod learn;
 mod lock;
 mod output;
 mod part;
+mod policy;
 mod reconcile;
 mod registration;
 mod report;
@@ -91,6 +93,10 @@ enum Command {
     Learn(learn::Args),
     /// Prove what this machine prevents and detects
     Doctor(doctor::Args),
+    /// Fail unless the daemon answers, and guards all that it should
+    Health(health::Args),
+    /// Check or reload the host policy
+    Policy(policy::Args),
     /// Run the daemon
     Daemon(daemon::Args),
     /// Watch an existing cgroup in place
@@ -135,6 +141,8 @@ pub fn main() -> ExitCode {
         Command::Allow(args) => allow::main(args),
         Command::Learn(args) => learn::main(args),
         Command::Doctor(args) => doctor::main(args),
+        Command::Health(args) => health::main(args),
+        Command::Policy(args) => policy::main(args),
         Command::Daemon(args) => daemon::main(args),
         Command::Watch(args) => watch::main(args),
         Command::Reconcile(args) => reconcile::main(args),

@@ -18,9 +18,9 @@ use crate::launcher::preflight::{self, Preflight};
 use crate::launcher::signals::{self, Signals};
 use crate::launcher::sudo::Invoker;
 use crate::launcher::summary::say;
-use crate::policies::{SessionSpec, Writable, default_root};
+use crate::policies::{Protection, SessionSpec, Writable, default_root};
 use crate::protocol::{Launch, Prepared, Started};
-use crate::records::{Mode, Rules};
+use crate::records::{Layer, Mode, Rules};
 use crate::shell::{SHELLS, quote};
 use crate::sys::{BytePath, Instance, Owner, printable};
 
@@ -152,12 +152,16 @@ fn run_unwatched(
     let rules = Rules::load(instance, &host, spec)?;
     rules.notes.iter().for_each(say);
     let mut fence = fence(args, spec, preflight, &rules, None)?;
-    let layers = match (rules.hooked.is_empty() || preflight.no_gate, fence.is_some()) {
-        (false, true) => "gate, Landlock",
-        (false, false) => "gate",
-        (true, true) => "Landlock",
-        (true, false) => "none",
-    };
+    let has_gate = !rules.hooked.is_empty() && !preflight.no_gate;
+    let layers = [has_gate.then_some(Layer::Gate), fence.as_ref().map(|_| Layer::Landlock)];
+    let layers = Vec::from_iter(layers.into_iter().flatten());
+    let names = Vec::from_iter(layers.iter().map(|layer| layer.title())).join(", ");
+    if let Some(unmet) = host.unmet(&Protection { has_daemon: false, layers, refuses_all: false }) {
+        bail!(
+            "{unmet}, so the command is not started. No daemon is running: root can {START_DAEMON}"
+        );
+    }
+    let layers = if names.is_empty() { "none" } else { &names };
     say(format_args!(
         "no daemon is running (layers: {layers}): changes are not recorded, no alerts are raised \
          and protected files are not put back. For that, root must {START_DAEMON}"

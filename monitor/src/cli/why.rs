@@ -128,7 +128,7 @@ fn responds_to(response: &Response, alert: &Alert) -> bool {
         alert.path.iter().chain(&alert.more_paths).chain(to).any(|own| path.starts_with(own))
     };
     alert.write.is_some()
-        && response.action != ResponseKind::Harmless
+        && !matches!(response.action, ResponseKind::Harmless | ResponseKind::NotFollowed)
         && response.call == alert.call
         && response.path.as_ref().is_none_or(named)
 }
@@ -145,6 +145,10 @@ fn meaning(rule: AlertRule) -> &'static str {
         AlertRule::EventsLost => "the record has a hole",
         AlertRule::ToolsElsewhere => "a tool call ran outside the session, where nothing sees it",
         AlertRule::MountRefused => "a layer refused a mount",
+        AlertRule::ChangedOutside => {
+            "a protected file changed from outside, after the session handed work to a service"
+        }
+        AlertRule::NotGuarded => "a session or a watched cgroup has less of a guard than it should",
         AlertRule::SharedServer => "a server for clients of any project started in the session",
     }
 }

@@ -201,6 +201,12 @@ impl Alerts {
         self.raise_for(time, alert, &Cause::default(), count);
     }
 
+    /// Raises `alert`, though there is one like it.
+    pub(crate) fn raise_anew(&mut self, time: Timestamp, alert: Alert) {
+        self.series.retain(|key, _| key.rule != alert.rule);
+        self.raise(time, alert, 1);
+    }
+
     /// The same for an alert about a write.
     pub(super) fn raise_for(&mut self, time: Timestamp, alert: Alert, cause: &Cause, count: u64) {
         let write = alert.write.as_ref().map(|write| (write, cause));
@@ -280,7 +286,10 @@ impl Alerts {
 /// Whether the agent can do anything about it.
 fn concerns_agent(alert: &Alert) -> bool {
     match alert.rule {
-        AlertRule::EventsLost | AlertRule::HookSilent | AlertRule::UnexplainedWrite => false,
+        AlertRule::EventsLost
+        | AlertRule::HookSilent
+        | AlertRule::UnexplainedWrite
+        | AlertRule::NotGuarded => false,
         _ => alert.call.is_some() || alert.write.is_some(),
     }
 }

@@ -243,7 +243,7 @@ impl Correlator {
             |path: &BytePath| match self.table.answer(path.as_bytes(), write.op.effect(), time) {
                 answer if self.own_change(write, answer, time).is_some() => false,
                 TableAnswer { allowed_for_client: false, .. } => {
-                    self.why_harmless(write, path).is_none()
+                    self.why_harmless(write, path, time).is_none()
                 }
                 // A settings file, which only the client may save.
                 TableAnswer { allowed: false, .. } | TableAnswer { bookkeeping: true, .. } => false,

@@ -53,6 +53,7 @@ impl Correlator {
                 }
             }
         }
+        self.follow_handoffs(process, &args, time, out);
     }
 
     /// Adds a new process beneath its parent, or to the subtree that the kernel names.

@@ -33,7 +33,7 @@ impl Correlator {
         let is_spared = violations.iter().all(|it| it.is_restorable || is_tried(it));
         let mut harmless = None;
         let mut is_excused = |it: &Violation| {
-            self.why_harmless(write, &it.path).inspect(|&why| harmless = Some(why)).is_some()
+            self.why_harmless(write, &it.path, time).inspect(|&why| harmless = Some(why)).is_some()
         };
         violations.retain(|it| !is_excused(it));
         write.harmless = harmless.filter(|_| violations.is_empty());

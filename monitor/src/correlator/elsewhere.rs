@@ -39,11 +39,15 @@ impl Correlator {
     }
 
     /// Raises a recorded alert again if it rests on what no other record holds: a server's arguments,
-    /// or a call from outside the session.
+    /// a call or a change from outside the session, or the daemon's own state.
     pub(crate) fn repeat_if_live_only(&mut self, time: Timestamp, alert: &Alert, out: &mut Output) {
         let is_from_outside = alert.rule == AlertRule::ToolsElsewhere
             && alert.allowed.as_ref().is_some_and(|it| self.calls.get(&it.call).is_none());
-        if is_from_outside || alert.rule == AlertRule::SharedServer {
+        if alert.rule == AlertRule::NotGuarded {
+            self.not_guarded(time, alert.clone(), out);
+        } else if is_from_outside
+            || matches!(alert.rule, AlertRule::SharedServer | AlertRule::ChangedOutside)
+        {
             self.alerts.raise(time, alert.clone(), alert.count);
             self.emit_alerts(out);
         }

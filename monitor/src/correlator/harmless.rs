@@ -1,8 +1,10 @@
 //! The forbidden changes that raise no alert, and the allowed one that does.
 
+use jiff::Timestamp;
+
 use super::Correlator;
 use super::declared::{changed_paths, contains, split};
-use crate::records::{CANARY_PREFIX, Harmless, Op, Write};
+use crate::records::{Harmless, Op, Write};
 use crate::sys::BytePath;
 
 /// The programs that hard-link files out of a store, and copy them if they cannot.
@@ -29,14 +31,21 @@ const USER_SWITCHES: [&str; 7] = ["sudo", "sudo-rs", "su", "doas", "pkexec", "ru
 
 impl Correlator {
     /// Why the forbidden change to `path` needs nobody's attention, if it does not.
-    pub(super) fn why_harmless(&self, write: &Write, path: &BytePath) -> Option<Harmless> {
+    pub(super) fn why_harmless(
+        &self,
+        write: &Write,
+        path: &BytePath,
+        time: Timestamp,
+    ) -> Option<Harmless> {
         let program = write.exe.base_name();
         let through_link = changed_paths(write).all(|changed| changed != path);
         let is_bytecode =
             program.starts_with("python") && contains(path.as_bytes(), "/__pycache__");
         let is_tried =
             (!write.happened() || is_bytecode) && self.rules.is_probe(program, path.as_bytes());
-        if self.is_canary(path) {
+        if self.is_canary(path, time)
+            || self.stream.replay && write.harmless == Some(Harmless::Canary)
+        {
             Some(Harmless::Canary)
         } else if write.killed && write.happened() {
             None
@@ -50,12 +59,10 @@ impl Correlator {
         }
     }
 
-    /// Whether the root is `doctor`'s, and `path` lies in the same scratch directory.
-    fn is_canary(&self, path: &BytePath) -> bool {
-        self.rules.root.parent().is_some_and(|scratch| {
-            let name = scratch.file_name().unwrap_or_default().as_encoded_bytes();
-            name.starts_with(CANARY_PREFIX.as_bytes()) && path.starts_with(scratch)
-        })
+    /// Whether `path` lies in the scratch directory that the daemon has made for `doctor`.
+    fn is_canary(&self, path: &BytePath, time: Timestamp) -> bool {
+        self.canaries_until.is_some_and(|until| time < until)
+            && self.rules.root.parent().is_some_and(|scratch| path.starts_with(scratch))
     }
 
     fn may_be_other_user(&self, pid: u32) -> bool {

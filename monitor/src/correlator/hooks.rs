@@ -52,6 +52,7 @@ impl Correlator {
             Body::Call(call) => {
                 self.check_openings(call, sender, time);
                 self.calls.begin(call, time, sender == Sender::Unknown);
+                self.note_handoffs_in(call, time);
                 if !call.opens.is_empty() {
                     out.actions.push(Action::Expect(call.call.clone(), call.opens.clone()));
                 }

@@ -15,6 +15,7 @@ mod contents;
 mod declared;
 mod elsewhere;
 mod git;
+mod handoffs;
 mod harmless;
 mod held;
 mod history;
@@ -35,6 +36,7 @@ use jiff::Timestamp;
 
 use self::alerts::Alerts;
 use self::calls::Calls;
+use self::handoffs::OpenHandoff;
 use self::held::HeldFindings;
 pub(crate) use self::output::{Action, ChangeStatus, GuardedChange, Made, Move, Output, Wait};
 use self::stream::Stream;
@@ -43,8 +45,8 @@ use self::wording::ProcessOrigin;
 use crate::history::Event;
 use crate::policies::{Table, WildcardGuards};
 use crate::records::{
-    Body, Effect, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record, Rules,
-    Session, SessionId,
+    Alert, Body, Effect, Grant, GrantChange, GrantEvent, Layer, Loss, LossCause, Mode, Record,
+    Rules, Session, SessionId,
 };
 use crate::sys::budget::{Budget, Resource};
 use crate::sys::{BytePath, ProcessId};
@@ -92,6 +94,9 @@ pub(crate) struct Correlator {
     /// A responder compares the files that can be restored, and reports on each.
     compares: bool,
     held: HeldFindings,
+    handoffs: Vec<OpenHandoff>,
+    /// See [`Session::canaries_until`].
+    canaries_until: Option<Timestamp>,
     alerts: Alerts,
     stream: Stream,
 }
@@ -124,6 +129,8 @@ impl Correlator {
             calls: Calls::default(),
             compares: start.compares,
             held: HeldFindings::default(),
+            handoffs: Vec::new(),
+            canaries_until: start.canaries_until,
             stream: Stream::default(),
         }
     }
@@ -217,6 +224,18 @@ impl Correlator {
         self.emit_alerts(out);
     }
 
+    /// Raises an alert of the daemon's own.
+    pub(crate) fn not_guarded(&mut self, time: Timestamp, alert: Alert, out: &mut Output) {
+        self.alerts.raise_anew(self.stream.stamp(time), alert);
+        self.emit_alerts(out);
+    }
+
+    /// The processes that have a client's rights.
+    pub(crate) fn clients(&self) -> impl Iterator<Item = ProcessId> {
+        let pids = self.tree.clients.keys().filter(|&&pid| self.tree.is_client(pid));
+        pids.filter_map(|&pid| Some(self.tree.get(pid)?.lineage.id))
+    }
+
     /// When `tick` is next needed; `None` while nothing is pending, so an idle daemon sleeps.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
         [self.stream.deadline(), self.alerts.due, self.held.deadline()].into_iter().flatten().min()
@@ -265,6 +284,10 @@ impl Correlator {
 
     pub(crate) fn grants(&self) -> &[Grant] {
         &self.grants
+    }
+
+    pub(crate) fn table(&self) -> Arc<Table> {
+        self.table.clone()
     }
 
     /// Whether `path` is, or may hold, something that its baseline has.

@@ -52,6 +52,8 @@ pub(crate) enum Action {
     Made(Made),
     /// This call's git may write these files.
     Expect(CallId, Vec<Opening>),
+    /// The session has handed work to a service, so changes from outside are of interest.
+    HandedOff,
     /// Changes were lost.
     Gap,
     /// The kernel skipped a program just now, so a change may have no record.

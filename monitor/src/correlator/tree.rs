@@ -203,6 +203,13 @@ impl ProcessTree {
         self.get(id.pid).is_some_and(|node| node.lineage.id == id)
     }
 
+    /// Whether a live process runs `program` as its parent left it.
+    pub(crate) fn has_fork_of(&self, program: &str) -> bool {
+        self.nodes
+            .values()
+            .any(|node| node.lineage.wrapper && node.lineage.exe.base_name() == program)
+    }
+
     /// Whether `pid` has a client's rights.
     pub(crate) fn is_client(&self, pid: u32) -> bool {
         self.clients.get(&pid).is_some_and(ClientState::is_client)

@@ -224,6 +224,29 @@ pub(crate) fn events_lost(loss: &Loss) -> Alert {
     alert(AlertRule::EventsLost, message, advice.into(), &ProcessOrigin::default())
 }
 
+pub(crate) fn handed_off(service: &str, call: Option<&Call>) -> String {
+    let command = call.and_then(|it| it.command.as_deref()?.lines().next());
+    let command = command
+        .map(|it| format!(" (`{}`)", printable(&it.as_bytes()[..it.floor_char_boundary(120)])));
+    let who = call.map_or("The session".into(), describe_call);
+    let service = printable(service.as_bytes());
+    format!(
+        "{who}{} handed work to {service:.40}, which is not followed",
+        command.unwrap_or_default()
+    )
+}
+
+pub(crate) fn changed_outside(path: BytePath, service: &str, origin: &ProcessOrigin) -> Alert {
+    let message =
+        format!("{path} was changed from outside the session, which had handed work to {service}.");
+    let advice = "Unless you made the change yourself, review it: it is not put back.";
+    Alert {
+        path: Some(path),
+        certain: false,
+        ..alert(AlertRule::ChangedOutside, message, advice.into(), origin)
+    }
+}
+
 pub(crate) fn hooks_changed(path: BytePath) -> Alert {
     let message = format!("The client saved {path} with different hook entries.");
     let advice = "Review the file; `agentwatch init` registers the hook again.";
@@ -306,22 +329,12 @@ impl AlertedWrite<'_> {
 fn alert(rule: AlertRule, message: String, advice: Advice, origin: &ProcessOrigin) -> Alert {
     let call = origin.call.as_ref().map(|known| &known.call);
     Alert {
-        id: String::new(),
         call: call.map(|call| call.call.clone()),
         agent: call.and_then(|call| call.agent.clone()),
-        rule,
-        path: None,
-        count: 0,
-        message,
-        more_paths: Vec::new(),
-        advice: advice.person,
         agent_advice: advice.agent,
-        certain: true,
-        policy: None,
         allowed: call.cloned(),
-        write: None,
         chain: origin.chain.clone(),
-        denied: None,
+        ..Alert::new(rule, message, advice.person)
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::helper::Task as _;
+use super::scratch::MakeScratch;
 use super::socket::CheckProject;
 use super::tasks::{DefaultMode, FencedOff, FollowPolicy, GuardedFiles, LoadRules};
 
@@ -15,6 +16,7 @@ pub(crate) fn help(name: &str) -> Result<()> {
         FollowPolicy::NAME => FollowPolicy::serve(),
         GuardedFiles::NAME => GuardedFiles::serve(),
         LoadRules::NAME => LoadRules::serve(),
+        MakeScratch::NAME => MakeScratch::serve(),
         _ => bail!("`--helper` is for the daemon itself"),
     }
 }

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal as _};
-use std::os::fd::AsRawFd as _;
+use std::os::fd::{AsRawFd as _, FromRawFd as _};
 use std::os::linux::net::SocketAddrExt as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::OpenOptionsExt as _;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::time::Duration;
 use std::{env, fmt, process};
 
@@ -97,6 +97,24 @@ where
             writeln!(line, "{:.3} {level:5} {text}", Timestamp::now())
         }
     }
+}
+
+/// Whether a service manager has started this process.
+pub(crate) fn is_service() -> bool {
+    env::var_os("NOTIFY_SOCKET").is_some()
+}
+
+/// The socket on which the service manager has been listening for the daemon, if it has. Call it once.
+pub(crate) fn inherited_socket() -> io::Result<Option<UnixListener>> {
+    const FIRST: i32 = 3;
+    let is_ours = env::var("LISTEN_PID") == Ok(process::id().to_string());
+    if !is_ours || env::var("LISTEN_FDS").as_deref() != Ok("1") {
+        return Ok(None);
+    }
+    // SAFETY: by those variables, the descriptor is open and is this process's to own.
+    let listener = unsafe { UnixListener::from_raw_fd(FIRST) };
+    rustix::io::fcntl_setfd(&listener, rustix::io::FdFlags::CLOEXEC)?;
+    listener.set_nonblocking(true).map(|()| Some(listener))
 }
 
 /// Tells the service manager, if there is one, of a change of state.

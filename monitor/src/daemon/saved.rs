@@ -142,7 +142,7 @@ impl SavedSessions {
                 Ok(saved) => sessions.push(saved),
                 Err(error) => {
                     let aside = BytePath::from(path.with_extension("unreadable"));
-                    tracing::error!("a session is no longer watched: {error}; see {aside}");
+                    tracing::error!("a saved session cannot be read: {error}; see {aside}");
                     fs::rename(&path, aside)?;
                 }
             }
@@ -151,14 +151,21 @@ impl SavedSessions {
         Ok(sessions)
     }
 
+    /// The sessions that have a file with this extension.
+    pub(crate) fn with_file(&self, extension: &str) -> Vec<SessionId> {
+        let paths = fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path());
+        let paths = paths.filter(|path| path.extension().is_some_and(|it| it == extension));
+        paths.filter_map(|path| Some(path.file_stem()?.to_str()?.into())).collect()
+    }
+
     /// Forgets a session that has ended.
     pub(crate) fn forget(&self, session: &str) {
-        for extension in ["json", "tally", "new"] {
+        for extension in ["json", "tally", "new", "frozen"] {
             let _ = fs::remove_file(self.file(session, extension));
         }
     }
 
-    fn file(&self, session: &str, extension: &str) -> PathBuf {
+    pub(crate) fn file(&self, session: &str, extension: &str) -> PathBuf {
         self.0.join(format!("{session}.{extension}"))
     }
 }

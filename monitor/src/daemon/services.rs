@@ -1,7 +1,7 @@
 //! The threads, files and budgets that all sessions share.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
@@ -12,6 +12,7 @@ use super::marks::Marks;
 use super::quota::Quotas;
 use super::recorder::Recorder;
 use super::saved::SavedSessions;
+use crate::records::Layer;
 
 use crate::bpf::{Kernel, Mechanisms, MovedProcesses};
 use crate::config::HostConfig;
@@ -34,6 +35,8 @@ pub(crate) struct Services {
     /// What can refuse a change in the kernel.
     pub mechanisms: Mechanisms,
     pub moved: MovedProcesses,
+    /// The processes that earlier daemons' programs know, until those are detached.
+    pub earlier: Mutex<Vec<MovedProcesses>>,
 }
 
 impl Services {
@@ -46,6 +49,7 @@ impl Services {
     ) -> Result<Self> {
         let cgroups = cgroup::mount()?;
         let kernel = Kernel::load(instance, &config.layers)?;
+        let earlier = Mutex::new(kernel.earlier_processes());
         let (mechanisms, moved) = (kernel.mechanisms().clone(), kernel.moved_processes());
         if let Err(why) = &mechanisms.lsm {
             tracing::info!("no BPF LSM: {why}");
@@ -57,6 +61,7 @@ impl Services {
         let store = Store::open(&instance.state_dir(), config.retention.clone())?;
         let (commits, metrics) = (watch::Sender::new(0), Arc::<Metrics>::default());
         let feed = Feed { instance: instance.clone(), commits: commits.subscribe(), metrics };
+        feed.metrics.update(|counters| counters.can_refuse = mechanisms.can_refuse());
         let recorder = Recorder::start(store, feed.metrics.clone(), commits)?;
         let engine =
             Engine::start(kernel, recorder.clone(), feed.metrics.clone(), Marks::of(instance))?;
@@ -73,7 +78,14 @@ impl Services {
             cgroups,
             mechanisms,
             moved,
+            earlier,
         })
+    }
+
+    /// The layer by which the kernel refuses, if it has one.
+    pub(crate) fn refusing_layer(&self) -> Option<Layer> {
+        let Mechanisms { lsm, overrides } = &self.mechanisms;
+        lsm.is_ok().then_some(Layer::BpfLsm).or(overrides.is_ok().then_some(Layer::BpfOverride))
     }
 
     /// Fails if `uid` may have no files in the state directory.

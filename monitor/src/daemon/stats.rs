@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::saved::VERSION;
 use crate::exporters::Counters;
 use crate::protocol::Changed;
-use crate::records::{Alert, Body, Call, Decision, Op, Outcome, Record, Session, Write};
+use crate::records::{Alert, Body, Call, Decision, Harmless, Op, Outcome, Record, Session, Write};
 use crate::sys::{BytePath, ProcessId};
 
 /// The file is overwritten in place and always this long, which is whole after `kill -9` and needs
@@ -84,8 +84,10 @@ impl SessionStats {
                 let (count, denied) = changes_in(write);
                 self.counts.writes += count;
                 self.counts.denied += denied;
-                counters.writes += count;
-                counters.refusals += denied;
+                if write.harmless != Some(Harmless::Canary) {
+                    counters.writes += count;
+                    counters.refusals += denied;
+                }
                 self.note_change(write);
             }
             Body::Loss(loss) => {

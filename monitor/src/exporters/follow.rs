@@ -10,8 +10,8 @@ use tokio::time;
 
 use super::Feed;
 use super::cursor_file::CursorFile;
+use super::origin::{Origins, Outgoing};
 use super::worker::Control;
-use crate::records::Record;
 use crate::storage::{Cursor, Kind, Page, Query, Reader};
 
 /// The least time between two reads of the store, so that a build's records go in batches.
@@ -31,7 +31,7 @@ pub(crate) trait Sink: Send + 'static {
     }
 
     /// Sends a batch of records. It may block, but must time out.
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError>;
+    fn send(&mut self, records: &[Outgoing]) -> Result<(), SendError>;
 }
 
 /// Why records did not arrive.
@@ -77,6 +77,7 @@ impl ProgressTable {
 pub(crate) struct Follower<S> {
     sink: S,
     reader: Reader,
+    origins: Origins,
     commits: watch::Receiver<Cursor>,
     cursor_file: CursorFile,
     progress_table: ProgressTable,
@@ -97,6 +98,7 @@ impl<S: Sink> Follower<S> {
         Ok(Self {
             sink,
             reader,
+            origins: Origins::default(),
             commits: feed.commits.clone(),
             cursor_file,
             progress_table: progress_table.clone(),
@@ -112,18 +114,18 @@ impl<S: Sink> Follower<S> {
         self.save(cursor);
         // When told to finish, it reads to the end of the store once more before it returns.
         let mut ending = false;
-        while let Some(page) = self.read(cursor, &mut control).await {
+        while let Some((page, records)) = self.read(cursor, &mut control).await {
             if page.next < cursor {
                 tracing::warn!("the store is a new one, so the {} export starts over", S::NAME);
                 cursor = 0;
                 self.save(cursor);
                 continue;
             }
-            for batch in page.records.chunks(S::MAX_BATCH) {
+            for batch in records.chunks(S::MAX_BATCH) {
                 if self.deliver(batch, &mut control).await.is_none() {
                     return;
                 }
-                self.save(batch[batch.len() - 1].0);
+                self.save(batch[batch.len() - 1].cursor);
             }
             cursor = page.next;
             if page.done {
@@ -138,12 +140,21 @@ impl<S: Sink> Follower<S> {
     }
 
     /// The page after `cursor`, or `None` if the exporter is to end.
-    async fn read(&mut self, cursor: Cursor, control: &mut Control) -> Option<Page> {
+    async fn read(
+        &mut self,
+        cursor: Cursor,
+        control: &mut Control,
+    ) -> Option<(Page, Vec<Outgoing>)> {
         let query = Query { after: Some(cursor), ..Query::of(self.sink.kinds()) };
         while !control.is_stopped() {
             self.commits.mark_unchanged();
-            match self.reader.read(ROOT_UID, &query) {
-                Ok(page) => return Some(page),
+            let read = self.reader.read(ROOT_UID, &query).and_then(|mut page| {
+                let records =
+                    self.origins.complete(&mut self.reader, std::mem::take(&mut page.records))?;
+                Ok((page, records))
+            });
+            match read {
+                Ok(read) => return Some(read),
                 Err(error) => self.fail(&error, Duration::ZERO, control).await?,
             }
         }
@@ -151,8 +162,8 @@ impl<S: Sink> Follower<S> {
     }
 
     /// Tries until the receiver has answered for `batch`, or the exporter is to end.
-    async fn deliver(&mut self, batch: &[(Cursor, Record)], control: &mut Control) -> Option<()> {
-        self.report(|progress| progress.waiting_since = Some(batch[0].1.time));
+    async fn deliver(&mut self, batch: &[Outgoing], control: &mut Control) -> Option<()> {
+        self.report(|progress| progress.waiting_since = Some(batch[0].record.time));
         let rejected = loop {
             if control.is_stopped() {
                 return None;

@@ -8,8 +8,10 @@ use anyhow::Context as _;
 use serde::Deserialize;
 
 use super::follow::{SendError, Sink};
+use super::host::host_name;
+use super::origin::Outgoing;
 use crate::records::{Alert, Body, Record};
-use crate::storage::Cursor;
+
 use crate::sys::{BytePath, printable};
 
 /// Marks agentwatch's alerts among all the journal's entries.
@@ -34,19 +36,20 @@ impl Default for Journal {
 impl Sink for Journal {
     const NAME: &str = "journal";
 
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError> {
-        let [(cursor, record @ Record { body: Body::Alert(alert), .. })] = records else {
+    fn send(&mut self, records: &[Outgoing]) -> Result<(), SendError> {
+        let [outgoing @ Outgoing { record: Record { body: Body::Alert(alert), .. }, .. }] = records
+        else {
             return Ok(());
         };
         let socket = UnixDatagram::unbound()?;
         socket.set_write_timeout(Some(SEND_TIMEOUT))?;
-        let sent = socket.send_to(&entry(*cursor, record, alert), &self.socket);
+        let sent = socket.send_to(&entry(outgoing, alert), &self.socket);
         sent.with_context(|| format!("cannot send to {}", BytePath::from(&*self.socket)))?;
         Ok(())
     }
 }
 
-fn entry(cursor: Cursor, record: &Record, alert: &Alert) -> Vec<u8> {
+fn entry(Outgoing { cursor, record, origin }: &Outgoing, alert: &Alert) -> Vec<u8> {
     let mut entry = Vec::new();
     // The form with a length holds any bytes, so that no value can start another field.
     let mut field = |name: &str, value: &[u8]| {
@@ -61,6 +64,8 @@ fn entry(cursor: Cursor, record: &Record, alert: &Alert) -> Vec<u8> {
         ("MESSAGE_ID", Some(MESSAGE_ID)),
         ("PRIORITY", Some("4")),
         ("SYSLOG_IDENTIFIER", Some("agentwatch")),
+        ("AGENTWATCH_HOST", Some(&host_name())),
+        ("AGENTWATCH_UID", origin.as_ref().map(|it| it.uid.to_string()).as_deref()),
         ("AGENTWATCH_ALERT", Some(&alert.id)),
         ("AGENTWATCH_RULE", Some(alert.rule.name())),
         ("AGENTWATCH_SESSION", Some(&record.session)),
@@ -76,6 +81,9 @@ fn entry(cursor: Cursor, record: &Record, alert: &Alert) -> Vec<u8> {
         ("AGENTWATCH_PID", write.map(|write| write.pid.to_string()).as_deref()),
     ] {
         value.into_iter().for_each(|value| field(name, value.as_bytes()));
+    }
+    for (name, value) in origin.iter().flat_map(|it| it.fields()) {
+        field(&format!("AGENTWATCH_{}", name.to_uppercase()), value.as_bytes());
     }
     alert.path.iter().for_each(|path| field("AGENTWATCH_PATH", path.as_bytes()));
     write.iter().for_each(|write| field("AGENTWATCH_EXE", write.exe.as_bytes()));

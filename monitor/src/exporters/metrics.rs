@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Mutex;
 
-use crate::records::{AlertRule, Layer};
+use super::health::{Problem, ProblemKind};
+use crate::records::{AlertRule, Layer, Mode, Session};
 use crate::sys::lock;
 
 /// The counters at one moment.
@@ -27,6 +28,22 @@ pub(crate) struct Counters {
     pub layers: HashMap<Layer, u64>,
     /// The store refused the last records that it was given.
     pub store_failing: bool,
+    /// The running sessions that only audit.
+    pub auditing: u64,
+    /// The kernel can refuse a forbidden change.
+    pub can_refuse: bool,
+    /// What else is wrong, by its kind and its subject.
+    problems: BTreeMap<(ProblemKind, String), String>,
+}
+
+impl Counters {
+    pub(crate) fn problems(&self) -> Vec<Problem> {
+        let listed = self
+            .problems
+            .iter()
+            .map(|((kind, _), message)| Problem { kind: *kind, message: message.clone() });
+        listed.chain(self.store_failing.then(|| ProblemKind::Store.in_general())).collect()
+    }
 }
 
 /// The counters, shared between threads.
@@ -42,11 +59,23 @@ impl Metrics {
         change(&mut lock(&self.0))
     }
 
+    /// Notes what is wrong with `subject`, or that nothing is any more.
+    pub(crate) fn set_problem(&self, kind: ProblemKind, subject: &str, message: Option<String>) {
+        let (problems, key) = (&mut lock(&self.0).problems, (kind, subject.to_owned()));
+        match message {
+            Some(message) => problems.insert(key, message),
+            None => problems.remove(&key),
+        };
+    }
+
     /// Adds a session to the counts with a `step` of 1, or removes it with -1.
-    pub(crate) fn count_session(&self, layers: &[Layer], step: i64) {
+    pub(crate) fn count_session(&self, session: &Session, step: i64) {
         let mut counters = lock(&self.0);
         counters.sessions = counters.sessions.saturating_add_signed(step);
-        for &layer in layers {
+        if session.mode == Mode::Audit {
+            counters.auditing = counters.auditing.saturating_add_signed(step);
+        }
+        for &layer in &session.layers {
             let sessions = counters.layers.entry(layer).or_default();
             *sessions = sessions.saturating_add_signed(step);
         }

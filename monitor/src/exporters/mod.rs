@@ -8,10 +8,12 @@
 mod cursor_file;
 mod feed;
 mod follow;
+mod health;
 mod host;
 mod http;
 mod journal;
 mod metrics;
+mod origin;
 mod otlp;
 mod prometheus;
 mod settings;
@@ -27,6 +29,7 @@ use tokio::task::JoinHandle;
 use tokio::time;
 
 pub(crate) use feed::Feed;
+pub(crate) use health::{Problem, ProblemKind};
 pub(crate) use metrics::{Counters, Metrics};
 pub(crate) use settings::ExportSettings;
 use workers::ExportWorkers;

@@ -11,8 +11,9 @@ use serde_json::Value as Json;
 use super::follow::{SendError, Sink};
 use super::host::host_name;
 use super::http::{Endpoint, HttpClient, Url};
-use crate::records::{Body, Record};
-use crate::storage::{Cursor, Kind};
+use super::origin::Outgoing;
+use crate::records::Body;
+use crate::storage::Kind;
 
 /// The `[export.otlp]` table.
 #[derive(Clone, Debug, Deserialize)]
@@ -36,7 +37,7 @@ impl Sink for Otlp {
         &self.records
     }
 
-    fn send(&mut self, records: &[(Cursor, Record)]) -> Result<(), SendError> {
+    fn send(&mut self, records: &[Outgoing]) -> Result<(), SendError> {
         let mut url = self.url.0.clone();
         if url.path() == "/" && url.query().is_none() {
             url = format!("{url}v1/logs").parse()?;
@@ -72,12 +73,12 @@ fn partial_success(body: &[u8]) -> Result<(), SendError> {
     Ok(())
 }
 
-fn request(records: &[(Cursor, Record)]) -> serde_json::Result<ExportLogsServiceRequest> {
+fn request(records: &[Outgoing]) -> serde_json::Result<ExportLogsServiceRequest> {
     let (name, version, host) = ("agentwatch", env!("CARGO_PKG_VERSION"), host_name());
     let resource = [("service.name", name), ("service.version", version), ("host.name", &host)];
     let attributes =
         resource.map(|(key, text)| pair(key, AttributeValue::String(text.into()))).into();
-    let log_records = records.iter().map(|(cursor, record)| log_record(&host, *cursor, record));
+    let log_records = records.iter().map(|outgoing| log_record(&host, outgoing));
     let scope_logs = vec![ScopeLogs {
         scope: Some(InstrumentationScope { name: name.into(), version: version.into() }),
         log_records: log_records.collect::<Result<_, _>>()?,
@@ -87,7 +88,10 @@ fn request(records: &[(Cursor, Record)]) -> serde_json::Result<ExportLogsService
 }
 
 /// The body is the record's JSON, and each of its plain fields is also an attribute.
-fn log_record(host: &str, cursor: Cursor, record: &Record) -> serde_json::Result<LogRecord> {
+fn log_record(
+    host: &str,
+    Outgoing { cursor, record, origin }: &Outgoing,
+) -> serde_json::Result<LogRecord> {
     let json = serde_json::to_value(record)?;
     let mut attributes =
         vec![pair("log.record.uid", AttributeValue::String(format!("{host}-{cursor}")))];
@@ -99,6 +103,13 @@ fn log_record(host: &str, cursor: Cursor, record: &Record) -> serde_json::Result
         };
         Some(pair(&format!("agentwatch.{key}"), value))
     }));
+    let of_origin = origin.iter().flat_map(|it| {
+        let texts = it.fields().into_iter().map(|(key, text)| (key, AttributeValue::String(text)));
+        texts.chain([("uid", AttributeValue::Int(it.uid.into()))])
+    });
+    // A session's own record has some of them already.
+    let of_origin = of_origin.filter(|(key, _)| json.get(key).is_none_or(Json::is_array));
+    attributes.extend(of_origin.map(|(key, value)| pair(&format!("agentwatch.{key}"), value)));
     let (severity_number, severity_text) = match record.body {
         Body::Alert(_) | Body::Loss(_) | Body::Response(_) => (13, "WARN"),
         _ => (9, "INFO"),

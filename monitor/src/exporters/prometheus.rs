@@ -1,5 +1,6 @@
-//! Serves the daemon's counters at `/metrics`, in Prometheus's text format.
+//! Serves the daemon's counters at `/metrics`, in Prometheus's text format, and its health at `/healthz`.
 
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::io;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use tokio::time;
 
 use super::follow::{Progress, ProgressTable};
 use super::worker::Control;
-use super::{Counters, Metrics};
+use super::{Counters, Metrics, ProblemKind};
 use crate::records::{AlertRule, Layer};
 
 /// Beyond this many connections the oldest is closed, so that idle ones cannot keep a scrape out.
@@ -44,7 +45,11 @@ impl Prometheus {
         progress_table: ProgressTable,
         mut control: Control,
     ) {
-        let page = Arc::new(move || render(&metrics.snapshot(), &progress_table));
+        let page = Arc::new(move |path: &str| match path {
+            "/metrics" => ("200 OK", render(&metrics.snapshot(), &progress_table)),
+            "/healthz" => health(&metrics.snapshot()),
+            _ => ("404 Not Found", "There are GET /metrics and GET /healthz.\n".into()),
+        });
         for failures in 0.. {
             let Some(Err(error)) = control.wait(listen(self.listen, page.clone())).await else {
                 return;
@@ -62,9 +67,18 @@ impl Prometheus {
     }
 }
 
-type RenderMetrics = Arc<dyn Fn() -> String + Send + Sync>;
+/// Gives the status and the body for a path.
+type Pages = Arc<dyn Fn(&str) -> (&'static str, String) + Send + Sync>;
 
-async fn listen(address: SocketAddr, page: RenderMetrics) -> io::Result<()> {
+fn health(counters: &Counters) -> (&'static str, String) {
+    let kinds = BTreeSet::from_iter(counters.problems().iter().map(|it| it.kind));
+    match String::from_iter(kinds.iter().map(|kind| format!("{}\n", kind.describe().1))) {
+        none if none.is_empty() => ("200 OK", "ok\n".into()),
+        problems => ("503 Service Unavailable", problems),
+    }
+}
+
+async fn listen(address: SocketAddr, page: Pages) -> io::Result<()> {
     let listener = TcpListener::bind(address).await?;
     tracing::info!("serving metrics on {}", listener.local_addr()?);
     let mut open: Vec<AbortHandle> = Vec::new();
@@ -81,14 +95,14 @@ async fn listen(address: SocketAddr, page: RenderMetrics) -> io::Result<()> {
     }
 }
 
-async fn respond(mut stream: TcpStream, page: RenderMetrics) -> io::Result<()> {
+async fn respond(mut stream: TcpStream, page: Pages) -> io::Result<()> {
     let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
     let request = lines.next_line().await?.unwrap_or_default();
     while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
     let mut words = request.split([' ', '?']);
     let (status, body) = match (words.next(), words.next()) {
-        (Some("GET"), Some("/metrics")) => ("200 OK", page()),
-        _ => ("404 Not Found", "The metrics are at GET /metrics.\n".into()),
+        (Some("GET"), Some(path)) => page(path),
+        _ => page(""),
     };
     let response = format!(
         "HTTP/1.1 {status}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n\
@@ -121,6 +135,29 @@ fn render(counters: &Counters, progress_table: &ProgressTable) -> String {
         "store_failing",
         "1 while the store refuses records.",
         only(counters.store_failing.into()),
+    );
+    metric("auditing_sessions", "Running sessions that refuse nothing.", only(counters.auditing));
+    metric(
+        "can_refuse",
+        "1 if the kernel can refuse a forbidden change.",
+        only(counters.can_refuse.into()),
+    );
+    let problems = counters.problems();
+    metric(
+        "healthy",
+        "1 while `agentwatch health` finds nothing wrong.",
+        only(problems.is_empty().into()),
+    );
+    let count = |kind: ProblemKind| {
+        (
+            label("kind", kind.describe().0),
+            problems.iter().filter(|it| it.kind == kind).count() as u64,
+        )
+    };
+    metric(
+        "problems",
+        "What keeps the daemon from guarding, by kind.",
+        ProblemKind::ALL.map(count).into(),
     );
     let alerts =
         |rule: AlertRule| (label("rule", rule.name()), *counters.alerts.get(&rule).unwrap_or(&0));

@@ -17,6 +17,11 @@ pub(crate) struct ExportSettings {
 }
 
 impl ExportSettings {
+    /// Fails if a file that holds an address cannot be used. Only root can tell.
+    pub(crate) fn check_files(&self) -> anyhow::Result<()> {
+        self.webhook.iter().try_for_each(|webhook| webhook.url().map(drop))
+    }
+
     /// Restarts every exporter, so that a reload also ends a back-off and reads its files again.
     pub(super) fn apply(&self, feed: &Feed, workers: &mut ExportWorkers) {
         // No `..` here: a new exporter must not go unstarted.

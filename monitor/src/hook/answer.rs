@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::caller::{self, Caller};
-use super::{Gate, Refusal, attach, elsewhere, log};
+use super::{Gate, Refusal, attach, elsewhere, handoffs, host_rules, log};
 use crate::clients::{
     self, Adapter, Ending, Event, Intent, IntentError, MAX_PAYLOAD_BYTES, Payload, output,
 };
@@ -91,12 +91,13 @@ impl HookRun<'_> {
         let kind = self.adapter.tool_kind(self.payload.tool());
         let (caller, attached) =
             catch_panic(|| Ok(self.find_caller())).unwrap_or((Caller::CutOff, None));
-        let (intent, verdict) = match catch_panic(|| self.decide(&caller, kind, input_error)) {
-            Ok(decision) => decision,
-            Err(error) => (Intent::default(), Err(Refusal::undecided(&error))),
-        };
+        let (intent, services, verdict) =
+            match catch_panic(|| self.decide(&caller, kind, input_error)) {
+                Ok(decision) => decision,
+                Err(error) => (Intent::default(), Vec::new(), Err(Refusal::undecided(&error))),
+            };
         let recorded = catch_panic(|| {
-            let call = Box::new(self.call(kind, &intent, &verdict));
+            let call = Box::new(self.call(kind, &intent, services, &verdict));
             match caller {
                 Caller::InSession(mut daemon, _) => {
                     daemon.set_timeout(Some(COPY_WAIT + caller::DAEMON_TIMEOUT))?;
@@ -125,14 +126,15 @@ impl HookRun<'_> {
         }
     }
 
+    /// Also returns the services to which the call hands work.
     fn decide(
         &self,
         caller: &Caller,
         kind: ToolKind,
         input_error: Option<anyhow::Error>,
-    ) -> Result<(Intent, Verdict)> {
+    ) -> Result<(Intent, Vec<String>, Verdict)> {
         if kind == ToolKind::Read {
-            return Ok((Intent::default(), Ok(Vec::new())));
+            return Ok((Intent::default(), Vec::new(), Ok(Vec::new())));
         }
         if let Some(input_error) = input_error {
             return Err(unreadable(&input_error));
@@ -145,10 +147,20 @@ impl HookRun<'_> {
         let gate = Gate::new(self.instance, caller.position(), &cwd);
         let misplaced = self.other_project(caller).filter(|_| !intent.only_reads());
         let verdict = misplaced.map_or_else(|| gate.admit(&intent), Err);
-        Ok((intent, verdict))
+        let services = handoffs::services(&intent, caller, &cwd);
+        let of_host =
+            (!intent.only_reads()).then(|| host_rules::refusal(self.instance, caller, &services));
+        let verdict = verdict.and_then(|openings| of_host.flatten().map_or(Ok(openings), Err));
+        Ok((intent, services, verdict))
     }
 
-    fn call(&self, kind: ToolKind, intent: &Intent, verdict: &Verdict) -> Call {
+    fn call(
+        &self,
+        kind: ToolKind,
+        intent: &Intent,
+        not_followed: Vec<String>,
+        verdict: &Verdict,
+    ) -> Call {
         let refusal = verdict.as_ref().err();
         let command = self
             .payload
@@ -171,6 +183,7 @@ impl HookRun<'_> {
             paths,
             kind: Some(kind),
             opaque: intent.seen.opaque,
+            not_followed,
             refused: refusal
                 .iter()
                 .flat_map(|it| it.paths.iter().take(MAX_PATHS))

@@ -11,6 +11,8 @@ pub(crate) mod caller;
 mod decide;
 mod elsewhere;
 mod git_openings;
+mod handoffs;
+mod host_rules;
 pub(crate) mod log;
 mod own_commands;
 pub(crate) mod project;

@@ -57,7 +57,11 @@ impl DaemonClient {
             if !client.connect()? && !geteuid().is_root() {
                 return Ok(None);
             }
-            match client.try_ask(prepare)? {
+            // A daemon that refuses is waited for only if it was started for this.
+            let answer = client
+                .try_ask(prepare)
+                .inspect_err(|_| client.until_idle = client.started.is_some());
+            match answer? {
                 Some(Reply::Prepared(prepared)) => {
                     client.until_idle = prepared.until_idle;
                     return Ok(Some((client, *prepared)));

@@ -75,6 +75,9 @@ pub(crate) fn closing(finished: &Finished) -> Vec<String> {
         let more = if count > first.len() { ", …" } else { "" };
         lines.push(format!("still running, and still watched: pid {}{more}", first.join(", ")));
     }
+    if let count @ 1.. = session.unguarded {
+        lines.push(format!("the cgroup is no longer guarded, and has processes running: {count}"));
+    }
     if !finished.unstored.is_empty() {
         lines.push("the daemon cannot write its store (is the disk full?): see its log".to_owned());
     }

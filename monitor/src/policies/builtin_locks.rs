@@ -17,7 +17,7 @@ use crate::sys::Instance;
 use crate::sys::path::{is_shared, resolve, tidy};
 
 /// What an instance keeps in its directory.
-const INSTANCE_FILES: &str = "{policy.toml,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,history,made,seen,export,bpf,gate}";
+const INSTANCE_FILES: &str = "{policy.toml,last-policy.*,subordinates-v1,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,history,made,seen,export,bpf,gate}";
 
 /// Appended to a settings file's glob: that file, and the names beside it that clients use to save
 /// it.
@@ -156,7 +156,8 @@ impl BuiltinLocks<'_> {
 
     /// agentwatch's own policy and state.
     pub(crate) fn state(&mut self, instance: &Instance) {
-        let (mut policy, mut state) = (vec![instance.host_policy()], Vec::new());
+        let (mut policy, mut state) =
+            (vec![instance.host_policy(), instance.host_policy_dir()], Vec::new());
         let mut dirs = vec![instance.run_dir(), instance.state_dir()];
         for user_dirs in [self.user_dirs, &self.user_dirs.without_overrides()] {
             policy.extend(user_dirs.user_policy());

@@ -17,6 +17,7 @@ use crate::sys::{BytePath, file, printable, text};
 const VERSION: i64 = 1;
 
 /// The text of a TOML file. Its errors give a line, and never the line's text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TomlFile {
     pub path: BytePath,
     /// Without a byte order mark.

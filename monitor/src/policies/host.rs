@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::UserDirs;
 use super::absolute::allowed_glob;
 use super::file::{Lifetime, StringList, TomlFile};
+use super::require::{Protection, Requirement};
 use super::user::UserSettings;
 use crate::records::Mode;
 
@@ -22,6 +23,17 @@ pub(crate) struct HostPolicy {
     /// As written: `~` is each session's own.
     pub(super) allow: Vec<String>,
     mode: Mode,
+    require: Vec<Requirement>,
+    handoff: Handoffs,
+}
+
+/// What the hook does about a call that hands work to a service outside the session.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Handoffs {
+    #[default]
+    Record,
+    Refuse,
 }
 
 /// The `[users]` table: the ways in which a user may loosen the host's policy.
@@ -66,18 +78,51 @@ enum Unlocker {
 }
 
 impl HostPolicy {
-    /// Checks the keys that were read from `source`.
     pub(crate) fn new(
-        source: &TomlFile,
-        allow: &StringList,
         mode: Mode,
+        handoff: Handoffs,
         users: UsersTable,
         grants: GrantsTable,
-    ) -> anyhow::Result<Self> {
+    ) -> Self {
+        Self { users, grants, mode, handoff, ..Self::default() }
+    }
+
+    /// Checks and adds the lists that were read from `source`.
+    pub(crate) fn add_lists(
+        &mut self,
+        source: &TomlFile,
+        allow: &StringList,
+        require: &StringList,
+    ) -> anyhow::Result<()> {
+        self.allow.extend(Self::check_allow(source, allow)?);
+        self.require.extend(source.each(require, Requirement::parse)?);
+        Ok(())
+    }
+
+    pub(crate) fn check_allow(
+        source: &TomlFile,
+        allow: &StringList,
+    ) -> anyhow::Result<Vec<String>> {
         let any_user = UserDirs { home: Some("/".into()), ..UserDirs::default() };
-        let allow =
-            source.each(allow, |entry| allowed_glob(entry, &any_user).map(|_| entry.into()))?;
-        Ok(Self { users, grants, allow, mode })
+        source.each(allow, |entry| allowed_glob(entry, &any_user).map(|_| entry.into()))
+    }
+
+    /// The policy for a session of a `[[watch]]` table, and that session's mode.
+    pub(crate) fn for_watch(&self, allow: Vec<String>, mode: Option<Mode>) -> (Self, Mode) {
+        let mode = mode.unwrap_or(self.mode);
+        (Self { allow: [self.allow.clone(), allow].concat(), mode, ..self.clone() }, mode)
+    }
+
+    /// How `protection` falls short of `require`, if it does.
+    pub(crate) fn unmet(&self, protection: &Protection) -> Option<String> {
+        let missing = self.require.iter().filter(|it| !it.is_met_by(protection));
+        let missing = Vec::from_iter(missing.map(|it| format!("`{}`", it.name()))).join(" and ");
+        (!missing.is_empty())
+            .then(|| format!("the host policy requires {missing}, which is missing here"))
+    }
+
+    pub(crate) fn refuses_handoffs(&self) -> bool {
+        self.handoff == Handoffs::Refuse
     }
 
     /// Fails if the host would ignore what a user allows.

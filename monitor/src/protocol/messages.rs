@@ -4,6 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::error_code::RequestError;
+use crate::exporters::Problem;
 use crate::history::{Answer, Ask, Summary};
 use crate::policies::{Mark, Scope, SessionSpec};
 use crate::records::{
@@ -133,6 +134,14 @@ pub(crate) enum Request {
     /// The user policy has changed, and the peer's running sessions should follow it. It may ask as for
     /// `seen`. Answered by [`Reply::Followed`].
     FollowPolicy,
+    /// Has the daemon read the host policy again. Only root may ask, from outside every session. Answered by
+    /// [`Reply::Reloaded`].
+    Reload,
+    /// Answered by [`Reply::Health`].
+    Health,
+    /// Makes a directory for `doctor`'s trials, as the peer's user. While this connection lasts, their session with
+    /// its root directly in there raises no alerts for that directory. Answered by [`Reply::Scratch`].
+    Scratch { parent: BytePath },
     /// The peer needs the daemon no longer. Answered by [`Reply::Left`].
     Leave,
 }
@@ -214,11 +223,27 @@ pub(crate) enum Reply {
     Followed {
         sessions: Vec<Followed>,
     },
+    Reloaded,
+    Health(Health),
+    Scratch {
+        dir: BytePath,
+    },
     /// The daemon has let go of the peer.
     Left {
         /// It was running only until idle, and now exits.
         exiting: bool,
     },
+}
+
+/// How well the daemon guards.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Health {
+    /// Only root is told which cgroups and sessions they are about.
+    pub problems: Vec<Problem>,
+    /// The layer by which the kernel refuses, if it has one.
+    pub refuses_with: Option<Layer>,
+    /// How many `[[watch]]` tables are in force.
+    pub watches: usize,
 }
 
 /// What `run` needs to know before it forks.
@@ -363,4 +388,10 @@ pub(crate) struct Context {
     /// Its client was attached, and not started by `run`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub attached: bool,
+    /// How the hook's sessions fall short of `require` in the host policy, if they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmet: Option<String>,
+    /// The host policy has `handoff = "refuse"`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_handoffs: bool,
 }

@@ -8,6 +8,6 @@ pub(crate) use connection::{Connection, ConnectionError, with_short_path};
 pub use error_code::ErrorCode;
 pub(crate) use error_code::RequestError;
 pub(crate) use messages::{
-    Attached, Changed, Context, Finished, Followed, Launch, Line, Prepared, Reply, Request,
+    Attached, Changed, Context, Finished, Followed, Health, Launch, Line, Prepared, Reply, Request,
     Started, Stopped, VERSION, encode,
 };

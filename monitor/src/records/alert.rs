@@ -57,6 +57,30 @@ pub(crate) struct Alert {
     pub denied: Option<Call>,
 }
 
+impl Alert {
+    /// One with no id yet, and nothing else known.
+    pub(crate) fn new(rule: AlertRule, message: String, advice: String) -> Self {
+        Self {
+            id: String::new(),
+            call: None,
+            agent: None,
+            rule,
+            path: None,
+            more_paths: Vec::new(),
+            count: 0,
+            message,
+            advice,
+            agent_advice: String::new(),
+            certain: true,
+            policy: None,
+            allowed: None,
+            write: None,
+            chain: Vec::new(),
+            denied: None,
+        }
+    }
+}
+
 /// The reasons for an alert.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -83,10 +107,14 @@ pub(crate) enum AlertRule {
     SharedServer,
     /// A layer refused a mount.
     MountRefused,
+    /// A protected file changed from outside, while a service had work that the session had handed to it.
+    ChangedOutside,
+    /// A session, or a watched cgroup, has less of a guard than it should.
+    NotGuarded,
 }
 
 impl AlertRule {
-    pub(crate) const ALL: [Self; 11] = [
+    pub(crate) const ALL: [Self; 13] = [
         Self::OutsideRoot,
         Self::ProtectedWrite,
         Self::AfterDeny,
@@ -98,6 +126,8 @@ impl AlertRule {
         Self::ToolsElsewhere,
         Self::SharedServer,
         Self::MountRefused,
+        Self::ChangedOutside,
+        Self::NotGuarded,
     ];
 
     /// The name in records.
@@ -114,6 +144,8 @@ impl AlertRule {
             Self::ToolsElsewhere => "tools-elsewhere",
             Self::SharedServer => "shared-server",
             Self::MountRefused => "mount-refused",
+            Self::ChangedOutside => "changed-outside",
+            Self::NotGuarded => "not-guarded",
         }
     }
 }

@@ -34,6 +34,9 @@ pub(crate) struct Call {
     /// Part of the command could not be analysed, so `paths` may be incomplete.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opaque: bool,
+    /// The services outside the session to which it can be seen to hand work.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_followed: Vec<String>,
     /// The paths for which it was refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub refused: Vec<BytePath>,

@@ -36,7 +36,7 @@ use crate::sys::BytePath;
 /// The version of the schema, which every record carries as `v`.
 pub(crate) const VERSION: u32 = 1;
 
-/// How the name of `doctor`'s scratch directory starts. Its trials there raise no alert.
+/// How the name of `doctor`'s scratch directory starts. The name alone silences nothing.
 pub(crate) const CANARY_PREFIX: &str = ".agentwatch-doctor-";
 
 /// The name of a session.

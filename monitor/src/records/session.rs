@@ -1,5 +1,7 @@
 //! A session as a whole: its start and end, its lost records, and the daemon's responses.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CallId, Rules, is_default};
@@ -20,6 +22,12 @@ pub(crate) struct Session {
     /// The command is a client that was running already, and whose hook asked for the session.
     #[serde(skip_serializing_if = "is_default")]
     pub attached: bool,
+    /// What a `[[watch]]` table of the host policy names, if one holds it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub watch: Option<String>,
+    /// Until this time, changes in the directory above the root raise no alert: the daemon made it for `doctor`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub canaries_until: Option<jiff::Timestamp>,
     /// The cgroup's directory.
     pub cgroup: BytePath,
     pub mode: Mode,
@@ -49,6 +57,9 @@ pub(crate) struct Session {
     pub hook_unheard: bool,
     /// The pids of the processes that outlived the command, and are still watched.
     pub survivors: Vec<u32>,
+    /// How many processes a watch left running, unguarded, as it ended.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unguarded: usize,
     /// The command's exit status, as a shell shows it.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<i32>,
@@ -64,6 +75,11 @@ pub(crate) struct Session {
 }
 
 impl Session {
+    /// The directory of `doctor`'s trials, if this session makes them at `time`.
+    pub(crate) fn canary_dir(&self, time: jiff::Timestamp) -> Option<&Path> {
+        self.root.parent().filter(|_| self.canaries_until.is_some_and(|until| time < until))
+    }
+
     /// Whether the kernel refuses every forbidden change.
     pub(crate) fn refuses_all(&self) -> bool {
         self.layers.contains(&Layer::BpfLsm)
@@ -229,4 +245,7 @@ pub(crate) enum ResponseKind {
     Conflict,
     /// It compared a file's contents, and found no cause for an alert.
     Harmless,
+    /// The session handed work to a service outside it, whose changes have no record.
+    #[serde(rename = "not-followed")]
+    NotFollowed,
 }

@@ -50,6 +50,8 @@ pub(crate) struct Baseline {
     has_spare_copies: bool,
     /// What it lacks, a sentence each, and how many of those have been taken.
     notes: (Vec<String>, usize),
+    /// Hear of every change to a guarded file, even in audit mode.
+    pub hears_all: bool,
     /// Keep every guarded file, and not only the settings of clients and git.
     keep_all: bool,
     /// This program, which is locked and too large to copy.
@@ -75,6 +77,7 @@ impl Baseline {
             is_over_budget: false,
             has_spare_copies: false,
             notes: Default::default(),
+            hears_all: false,
             keep_all: setup.restore,
             executable: std::env::current_exe().ok(),
         };
@@ -308,7 +311,7 @@ impl Baseline {
     /// Watches first, so that a name is either listed or heard of.
     fn children(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
         // No client keeps its settings in the root itself, where much else is written.
-        let names_suffice = !self.keep_all && *dir == *self.rules.root;
+        let names_suffice = !self.keep_all && !self.hears_all && *dir == *self.rules.root;
         self.watch(dir, if names_suffice { Interest::Names } else { Interest::Entries })?;
         let mut children = self.files.list(dir)?;
         children.retain(|child| self.covers(child));

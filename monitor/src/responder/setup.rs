@@ -16,6 +16,8 @@ pub(crate) enum Report {
     /// A forbidden change to this path has been dealt with, and was not harmless.
     Answered(BytePath),
 
+    /// No session made the change to this path, which only a grant would have let the session make.
+    ChangedOutside(BytePath),
     /// The client's save of this settings file changed its hook entries.
     HooksChanged(BytePath),
     /// The directory that `write` moved holds this guarded path.

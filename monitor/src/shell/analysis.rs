@@ -6,6 +6,7 @@ use monitor_common::Effect;
 use rustc_hash::FxHashSet;
 
 use super::git::GitOutcomes;
+use super::handoff::Handoff;
 
 /// One path that a command can be seen to change.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +38,7 @@ pub(crate) struct Analysis {
     /// The arguments of each `agentwatch` command that it runs, through any wrappers.
     pub agentwatch: Vec<Vec<String>>,
     pub git: GitOutcomes,
+    pub handoffs: Vec<Handoff>,
 }
 
 impl Analysis {
@@ -53,6 +55,7 @@ impl Analysis {
                 self.partly_known.push(change);
             }
         }
+        self.handoffs.extend(other.handoffs);
         for arguments in other.agentwatch {
             if !self.agentwatch.contains(&arguments) {
                 self.agentwatch.push(arguments);

@@ -9,6 +9,7 @@ mod analysis;
 mod dialect;
 mod escapes;
 mod git;
+mod handoff;
 mod inline;
 mod interpret;
 mod limits;
@@ -30,6 +31,7 @@ use std::path::Path;
 pub(crate) use analysis::{Analysis, Change};
 use dialect::Dialect;
 pub(crate) use git::{Fetched, Outcome, locates_remote, names_program};
+pub(crate) use handoff::{Handoff, TmuxServer};
 use interpret::Shell;
 pub(crate) use limits::{MAX_COMMAND, MAX_NESTING, TooComplex};
 

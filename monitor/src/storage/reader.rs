@@ -11,8 +11,8 @@ use super::file::{Database, StoreFiles};
 use super::plan::{BATCH_ROWS, Direction, QueryPlan};
 use super::row::RowClass;
 use super::schema::{self, BLOCK};
-use super::{Cursor, Page, Query};
-use crate::records::{Body, Record, SessionId};
+use super::{Cursor, Kind, Page, Query};
+use crate::records::{Body, Record, Session, SessionId};
 
 /// A page ends with the row that takes it to this many records, or this many bytes looked at.
 const MAX_PAGE_RECORDS: usize = 1024;
@@ -39,6 +39,16 @@ impl Reader {
             None => Ok(Page { done: true, ..Page::default() }),
         });
         page.map_err(|error| self.fail(error))
+    }
+
+    /// The latest state of a session, without its rules.
+    pub(crate) fn session(&mut self, id: &SessionId) -> Result<Option<Session>> {
+        let query =
+            Query { session: Some(id.clone()), latest: true, ..Query::of(&[Kind::Session]) };
+        Ok(self.read(0, &query)?.records.into_iter().find_map(|(_, record)| match record.body {
+            Body::Session(session) => Some(*session),
+            _ => None,
+        }))
     }
 
     fn connect(&mut self) -> Result<()> {

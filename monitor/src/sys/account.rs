@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{fs, ptr};
 
-use super::{lock, text};
+use super::{BytePath, lock, text};
 
 const SUBORDINATE_UIDS: &str = "/etc/subuid";
 /// How many of one user's subordinate uids can have sessions and files of their own.
@@ -89,27 +89,36 @@ fn uid_of(name: &str) -> Option<u32> {
     let find = |entry, buffer, size, found| unsafe {
         libc::getpwnam_r(name.as_ptr(), entry, buffer, size, found)
     };
-    look_up(find).map(|(_, uid)| uid)
+    look_up(find).map(|user| user.uid)
 }
 
-/// The name of the user with `uid`.
-pub(crate) fn user_name(uid: u32) -> Option<String> {
-    // SAFETY: as above.
-    let find =
-        |entry, buffer, size, found| unsafe { libc::getpwuid_r(uid, entry, buffer, size, found) };
-    look_up(find).map(|(name, _)| name)
+/// An entry of the user database.
+pub(crate) struct User {
+    pub name: String,
+    pub uid: u32,
+    pub home: BytePath,
 }
 
-/// The name and uid that one of the `getpw*_r` functions finds.
+impl User {
+    pub(crate) fn of(uid: u32) -> Option<Self> {
+        // SAFETY: as above.
+        look_up(|entry, buffer, size, found| unsafe {
+            libc::getpwuid_r(uid, entry, buffer, size, found)
+        })
+    }
+}
+
+/// What one of the `getpw*_r` functions finds.
 fn look_up(
     find: impl FnOnce(*mut libc::passwd, *mut libc::c_char, usize, *mut *mut libc::passwd) -> i32,
-) -> Option<(String, u32)> {
+) -> Option<User> {
     let (mut entry, mut buffer, mut found) = (MaybeUninit::uninit(), [0; 4096], ptr::null_mut());
     find(entry.as_mut_ptr(), buffer.as_mut_ptr(), buffer.len(), &raw mut found);
     // SAFETY: `found` is null or points to `entry`, which is then filled in with strings in `buffer`.
-    unsafe {
-        found.as_ref().map(|it| (CStr::from_ptr(it.pw_name).to_string_lossy().into(), it.pw_uid))
-    }
+    let (uid, [name, home]) = unsafe {
+        found.as_ref().map(|it| (it.pw_uid, [it.pw_name, it.pw_dir].map(|it| CStr::from_ptr(it))))
+    }?;
+    Some(User { name: name.to_string_lossy().into(), uid, home: home.to_bytes().into() })
 }
 
 #[cfg(test)]
@@ -127,6 +136,7 @@ mod tests {
     #[test]
     fn names_and_uids_are_looked_up() {
         assert_eq!((uid_of("root"), uid_of("no such user")), (Some(0), None));
-        assert_eq!((user_name(0).as_deref(), user_name(u32::MAX - 7)), (Some("root"), None));
+        assert_eq!(User::of(0).unwrap().name, "root");
+        assert!(User::of(u32::MAX - 7).is_none());
     }
 }

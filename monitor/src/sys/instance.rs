@@ -49,6 +49,11 @@ impl Instance {
         self.dir_or("/etc/agentwatch").join("policy.toml")
     }
 
+    /// The directory whose files add to the host policy.
+    pub(crate) fn host_policy_dir(&self) -> PathBuf {
+        self.host_policy().with_extension("d")
+    }
+
     fn dir_or(&self, system: &str) -> PathBuf {
         self.home.clone().unwrap_or_else(|| system.into())
     }

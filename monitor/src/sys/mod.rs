@@ -18,7 +18,7 @@ mod process_root;
 pub(crate) mod text;
 mod threads;
 
-pub(crate) use account::{Account, MAX_SUBORDINATES, user_name};
+pub(crate) use account::{Account, MAX_SUBORDINATES, User};
 pub(crate) use byte_path::{BytePath, is_beneath, is_temporary};
 pub(crate) use env_dir::EnvDir;
 pub(crate) use escape::printable;

@@ -52,9 +52,12 @@ impl ProcessDir {
 
     /// Whether its real, effective and saved user are all `uid`.
     pub(crate) fn is_wholly(&self, uid: u32) -> bool {
+        self.status().is_some_and(|it| [it.ruid, it.euid, it.suid] == [uid; 3])
+    }
+
+    pub(crate) fn status(&self) -> Option<Status> {
         // The process's name is in there, and need not be UTF-8.
-        let text = String::from_utf8_lossy(&self.read("status").unwrap_or_default()).into_owned();
-        Status::from_read(text.as_bytes()).is_ok_and(|it| [it.ruid, it.euid, it.suid] == [uid; 3])
+        Status::from_read(String::from_utf8_lossy(&self.read("status").ok()?).as_bytes()).ok()
     }
 
     /// Where a link such as `exe`, `cwd`, `fd/1` or `ns/pid` leads.
@@ -70,13 +73,22 @@ impl ProcessDir {
     }
 
     /// Whether its descriptor `fd` is open for writing.
-    pub(crate) fn writes_to(&self, fd: u32) -> bool {
+    fn writes_to(&self, fd: u32) -> bool {
         let link = rustix::fs::statat(
             &self.dir,
             format!("fd/{fd}"),
             rustix::fs::AtFlags::SYMLINK_NOFOLLOW,
         );
         link.is_ok_and(|link| Mode::from_raw_mode(link.st_mode).contains(Mode::WUSR))
+    }
+
+    /// The files and terminals that its standard streams write to.
+    pub(crate) fn outputs(&self) -> Vec<BytePath> {
+        let streams = (0..=2).filter(|&fd| self.writes_to(fd));
+        let mut outputs: Vec<_> = streams.flat_map(|fd| self.link(&format!("fd/{fd}"))).collect();
+        outputs.sort();
+        outputs.dedup();
+        outputs
     }
 
     /// Its arguments. This blocks while the process's memory is locked.

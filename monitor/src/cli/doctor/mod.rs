@@ -17,13 +17,13 @@ use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Printer;
 use crate::config::HostConfig;
-use crate::policies::{HostPolicy, default_root, plain_hook_problems};
+use crate::policies::{HostPolicy, Requirement, default_root, plain_hook_problems};
 use crate::protocol::Connection;
 use crate::records::{Layer, Rules};
 use crate::sys::Instance;
 use advice::Machine;
 use canary_run::CanaryRun;
-use report::{Check, DoctorReport, Requirement};
+use report::{Check, DoctorReport};
 use scratch::ScratchProject;
 
 #[derive(clap::Args)]

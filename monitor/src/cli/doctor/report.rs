@@ -7,26 +7,9 @@ use serde::Serialize;
 use super::canary::CanaryChange;
 use super::canary_run::{ChangeCoverage, Coverage};
 use crate::cli::view::words;
+use crate::policies::Requirement;
 use crate::records::{Bootstrap, ManagedHooks, VERSION};
 use crate::sys::{BytePath, printable};
-
-/// What `--require` can ask for.
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Requirement {
-    /// Every kind of change is prevented
-    #[value(alias = "prevent")]
-    Prevented,
-    /// Every change by a system call is detected or prevented; io_uring does not count
-    #[value(alias = "detect")]
-    Detected,
-    Gate,
-    Tracepoints,
-    Landlock,
-    #[value(alias = "lsm")]
-    BpfLsm,
-    BpfOverride,
-    Daemon,
-}
 
 /// Whether something works, and what shows that.
 #[derive(Default, Serialize)]

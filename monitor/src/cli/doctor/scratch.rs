@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, process, thread};
+use std::{env, thread};
 
 use anyhow::{Context as _, bail};
 use jiff::Timestamp;
@@ -15,9 +15,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::canary::{self, CanaryChange};
 use crate::bpf::LayerSettings;
 use crate::clients;
+use crate::daemon::make_scratch_dir;
 use crate::policies::{HostPolicy, SessionSpec, UserDirs};
 use crate::protocol::{Connection, Prepared, Reply, Request};
-use crate::records::{CANARY_PREFIX, Class, Effect, Rules};
+use crate::records::{Class, Effect, Rules};
 use crate::sys::{HOME_VARIABLE, Instance};
 
 const DAEMON_START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -31,6 +32,8 @@ pub(crate) struct ScratchProject {
     pub is_watched: bool,
     instance: Instance,
     daemon: Option<Child>,
+    /// The daemon that made it keeps its trials out of the alerts while this is open.
+    _maker: Option<Connection>,
 }
 
 impl ScratchProject {
@@ -50,15 +53,21 @@ impl ScratchProject {
     }
 
     fn make_in(parent: &Path, instance: &Instance) -> anyhow::Result<Self> {
-        let name = format!("{CANARY_PREFIX}{}-{}", process::id(), Timestamp::now().as_second());
-        let dir = fs::canonicalize(parent)?.join(name);
-        DirBuilder::new().mode(0o700).create(&dir)?;
+        let parent = fs::canonicalize(parent)?;
+        let mut maker = Connection::open(instance).ok().flatten();
+        let request = Request::Scratch { parent: parent.as_path().into() };
+        let (dir, _maker) = match maker.as_mut().map(|daemon| daemon.ask(&request)) {
+            Some(Ok(Reply::Scratch { dir })) => (dir.to_path_buf(), maker),
+            // With no daemon, or one too old to know the request.
+            _ => (make_scratch_dir(&parent)?, None),
+        };
         let scratch = Self {
             dir,
             has_outside: false,
             is_watched: false,
             instance: instance.clone(),
             daemon: None,
+            _maker,
         };
         for (zone, change) in canary::attempts() {
             CanaryChange::prepare(&zone.dir(&scratch.dir, change))?;

@@ -213,7 +213,11 @@ pub(crate) fn state(session: &Session) -> String {
 /// A session's counts.
 pub(crate) fn totals(session: &Session) -> String {
     let mut totals = vec![count(session.writes, "write"), count(session.alerts, "alert")];
-    for (amount, word) in [(session.denied, "refused"), (session.lost, "lost")] {
+    for (amount, word) in [
+        (session.denied, "refused"),
+        (session.lost, "lost"),
+        (session.unguarded as u64, "left running unguarded"),
+    ] {
         totals.extend((amount > 0).then(|| format!("{} {word}", number(amount))));
     }
     totals.extend(session.hook_unheard.then(|| "no hook heard".to_owned()));

@@ -165,6 +165,19 @@ impl Correlators {
         responder.iter().for_each(|it| it.set_grants(correlator.grants().to_vec(), table.clone()));
     }
 
+    pub(crate) fn add_responder(&mut self, id: &SessionId, responder: Responder) {
+        let Some(Entry { correlator, responder: own, .. }) = self.sessions.get_mut(id) else {
+            return;
+        };
+        responder.set_grants(correlator.grants().to_vec(), correlator.table());
+        correlator
+            .clients()
+            .map(Action::MarkClient)
+            .chain([Action::Gap])
+            .for_each(|it| responder.act(it));
+        *own = Some(responder);
+    }
+
     pub(crate) fn keep_history(&mut self, id: &SessionId, history: Arc<SessionHistory>) {
         if let Some(session) = self.sessions.get_mut(id) {
             session.correlator.keep_history();

@@ -22,15 +22,19 @@ use self::correlators::{Correlators, NewRole};
 use self::jobs::Jobs;
 use super::marks::Marks;
 use super::recorder::Recorder;
-use crate::bpf::{EnforcementMode, HardLinks, Kernel, LinkSearch, Namespace, SessionMounts, Watch};
+use crate::bpf::{
+    EnforcementMode, HardLinks, Holds, Kernel, LinkSearch, Namespace, SessionMounts, Wakeups, Watch,
+};
 use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::files::Members;
 use crate::history::SessionHistory;
 use crate::policies::Table;
 use crate::protocol::Finished;
-use crate::records::{Body, Call, GrantChange, Opening, Record, Session, SessionId, SessionState};
-use crate::responder::Report;
+use crate::records::{
+    Alert, Body, Call, GrantChange, Opening, Record, Session, SessionId, SessionState,
+};
+use crate::responder::{Report, Responder};
 use crate::sys::budget::Budget;
 use crate::sys::pidfd::Pidfd;
 use crate::sys::{Account, BytePath, spawn_vital};
@@ -326,6 +330,26 @@ impl Engine {
         self.kernel.why_skippable()
     }
 
+    /// See [`Kernel::take_holds`].
+    pub(crate) fn take_holds(&mut self) -> Result<(Holds, Wakeups)> {
+        self.kernel.take_holds()
+    }
+
+    /// See [`Kernel::set_patterns`].
+    pub(crate) fn set_patterns(&mut self, mount: &Path, patterns: &[String]) -> Result<()> {
+        self.kernel.set_patterns(mount, patterns)
+    }
+
+    /// Gives a session that began without its files a responder.
+    pub(crate) fn add_responder(&mut self, id: &SessionId, responder: Responder) {
+        self.correlators.add_responder(id, responder);
+    }
+
+    pub(crate) fn alert(&mut self, id: &SessionId, alert: Alert) {
+        let now = self.now;
+        self.correlators.step(id, |correlator, out| correlator.not_guarded(now, alert, out));
+    }
+
     /// Detaches an earlier daemon's programs. Call it once its sessions are added.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.kernel.take_over()
@@ -441,6 +465,7 @@ impl Engine {
             Report::Record(it) => _ = correlator.feed(Record::new(now, it.session, it.body), out),
             Report::Answered(path) => correlator.answered(&path, out),
 
+            Report::ChangedOutside(path) => correlator.changed_outside(now, path, out),
             Report::HooksChanged(path) => correlator.hooks_changed(now, path, out),
             Report::MovedIn { write, path } => correlator.match_moved_in(now, &write, &path, out),
             Report::Unsearched { write, dir, why } => {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use tokio::task::{self, JoinHandle};
 
 use super::history;
-use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, SessionMounts};
+use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, MovedProcesses, SessionMounts};
 use crate::daemon::helper::Task;
 use crate::daemon::marks::Marks;
 use crate::daemon::saved::{SavedSession, SessionInfo};
@@ -53,9 +53,10 @@ pub(super) async fn read_files<T: Task + 'static>(
     info: &Arc<SessionInfo>,
     task: T,
 ) -> Result<T::Answer> {
-    let (instance, shared) = (services.feed.instance.clone(), info.clone());
+    let (instance, shared, moved) =
+        (services.feed.instance.clone(), info.clone(), services.moved.clone());
     let run = move || {
-        let root_pid = shared.foreign.then(|| find_root_pid(&shared)).flatten();
+        let root_pid = shared.foreign.then(|| find_root_pid(&moved, &shared)).flatten();
         task.run(&instance, &ProcessRoot::of(root_pid)?, &shared.owner)
     };
     services.quotas.of(info.owner.uid).work(run).await
@@ -67,7 +68,8 @@ impl Parts {
         info: &Arc<SessionInfo>,
         table: Compiling,
     ) -> Result<Self> {
-        let (quota, root_pid) = (services.quotas.of(info.owner.uid), find_root_pid(info));
+        let (quota, root_pid) =
+            (services.quotas.of(info.owner.uid), find_root_pid(&services.moved, info));
         let guarded = read_files(services, info, GuardedFiles(info.rules.clone())).await?;
         let setup = responder_setup(services, info, root_pid, guarded.clone());
         let (responder, mut notes) = quota.work(move || Responder::start(setup)).await?;
@@ -92,7 +94,7 @@ impl Parts {
             responder: None,
             history: None,
             notes: Vec::new(),
-            root_pid: find_root_pid(info),
+            root_pid: find_root_pid(&services.moved, info),
         })
     }
 
@@ -138,9 +140,9 @@ pub(crate) fn enforcement(services: &Services, info: &SessionInfo) -> Enforcemen
 }
 
 /// A process in the mount namespace that the session began in.
-pub(super) fn find_root_pid(info: &SessionInfo) -> Option<u32> {
+pub(super) fn find_root_pid(moved: &MovedProcesses, info: &SessionInfo) -> Option<u32> {
     let launcher = Pidfd::of(info.launcher).filter(|it| !info.in_place() && !it.exits_within(0));
-    launcher.map(|_| info.launcher.pid).or_else(|| info.cgroup.processes().into_iter().min())
+    launcher.map(|_| info.launcher.pid).or_else(|| moved.working_in(&info.cgroup).into_iter().min())
 }
 
 fn responder_setup(

@@ -53,6 +53,17 @@ impl Sessions {
         holding
     }
 
+    /// Ends the watch of a cgroup that had the same path as this one.
+    pub(crate) async fn end_earlier_at(&self, cgroup: &Cgroup) {
+        let is_earlier = |it: &Arc<RunningSession>| {
+            it.info.cgroup.dir == cgroup.dir && it.info.cgroup != *cgroup
+        };
+        for earlier in self.all().into_iter().filter(is_earlier) {
+            earlier.skip_launcher();
+            let _ = earlier.ended().await;
+        }
+    }
+
     /// Starts a new session, whose cgroup exists, and moves `entrants` into that before the kernel
     /// programs know of it. If any step fails, nothing of the session is left.
     pub(crate) async fn start(
@@ -94,7 +105,7 @@ impl Sessions {
         let (session, finish) =
             RunningSession::begin(&self.services, saved, parts, begin, is_outermost).await?;
         let session = Arc::new(session);
-        self.services.feed.metrics.count_session(&info.start.layers, 1);
+        self.services.feed.metrics.count_session(&info.start, 1);
         self.running.send_modify(|all| all.push(session.clone()));
 
         let (Self { services, running }, begun) = (self.clone(), session.clone());
@@ -110,7 +121,7 @@ impl Sessions {
                 never = session.keep_links_guarded() => match never {},
             };
             running.send_modify(|all| all.retain(|other| other.info.id != info.id));
-            services.feed.metrics.count_session(&info.start.layers, -1);
+            services.feed.metrics.count_session(&info.start, -1);
             // Before the reply, so that the launcher's `leave` finds the daemon idle.
             drop((keep_alive, session));
             if let Some((reply, finished)) = answer {

@@ -8,18 +8,21 @@ use bytes::Bytes;
 
 use super::peer::Peer;
 use super::read::Readers;
-use super::start::PreparedSession;
+use super::start::Requested;
 use super::stop::{self, StoppedSessions};
 use super::wire::Wire;
-use super::{attach, elsewhere, grants, history, hook, person};
+use super::{attach, elsewhere, grants, history, hook, host, person};
 use crate::daemon::idle::KeepAlive;
 use crate::daemon::quota::Quota;
+use crate::daemon::saved::SessionInfo;
+use crate::daemon::scratch::ScratchDir;
 use crate::daemon::sessions::context_line;
 use crate::daemon::state::Daemon;
 use crate::history::Store;
 use crate::protocol::ErrorCode::{BadRequest, NoSession};
 use crate::protocol::{Reply, Request, encode};
 use crate::records::SessionId;
+use crate::sys::lock;
 
 /// One connection's state.
 pub(crate) struct Conversation {
@@ -29,15 +32,17 @@ pub(crate) struct Conversation {
     peer: Peer,
     quota: Arc<Quota>,
     /// The session that it has prepared and not started.
-    prepared: Option<PreparedSession>,
+    prepared: Option<Requested>,
     /// A `run` or `watch` keeps the daemon until it has read its records, and a `stop` until it
     /// has its answer.
     keep_alive: Option<KeepAlive>,
     /// The history that it has asked about, which stays open for its next request.
     store: Option<Arc<Store>>,
+    /// The last directory that was made for its trials.
+    scratch: Option<Arc<ScratchDir>>,
 }
 
-pub(super) fn refusal(error: &anyhow::Error) -> Result<Bytes> {
+pub(crate) fn refusal(error: &anyhow::Error) -> Result<Bytes> {
     Ok(encode(&Reply::Error(error.into()))?)
 }
 
@@ -66,6 +71,7 @@ impl Conversation {
             prepared: None,
             keep_alive: None,
             store: None,
+            scratch: None,
         }
     }
 
@@ -89,9 +95,12 @@ impl Conversation {
     }
 
     async fn answer(&mut self, request: Request) -> Result<Bytes> {
+        self.wait_for_take_over(&request).await;
         let (daemon, peer) = (&self.daemon, &self.peer);
         let reply = match request {
-            Request::Context => return Ok(context_line(&peer.sessions(daemon)?)),
+            Request::Context => {
+                return Ok(context_line(&peer.sessions(daemon)?, &daemon.config().policy));
+            }
             Request::Hook { record, wait } => {
                 hook::answer(daemon, peer, record.body, wait.map(Duration::from_millis)).await?
             }
@@ -103,8 +112,8 @@ impl Conversation {
             Request::Prepare { spec, default_mode, owner, cgroup } => {
                 self.keep_alive = Some(daemon.services.idle.keep_alive().await);
                 let prepared =
-                    PreparedSession::new(daemon, peer, *spec, default_mode, owner, cgroup).await?;
-                Reply::Prepared(Box::new(self.prepared.insert(prepared).describe(daemon)))
+                    Requested::new(daemon, peer, *spec, default_mode, owner, cgroup).await?;
+                Reply::Prepared(Box::new(self.prepared.insert(prepared).describe(daemon, peer)?))
             }
             Request::Start { launch } => {
                 let prepared = self.prepared.take();
@@ -120,6 +129,11 @@ impl Conversation {
             Request::Finish { session, status } => {
                 self.keep_alive = Some(daemon.services.idle.keep_alive().await);
                 self.finish(&session, status).await?
+            }
+            Request::Stop { session }
+                if daemon.frozen.owner_of(&session).is_some_and(|uid| peer.acts_for(uid)) =>
+            {
+                Reply::Stopped(stop::stop_frozen(daemon, peer, &session).await?)
             }
             Request::Stop { session } => {
                 let session = stop::permitted(daemon, peer, &session).await?;
@@ -137,6 +151,12 @@ impl Conversation {
             Request::Made { marks } => hook::made(daemon, peer, marks).await?,
             Request::Seen { more } => person::seen(daemon, peer, more).await?,
             Request::FollowPolicy => person::follow_policy(daemon, peer).await?,
+            Request::Reload => host::reload(daemon, peer).await?,
+            Request::Health => host::health(daemon, peer).await?,
+            Request::Scratch { parent } => {
+                let made = host::scratch(daemon, peer, parent).await?;
+                Reply::Scratch { dir: self.scratch.insert(made).dir.clone() }
+            }
             Request::Leave => {
                 (self.prepared, self.keep_alive) = (None, None);
                 Reply::Left { exiting: daemon.services.idle.is_exiting() }
@@ -146,11 +166,38 @@ impl Conversation {
         Ok(encode(&reply)?)
     }
 
+    /// Waits for the sessions of an earlier daemon that the peer is in, or that `request` is about.
+    async fn wait_for_take_over(&self, request: &Request) {
+        let Daemon { take_over, services, .. } = &*self.daemon;
+        if take_over.is_done() {
+            return;
+        }
+        let (peer, cgroup) = (&self.peer, self.peer.cgroup(&services.cgroups).unwrap_or_default());
+        let moved_from = Vec::from_iter(
+            lock(&services.earlier).iter().filter_map(|it| Some(it.session_of(peer.pid)?.1)),
+        );
+        let is_about = |info: &SessionInfo| match request {
+            Request::Finish { session, .. } | Request::Stop { session } => *session == info.id,
+            Request::Grant { scope, .. }
+            | Request::Revoke { scope, .. }
+            | Request::Grants { scope } => scope.covers(Some(&info.id), &info.start.root),
+            Request::History { .. } | Request::FollowPolicy => peer.owner.uid == info.owner.uid,
+            Request::Prepare { cgroup, .. } => cgroup.is_some() && info.in_place(),
+            _ => false,
+        };
+        let is_in = |info: &SessionInfo| {
+            cgroup.starts_with(&info.cgroup.dir) || moved_from.contains(&info.cgroup.id())
+        };
+        take_over
+            .wait_for(|info| is_in(info) || peer.acts_for(info.owner.uid) && is_about(info))
+            .await;
+    }
+
     async fn finish(&self, id: &SessionId, status: Option<i32>) -> Result<Reply> {
         let launcher = self.peer.identity()?;
         let session = self.daemon.sessions.all().into_iter().find(|session| session.info.id == *id);
         let session = session.or_else(|| self.stopped.find(id));
-        let session = session.filter(|it| it.info.launcher == launcher && !it.info.start.attached);
+        let session = session.filter(|it| it.launcher() == launcher && !it.info.start.attached);
         let session = session
             .ok_or(NoSession.with("this process has started no running session of that name"))?;
         Ok(Reply::Finished(Box::new(session.finish(status).await?)))

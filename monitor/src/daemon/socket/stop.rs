@@ -32,7 +32,7 @@ pub(crate) struct StoppedSessions(Arc<Mutex<HashMap<SessionId, Arc<RunningSessio
 impl StoppedSessions {
     /// Keeps `session` until its launcher has exited.
     pub(crate) fn keep(&self, session: Arc<RunningSession>) {
-        let Some(launcher) = Pidfd::of(session.info.launcher) else { return };
+        let Some(launcher) = Pidfd::of(session.launcher()) else { return };
         let (sessions, id) = (self.0.clone(), session.info.id.clone());
         if lock(&self.0).insert(id.clone(), session).is_none() {
             tokio::spawn(async move {
@@ -47,20 +47,37 @@ impl StoppedSessions {
     }
 }
 
+async fn require_person(daemon: &Daemon, peer: &Peer) -> Result<()> {
+    ensure!(
+        peer.sessions(daemon)?.is_empty(),
+        Forbidden.with(format!("nothing inside a session can stop one: {ASK_USER}"))
+    );
+    require_no_client(daemon, peer, "stop").await
+}
+
 /// The session `id`, if the peer may stop it. Another user's gets the answer for an unknown one.
 pub(crate) async fn permitted(
     daemon: &Daemon,
     peer: &Peer,
     id: &SessionId,
 ) -> Result<Arc<RunningSession>> {
-    ensure!(
-        peer.sessions(daemon)?.is_empty(),
-        Forbidden.with(format!("nothing inside a session can stop one: {ASK_USER}"))
-    );
-    require_no_client(daemon, peer, "stop").await?;
+    require_person(daemon, peer).await?;
     let mut sessions = daemon.sessions.all().into_iter();
     let session = sessions.find(|it| it.info.id == *id && peer.acts_for(it.info.owner.uid));
-    Ok(session.ok_or(NoSession.with("you have no running session of that name"))?)
+    let session = session.ok_or(NoSession.with("you have no running session of that name"))?;
+    if let Some(target) = &session.info.start.watch {
+        bail!(Forbidden.with(format!("the host policy watches the {target}: stop that, or remove its [[watch]] table and reload")));
+    }
+    Ok(session)
+}
+
+/// Kills the processes of a session that no daemon could take over.
+pub(crate) async fn stop_frozen(daemon: &Daemon, peer: &Peer, id: &SessionId) -> Result<Stopped> {
+    require_person(daemon, peer).await?;
+    let killed = time::timeout(KILL_TIMEOUT, daemon.frozen.kill(id)).await;
+    let killed = killed
+        .context("its processes did not exit on SIGKILL: it stays frozen until they have")??;
+    Ok(Stopped { session: id.clone(), killed, stored: true, ..Stopped::default() })
 }
 
 /// Ends a session, and waits until its record is complete.

@@ -12,7 +12,9 @@ use super::{Worker, hook_entries};
 use crate::clients::settings::HookEntries;
 use crate::files::{FileState, open_for_writing, wait_for_threads};
 use crate::records::Effect;
+use crate::responder::Report;
 use crate::responder::baseline::{BaselineEntries, BaselineEntry};
+use crate::sys::is_temporary;
 use crate::sys::path::beneath;
 
 impl Worker {
@@ -136,9 +138,17 @@ impl Worker {
             };
             let now = found.get(path).map(|entry| &entry.node);
             let reading = Reading { is_explained: is_explained(path), ..reading };
-            match records.fate(path, reading, || self.exposure(path, now)) {
+            match records.fate(path, reading, || self.exposure(path, now, self.setup.refuses_all)) {
                 Fate::Defer => continue,
                 Fate::Adopt => {
+                    let is_outsiders =
+                        self.baseline.hears_all && reading.is_new && !reading.is_explained;
+                    if is_outsiders
+                        && !is_temporary(path.as_os_str().as_encoded_bytes())
+                        && self.exposure(path, now, false) == Exposure::Exposed
+                    {
+                        (self.setup.report)(Report::ChangedOutside(path.as_path().into()));
+                    }
                     self.baseline.adopt(path, found);
                     self.rejected.remove(path);
                     self.note_unsaved(reading.is_new);
@@ -172,7 +182,8 @@ impl Worker {
         self.rejected.insert(path.into(), now.map(|now| now.kind.clone()));
     }
 
-    fn exposure(&self, path: &Path, now: Option<&FileState>) -> Exposure {
+    /// `is_refused`: the kernel refuses the writer every forbidden change.
+    fn exposure(&self, path: &Path, now: Option<&FileState>, is_refused: bool) -> Exposure {
         let rules = &self.setup.rules;
         let old = self.baseline.entries.get(path).map(|entry| &entry.node);
         let is_dir = old.iter().chain(&now).all(|it| it.is_dir());
@@ -193,10 +204,7 @@ impl Worker {
             && old.is_none()
             && self.table.allows(bytes, Effect::EmptyDirectory, false, time);
         // Where all is refused, only a directory that is moved in can bring a guarded path.
-        if answer.allowed
-            || is_new_way
-            || self.setup.refuses_all && old.is_some() && !answer.compared
-        {
+        if answer.allowed || is_new_way || is_refused && old.is_some() && !answer.compared {
             Exposure::Safe
         } else if has_new_hooks() {
             Exposure::Exposed

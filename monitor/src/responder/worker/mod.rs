@@ -243,6 +243,11 @@ impl Worker {
                 | Action::Strayed(..)
                 | Action::Mark(_),
             ) => {}
+            Message::Act(Action::HandedOff) if self.baseline.hears_all => {}
+            Message::Act(Action::HandedOff) => {
+                (self.baseline.hears_all, self.due) = (true, true);
+                self.pending.entry(self.setup.rules.root.to_path_buf()).or_default().deep = true;
+            }
             Message::Act(Action::EndServer(server)) => self.end_server(server),
             Message::Act(Action::Made(made)) => self.mark(&made),
             Message::Act(Action::Expect(call, openings)) => self.expect(&call, openings),

@@ -11,6 +11,7 @@ mod table;
 mod wrappers;
 
 use super::dialect::Dialect;
+use super::handoff::Handoff;
 use super::interpret::{Shell, Status};
 use super::text::{UNKNOWN, is_among, is_known};
 
@@ -34,6 +35,7 @@ impl Shell<'_> {
         if self.list_program(command, arguments) {
             return self.nested(|shell| shell.wrapper(name, arguments));
         }
+        self.analysis.handoffs.extend(Handoff::of(name, arguments));
         if name == "agentwatch" {
             self.analysis
                 .agentwatch

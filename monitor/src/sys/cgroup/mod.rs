@@ -109,6 +109,21 @@ impl Cgroup {
         file?.write_all_at(b"1", 0).or_else(|error| if self.exists() { Err(error) } else { Ok(()) })
     }
 
+    /// Has the kernel hold every process in it and beneath it still, or let them run again.
+    pub(crate) fn set_frozen(&self, is_frozen: bool) -> io::Result<()> {
+        if self.exists() {
+            fs::write(self.dir.join("cgroup.freeze"), if is_frozen { "1" } else { "0" })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The id of the session that its name shows, if it has a session's mark.
+    pub(crate) fn session(&self) -> Option<&str> {
+        rustix::fs::getxattr(&*self.dir, MARK, &mut [0; 8]).ok()?;
+        self.dir.base_name().strip_prefix(NAME_PREFIX)
+    }
+
     /// Waits until no process is in it or beneath it, or it is gone.
     pub(crate) async fn emptied(&self) -> io::Result<()> {
         let events = match File::open(self.dir.join("cgroup.events")) {

@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use super::lookup::Lookup;
 use super::words::{self, text};
 use crate::cli::output::{Printer, Style};
+use crate::records::ResponseKind;
 use crate::records::{
     Alert, Body, CallId, Decision, Op, Outcome, Record, Session, SessionId, SessionState, Verdict,
     Write,
@@ -194,6 +195,9 @@ impl LiveView {
             }
             Body::Grant(change) => (Style::YELLOW, "●".into(), words::grant(change, &root)),
             Body::Loss(loss) => (Style::ALARM, "LOST".into(), words::loss(loss)),
+            Body::Response(response) if response.action == ResponseKind::NotFollowed => {
+                (Style::YELLOW, "NOT FOLLOWED".into(), text(&response.message))
+            }
             Body::Response(response) => (
                 Style::ALARM,
                 words::label(&response.action).to_uppercase(),

@@ -25,7 +25,15 @@ impl SummaryBuilder {
     fn author(&mut self, time: Timestamp, by: Result<CallId, Verdict>) -> Author {
         *self.authors.entry(by).or_insert_with_key(|by| {
             let (by, changes) = (by.clone(), Vec::new());
-            self.steps.push(Step { time, by, call: None, writes: 0, uncertain: false, changes });
+            self.steps.push(Step {
+                time,
+                by,
+                call: None,
+                writes: 0,
+                uncertain: false,
+                not_followed: false,
+                changes,
+            });
             self.steps.len() as Author - 1
         })
     }
@@ -54,7 +62,11 @@ impl SummaryBuilder {
     }
 
     /// A change that was restored counts as refused.
-    pub(super) fn response(&mut self, response: &Response) {
+    pub(super) fn response(&mut self, time: Timestamp, response: &Response) {
+        if let (ResponseKind::NotFollowed, Some(call)) = (response.action, &response.call) {
+            let author = self.author(time, Ok(call.clone()));
+            self.steps[author as usize].not_followed = true;
+        }
         if response.action == ResponseKind::Restored
             && let Some(path) = &response.path
             && let Some(author) = match &response.moved_to {

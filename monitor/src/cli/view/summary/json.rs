@@ -33,6 +33,9 @@ fn changes(summary: &SessionSummary, step: &Step) -> Value {
         "writes": step.writes,
         "certain": !step.uncertain,
     });
+    if step.not_followed {
+        line["not_followed"] = true.into();
+    }
     for effect in NetEffect::ALL {
         let changes = step.changes.iter().filter(|change| change.effect == effect);
         line[effect.name()] = changes.map(|change| change.path.encode()).collect();

@@ -21,6 +21,7 @@ use step::Step;
 
 use super::excerpt::Excerpt;
 use super::{lookup, noise, source, words};
+use crate::records::ResponseKind;
 use crate::records::{Body, CallId, Record, Session, SessionId};
 use crate::storage::{Kind, Query};
 use crate::sys::BytePath;
@@ -70,7 +71,7 @@ impl SessionSummary {
                 Body::Alert(_) => alerts.push(record),
                 Body::Session(_) => {}
                 Body::Response(ref response) => {
-                    builder.response(response);
+                    builder.response(record.time, response);
                     events.push(record);
                 }
                 _ => events.push(record),
@@ -109,7 +110,16 @@ impl SessionSummary {
             Body::Loss(loss) => Some(words::loss(loss)),
             _ => None,
         });
-        trimmed.into_iter().chain(losses).chain(self.session.unheard_warning()).collect()
+        let is_handoff = |it: &Record| matches!(&it.body, Body::Response(it) if it.action == ResponseKind::NotFollowed);
+        let handoffs = self.events.iter().any(is_handoff).then(|| {
+            "work was handed to a service outside the session, and is not followed".into()
+        });
+        trimmed
+            .into_iter()
+            .chain(losses)
+            .chain(handoffs)
+            .chain(self.session.unheard_warning())
+            .collect()
     }
 
     /// Its grants and responses, in words.

@@ -15,6 +15,8 @@ pub(super) struct Step {
     pub(super) writes: u64,
     /// Some write's path or call is in doubt.
     pub(super) uncertain: bool,
+    /// It handed work to a service outside the session.
+    pub(super) not_followed: bool,
     /// Sorted by effect and then by path.
     pub(super) changes: Vec<NetChange>,
 }
@@ -31,6 +33,6 @@ impl Step {
 
     /// Whether a report lists this step.
     pub(super) fn is_reported(&self) -> bool {
-        self.is_denied() || !self.changes.is_empty()
+        self.is_denied() || self.not_followed || !self.changes.is_empty()
     }
 }

@@ -57,6 +57,7 @@ fn print_step(summary: &SessionSummary, step: &Step, all: bool, out: &mut Printe
     let parts = [
         Some(out.paint(Style::DIM, words::time_of_day(step.time))),
         step.is_denied().then(|| out.paint(Style::ALARM, "REFUSED")),
+        step.not_followed.then(|| out.paint(Style::YELLOW, "NOT FOLLOWED")),
         Some(out.paint(Style::CALL, tool)),
         (!input.is_empty()).then(|| if all { input } else { words::clip(&input, COMMAND_WIDTH) }),
         step.id().map(|id| out.paint(Style::DIM, format_args!(" {id}"))),

@@ -1,5 +1,6 @@
 //! One running session: putting it in force, changing its grants, and ending it.
 
+mod guard;
 mod history;
 mod openings;
 mod relink;
@@ -21,14 +22,15 @@ use crate::daemon::quota::{Quota, Share};
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
+use crate::exporters::ProblemKind;
 use crate::history::SessionHistory;
+use crate::policies::{HostPolicy, Protection};
 use crate::protocol::{Context, ErrorCode, Finished, VERSION};
 use crate::records::{
-    CallId, Grant, GrantChange, GrantEvent, Mode, Session, SessionState, Version,
+    CallId, Grant, GrantChange, GrantEvent, Layer, Mode, Session, SessionState, Version,
 };
 use crate::sys::budget::{Charge, Resource};
-use crate::sys::pidfd::Pidfd;
-use crate::sys::{BytePath, lock};
+use crate::sys::{BytePath, ProcessId, lock};
 
 /// The most live grants in one session.
 const MAX_GRANTS: usize = 64;
@@ -77,6 +79,8 @@ pub(crate) struct RunningSession {
     finish: Mutex<Option<oneshot::Sender<Finish>>>,
     /// While it is being stopped: the time by which its processes should have gone.
     stop_deadline: Mutex<Option<time::Instant>>,
+    /// The process that may finish it. A watch can lose that, and get another.
+    launcher: watch::Sender<ProcessId>,
     /// Ends the wait for the launcher's [`Finish`].
     skip_launcher: Notify,
     /// Its closing record, once it has ended.
@@ -99,7 +103,16 @@ impl CurrentGrants {
     ) -> Result<Self> {
         let (session, rules) = (info.id.clone(), info.rules.clone());
         let Session { mode, attached, .. } = info.start;
-        let context = Context { session, mode, rules, grants: list, earlier, attached };
+        let context = Context {
+            session,
+            mode,
+            rules,
+            grants: list,
+            earlier,
+            attached,
+            unmet: None,
+            refuses_handoffs: false,
+        };
         Ok(Self { context: serde_json::to_vec(&context)?, list: context.grants })
     }
 }
@@ -144,6 +157,7 @@ impl RunningSession {
             late_link: Arc::default(),
             finish: Mutex::new(Some(finish)),
             stop_deadline: Mutex::default(),
+            launcher: watch::Sender::new(info.launcher),
             skip_launcher: Notify::new(),
             ended: watch::Sender::default(),
             _share: share,
@@ -203,8 +217,8 @@ impl RunningSession {
         self.publish(grants.clone(), None, changes).await?;
         self.grants_changed.notify_one();
         let earlier = lock(&self.earlier).clone();
-        *lock(&self.grants) = CurrentGrants::new(&self.info, grants.clone(), earlier)?;
-        self.services.saved.save_on_worker(SavedSession::new(self.info.clone(), grants)).await;
+        *lock(&self.grants) = CurrentGrants::new(&self.info, grants, earlier)?;
+        self.save().await;
         if !closed.is_empty() {
             self.relink().await;
         }
@@ -261,15 +275,10 @@ impl RunningSession {
         finish: oneshot::Receiver<Finish>,
         nested_ended: impl Future<Output = ()>,
     ) -> Option<(oneshot::Sender<Finished>, Finished)> {
-        let SessionInfo { id, cgroup, launcher, .. } = &*self.info;
-        let launcher_gone = async {
-            if let Some(launcher) = Pidfd::of(*launcher) {
-                let _ = launcher.exited().await;
-            }
-        };
+        let SessionInfo { id, cgroup, .. } = &*self.info;
         let (status, mut reply) = tokio::select! {
             Ok(Finish { status, reply }) = finish => (status, Some(reply)),
-            () = launcher_gone => (None, None),
+            () = self.is_over() => (None, None),
             () = self.skip_launcher.notified() => (None, None),
         };
         let owns_cgroup = !self.info.in_place();
@@ -297,6 +306,7 @@ impl RunningSession {
             tracing::warn!("cannot remove {}: {error}", cgroup.dir);
         }
         self.services.saved.forget(id);
+        self.services.feed.metrics.set_problem(ProblemKind::Session, id, None);
         self.ended.send_replace(Some(finished.clone()));
         Some((reply?, finished))
     }
@@ -311,8 +321,15 @@ impl RunningSession {
         let lingers = state == SessionState::Lingering;
         let survivors = if lingers { self.members.pids().await } else { Vec::new() };
         let (id, history) = (info.id.clone(), self.conclude_history(!lingers).await);
-        let closing =
-            Session { state, status, survivors, history: history.is_some(), ..info.start.clone() };
+        let unguarded = if info.in_place() { self.members.pids().await.len() } else { 0 };
+        let closing = Session {
+            state,
+            status,
+            survivors,
+            unguarded,
+            history: history.is_some(),
+            ..info.start.clone()
+        };
         let finished =
             engine.call(move |engine| engine.close(id, closing)).await.ok()?.await.ok()?;
         Some(Finished { history, ..finished })
@@ -320,11 +337,22 @@ impl RunningSession {
 }
 
 /// The line that a `context` reply would be encoded as, from the parts that are encoded already.
-pub(crate) fn context_line(sessions: &[Arc<RunningSession>]) -> Bytes {
+pub(crate) fn context_line(sessions: &[Arc<RunningSession>], host: &HostPolicy) -> Bytes {
+    let mut protection = Protection::of(sessions.iter().map(|it| &it.info.start));
+    // The hook is the one that asks.
+    protection.layers.push(Layer::Gate);
+    let unmet = host
+        .unmet(&protection)
+        .map(|text| format!(r#","unmet":{}"#, serde_json::Value::from(text)));
+    let handoffs = if host.refuses_handoffs() { r#","refuses_handoffs":true"# } else { "" };
+    // These follow the host policy as it is now.
+    let end = format!("{}{handoffs}}}", unmet.unwrap_or_default());
     let mut line = BytesMut::from(&*format!(r#"{{"v":{VERSION},"reply":"context","sessions":["#));
     for (index, session) in sessions.iter().enumerate() {
         line.extend((index > 0).then_some(b','));
         line.put_slice(&lock(&session.grants).context);
+        line.truncate(line.len() - 1);
+        line.put_slice(end.as_bytes());
     }
     line.put_slice(b"]}\n");
     line.freeze()

@@ -33,11 +33,14 @@ impl RunningSession {
             let links = parts::find_links(&self.services, &self.info, search).await?;
             self.publish(self.grants(), Some(links), Vec::new()).await
         };
-        if let Err(error) = relink.await {
-            tracing::warn!(
-                "session {}: its new hard links are not guarded: {error:#}",
-                self.info.id
+        if let Err(error) = relink.await
+            && self.info.cgroup.exists()
+            && !self.services.idle.is_exiting()
+        {
+            let message = format!(
+                "The hard links that a grant may have let the session make are not guarded: {error:#}."
             );
+            self.alert(message, "Look for second names of protected files, with `find -links +1`.");
         }
     }
 

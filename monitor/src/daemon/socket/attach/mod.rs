@@ -15,7 +15,7 @@ use anyhow::{Context as _, Result, ensure};
 use self::ancestry::Ancestry;
 pub(crate) use self::project::CheckProject;
 use super::peer::Peer;
-use super::start::PreparedSession;
+use super::start::Requested;
 use crate::clients::servers::is_shared;
 use crate::daemon::helper::Task as _;
 use crate::daemon::saved::SessionInfo;
@@ -55,7 +55,7 @@ pub(crate) async fn attach(daemon: &Daemon, peer: &Peer, asked: SessionSpec) -> 
     let Candidate { spec, command, family } =
         quota.work(move || examine(&instance, hook, &owner, asked, mount)).await?;
     let _keep_alive = daemon.services.idle.keep_alive().await;
-    let prepared = PreparedSession::new(daemon, peer, spec, true, None, None).await?;
+    let prepared = Requested::new(daemon, peer, spec, true, None, None).await?;
     let (session, notes) = prepared.attach(daemon, family, &command).await?;
     let mut attached = describe(&session.info, true);
     attached.notes.extend(notes);

@@ -27,10 +27,7 @@ pub(super) fn spec(ancestry: &Ancestry, asked: SessionSpec) -> Result<SessionSpe
     places.cwd = Some(top.link("cwd").context(unreadable)?);
     places.program = ancestry.below[0].link("exe").ok();
     // Its other descriptors may be files that it has opened since it started.
-    let streams = (0..=2).filter(|&fd| top.writes_to(fd));
-    let mut outputs: Vec<_> = streams.flat_map(|fd| top.link(&format!("fd/{fd}"))).collect();
-    outputs.sort();
-    outputs.dedup();
+    let outputs = top.outputs();
     Ok(SessionSpec { root: asked.root, outputs, places, ..SessionSpec::default() })
 }
 

@@ -211,6 +211,7 @@ impl HtmlPage<'_> {
             let notes = [
                 (lines.len() > MAX_STEP_LINES).then(|| "more under Files".into()),
                 step.is_denied().then(|| "refused by the gate".into()),
+                step.not_followed.then(|| "not followed".into()),
                 (step.writes > 0).then(|| words::count(step.writes, "write")),
                 step.uncertain.then(|| "partly uncertain".into()),
                 step.id(),
