@@ -25,6 +25,7 @@ case ${1-} in
     done
     policy=etc/agentwatch/policy.toml
     [ -e /$policy ] || install -D -m 644 $policy /$policy
+    mkdir -p /etc/agentwatch/policy.d
     if_systemd daemon-reload
     if_systemd enable agentwatch.service
     if_systemd restart agentwatch.service
@@ -34,6 +35,7 @@ case ${1-} in
     if_systemd disable agentwatch.service
     files | while read -r file; do rm -f "/usr/local/$file"; done
     rmdir /usr/local/libexec/agentwatch /usr/local/share/doc/agentwatch
+    rmdir /etc/agentwatch/policy.d 2> /dev/null || true
     if_systemd daemon-reload
     ;;
   *)

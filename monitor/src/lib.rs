@@ -21,6 +21,8 @@ mod correlator;
 mod daemon;
 mod exporters;
 mod files;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod grants;
 mod history;
 mod hook;

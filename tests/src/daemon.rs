@@ -12,7 +12,7 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 
 use crate::wait::poll;
-use crate::{Background, Exec as _, Output, Scratch, wait_until};
+use crate::{Background, Exec as _, Output, Records, Scratch, Value, wait_for, wait_until};
 
 /// How long a daemon gets to clean up after itself at the end of a test.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
@@ -23,6 +23,25 @@ pub struct Daemon(Background);
 impl Scratch {
     pub fn socket(&self) -> PathBuf {
         self.state.join("agentwatch.sock")
+    }
+
+    /// Writes the test's file in `policy.d`.
+    pub fn set_policy(&self, text: &str) {
+        self.write(self.state.join("policy.d/test.toml"), text);
+    }
+
+    /// What a command of root's prints with `--json`.
+    #[track_caller]
+    pub fn reads(&self, args: &[&str]) -> Records {
+        self.agentwatch_as(0, args).arg("--json").finish().ok().records()
+    }
+
+    /// Waits for an alert that matches `pattern`.
+    #[track_caller]
+    pub fn wait_for_alert(&self, pattern: Value) -> Value {
+        wait_for(&format!("the alert {pattern}"), || {
+            self.reads(&["alerts"]).matching(pattern.clone()).0.pop()
+        })
     }
 
     /// Starts the daemon as root, and waits until it serves. It listens sooner, while it still takes

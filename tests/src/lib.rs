@@ -54,6 +54,7 @@ mod http;
 mod isolation;
 mod machine;
 mod pid_namespace;
+pub mod pressure;
 mod process;
 mod reconcile;
 mod records;

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::thread;
 
 use rustix::process::{Gid, Uid};
@@ -11,12 +12,18 @@ use serde_json::Value;
 use crate::Scratch;
 use crate::wait::wait_timeout;
 
-/// A connection to a scratch tree's daemon.
+/// A connection to a daemon.
 pub struct Socket(BufReader<UnixStream>);
 
 impl Scratch {
     pub fn connect_as(&self, uid: u32) -> Socket {
-        let (socket, user, group) = (self.socket(), Uid::from_raw(uid), Gid::from_raw(uid));
+        Socket::connect(&self.socket(), uid)
+    }
+}
+
+impl Socket {
+    pub fn connect(path: &Path, uid: u32) -> Self {
+        let (socket, user, group) = (path.to_owned(), Uid::from_raw(uid), Gid::from_raw(uid));
         let connect = move || {
             set_thread_groups(&[]).unwrap();
             set_thread_res_gid(group, group, group).unwrap();
@@ -25,11 +32,8 @@ impl Scratch {
         };
         let stream = thread::spawn(connect).join().unwrap();
         stream.set_read_timeout(Some(wait_timeout())).unwrap();
-        Socket(BufReader::new(stream))
+        Self(BufReader::new(stream))
     }
-}
-
-impl Socket {
     /// Sends `bytes`, or as many as the daemon takes before it hangs up.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
         let _ = self.0.get_mut().write_all(bytes.as_ref());

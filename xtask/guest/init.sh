@@ -8,7 +8,7 @@ place_files() {
   cd /payload/files
   find . -type f | while read -r file; do
     mkdir -p "/${file%/*}"
-    ln -s "/payload/files/${file#./}" "/$file"
+    ln -sf "/payload/files/${file#./}" "/$file"
   done
   cd /
 }

@@ -1,4 +1,4 @@
-//! The .deb and the tarball, from the files in `packaging/`.
+//! The .deb, the .rpm and the tarball, from the files in `packaging/`.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt as _;
@@ -13,8 +13,14 @@ use crate::{cache, system, workspace};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Debian wants an address, and the project has none.
+const MAINTAINER: &str = "The agentwatch contributors <agentwatch@noreply.invalid>";
+const POLICY: &str = "packaging/policy.toml";
+
 /// Files of the checkout, and where they go beneath the prefix.
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 7] = [
+    ("packaging/agentwatch.socket", "lib/systemd/system/agentwatch.socket"),
+    ("packaging/prometheus-rules.yml", "share/doc/agentwatch/prometheus-rules.yml"),
     ("packaging/agentwatch.service", "lib/systemd/system/agentwatch.service"),
     ("packaging/retire", "libexec/agentwatch/retire"),
     ("LICENSE-APACHE", "share/doc/agentwatch/LICENSE-APACHE"),
@@ -24,10 +30,11 @@ const FILES: [(&str, &str); 5] = [
 
 pub struct Packages {
     pub deb: PathBuf,
+    pub rpm: PathBuf,
     pub tarball: PathBuf,
 }
 
-/// Builds both packages into `target/dist`, and prints their paths.
+/// Builds the packages into `target/dist`, and prints their paths.
 pub fn main() -> Result<()> {
     let binary = cargo::build(Profile::Release)?;
     // In the dev profile: it runs once, and an optimised link takes minutes.
@@ -35,14 +42,16 @@ pub fn main() -> Result<()> {
     build.args(["--package=xtask-manuals", cargo::MESSAGES]);
     let manuals = cargo::program(&cargo::artifacts(&mut build)?, "xtask-manuals")?;
     let packages = package(&binary, &manuals)?;
-    println!("{}\n{}", packages.deb.display(), packages.tarball.display());
+    for file in [packages.deb, packages.rpm, packages.tarball] {
+        println!("{}", file.display());
+    }
     Ok(())
 }
 
 /// Packages `binary` with the pages that the program `manuals` writes. Only the release build goes
 /// into `target/dist`, from where people install it.
 pub fn package(binary: &Binary, manuals: &Path) -> Result<Packages> {
-    system::install(&[("dpkg", "dpkg-deb")])?;
+    system::install(&[("binutils", "strip"), ("dpkg", "dpkg-deb"), ("rpm", "rpmbuild")])?;
     step("Packaging");
     let name = if binary.profile == Profile::Release { "dist" } else { "dist-debug" };
     let out = cargo::target_dir()?.join(name);
@@ -51,16 +60,28 @@ pub fn package(binary: &Binary, manuals: &Path) -> Result<Packages> {
 
     let common = work.path().join("common");
     fs::create_dir_all(common.join("bin"))?;
-    fs::copy(&binary.path, common.join("bin/agentwatch"))?;
+    Command::new("strip")
+        .args(["-R.comment", "-o"])
+        .arg(common.join("bin/agentwatch"))
+        .arg(&binary.path)
+        .run()?;
     write_manuals(manuals, &common.join("share"))?;
 
     let packages = Packages {
         deb: out.join(format!("agentwatch_{VERSION}_amd64.deb")),
+        rpm: out.join(format!("agentwatch-{VERSION}-1.x86_64.rpm")),
         tarball: out.join(format!("agentwatch-{VERSION}-x86_64-linux.tar.gz")),
     };
     deb(&common, &work.path().join("deb"), &packages.deb)?;
+    rpm(&common, &work.path().join("rpm"), &packages.rpm)?;
     tarball(&common, &work.path().join(format!("agentwatch-{VERSION}")), &packages.tarball)?;
     Ok(packages)
+}
+
+/// Fails if lintian finds an error in the .deb.
+pub fn lint(packages: &Packages) -> Result<()> {
+    system::install(&[("lintian", "lintian")])?;
+    Command::new("lintian").args(["--allow-root", "--fail-on=error"]).arg(&packages.deb).run()
 }
 
 fn write_manuals(manuals: &Path, share: &Path) -> Result<()> {
@@ -70,13 +91,24 @@ fn write_manuals(manuals: &Path, share: &Path) -> Result<()> {
 
 fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
     lay_out(common, root, &root.join("usr"), "/usr")?;
+    // `postinst` puts it in place.
+    fs::remove_file(root.join("etc/agentwatch/policy.toml"))?;
+    place(POLICY, &root.join("usr/share/agentwatch/policy.toml"), &[])?;
+    let date =
+        Command::new("date").args(["-uR", "-r"]).arg(workspace().join("Cargo.toml")).text()?;
+    let fields = [("@VERSION@", VERSION), ("@MAINTAINER@", MAINTAINER), ("@DATE@", date.trim())];
+    let docs = root.join("usr/share/doc/agentwatch");
+    for name in ["changelog", "copyright"] {
+        place(&format!("packaging/debian/{name}"), &docs.join(name), &fields)?;
+    }
+    Command::new("gzip").args(["-9", "--no-name"]).arg(docs.join("changelog")).run()?;
     // Debian's zsh looks for packages' completions under a name of its own.
     let zsh = root.join("usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
     let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(root).text()?;
     let kib = usage.split('\t').next().unwrap_or_default();
-    let fields = [("@VERSION@", VERSION), ("@KIB@", kib)];
-    for name in ["conffiles", "control", "postinst", "postrm", "prerm"] {
+    let fields = [&fields[..], &[("@KIB@", kib)]].concat();
+    for name in ["control", "postinst", "postrm", "prerm"] {
         place(&format!("packaging/debian/{name}"), &root.join("DEBIAN").join(name), &fields)?;
     }
     open_to_all(root)?;
@@ -85,6 +117,19 @@ fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
         .args([root, file])
         .text()?;
     Ok(())
+}
+
+fn rpm(common: &Path, work: &Path, file: &Path) -> Result<()> {
+    let (root, spec) = (work.join("tree"), work.join("agentwatch.spec"));
+    lay_out(common, &root, &root.join("usr"), "/usr")?;
+    open_to_all(&root)?;
+    place("packaging/agentwatch.spec", &spec, &[("@VERSION@", VERSION)])?;
+    let mut build = Command::new("rpmbuild");
+    for (name, dir) in [("_topdir", work), ("_dbpath", work), ("tree", &root)] {
+        build.arg(format!("--define={name} {}", dir.display()));
+    }
+    build.args(["--quiet", "-bb", "--target=x86_64"]).arg(spec).text()?;
+    Ok(fs::rename(work.join("RPMS/x86_64").join(file.file_name().unwrap_or_default()), file)?)
 }
 
 fn tarball(common: &Path, root: &Path, file: &Path) -> Result<()> {
@@ -98,7 +143,8 @@ fn tarball(common: &Path, root: &Path, file: &Path) -> Result<()> {
 
 /// Puts the host policy beneath `root`, and in `dir` all that will be installed at `prefix`.
 fn lay_out(common: &Path, root: &Path, dir: &Path, prefix: &str) -> Result<()> {
-    place("packaging/policy.toml", &root.join("etc/agentwatch/policy.toml"), &[])?;
+    place(POLICY, &root.join("etc/agentwatch/policy.toml"), &[])?;
+    fs::create_dir(root.join("etc/agentwatch/policy.d"))?;
     Command::new("cp").arg("-RT").args([common, dir]).run()?;
     let program = format!("{prefix}/bin/agentwatch");
     let relocate = [("/usr/bin/agentwatch", program.as_str())];

@@ -5,6 +5,7 @@ mod cache;
 mod cargo;
 mod clients;
 mod dist;
+mod fuzz;
 mod lint;
 mod process;
 mod system;
@@ -52,7 +53,9 @@ enum Task {
         /// history, auditd
         names: Vec<String>,
     },
-    /// Build the .deb and the tarball, in target/dist
+    /// Fuzz the parser of requests and the compiler of globs
+    Fuzz(fuzz::Args),
+    /// Build the .deb, the .rpm and the tarball, in target/dist
     Dist,
 }
 
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         Task::Test(args) => test::main(&args),
         Task::Vm(args) => vm::main(&args),
         Task::Bench { names } => bench::main(&names),
+        Task::Fuzz(args) => fuzz::main(&args),
         Task::Dist => dist::main(),
     };
     match result {

@@ -21,11 +21,13 @@ impl Correlator {
     }
 
     /// Has the programs told of a process that is beneath a client without their knowing.
-    /// `first_args` are those of the first program that it is known to run.
+    /// `first_args` are those of the first program that it is known to run. One that `is_new` has had no
+    /// record before this.
     pub(super) fn adopt(
         &mut self,
         process: &Process,
         first_args: Option<&[BytePath]>,
+        is_new: bool,
         time: Timestamp,
         out: &mut Output,
     ) {
@@ -35,7 +37,7 @@ impl Correlator {
         let given = match first_args.filter(|_| process.id == head) {
             _ if is_known => before,
             Some(args) => self.helper_for(head.pid, args, time),
-            None if process.event == ProcessEvent::Exec => before,
+            None if process.event == ProcessEvent::Exec && !is_new => before,
             None => self.tree.get(process.ppid).and_then(|parent| parent.adopted_as),
         };
         // As in the programs, the id of a tool call ends any role, and another program ends git's.

@@ -26,16 +26,17 @@ impl Correlator {
         match process.event {
             ProcessEvent::Fork => {
                 self.add_process(process, time);
-                self.adopt(process, None, time, out);
+                self.adopt(process, None, true, time, out);
             }
             ProcessEvent::Exec | ProcessEvent::Seen => {
-                if !self.tree.is_live(process.id) {
+                let is_new = !self.tree.is_live(process.id);
+                if is_new {
                     self.add_process(process, time);
                 }
                 let is_first =
                     process.event == ProcessEvent::Seen || self.is_copy_of_client(process.id.pid);
                 self.exec(process, &args, time, out);
-                self.adopt(process, is_first.then_some(&args), time, out);
+                self.adopt(process, is_first.then_some(&args), is_new, time, out);
                 self.check_server(process, &args, time, out);
             }
             ProcessEvent::Exit => self.exit(process.id, time, out),

@@ -9,6 +9,7 @@ use super::command::{self, Started};
 use super::declared::DeclaredPaths;
 use crate::clients;
 use crate::records::{Call, CallId, Decision, ToolKind, Write};
+use crate::shell::Handoff;
 use crate::sys::ProcessId;
 use crate::sys::budget::{Charge, weigh};
 
@@ -34,6 +35,15 @@ pub(crate) struct KnownCall {
     pub time: Timestamp,
     digest: Option<u64>,
     memory: Charge,
+}
+
+/// Work that a service outside the session may be doing for it.
+pub(super) struct OpenHandoff {
+    pub handoff: Handoff,
+    pub call: Option<Arc<KnownCall>>,
+    /// The command, until it exits.
+    pub process: Option<ProcessId>,
+    pub until: Timestamp,
 }
 
 impl KnownCall {

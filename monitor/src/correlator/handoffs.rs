@@ -1,29 +1,18 @@
 //! Work that the session hands to a service outside it, which no record can follow.
 
-use std::sync::Arc;
-
 use jiff::{SignedDuration, Timestamp};
 
-use super::calls::KnownCall;
+use super::calls::{KnownCall, OpenHandoff};
 use super::wording::{self, ProcessOrigin};
 use super::{Action, Correlator, Output};
 use crate::records::{Body, Call, Decision, Process, ProcessEvent, Record, Response, ResponseKind};
 use crate::shell::{Handoff, SHELLS};
-use crate::sys::{BytePath, ProcessId};
+use crate::sys::BytePath;
 
 /// How long after its command has exited a service may still be at a task that the command waited for.
 const GRACE: SignedDuration = SignedDuration::from_secs(5);
 /// Beyond this many the oldest is forgotten, and the newest counts for the rest of the session.
 const MAX_OPEN: usize = 32;
-
-/// Work that a service may be doing.
-pub(super) struct OpenHandoff {
-    handoff: Handoff,
-    call: Option<Arc<KnownCall>>,
-    /// The command, until it exits.
-    process: Option<ProcessId>,
-    until: Timestamp,
-}
 
 impl Correlator {
     /// Puts on record what the hook has seen in a call.

@@ -35,8 +35,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use self::alerts::Alerts;
-use self::calls::Calls;
-use self::handoffs::OpenHandoff;
+use self::calls::{Calls, OpenHandoff};
+
 use self::held::HeldFindings;
 pub(crate) use self::output::{Action, ChangeStatus, GuardedChange, Made, Move, Output, Wait};
 use self::stream::Stream;

@@ -33,3 +33,5 @@ pub(crate) use helper::use_processes;
 pub(crate) use release::release;
 pub(crate) use scratch::make_scratch_dir;
 pub(crate) use serve::serve;
+#[cfg(any(test, fuzzing))]
+pub(crate) use socket::{parse, parsed_bytes};

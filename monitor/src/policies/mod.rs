@@ -63,6 +63,8 @@ pub(crate) use edit::UserPolicy;
 pub(crate) use file::{StringList, TomlFile, Version};
 pub(crate) use git_config::{Repair, remote_settings, repair as repair_git_config};
 pub(crate) use given::Given;
+#[cfg(any(test, fuzzing))]
+pub(crate) use glob::checked_alternatives;
 pub(crate) use glob::{escape, expand};
 pub(crate) use grant_file::{FileGrants, GrantFile, Scope, StoredGrant};
 pub(crate) use guarded::WildcardGuards;

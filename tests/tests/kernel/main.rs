@@ -20,3 +20,4 @@ mod sessions;
 mod skips;
 mod syscalls;
 mod upstream;
+mod watches;

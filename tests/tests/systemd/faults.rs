@@ -48,7 +48,7 @@ fn kill_9() {
 fn the_fence_stands_while_the_service_is_stopped() {
     let host = Host::take();
     let mut agent = host.user("alice").start_agent();
-    host.root("systemctl stop agentwatch");
+    host.root("systemctl stop agentwatch.socket agentwatch");
     assert_eq!(host.property("Result"), "success");
     agent.expect_fenced();
     host.root("systemctl start agentwatch");
@@ -71,4 +71,16 @@ fn the_watchdog_is_fed_and_replaces_a_stuck_daemon() {
     host.wait_for_journal("Watchdog timeout");
     wait_until("a new daemon", || ![&*daemon, "0"].contains(&&*host.property("MainPID")));
     host.root(&format!("rm -r {dir}; systemctl daemon-reload; systemctl restart agentwatch"));
+}
+
+#[test]
+fn a_run_that_comes_before_the_daemon_waits_for_it() {
+    let host = Host::take();
+    let alice = host.user("alice");
+    host.root("systemctl stop agentwatch");
+    assert_ne!(alice.sh("agentwatch run -- sh -c 'echo changed > harness/rules'").status, 0);
+    alice
+        .reads("alerts")
+        .expect(json!({"rule": "protected-write", "path": alice.root.join("harness/rules")}));
+    assert_eq!(host.property("SubState"), "running");
 }

@@ -7,9 +7,11 @@ use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, thread};
 
-use agentwatch_tests::{Exec as _, Output, Records, Shell, in_guest, json, wait_until};
+use agentwatch_tests::{Exec as _, Output, Records, Shell, Socket, in_guest, json, wait_until};
 
 pub const INSTALL: &str = "dpkg -i /packages/agentwatch.deb";
+
+pub const ADDED_POLICY: &str = "/etc/agentwatch/policy.d/test.toml";
 
 /// The one machine, with the package installed, for one test at a time.
 pub struct Host {
@@ -40,6 +42,20 @@ impl Host {
         wait_until(words, || self.root("journalctl -u agentwatch -o cat").contains(words));
     }
 
+    /// Adds a file to `policy.d`, until the result is dropped.
+    #[track_caller]
+    pub fn add_policy(&self, text: &str) -> AddedPolicy<'_> {
+        fs::write(ADDED_POLICY, text).unwrap();
+        self.root("systemctl reload agentwatch");
+        AddedPolicy(self)
+    }
+
+    /// What an `agentwatch` command of root's prints with `--json`.
+    #[track_caller]
+    pub fn reads(&self, arguments: &str) -> Records {
+        Records::parse(&self.root(&format!("agentwatch {arguments} --json")))
+    }
+
     /// A user with a new project, in which `harness/` is protected.
     pub fn user(&self, name: &'static str) -> User {
         let root = PathBuf::from(format!("/home/{name}/project-{:08x}", fastrand::u32(..)));
@@ -51,6 +67,16 @@ impl Host {
             root.display()
         ));
         User { name, root }
+    }
+}
+
+pub struct AddedPolicy<'a>(&'a Host);
+
+impl Drop for AddedPolicy<'_> {
+    fn drop(&mut self) {
+        self.0.root(&format!(
+            "rm {ADDED_POLICY}; systemctl start agentwatch; systemctl reload agentwatch"
+        ));
     }
 }
 
@@ -69,6 +95,25 @@ pub struct User {
 }
 
 impl User {
+    pub fn uid(&self) -> u32 {
+        fs::metadata(&self.root).unwrap().uid()
+    }
+
+    /// All records of a session that has ended.
+    pub fn records_of(&self, session: &str) -> Records {
+        let mut socket = Socket::connect("/run/agentwatch/agentwatch.sock".as_ref(), self.uid());
+        let mut page =
+            socket.ask(json!({"request": "read", "query": {"session": session}, "follow": false}));
+        let mut all = Vec::new();
+        loop {
+            all.extend(page["records"].as_array().unwrap().iter().map(|it| it[1].clone()));
+            if page["done"] == true {
+                return Records(all);
+            }
+            page = socket.receive();
+        }
+    }
+
     /// A script in the project.
     pub fn command(&self, script: &str) -> Command {
         let owner = fs::metadata(&self.root).unwrap();
@@ -107,7 +152,7 @@ impl User {
 
 /// A stand-in for a client, in a session.
 pub struct Agent {
-    shell: Shell,
+    pub shell: Shell,
     root: PathBuf,
     pub session: String,
 }

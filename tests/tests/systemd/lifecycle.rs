@@ -27,7 +27,7 @@ fn ask(user: &User, hook: &str) -> Output {
 /// The pins, kernel programs and session cgroups on the machine.
 fn leftovers(host: &Host) -> String {
     host.root(
-        "find /sys/fs/bpf /sys/fs/cgroup -path '*/agentwatch*' -not -path '*/agentwatch.service*'
+        "find /sys/fs/bpf /sys/fs/cgroup -path '*/agentwatch*' -not -path '*/agentwatch.s[eo]*'
          find /run -maxdepth 1 -name agentwatch
          bpftool prog show | grep -E '^[0-9]+: (lsm|tracing|raw_tracepoint) ' | grep -v restrict_file || true",
     )
@@ -37,7 +37,7 @@ fn leftovers(host: &Host) -> String {
 fn the_package_enables_a_hardened_service_and_brings_its_manuals() {
     let host = Host::take();
     assert_eq!(host.property("UnitFileState"), "enabled");
-    assert_eq!(host.root("systemd-analyze verify --man=no agentwatch.service 2>&1"), "");
+    assert_eq!(host.root("systemd-analyze verify --man=no agentwatch.{service,socket} 2>&1"), "");
     host.root("systemd-analyze security --threshold=50 agentwatch.service");
     assert!(host.root("zcat /usr/share/man/man1/agentwatch-run.1.gz").contains("events"));
     let completion = host.root(". /usr/share/bash-completion/completions/agentwatch; complete -p");
@@ -57,13 +57,14 @@ fn a_reload_takes_a_good_policy_and_keeps_it_over_a_broken_one() {
     host.root("systemctl reload agentwatch");
     host.wait_for_journal("reloaded");
     fs::write(POLICY, "alow = []").unwrap();
-    host.root("systemctl reload agentwatch");
+    host.root("! systemctl reload agentwatch");
     host.wait_for_journal("alow");
+    alice.sh("agentwatch health").fails_with("does not load");
     fs::write(POLICY, original).unwrap();
 
     alice.sh("mkdir ~/by-policy; agentwatch run --fail-on alert -- touch ~/by-policy/file").ok();
     assert_eq!(host.property("MainPID"), daemon);
-    host.root("systemctl reload agentwatch");
+    host.root("systemctl reload agentwatch; agentwatch health");
 }
 
 #[test]

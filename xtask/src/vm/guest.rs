@@ -104,6 +104,8 @@ impl fmt::Display for Boot {
 pub struct Guest {
     image: PathBuf,
     work: TempDir,
+    /// A restart boots it again, with its disks as they are. Otherwise it ends the guest.
+    pub may_reboot: bool,
 }
 
 impl Guest {
@@ -111,7 +113,7 @@ impl Guest {
     pub fn new() -> Result<Self> {
         let image = image::ensure()?;
         let work = tempfile::Builder::new().prefix("guest-").tempdir_in(cargo::target_dir()?)?;
-        let guest = Self { image, work };
+        let guest = Self { image, work, may_reboot: false };
         fs::create_dir_all(guest.payload().join("files"))?;
         fs::write(guest.payload().join("init"), include_str!("../../guest/init.sh"))?;
         Ok(guest)
@@ -173,7 +175,7 @@ impl Guest {
                 qemu.args(["-cpu", CPU_FOR_CLIENTS]);
             }
         }
-        qemu.args(["-m", "2G", "-nic", "none", "-no-reboot"]);
+        qemu.args(["-m", "2G", "-nic", "none"]).args((!self.may_reboot).then_some("-no-reboot"));
         qemu.args(["-nodefaults", "-display", "none", "-serial", "stdio", "-snapshot"]);
         qemu.args(["-drive", &format!("file={root},format=raw,if=none,id=root")]);
         qemu.args(["-device", "nvme,drive=root,serial=root"]);

@@ -6,7 +6,7 @@ mod guest;
 mod image;
 mod plan;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
@@ -59,6 +59,9 @@ pub struct Args {
     /// Run the script with the agent clients in /clients
     #[arg(long, requires = "exec", conflicts_with = "systemd")]
     clients: bool,
+    /// Run the tests of hosts that take long: ten boots, Docker, the .rpm, and an upgrade from this .deb
+    #[arg(long, value_name = "OLD_DEB", conflicts_with_all = ["exec", "tests"])]
+    long: Option<PathBuf>,
     /// Arguments for each test binary, such as part of a test's name
     #[arg(last = true)]
     filter: Vec<String>,
@@ -129,7 +132,9 @@ impl Args {
     }
 
     fn chooses(&self, test: &TestBinary) -> bool {
-        if self.tests.is_empty() {
+        if self.long.is_some() {
+            test.name == "systemd"
+        } else if self.tests.is_empty() {
             test.name == "kernel" || needs_guest(test) || (test.name == "clients" && self.shared)
         } else {
             self.tests.contains(&test.name)
@@ -138,6 +143,12 @@ impl Args {
 
     fn plans(&self) -> Vec<Plan> {
         let mut plans = plan::list(self.scope(), self.kvm);
+        for plan in &mut plans {
+            match self.long {
+                Some(_) => plan.only = &[plan::LONG],
+                None => plan.skip.push(plan::LONG),
+            }
+        }
         plans.retain(|plan| self.kernel.is_none_or(|only| only == plan.boot.kernel));
         plans
     }
@@ -173,9 +184,12 @@ fn run_boots(
     let needs_packages = boots.iter().any(|(boot, _)| boot.init == Init::Systemd);
     let packages = needs_packages.then(|| dist::package(binary, &build.manuals)).transpose()?;
     let run = |(boot, script): &(Boot, String)| {
-        let guest = Guest::new()?;
+        let mut guest = Guest::new()?;
+        guest.may_reboot = args.long.is_some();
+        args.long.iter().try_for_each(|old| guest.add(old, Path::new("/packages/old.deb")))?;
         if let (Init::Systemd, Some(packages)) = (boot.init, &packages) {
             guest.add(&packages.deb, Path::new("/packages/agentwatch.deb"))?;
+            guest.add(&packages.rpm, Path::new("/packages/agentwatch.rpm"))?;
             guest.add(&packages.tarball, Path::new("/packages/agentwatch.tar.gz"))?;
         } else {
             guest.add(&binary.path, Path::new("/usr/local/bin/agentwatch"))?;
@@ -198,7 +212,9 @@ fn run_boots(
         workers.into_iter().flat_map(join).collect()
     });
     let errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
-    let failures = Vec::from_iter(errors.map(|error| format!("{error:#}")));
+    let linted = packages.iter().filter(|_| args.shared).try_for_each(dist::lint);
+    let failures =
+        Vec::from_iter(errors.chain(linted.as_ref().err()).map(|error| format!("{error:#}")));
     ensure!(failures.is_empty(), "{}", failures.join("; "));
     Ok(outcomes.into_iter().flatten().sum())
 }

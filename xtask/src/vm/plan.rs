@@ -9,6 +9,9 @@ use super::guest::{Boot, Init, Kernel, Layer};
 /// The end-to-end tests that need a kernel without BPF LSM, which would refuse their changes.
 pub const WITHOUT_LSM: &str = "respond::";
 
+/// The tests under systemd that only `--long` runs.
+pub const LONG: &str = "long::";
+
 // Each takes minutes under emulation.
 const AUDIT: &str = "cases::audit";
 const ENFORCE_AS_USER: &str = "cases::enforcement_meets_every_case_as_a_user";
@@ -62,13 +65,16 @@ const SHARED: &[Row] = &[
     ], &[]),
     (V6_1, Shell, Lsm, &[], &[
         "cases::", "doctor::", "git::", "layers::", "moved::", "names::", "restart::", "sessions::", LOAD,
-        "allow::", "quiet::", "upstream::",
+        "allow::", "quiet::", "upstream::", "watches::",
     ]),
     (V6_1, Shell, Landlock, &[DOCTOR, EXT4, HISTORY, WITHOUT_LSM, "restart::", "skips::the_model"], &[
         "respond::limits::many", "respond::doubt::a_change_whose_record",
     ]),
-    (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::"]),
-    (V6_12, Systemd, Override, &[], &["lifecycle::", "faults::an_upgrade", "faults::the_watchdog"]),
+    (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::", "handoffs::", "pressure::", "units::"]),
+    (V6_12, Systemd, Override, &[], &[
+        "lifecycle::", "faults::an_upgrade", "faults::the_watchdog", "pressure::", "units::",
+    ]),
+    (V6_1, Systemd, Override, &["pressure::", "units::"], &[]),
     (V6_12, Shell, Override, &[
         DOCTOR, EXT4, "skips::each", "allow::allow_by", "upstream::a_scripts", "upstream::other_contents",
     ], &[]),

@@ -29,6 +29,8 @@ use self::requests::Conversation;
 pub(crate) use self::requests::refusal;
 use self::stop::StoppedSessions;
 use self::wire::Wire;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::wire::{parse, parsed_bytes};
 use super::quota::{Quota, Share};
 use super::state::Daemon;
 use crate::sys::{Account, lock};

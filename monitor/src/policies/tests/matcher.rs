@@ -215,7 +215,7 @@ fn a_malformed_glob_says_what_is_wrong() {
         (&many, "more than 1024"),
     ];
     for (glob, wanted) in cases {
-        let error = glob::checked_alternatives(glob.as_bytes()).unwrap_err().to_string();
+        let error = checked_alternatives(glob.as_bytes()).unwrap_err().to_string();
         assert!(error.contains(wanted), "{glob}: {error}");
     }
 }

@@ -22,7 +22,11 @@ impl Worker {
         // Before the files are read: what is not open now has all that the session will write to it.
         let open = self.setup.members().held_files();
         for (path, change) in mem::take(&mut self.git_configs) {
-            let Ok(now) = self.read_reachable(&path) else { continue };
+            let Ok(now) = self.read_reachable(&path) else {
+                // It is being written, and the end of that starts another round.
+                self.git_configs.insert(path, change);
+                continue;
+            };
             let before = self.baseline.entries.get(&path).map(|entry| entry.node.clone());
             self.mark_remotes(before.as_ref(), now.as_ref());
             let is_open = open.contains(&path);

@@ -34,5 +34,8 @@ fn an_alert_waits_for_the_journal_and_a_name_cannot_forge_a_field() {
     assert_eq!(fields["AGENTWATCH_RULE"], "outside-root");
     assert_eq!(fields["AGENTWATCH_PATH"], path.to_str().unwrap());
     assert_eq!(fields["PRIORITY"], "4");
+    let origin =
+        ["USER", "PROJECT", "MODE", "LAYERS"].map(|name| &*fields[&format!("AGENTWATCH_{name}")]);
+    assert_eq!(origin, ["root", s.root.to_str().unwrap(), "audit", "tracepoints"]);
     assert!(fields["MESSAGE"].starts_with("outside-root: ") && !fields["MESSAGE"].contains('\n'));
 }

@@ -13,11 +13,15 @@ fn policy() -> String {
 }
 
 fn scrape() -> Option<String> {
+    Some(get("/metrics")?.split_once("\r\n\r\n")?.1.to_owned())
+}
+
+fn get(path: &str) -> Option<String> {
     let mut stream = TcpStream::connect(METRICS).ok()?;
-    stream.write_all(b"GET /metrics HTTP/1.1\r\n\r\n").ok()?;
+    write!(stream, "GET {path} HTTP/1.1\r\n\r\n").ok()?;
     let mut response = String::new();
     stream.read_to_string(&mut response).ok()?;
-    Some(response.split_once("\r\n\r\n")?.1.to_owned())
+    Some(response)
 }
 
 #[track_caller]
@@ -83,5 +87,23 @@ fn it_outlasts_a_taken_port_and_idle_clients_and_stops_on_a_reload() {
         assert!(scrape().is_some());
         reload(&s, &mut daemon, "", "reloaded");
         wait_until("the port to close", || TcpStream::connect(METRICS).is_err());
+    });
+}
+
+#[test]
+fn the_health_check_and_the_example_rules_follow_a_broken_policy() {
+    let (s, rules) = (Scratch::new(), include_str!("../../../../packaging/prometheus-rules.yml"));
+    s.command("promtool").args(["check", "rules"]).arg(s.write("rules.yml", rules)).finish().ok();
+    s.isolated(|| {
+        set_policy(&s, &policy());
+        let mut daemon = s.daemon();
+        assert!(wait_for("an answer", || get("/healthz")).starts_with("HTTP/1.1 200"));
+        reload(&s, &mut daemon, "oops", "the old policy stays");
+        wait_for_sample("problems{kind=\"policy\"}", |problems| problems == 1);
+        assert!(get("/healthz").unwrap().starts_with("HTTP/1.1 503"));
+        let metrics = scrape().unwrap();
+        for name in rules.split([' ', '(', '{']).filter(|it| it.starts_with("agentwatch_")) {
+            assert!(metrics.contains(&format!("# TYPE {name} ")), "{name}");
+        }
     });
 }

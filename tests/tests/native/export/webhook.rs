@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::Instant;
 
-use agentwatch_tests::{HttpRequest, Scratch, Signal, Value, json};
+use agentwatch_tests::{Exec as _, HttpRequest, Scratch, Signal, USER, Value, json};
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -122,5 +122,49 @@ fn https_needs_a_trusted_certificate_and_carries_the_headers() {
         reload(&s, &mut daemon, &format!("{policy}\nca_file = {certificate:?}"), "exporting to");
         let [(_, request)] = &receiver.wait_for("secret")[..] else { panic!("sent twice") };
         assert_eq!(request.header("authorization"), Some("Bearer made-up"));
+    });
+}
+
+#[test]
+fn the_address_can_be_a_secret_and_the_body_says_where_the_alert_is_from() {
+    let s = Scratch::new().owned_by(USER);
+    let file = s.write(s.state.join("url"), format!("http://{ADDRESS}/secret-token\r\n"));
+    set_policy(&s, &format!("[export.webhook]\nurl_file = {file:?}"));
+    s.agentwatch_as(0, &["policy", "validate"]).finish().fails_with("chmod 600");
+    s.command_as(0, "chmod").arg("600").arg(file).finish().ok();
+    s.isolated(|| {
+        let mut daemon = s.daemon();
+        raise_alert(&s, "@everyone");
+        daemon.wait_for_output("the webhook export failed");
+        let receiver = Receiver::start(Vec::new(), None);
+        let alert = payload(&receiver.wait_for("everyone")[0].1);
+        assert!(!daemon.log().contains("secret-token"));
+        let origin = ["user", "project", "mode", "layers"].map(|key| alert[key].clone());
+        assert_eq!(json!(origin), json!(["nobody", s.root, "audit", ["tracepoints"]]));
+        assert!(alert["text"].as_str().unwrap().contains("user nobody"));
+        assert!(alert["content"].as_str().unwrap().contains("\\@everyone"));
+        assert_eq!(alert["allowed_mentions"], json!({"parse": []}));
+    });
+}
+
+#[test]
+fn doctors_trials_are_silent_and_a_directory_with_their_name_is_not() {
+    let s = Scratch::new().owned_by(USER);
+    set_policy(&s, &policy());
+    s.isolated(|| {
+        let receiver = Receiver::start(Vec::new(), None);
+        let _daemon = s.daemon();
+        assert!(s.agentwatch(&["doctor"]).finish().stdout.contains("prevented"));
+        let audit = |dir: &str, script: &str| {
+            s.sh(&format!(
+                "mkdir -p {dir}/project; cd {dir}/project; agentwatch run --mode audit -- {script}"
+            ));
+        };
+        audit("$S/outside/.agentwatch-doctor-0123456789", "mkdir ../forged");
+        let mut socket = s.connect_as(USER);
+        let made = socket.ask(json!({"request": "scratch", "parent": s.outside}));
+        audit(made["dir"].as_str().unwrap(), "mkdir ../../beside");
+        assert_eq!(names(&receiver.wait_for("beside")), ["forged", "beside"]);
+        assert_eq!(s.reads(&["alerts"]).len(), 2);
     });
 }
