@@ -81,11 +81,14 @@ impl Pins {
             let mut kept = false;
             for entry in fs::read_dir(&self.directory)? {
                 let entry = entry?;
+                // A new bpffs holds `maps.debug` and `progs.debug`, which are not pins.
+                if entry.path().extension().is_some() {
+                    continue;
+                }
                 if entry.file_name().as_encoded_bytes().starts_with(self.prefix.as_bytes()) == own {
                     fs::remove_file(entry.path())?;
                 } else {
-                    // A new bpffs holds `maps.debug` and `progs.debug`, which are not pins.
-                    kept |= entry.path().extension().is_none();
+                    kept = true;
                 }
             }
             if kept {

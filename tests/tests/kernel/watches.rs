@@ -100,11 +100,12 @@ fn a_cgroup_that_is_not_guarded_in_full_is_an_alert() {
     assert!(alert["message"].as_str().unwrap().contains("was running before its watch"), "{alert}");
     s.agentwatch(&["health"]).finish().ok();
 
-    assert_ne!(w.start("job-missing", ": > ran").wait().status, 0);
+    s.write("broken/agentwatch.toml", "[oops");
+    assert_ne!(w.start("job-broken", ": > ran").wait().status, 0);
     assert!(!s.root.join("a/ran").exists());
     wait_until("the second alert", || s.reads(&["alerts"]).field("rule") == ["not-guarded"; 2]);
     let health = s.agentwatch(&["health"]).finish();
-    assert!(health.status == 1 && health.stdout.contains("job-missing"), "{health:?}");
+    assert!(health.status == 1 && health.stdout.contains("job-broken"), "{health:?}");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn an_events_file_that_cannot_be_written() {
 fn a_state_directory_that_others_can_write() {
     assert_not_run("chmod 777 $S/aw", "", "writable by users other than root");
     assert_not_run("chown 65534 $S/aw", "", "writable by users other than root");
-    assert_not_run("chown 65534 $S", "", "writable by users other than root");
+    assert_not_run("chown 65534 $S", "", "could replace the state directory");
 }
 
 #[test]

@@ -79,12 +79,17 @@ fn one_users_hard_links_leave_room_for_anothers() {
 #[test]
 fn a_grant_that_one_session_refuses_opens_in_none() {
     let s = Scratch::new();
-    s.write("agentwatch.toml", "[harness]\nprotect = ['**/kept']");
     s.write("inner/agentwatch.toml", "");
     let _daemon = s.daemon();
-    let script = "! agentwatch sentinel activate --path $S/wt/kept --ttl 1m";
-    let run = s.run(&[], &["agentwatch", "run", "--root", "inner", "--", "sh", "-c", script]).ok();
-    run.events.expect_none(json!({"type": "grant"}));
+    let mut outer = s.shell(&[]);
+    // A session keeps the limits that it started with.
+    s.set_policy("[grants]\nmax_ttl = '1m'");
+    s.agentwatch(&["policy", "reload"]).finish().ok();
+    outer.ok("agentwatch run --root inner -- sh -c '! agentwatch sentinel activate --path kept --ttl 1h'");
+    assert_eq!(
+        outer.exit(0).events.matching(json!({"type": "grant"})).field("event"),
+        ["opened", "closed"]
+    );
 }
 
 /// `--nocapture` shows the figures.

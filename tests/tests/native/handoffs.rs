@@ -15,7 +15,7 @@ fn a_call_to_a_running_tmux_server_is_marked_and_its_change_is_an_alert() {
     for mode in ["enforce", "audit"] {
         let s = project();
         let _daemon = s.daemon();
-        s.sh("tmux -S $S/wt/server new-session -d sh");
+        s.sh("SHELL=/bin/sh tmux -S $S/wt/server new-session -d sh");
         let command =
             format!("tmux -S {}/server send-keys 'echo x >> rules' Enter", s.root.display());
         let mut shell = s.shell(&["--mode", mode]);
@@ -39,7 +39,7 @@ fn a_server_of_the_sessions_own_is_followed_and_a_persons_edit_is_no_alert() {
     let s = project();
     let _daemon = s.daemon();
     let (mut shell, tmux) = (s.shell(&[]), format!("tmux -S {}/own", s.root.display()));
-    let steps = s.stand_in().shell("t1", &format!("{tmux} new-session -d sh"));
+    let steps = s.stand_in().shell("t1", &format!("SHELL=/bin/sh {tmux} new-session -d sh"));
     steps.shell("t2", &format!("{tmux} send-keys true Enter; {tmux} kill-server")).feed(&mut shell);
     s.sh("echo mine >> rules");
     let run = shell.exit(0);
@@ -53,7 +53,7 @@ fn the_host_policy_can_have_the_hook_refuse() {
     s.ask_shell("docker run alpine").allowed();
     s.set_policy("handoff = 'refuse'");
     for (command, service) in [
-        ("cd sub && sudo docker run alpine", "Docker"),
+        ("cd .. && sudo docker run alpine", "Docker"),
         ("bash -c 'systemd-run --user make'", "systemd"),
         ("echo make | at now", "at"),
         ("(crontab -l; echo '* * * * * make') | crontab -", "cron"),
