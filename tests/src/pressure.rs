@@ -18,7 +18,7 @@ pub const MAX_DISK_MIB: u64 = 64;
 pub const MAX_MEMORY_MIB: u64 = 640;
 const CALLS: usize = 21;
 
-/// Each goes on until the file `stop` is there, and makes `began-N` in its first round.
+/// Each makes `began-N` after its first round, and then goes on from the file `go` until the file `stop`.
 const FLOODS: [&str; 3] = [
     // Records and alerts, with long paths.
     r#"d=$(printf "%0200d/" {1..15}); mkdir -p $d
@@ -27,7 +27,7 @@ const FLOODS: [&str; 3] = [
     r#"printf '{"session_id":"s","cwd":"%s","hook_event_name":"PreToolUse","tool_use_id":"t%s","tool_name":"Bash",
          "tool_input":{"command":"echo %01000000d"}}' $PWD $i 0 | agentwatch hook > /dev/null"#,
     // Copies that do not compress.
-    r#"head -c 2M /dev/urandom > copy-$i; agentwatch run --quiet --history -- rm copy-$i 2> /dev/null; rm -f copy-$i"#,
+    r#"head -c 2M /dev/urandom > copy-$i; sleep 0.2; rm -f copy-$((i - 3))"#,
 ];
 
 /// The user who presses.
@@ -69,16 +69,16 @@ impl Presser<'_> {
             Some(socket.ask(request)["message"].as_str()?.to_owned())
         };
         let tangled = [connect(), connect()];
-        let long = Vec::from_iter((0..200).map(|it| format!("/{it}/{}", "x/".repeat(1500))));
+        let ballast = (0..25_000).map(|it| (it.to_string(), json!("/x".repeat(30))));
         let mut large = prepare(Vec::new());
-        large["spec"]["places"]["home"] = root.parent().unwrap().to_str().into();
-        large["spec"]["allow"] = long.into();
+        large["spec"]["places"]["moved"] = ballast.collect();
         fill("MiB", &|socket| refusal(socket, large.clone()));
         for _ in 0..40 {
             let mut socket = connect();
             socket.send(vec![b' '; (2 << 20) - 2]);
             held.push(socket);
         }
+        fs::write(self.root.join("go"), "").unwrap();
         let outcome = thread::scope(|scope| {
             for mut socket in tangled {
                 let (stop, request) = (&stop, prepare(vec![format!("/*a{}", "?".repeat(40))]));
@@ -106,11 +106,16 @@ impl Presser<'_> {
     fn start_floods(&self) -> Vec<Background> {
         let start = |(index, flood): (usize, &str)| {
             let script = format!(
-                "for ((i = 0; ; i++)); do {flood}\n: > began-{index}; [ ! -e stop ] || break; done"
+                "for ((i = 0; ; i++)); do {flood}\n: > began-{index}
+                 until [ -e go ]; do sleep 1; done; [ ! -e stop ] || break; done"
             );
-            let mut command =
-                (self.command)("exec agentwatch run --quiet --mode audit -- bash -c \"$SCRIPT\"");
-            let flood = command.env("SCRIPT", script).start();
+            let mut command = (self.command)(
+                "exec agentwatch run --quiet --mode audit $FLAG -- bash -c \"$SCRIPT\"",
+            );
+            let flood = command
+                .env("SCRIPT", script)
+                .env("FLAG", if index == 2 { "--history" } else { "" })
+                .start();
             wait_until("a flood to begin", || self.root.join(format!("began-{index}")).exists());
             flood
         };

@@ -20,20 +20,25 @@ pub fn on_mkdir(cgroup: Typed, path: u64) -> Option<()> {
     let root = |cgroup: Typed| read::<u64>(cgroup.address() + u64::from(facts.cgroup_root));
     let of_v2 = Task::current().0.follow(Field::TaskCgroups).follow(Field::CssSetCgroup);
     (root(cgroup) == root(of_v2)).then_some(())?;
-    let path = skip_names(path, depth_of(patterns.top, cgroup.address()).checked_sub(1)?);
-    // Read back, it is a number to the verifier, which then need not follow each step of the match.
-    let text = patterns.text.as_ptr() as u64;
-    if matches(read(&raw const text as u64), path) {
+    let path =
+        skip_names(as_number(path), depth_of(patterns.top, cgroup.address()).checked_sub(1)?);
+    if matches(as_number(patterns.text.as_ptr() as u64), path) {
         let _ = AWAITED.insert(cgroup.follow(Field::CgroupNode).get::<u64>(Field::NodeId), 0, 0);
     }
     Some(())
 }
 
+/// Read back, a value is an unknown number to the verifier, which then need not follow each step of a loop.
+/// That of Linux 6.1 follows only the first step, and removes the branches that known values rule out there.
+#[inline(always)]
+fn as_number(value: u64) -> u64 {
+    read(&raw const value as u64)
+}
+
 /// The level of the cgroup with the id `top`, from 1 for the root. It is 0 if that is not above `cgroup`.
 #[inline(never)]
 fn depth_of(top: u64, cgroup: u64) -> u64 {
-    let zero = 0_u64;
-    let mut state = [cgroup, read(&raw const zero as u64)];
+    let mut state = [as_number(cgroup), as_number(0)];
     repeat(MAX_CGROUP_DEPTH, || {
         let [cgroup, depth] = &mut state;
         let id: u64 = member(member(*cgroup, Field::CgroupNode), Field::NodeId);
@@ -47,7 +52,7 @@ fn depth_of(top: u64, cgroup: u64) -> u64 {
 /// The address of the slash after the first `count` names of `path`.
 #[inline(never)]
 fn skip_names(path: u64, count: u64) -> u64 {
-    let mut state = [path, count];
+    let mut state = [path, as_number(count)];
     repeat(MAX_STEPS, || {
         let [at, left] = &mut state;
         match read::<u8>(*at) {
@@ -66,7 +71,7 @@ fn skip_names(path: u64, count: u64) -> u64 {
 #[inline(never)]
 fn matches(text: u64, path: u64) -> bool {
     // `star` is the place after the last `*`, and `end` where what that stands for ends.
-    let mut state = [text, path, 0, path, 0, 0];
+    let mut state = [text, path, as_number(0), path, as_number(0), as_number(0)];
     repeat(MAX_STEPS, || {
         let [pattern, at, star, end, is_skipping, has_matched] = &mut state;
         let (wanted, found) = (read::<u8>(*pattern), read::<u8>(*at));

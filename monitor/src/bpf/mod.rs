@@ -174,12 +174,15 @@ impl Kernel {
 
     /// From now on, each new cgroup that matches one of `patterns` beneath `mount` waits for its session.
     pub(crate) fn set_patterns(&mut self, mount: &Path, patterns: &[String]) -> Result<()> {
+        if !patterns.is_empty() {
+            self.programs.load_for_watches()?;
+        }
         self.maps.set_patterns(cgroup::id(mount)?, patterns)?;
         self.has_patterns = !patterns.is_empty();
         if !self.has_patterns || self.sees_new_cgroups {
             return Ok(());
         }
-        self.programs.load_for_watches()?;
+
         if self.attached.is_empty() {
             self.attach()?;
         }

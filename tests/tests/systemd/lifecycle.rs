@@ -59,7 +59,7 @@ fn a_reload_takes_a_good_policy_and_keeps_it_over_a_broken_one() {
     fs::write(POLICY, "alow = []").unwrap();
     host.root("! systemctl reload agentwatch");
     host.wait_for_journal("alow");
-    alice.sh("agentwatch health").fails_with("does not load");
+    assert!(alice.sh("! agentwatch health").ok().stdout.contains("does not load"));
     fs::write(POLICY, original).unwrap();
 
     alice.sh("mkdir ~/by-policy; agentwatch run --fail-on alert -- touch ~/by-policy/file").ok();

@@ -59,7 +59,7 @@ pub struct Args {
     /// Run the script with the agent clients in /clients
     #[arg(long, requires = "exec", conflicts_with = "systemd")]
     clients: bool,
-    /// Run the tests of hosts that take long: ten boots, Docker, the .rpm, and an upgrade from this .deb
+    /// Run the tests of hosts that take long: ten boots, Docker, the .rpm, a user at every limit, and an upgrade from this .deb
     #[arg(long, value_name = "OLD_DEB", conflicts_with_all = ["exec", "tests"])]
     long: Option<PathBuf>,
     /// Arguments for each test binary, such as part of a test's name
@@ -145,8 +145,8 @@ impl Args {
         let mut plans = plan::list(self.scope(), self.kvm);
         for plan in &mut plans {
             match self.long {
-                Some(_) => plan.only = &[plan::LONG],
-                None => plan.skip.push(plan::LONG),
+                Some(_) => plan.only = plan::LONG,
+                None => plan.skip.extend(plan::LONG),
             }
         }
         plans.retain(|plan| self.kernel.is_none_or(|only| only == plan.boot.kernel));

@@ -10,7 +10,7 @@ use super::guest::{Boot, Init, Kernel, Layer};
 pub const WITHOUT_LSM: &str = "respond::";
 
 /// The tests under systemd that only `--long` runs.
-pub const LONG: &str = "long::";
+pub const LONG: Tests = &["long::", "pressure::"];
 
 // Each takes minutes under emulation.
 const AUDIT: &str = "cases::audit";
@@ -70,11 +70,11 @@ const SHARED: &[Row] = &[
     (V6_1, Shell, Landlock, &[DOCTOR, EXT4, HISTORY, WITHOUT_LSM, "restart::", "skips::the_model"], &[
         "respond::limits::many", "respond::doubt::a_change_whose_record",
     ]),
-    (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::", "handoffs::", "pressure::", "units::"]),
+    (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::", "handoffs::", "units::"]),
     (V6_12, Systemd, Override, &[], &[
-        "lifecycle::", "faults::an_upgrade", "faults::the_watchdog", "pressure::", "units::",
+        "lifecycle::", "faults::an_upgrade", "faults::the_watchdog", "units::",
     ]),
-    (V6_1, Systemd, Override, &["pressure::", "units::"], &[]),
+    (V6_1, Systemd, Override, &["units::"], &[]),
     (V6_12, Shell, Override, &[
         DOCTOR, EXT4, "skips::each", "allow::allow_by", "upstream::a_scripts", "upstream::other_contents",
     ], &[]),

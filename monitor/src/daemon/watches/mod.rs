@@ -58,7 +58,12 @@ impl Watches {
     /// From now on, no new cgroup that the host policy names runs anything without a session.
     pub(crate) async fn start(daemon: Arc<Daemon>) -> Result<Arc<Self>> {
         let (holds, wakeups) = daemon.services.engine.call(Engine::take_holds).await??;
-        daemon.apply(&daemon.config()).await?;
+        if let Err(error) = daemon.apply(&daemon.config()).await {
+            // Running sessions need a daemon, and the search still finds each cgroup within a second.
+            let message = format!("the first writes of watched cgroups are not guarded: {error:#}");
+            tracing::error!("{message}");
+            daemon.services.feed.metrics.set_problem(ProblemKind::Policy, "", Some(message));
+        }
         // SAFETY: the map is owned, so its descriptor stays open and the same while it is registered.
         let wakeups = unsafe { AsyncFd::register_with_interest(wakeups, Interest::READABLE) }?;
         let watches = Arc::new(Self {
