@@ -6,12 +6,14 @@ use agentwatch_tests::{json, wait_until};
 
 use crate::host::{ADDED_POLICY, Host};
 
-pub const WATCH: &str = "[[watch]]\nunit = 'agent@.service'\nroot = '/srv/agents/%i'\n";
+pub const WATCH: &str =
+    "[[watch]]\nunit = 'agent@.service'\nroot = '/srv/agents/%i'\nallow = ['/var/lib/agent-%i']\n";
 
 /// Its first act is to write a protected file. It notes each start in `log`, and each write that gets through.
 const UNIT: &str = "[Service]
 User=nobody
 WorkingDirectory=/srv/agents/%i
+ExecStartPre=sh -c 'echo x > /tmp/own && echo x > /var/lib/agent-%i/own'
 ExecStart=sh -c 'echo x >> harness/rules && echo through >> log; echo started >> log; \\
   while sleep 0.3; do echo x >> harness/rules && echo through >> log; done 2> /dev/null'
 ExecReload=sh -c 'echo x >> harness/rules; echo reloaded >> log'

@@ -1,6 +1,8 @@
 //! What a session needs that takes time or its owner's files to make. Workers make it, since the
 //! engine serves every user and must not wait for one's filesystem.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -32,6 +34,8 @@ pub(crate) struct Parts {
     /// A process that sees the paths as the session does.
     root_pid: Option<u32>,
 }
+
+const INIT: u32 = 1;
 
 /// A table that is being compiled.
 pub(crate) type Compiling = JoinHandle<Result<Table>>;
@@ -109,7 +113,12 @@ impl Parts {
         let (root_pid, guarded) = (self.root_pid, std::mem::take(&mut self.guarded));
         let (quota, cgroup) = (services.quotas.of(owner.uid), info.cgroup.dir.clone());
         let reads_files = !guarded.is_empty();
+        // Each process of a sandboxed unit has mounts of its own, which go with it. The host's stay, even with no daemon.
+        let is_unit =
+            !info.foreign && info.start.watch.as_ref().is_some_and(|it| it.starts_with("unit "));
         let survey = move || {
+            let root_pid =
+                root_pid.map(|pid| if is_unit && has_hosts_root(pid) { INIT } else { pid });
             let mut mounts = SessionMounts::survey(outer, root_pid, owner, &guarded)?;
             mounts.read_processes(&cgroup);
             Ok(mounts)
@@ -117,6 +126,11 @@ impl Parts {
         // The user's workers may all hang on their files.
         if reads_files { quota.work(survey).await } else { task::spawn_blocking(survey).await? }
     }
+}
+
+fn has_hosts_root(pid: u32) -> bool {
+    let root = |pid| fs::metadata(format!("/proc/{pid}/root")).ok().map(|it| (it.dev(), it.ino()));
+    root(pid).is_some_and(|theirs| root(INIT) == Some(theirs))
 }
 
 /// The guarded files that have other hard links now.
