@@ -61,6 +61,7 @@ fn serve_on(instance: &Instance, inherited: Option<&Listener>, until_idle: bool)
         }
         bail!("a daemon is already running on {}", BytePath::from(instance.socket()));
     };
+    process::favour_this_thread();
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(run(instance, &claim, inherited, until_idle));
     // A worker may hang on a user's files for ever.

@@ -122,4 +122,5 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
     );
     pressure::expect_calls(&shell.exit(0).events, &theirs, "pressed");
     assert!(memory <= pressure::MAX_MEMORY_MIB && disk <= pressure::MAX_DISK_MIB);
+    s.enforce("true").ok();
 }

@@ -8,6 +8,9 @@ use crate::handoffs::expect_noticed;
 use crate::host::{ADDED_POLICY, Host, INSTALL};
 use crate::units::{self, WATCH};
 
+/// The guest has no network, and no tools for AppArmor.
+const DOCKER_RUN: &str = "docker run --rm --net none --security-opt apparmor=unconfined";
+
 /// The guest runs the tests anew after each boot, so this one counts on disk.
 #[test]
 fn a_unit_is_guarded_in_each_of_ten_boots() {
@@ -56,7 +59,9 @@ fn docker_containers_are_watched_by_name_and_work_handed_to_docker_is_noticed() 
     units::install(&host, "box");
     let _policy = host.add_policy("[[watch]]\ncontainer = 'agent-*'\nroot = '/work'\n");
     let run = |name: &str, script: &str| {
-        host.root(&format!("docker run --rm --name {name} --net none -v /srv/agents/box:/work -w /work box sh -c '{script}'"))
+        host.root(&format!(
+            "{DOCKER_RUN} --name {name} -v /srv/agents/box:/work -w /work box sh -c '{script}'"
+        ))
     };
     run("agent-1", "echo x >> harness/rules; echo started >> log");
     units::expect_log("box", "started");
@@ -65,7 +70,7 @@ fn docker_containers_are_watched_by_name_and_work_handed_to_docker_is_noticed() 
     expect_noticed(
         &alice,
         "Docker",
-        "docker run --rm --net none -v /home:/home box sh -c \"$CHANGE\"",
+        &format!("{DOCKER_RUN} -v /home:/home box sh -c \"$CHANGE\""),
         || {},
     );
     host.root("agentwatch health; systemctl stop docker.socket docker containerd");

@@ -207,6 +207,7 @@ impl Engine {
     }
 
     fn run(mut self, inbox: &mpsc::Receiver<(Option<Account>, Job)>, wakeup: &OwnedFd) {
+        super::process::favour_this_thread();
         // While this is set the ring is left alone, and is read when the time comes.
         let mut next_fetch: Option<Instant> = None;
         while self.running {

@@ -58,6 +58,9 @@ impl Readers {
         let mut caught_up = false;
         loop {
             let share = quota.page().await?;
+            if wire.is_closed() {
+                return Ok(Ok(()));
+            }
             commits.mark_unchanged();
             let (readers, asked) = (self.clone(), query.clone());
             let page = match quota.read(move || readers.read(viewer, &asked)).await {

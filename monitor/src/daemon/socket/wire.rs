@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use bytes::{Bytes, BytesMut};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::ioctl::{Getter, Opcode, ioctl};
 use rustix::net::sockopt::set_socket_send_buffer_size;
 use serde::Deserialize;
@@ -108,6 +109,12 @@ impl Wire {
     pub(crate) fn charge(&mut self, reply: Bytes) -> Result<Bytes> {
         self.memory.set(reply.len().saturating_sub(FREE_BYTES))?;
         Ok(reply)
+    }
+
+    /// Whether the peer can no longer read a reply.
+    pub(crate) fn is_closed(&self) -> bool {
+        let mut socket = [PollFd::new(&self.stream, PollFlags::empty())];
+        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
     }
 
     /// Waits until the peer hangs up, or sends something before it is its turn.
