@@ -37,8 +37,20 @@ pub(crate) struct Parts {
 
 const INIT: u32 = 1;
 
-/// A table that is being compiled.
-pub(crate) type Compiling = JoinHandle<Result<Table>>;
+/// A table that is being compiled, or waits for that. Dropping it ends the wait, which nothing else would bound.
+pub(crate) struct Compiling(JoinHandle<Result<Table>>);
+
+impl Compiling {
+    pub(super) async fn table(mut self) -> Result<Arc<Table>> {
+        Ok(Arc::new((&mut self.0).await??))
+    }
+}
+
+impl Drop for Compiling {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
 
 /// Starts to compile a session's table. If it `may_refuse`, that must fit in its owner's budget.
 pub(crate) fn compile(
@@ -48,7 +60,11 @@ pub(crate) fn compile(
     grants: &[Grant],
     may_refuse: bool,
 ) -> Compiling {
-    tokio::spawn(services.quotas.of(uid).compile(rules.clone(), grants.to_vec(), may_refuse))
+    Compiling(tokio::spawn(services.quotas.of(uid).compile(
+        rules.clone(),
+        grants.to_vec(),
+        may_refuse,
+    )))
 }
 
 /// Has a helper process do `task` on the files as the session sees them.
@@ -77,7 +93,7 @@ impl Parts {
         let guarded = read_files(services, info, GuardedFiles(info.rules.clone())).await?;
         let setup = responder_setup(services, info, root_pid, guarded.clone());
         let (responder, mut notes) = quota.work(move || Responder::start(setup)).await?;
-        let table = Arc::new(table.await??);
+        let table = table.table().await?;
         let mut history = None;
         if history::is_due(services, info).await {
             let started = history::start(services, info, table.clone(), root_pid).await;
@@ -91,7 +107,7 @@ impl Parts {
         services: &Services,
         SavedSession { info, grants, .. }: &SavedSession,
     ) -> Result<Self> {
-        let table = Arc::new(compile(services, info.owner.uid, &info.rules, grants, false).await??);
+        let table = compile(services, info.owner.uid, &info.rules, grants, false).table().await?;
         Ok(Self {
             table,
             guarded: Vec::new(),

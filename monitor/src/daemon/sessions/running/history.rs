@@ -25,14 +25,11 @@ impl RunningSession {
     pub(crate) async fn start_history(&self) {
         let start = async || {
             let (services, info) = (&self.services, &self.info);
-            let table = parts::compile(services, info.owner.uid, &info.rules, &[], true).await??;
-            let history = history::start(
-                services,
-                info,
-                table.into(),
-                parts::find_root_pid(&services.moved, info),
-            )
-            .await?;
+            let table =
+                parts::compile(services, info.owner.uid, &info.rules, &[], true).table().await?;
+            let history =
+                history::start(services, info, table, parts::find_root_pid(&services.moved, info))
+                    .await?;
             let (id, told) = (info.id.clone(), history.clone());
             self.engine.call(move |engine| engine.keep_history(&id, told)).await?;
             anyhow::Ok(history)
