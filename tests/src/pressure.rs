@@ -5,7 +5,6 @@ use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::{Background, Exec as _, Records, Shell, Socket, wait_for, wait_until};
@@ -43,8 +42,7 @@ pub struct Presser<'a> {
 impl Presser<'_> {
     /// Runs `work` while they are at their limits. Each refusal that they get must name its cause.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+        Socket::raise_file_limit();
         fs::write(self.root.join("agentwatch.toml"), "[harness]\nprotect = ['kept']\n").unwrap();
         let floods = self.start_floods();
         let (stop, (socket, uid, root)) =

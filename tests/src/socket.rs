@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::thread;
 
-use rustix::process::{Gid, Uid};
+use rustix::process::{Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde_json::Value;
 
@@ -22,6 +22,12 @@ impl Scratch {
 }
 
 impl Socket {
+    /// Lets this process hold as many connections as the system allows it.
+    pub fn raise_file_limit() {
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    }
+
     pub fn connect(path: &Path, uid: u32) -> Self {
         let (socket, user, group) = (path.to_owned(), Uid::from_raw(uid), Gid::from_raw(uid));
         let connect = move || {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::output::Printer;
 use super::view::words;
 use crate::launcher::daemon_client::unexpected_reply;
-use crate::protocol::{Connection, Health, Reply, Request};
+use crate::protocol::{Connection, Health, NO_DAEMON, Reply, Request};
 use crate::records::VERSION;
 use crate::sys::Instance;
 
@@ -59,8 +59,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
 
 fn ask() -> Result<Health> {
     let daemon = Connection::open_within(&Instance::from_env(), Some(TIMEOUT))?;
-    let mut daemon =
-        daemon.context("no daemon is running: use `sudo systemctl start agentwatch`")?;
+    let mut daemon = daemon.context(NO_DAEMON)?;
     match daemon.ask(&Request::Health)? {
         Reply::Health(health) => Ok(health),
         _ => Err(unexpected_reply()),

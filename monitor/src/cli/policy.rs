@@ -11,7 +11,7 @@ use serde_json::json;
 use super::output::Printer;
 use crate::config::{HostConfig, PolicyFiles};
 use crate::policies::TomlFile;
-use crate::protocol::{Connection, Request};
+use crate::protocol::{Connection, NO_DAEMON, Request};
 use crate::records::VERSION;
 use crate::sys::{BytePath, Instance};
 
@@ -58,9 +58,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         }
         Command::Reload => {
             let daemon = Connection::open_within(&instance, Some(RELOAD_TIMEOUT))?;
-            daemon
-                .context("no daemon is running: use `sudo systemctl start agentwatch`")?
-                .ask(&Request::Reload)?;
+            daemon.context(NO_DAEMON)?.ask(&Request::Reload)?;
         }
     }
     out.flush()?;

@@ -28,7 +28,7 @@ pub(super) fn find_caller(instance: &Instance, dir: &Path) -> (Caller, Option<Re
             (Caller::find(instance), Some(outcome))
         }
         Ok(None) => {
-            let cause = anyhow!("no daemon is running: use `sudo systemctl start agentwatch`");
+            let cause = anyhow!(crate::protocol::NO_DAEMON);
             (Caller::from_context(Ok(None)), Some(Err(cause)))
         }
         answer => (Caller::from_context(answer), None),

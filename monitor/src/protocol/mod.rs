@@ -11,3 +11,6 @@ pub(crate) use messages::{
     Attached, Changed, Context, Finished, Followed, Health, Launch, Line, Prepared, Reply, Request,
     Started, Stopped, VERSION, encode,
 };
+
+/// What to tell someone whose command needs a daemon.
+pub(crate) const NO_DAEMON: &str = "no daemon is running: use `sudo systemctl start agentwatch`";

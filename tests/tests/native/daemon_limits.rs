@@ -3,8 +3,7 @@
 use std::fs;
 
 use agentwatch_tests::pressure::{self, Presser, make_calls, peak_mib};
-use agentwatch_tests::{Exec as _, OTHER_USER, Scratch, Shell, USER, json};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use agentwatch_tests::{Exec as _, OTHER_USER, Scratch, Shell, Socket, USER, json};
 
 #[test]
 fn a_glob_whose_braces_stand_for_megabytes_is_refused_in_little_memory() {
@@ -53,8 +52,7 @@ fn a_user_learns_nothing_of_another_users_process() {
 fn subordinate_uids_count_to_their_owner() {
     let s = Scratch::new();
     s.write(s.dir.join("etc/subuid"), "nobody:200000:65536\n");
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    Socket::raise_file_limit();
     s.isolated(|| {
         let _daemon = s.daemon();
         let _held = Vec::from_iter((0..1024).map(|index| s.connect_as(200_000 + index % 4)));

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt as _;
 
-use agentwatch_tests::{Exec as _, OTHER_USER, Records, Scratch, USER, Value, json, wait_until};
+use agentwatch_tests::{
+    Exec as _, OTHER_USER, Records, Scratch, Socket, USER, Value, json, wait_until,
+};
 
 fn unlock(s: &Scratch) -> Value {
     let paths = [s.outside.join("d")];
@@ -162,9 +164,7 @@ fn a_user_cannot_borrow_roots_rights() {
 #[test]
 fn one_user_cannot_use_up_the_connections() {
     let s = Scratch::new().owned_by(USER);
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    let files = rustix::process::Rlimit { current: files.maximum, ..files };
-    rustix::process::setrlimit(rustix::process::Resource::Nofile, files).unwrap();
+    Socket::raise_file_limit();
     let _daemon = s.daemon();
     let _held: Vec<_> = (0..1024).map(|_| s.connect_as(OTHER_USER)).collect();
     s.connect_as(OTHER_USER).expect_error("connections");
