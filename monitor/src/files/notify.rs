@@ -17,6 +17,7 @@ use std::{io, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
 
 use super::access::is_aside;
 use super::state::proc_path;
@@ -32,6 +33,8 @@ const MAX_WAITING_PATHS: usize = 50_000;
 const PATH_BYTES: usize = 64;
 /// More than the kernel queues by default, so one read takes all that was queued when it began.
 const MAX_EVENTS_PER_READ: usize = 20_000;
+const NO_WATCH_LEFT: &str =
+    "root has no inotify watch left: raise the sysctl fs.inotify.max_user_watches";
 
 /// The events by which a path loses its inode.
 const INODE_LEFT: ReadFlags =
@@ -141,7 +144,12 @@ impl Watcher {
         let flags = events | WatchFlags::EXCL_UNLINK | WatchFlags::MASK_ADD;
         // Under the lock, so that no event comes for a descriptor that is not yet known.
         let mut state = self.hub.lock();
-        let wd = inotify::add_watch(&self.hub.inotify, proc_path(handle), flags)?;
+        let wd = match inotify::add_watch(&self.hub.inotify, proc_path(handle), flags) {
+            Err(Errno::NOSPC) => {
+                return Err(io::Error::new(io::ErrorKind::StorageFull, NO_WATCH_LEFT));
+            }
+            added => added?,
+        };
         if !state.watches.contains_key(&wd)
             && let Err(over) = state.share.add(1)
         {

@@ -134,11 +134,11 @@ impl Baseline {
                 self.leave_out(&path, &mut found);
                 read = Err(io::ErrorKind::OutOfMemory.into());
             }
-            let known = self.entries.get(&path);
             let entry = match read {
                 Ok(None) => continue,
                 Ok(Some(node)) if node.is_dir() && deep => {
-                    let children = self.children(&path).ok();
+                    let children =
+                        self.children(&path).inspect_err(|it| self.note_unwatched(&path, it)).ok();
                     let room = MAX_PATHS.saturating_sub(paths + pending.len());
                     if children.as_ref().is_some_and(|children| children.len() > room) {
                         self.note(&path, &format!("there are more than {MAX_PATHS} guarded paths"));
@@ -157,14 +157,17 @@ impl Baseline {
                         path.parent().and_then(|dir| found.get(dir).or(self.entries.get(dir)));
                     let heard = node.links == 1 && parent.is_some_and(|dir| dir.complete);
                     if !heard && matches!(node.kind, FileKind::File(_)) {
-                        let _ = self.watch(&path, Interest::File);
+                        let _ = self
+                            .watch(&path, Interest::File)
+                            .inspect_err(|it| self.note_unwatched(&path, it));
                     }
                     BaselineEntry {
-                        complete: node.is_dir() && known.is_some_and(|it| it.complete),
+                        complete: node.is_dir()
+                            && self.entries.get(&path).is_some_and(|it| it.complete),
                         node,
                     }
                 }
-                Err(_) => match known {
+                Err(_) => match self.entries.get(&path) {
                     Some(entry) => entry.clone(),
                     None => continue,
                 },
@@ -264,15 +267,27 @@ impl Baseline {
     }
 
     fn note(&mut self, path: &Path, why: &str) {
+        if self.keep_all {
+            let path = BytePath::from(path);
+            self.add_note(format!(
+                "the baseline has no copy of {path}, so a change to it cannot be put back: {why}"
+            ));
+        }
+    }
+
+    /// Any other `error` is the file's own, such as a directory that its owner cannot read.
+    fn note_unwatched(&mut self, path: &Path, error: &io::Error) {
+        if error.kind() == io::ErrorKind::StorageFull {
+            let path = BytePath::from(path);
+            self.add_note(format!("{path} is not followed, so a change there is neither compared nor put back: {error}"));
+        }
+    }
+
+    fn add_note(&mut self, text: String) {
         let (notes, _) = &mut self.notes;
-        let text = match notes.len() < MAX_NOTES {
-            true => format!(
-                "the baseline has no copy of {}, so a change to it cannot be put back: {why}",
-                BytePath::from(path)
-            ),
-            false => "the baseline lacks further paths".into(),
-        };
-        if self.keep_all && !notes.contains(&text) {
+        let text =
+            if notes.len() < MAX_NOTES { text } else { "the baseline lacks further paths".into() };
+        if !notes.contains(&text) {
             notes.push(text);
         }
     }
