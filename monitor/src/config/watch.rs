@@ -49,6 +49,13 @@ pub(crate) enum Target {
     Container(String),
 }
 
+impl Target {
+    /// Whether `recorded`, which is a session's `watch` field, names a unit.
+    pub(crate) fn is_unit(recorded: &str) -> bool {
+        recorded.starts_with(&Self::Unit(String::new()).to_string())
+    }
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, ensure};
 use tokio::sync::watch;
 
-use super::engine::{Engine, EngineHandle};
+use super::engine::EngineHandle;
 use super::idle::Idle;
 use super::marks::Marks;
 use super::quota::Quotas;
@@ -49,7 +49,7 @@ impl Services {
     ) -> Result<Self> {
         let cgroups = cgroup::mount()?;
         let kernel = Kernel::load(instance, &config.layers)?;
-        let earlier = Mutex::new(kernel.earlier_processes());
+        let earlier = Mutex::new(kernel.earlier_processes()?);
         let (mechanisms, moved) = (kernel.mechanisms().clone(), kernel.moved_processes());
         if let Err(why) = &mechanisms.lsm {
             tracing::info!("no BPF LSM: {why}");
@@ -63,8 +63,12 @@ impl Services {
         let feed = Feed { instance: instance.clone(), commits: commits.subscribe(), metrics };
         feed.metrics.update(|counters| counters.can_refuse = mechanisms.can_refuse());
         let recorder = Recorder::start(store, feed.metrics.clone(), commits)?;
-        let engine =
-            Engine::start(kernel, recorder.clone(), feed.metrics.clone(), Marks::of(instance))?;
+        let engine = EngineHandle::start(
+            kernel,
+            recorder.clone(),
+            feed.metrics.clone(),
+            Marks::of(instance),
+        )?;
         let keepers = Keepers::new(Stores::new(instance, config.history));
         let quotas = Quotas::default();
         Ok(Self {

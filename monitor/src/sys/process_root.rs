@@ -30,6 +30,12 @@ impl ProcessRoot {
         Ok(Self { dir, is_own: pid.is_none() })
     }
 
+    /// Whether two processes have the same one.
+    pub(crate) fn is_same(pid: u32, other: u32) -> bool {
+        let root = |pid| stat(format!("/proc/{pid}/root")).ok().map(|it| (it.st_dev, it.st_ino));
+        root(pid).is_some_and(|theirs| root(other) == Some(theirs))
+    }
+
     /// A path that leads another process of root's to the directory. `None` if it is this process's own root.
     pub(crate) fn foreign_path(&self) -> Option<String> {
         (!self.is_own).then(|| format!("/proc/{}/fd/{}", std::process::id(), self.dir.as_raw_fd()))

@@ -4,6 +4,8 @@
 //! and for nobody else's.
 
 mod correlators;
+mod handle;
+mod hooks;
 mod jobs;
 
 use std::collections::BTreeSet;
@@ -12,10 +14,10 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use monitor_common::role;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::sync::oneshot;
 
 use self::correlators::{Correlators, NewRole};
@@ -23,23 +25,23 @@ use self::jobs::Jobs;
 use super::marks::Marks;
 use super::recorder::Recorder;
 use crate::bpf::{
-    EnforcementMode, HardLinks, Holds, Kernel, LinkSearch, Namespace, SessionMounts, Wakeups, Watch,
+    EnforcementMode, Holds, Kernel, LinkSearch, Namespace, SessionMounts, Wakeups, Watch,
 };
 use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::files::Members;
 use crate::history::SessionHistory;
-use crate::policies::Table;
+
 use crate::protocol::Finished;
-use crate::records::{
-    Alert, Body, Call, GrantChange, Opening, Record, Session, SessionId, SessionState,
-};
+use crate::records::{Alert, Record, Session, SessionId, SessionState};
 use crate::responder::{Report, Responder};
 use crate::sys::budget::Budget;
 use crate::sys::pidfd::Pidfd;
-use crate::sys::{Account, BytePath, spawn_vital};
+use crate::sys::{Account, BytePath};
 
-pub(crate) use correlators::NewSession;
+pub(crate) use self::correlators::NewSession;
+pub(crate) use self::handle::EngineHandle;
+pub(crate) use self::hooks::Heard;
 
 /// Under load the ring is drained this often. Waking for each event would cost the writer.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
@@ -49,118 +51,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_millis(5);
 const DETACH_DELAY: Duration = Duration::from_millis(300);
 /// How long one user's events and jobs may keep the others waiting.
 const TURN: Duration = Duration::from_millis(1);
-/// How many generations of processes can get their roles before a new session is enforced.
-const MAX_MARKING_ROUNDS: usize = 8;
-
 type Job = Box<dyn FnOnce(&mut Engine) + Send>;
-
-/// What came of a hook's message in one session.
-pub(crate) struct Heard {
-    pub is_believed: bool,
-    /// Answers once the restores that are under way have finished.
-    pub restored: Option<oneshot::Receiver<()>>,
-    /// What to tell the agent, unless there are restores to wait for.
-    pub feedback: Option<String>,
-    /// The files that the call's git may write.
-    pub opened: Vec<Opening>,
-}
-
-/// Sends jobs to the engine's thread.
-#[derive(Clone)]
-pub(crate) struct EngineHandle {
-    jobs: mpsc::Sender<(Option<Account>, Job)>,
-    /// Whose events its jobs wait for. With none, they run at once.
-    account: Option<Account>,
-    /// An eventfd, which wakes the thread for a job.
-    wakeup: Arc<OwnedFd>,
-}
-
-impl EngineHandle {
-    /// A handle whose jobs run once all that the sessions of `uid` have done so far has been through their
-    /// correlators.
-    pub(crate) fn of(&self, uid: u32) -> Self {
-        Self { account: Some(Account::of(uid)), ..self.clone() }
-    }
-
-    /// Runs `job` on the engine's thread. The answer need not be waited for.
-    pub(crate) fn call<T: Send + 'static>(
-        &self,
-        job: impl FnOnce(&mut Engine) -> T + Send + 'static,
-    ) -> oneshot::Receiver<T> {
-        let (sender, answer) = oneshot::channel();
-        let _ = self.jobs.send((self.account, Box::new(|engine| drop(sender.send(job(engine))))));
-        let _ = rustix::io::write(&self.wakeup, &1_u64.to_ne_bytes());
-        answer
-    }
-
-    /// For another thread: blocks until a job would run.
-    pub(crate) fn catch_up(&self) {
-        let _ = self.call(|_| ()).blocking_recv();
-    }
-
-    /// Puts a session in force. If that fails, nothing of it is left in the engine.
-    pub(crate) async fn add(&self, session: NewSession) -> Result<()> {
-        let (id, enforcement) = (session.info.id.clone(), session.enforcement);
-        self.call(move |engine| engine.add(session)).await??;
-        // A client that is running already gets its rights first, or it could be killed for saving
-        // its own settings. What others do meanwhile is on the record, and is answered from there.
-        // So does a helper, and then each child that it has forked before it had its own.
-        let mut given = 0;
-        for _ in 0..MAX_MARKING_ROUNDS {
-            let id = id.clone();
-            let now = self.call(move |engine| engine.mark_processes_of(&id)).await?;
-            if std::mem::replace(&mut given, now) == now {
-                break;
-            }
-        }
-        self.call(move |engine| engine.enforce(&id, enforcement)).await?
-    }
-
-    /// Puts the `table` that results from `changes` in force, with any `links` that were found anew,
-    /// and records the changes.
-    pub(crate) async fn set_grants(
-        &self,
-        id: &SessionId,
-        table: Arc<Table>,
-        links: Option<HardLinks>,
-        changes: Vec<GrantChange>,
-    ) -> Result<()> {
-        let (id, account, (done, recorded)) =
-            (id.clone(), self.account.unwrap_or(Account(0)), oneshot::channel());
-        let switch = move |engine: &mut Engine| {
-            // What the session did up to now is judged by the grants that it had.
-            engine.fetch();
-            engine.kernel.set_table(&id, table.clone(), links)?;
-            let record = move |engine: &mut Engine| {
-                for change in changes {
-                    let body = Body::Grant(Box::new(change));
-                    engine.correlators.feed(Record::new(engine.now, id.clone(), body));
-                }
-                engine.correlators.set_table(&id, table);
-                let _ = done.send(());
-            };
-            engine.jobs.add(account, Box::new(record), &engine.kernel, engine.fetched);
-            anyhow::Ok(())
-        };
-        self.call(switch).await??;
-        Ok(recorded.await?)
-    }
-
-    /// Answers once the restores for all that a session has done so far are finished.
-    pub(crate) fn settled(&self, id: &SessionId) -> oneshot::Receiver<()> {
-        let (id, (done, settled)) = (id.clone(), oneshot::channel());
-        self.call(move |engine| engine.settle(&id, Box::new(|| _ = done.send(()))));
-        settled
-    }
-
-    /// Stops the engine, and waits until it has let go of the kernel programs. Sessions stay in
-    /// the kernel, for the next daemon.
-    pub(crate) async fn stop(&self) {
-        let _ = self.call(Engine::stop).await;
-        // A job that is never run is dropped with the inbox, which outlives the engine.
-        while self.call(|_| ()).await.is_ok() {}
-    }
-}
 
 /// What the engine's thread owns.
 pub(crate) struct Engine {
@@ -179,18 +70,8 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn start(
-        kernel: Kernel,
-        recorder: Recorder,
-        metrics: Arc<Metrics>,
-        marks: Marks,
-    ) -> Result<EngineHandle> {
-        let wakeup = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
-        let (jobs, inbox) = mpsc::channel();
-        let handle = EngineHandle { jobs, account: None, wakeup: wakeup.clone() };
-        let programs = kernel.program_names().map(|program| (program, 0));
-        metrics.update(|counters| counters.skipped.extend(programs));
-        let engine = move || Self {
+    fn new(kernel: Kernel, recorder: Recorder, metrics: Arc<Metrics>, marks: Marks) -> Self {
+        Self {
             kernel,
             correlators: Correlators::new(recorder.clone(), marks),
             recorder,
@@ -200,10 +81,7 @@ impl Engine {
             now: Timestamp::now(),
             last_ended: Instant::now(),
             running: true,
-        };
-        spawn_vital("engine", move || engine().run(&inbox, &wakeup))
-            .context("cannot start the engine's thread")?;
-        Ok(handle)
+        }
     }
 
     fn run(mut self, inbox: &mpsc::Receiver<(Option<Account>, Job)>, wakeup: &OwnedFd) {
@@ -405,39 +283,6 @@ impl Engine {
         Ok(())
     }
 
-    /// Takes a hook's message for each of `sessions`.
-    pub(crate) fn hook(&mut self, sessions: &[SessionId], body: &Body) -> Vec<Heard> {
-        let now = self.now;
-        let heard = Vec::from_iter(sessions.iter().map(|id| {
-            let is_believed = self.correlators.feed(Record::new(now, id.clone(), body.clone()));
-            let restored = self.correlators.take_offended(id).map(|responder| {
-                let (done, settled) = oneshot::channel();
-                responder.settle(Box::new(|| _ = done.send(())));
-                settled
-            });
-            let feedback = match body {
-                Body::CallEnd(end) if is_believed && restored.is_none() => {
-                    self.feedback(id, &end.call)
-                }
-                _ => None,
-            };
-            Heard { is_believed, restored, feedback, opened: self.correlators.take_opened(id) }
-        }));
-        self.mark_processes();
-        heard
-    }
-
-    /// What to tell the agent now that `call` has ended.
-    pub(crate) fn feedback(&mut self, id: &SessionId, call: &str) -> Option<String> {
-        self.correlators.step(id, |correlator, _| correlator.feedback(call))?
-    }
-
-    /// Answers once the marks that the sessions of `uid` have made so far are written.
-    pub(crate) fn write_marks(&mut self, uid: u32) -> oneshot::Receiver<()> {
-        self.hand_on();
-        self.recorder.after(&Budget::of(uid), |_| ())
-    }
-
     /// Has a running session's changes go to `history` from now on.
     pub(crate) fn keep_history(&mut self, id: &SessionId, history: Arc<SessionHistory>) {
         self.correlators.keep_history(id, history);
@@ -449,14 +294,6 @@ impl Engine {
             moved: self.kernel.moved_processes(),
         };
         self.correlators.cgroups_of(uid).map(members).collect()
-    }
-
-    /// Tells each of `sessions` of a call that was announced outside every session.
-    pub(crate) fn announced_elsewhere(&mut self, sessions: &[SessionId], call: &Call) {
-        let now = self.now;
-        for id in sessions {
-            self.correlators.step(id, |it, out| it.announced_elsewhere(now, call, out));
-        }
     }
 
     /// Takes a responder's report.

@@ -1,8 +1,6 @@
 //! What a session needs that takes time or its owner's files to make. Workers make it, since the
 //! engine serves every user and must not wait for one's filesystem.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt as _;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -10,6 +8,7 @@ use tokio::task::{self, JoinHandle};
 
 use super::history;
 use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, MovedProcesses, SessionMounts};
+use crate::config::Target;
 use crate::daemon::helper::Task;
 use crate::daemon::marks::Marks;
 use crate::daemon::saved::{SavedSession, SessionInfo};
@@ -130,11 +129,10 @@ impl Parts {
         let (quota, cgroup) = (services.quotas.of(owner.uid), info.cgroup.dir.clone());
         let reads_files = !guarded.is_empty();
         // Each process of a sandboxed unit has mounts of its own, which go with it. The host's stay, even with no daemon.
-        let is_unit =
-            !info.foreign && info.start.watch.as_ref().is_some_and(|it| it.starts_with("unit "));
+        let is_unit = !info.foreign && info.start.watch.as_deref().is_some_and(Target::is_unit);
         let survey = move || {
-            let root_pid =
-                root_pid.map(|pid| if is_unit && has_hosts_root(pid) { INIT } else { pid });
+            let root_pid = root_pid
+                .map(|pid| if is_unit && ProcessRoot::is_same(pid, INIT) { INIT } else { pid });
             let mut mounts = SessionMounts::survey(outer, root_pid, owner, &guarded)?;
             mounts.read_processes(&cgroup);
             Ok(mounts)
@@ -142,11 +140,6 @@ impl Parts {
         // The user's workers may all hang on their files.
         if reads_files { quota.work(survey).await } else { task::spawn_blocking(survey).await? }
     }
-}
-
-fn has_hosts_root(pid: u32) -> bool {
-    let root = |pid| fs::metadata(format!("/proc/{pid}/root")).ok().map(|it| (it.dev(), it.ino()));
-    root(pid).is_some_and(|theirs| root(INIT) == Some(theirs))
 }
 
 /// The guarded files that have other hard links now.
