@@ -1,5 +1,6 @@
 //! A mount namespace, as `mountinfo` lists it.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt as _;
 use std::path::{Path, PathBuf};
@@ -52,14 +53,19 @@ fn unescape(field: &[u8]) -> PathBuf {
 ///
 /// The survey leaves them out, so a change made through one is named by its first name.
 pub(crate) fn aliases(mounts: &[Mount], guarded: &[BytePath]) -> Vec<u64> {
-    let holds_guarded = |directory: &Path| guarded.iter().any(|file| file.starts_with(directory));
+    let holders: HashSet<&Path> = guarded.iter().flat_map(|file| file.ancestors()).collect();
+    // A namespace can have thousands of mounts, and few of them lie on the way to a guarded file.
+    let mut on_the_way: HashMap<_, HashSet<&Path>> = HashMap::new();
+    for mount in mounts.iter().filter(|it| holders.contains(&*it.point)) {
+        on_the_way.entry((mount.device, &*mount.root)).or_default().insert(&mount.point);
+    }
     let is_alias = |mount: &Mount| {
-        let others =
-            mounts.iter().filter(|other| other.device == mount.device && other.id != mount.id);
-        others
-            .filter_map(|other| Some(other.point.join(mount.root.strip_prefix(&other.root).ok()?)))
-            .any(|source| holds_guarded(&source))
-            && !holds_guarded(&mount.point)
+        let shows_guarded = |top: &Path| {
+            let rest = mount.root.strip_prefix(top).unwrap_or(top);
+            let mut points = on_the_way.get(&(mount.device, top)).into_iter().flatten();
+            points.any(|point| holders.contains(&*point.join(rest)))
+        };
+        !holders.contains(&*mount.point) && mount.root.ancestors().any(shows_guarded)
     };
     mounts.iter().filter(|mount| is_alias(mount)).map(|mount| mount.id).collect()
 }
