@@ -70,7 +70,7 @@ pub static WAKEUPS: RingBuf = RingBuf::with_byte_size(4096, 0);
 
 /// The matcher tables, by table and page.
 #[map]
-pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(5 << 15, ON_DEMAND);
+pub static TABLES: HashMap<Key, [u64; PAGE_CELLS]> = HashMap::with_max_entries(6 << 15, ON_DEMAND);
 
 /// The verdict on each guarded file that has other hard links, by table and inode.
 #[map]

@@ -51,7 +51,9 @@ impl Resource {
         });
         match self {
             Self::Sessions => 192 << 20,
-            Self::Activity | Self::Tables => 64 << 20,
+            // An ordinary session takes about half a MiB, and a user may have 256.
+            Self::Tables => 160 << 20,
+            Self::Activity => 64 << 20,
             Self::Messages | Self::Records => 32 << 20,
             Self::Events => 8 << 20,
             Self::Entries => 1 << 16,
@@ -62,7 +64,7 @@ impl Resource {
 
     /// The most that all users may have together.
     fn shared_limit(self) -> usize {
-        self.limit() * if matches!(self, Self::Watches) { 2 } else { 4 }
+        self.limit() * if matches!(self, Self::Watches | Self::Tables) { 2 } else { 4 }
     }
 
     fn refusal(self) -> String {
