@@ -1,9 +1,12 @@
 //! What one user can take of the daemon.
 
 use std::fs;
+use std::path::PathBuf;
 
 use agentwatch_tests::pressure::{self, Presser, make_calls, peak_mib};
-use agentwatch_tests::{Exec as _, OTHER_USER, Scratch, Shell, Socket, USER, json};
+use agentwatch_tests::{
+    Exec as _, OTHER_USER, Scratch, Shell, Socket, USER, json, with_private_mounts,
+};
 
 #[test]
 fn a_glob_whose_braces_stand_for_megabytes_is_refused_in_little_memory() {
@@ -95,6 +98,15 @@ fn a_grant_that_one_session_refuses_opens_in_none() {
 #[ignore = "slow: every limit at once"]
 fn a_user_at_every_limit_takes_nothing_from_another() {
     let s = Scratch::new().owned_by(USER);
+    // Half of this machine's watches could take more memory than a user has, and other tests need them.
+    s.write(s.dir.join("watches"), "16384");
+    with_private_mounts(|| {
+        rustix::mount::mount_bind(s.dir.join("watches"), pressure::MAX_WATCHES).unwrap();
+        press(&s);
+    });
+}
+
+fn press(s: &Scratch) {
     s.set_policy(pressure::POLICY);
     let (daemon, theirs) = (s.daemon(), s.outside.join("theirs"));
     s.command_as(0, "install")
@@ -104,12 +116,8 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
         .ok();
     let mut run = s.agentwatch_as(OTHER_USER, &["run", "--events", "events", "--", "bash"]);
     let mut shell = Shell::start(run.current_dir(&theirs), theirs.join("events"));
-    let command = &|script: &str| {
-        let mut command = s.command("bash");
-        command.args(["-c", script]);
-        command
-    };
-    let presser = Presser { socket: s.socket(), uid: USER, root: s.root.clone(), command };
+    let first = Shell::start(&mut s.command("bash"), PathBuf::new());
+    let mut presser = Presser { socket: s.socket(), uid: USER, root: s.root.clone(), shell: first };
     let idle = make_calls(&mut shell, "idle");
     let busy = presser.while_busy(|| make_calls(&mut shell, "busy"));
     let (pressed, disk) =

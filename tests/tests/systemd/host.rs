@@ -138,12 +138,16 @@ impl User {
         self.sh(&format!("agentwatch {arguments} --json")).ok().records()
     }
 
-    /// Starts an enforcing session around a shell, from a real login: its cgroup
+    /// Starts a `command` that ends in bash, in the project and from a real login: its cgroup
     /// then lies in a scope that systemd manages.
+    pub fn log_in(&self, command: &str) -> Shell {
+        let script = format!("cd {}; exec {command}", self.root.display());
+        Shell::start(Command::new("runuser").args(["-l", self.name, "-c", &script]), PathBuf::new())
+    }
+
+    /// Starts an enforcing session around such a shell.
     pub fn start_agent(&self) -> Agent {
-        let script = format!("cd {}; exec agentwatch run -- bash", self.root.display());
-        let mut login = Command::new("runuser");
-        let shell = Shell::start(login.args(["-l", self.name, "-c", &script]), PathBuf::new());
+        let shell = self.log_in("agentwatch run -- bash");
         let sessions = self.reads("sessions");
         let session = &sessions.expect(json!({"root": self.root, "state": "running"}))["session"];
         Agent { shell, root: self.root.clone(), session: session.as_str().unwrap().to_owned() }

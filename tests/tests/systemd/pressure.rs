@@ -12,11 +12,11 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
     let (alice, bob) = (host.user("alice"), host.user("bob"));
     let _policy = host.add_policy(pressure::POLICY);
     let (daemon, mut agent) = (host.property("MainPID"), alice.start_agent());
-    let presser = Presser {
+    let mut presser = Presser {
         socket: "/run/agentwatch/agentwatch.sock".into(),
         uid: bob.uid(),
         root: bob.root.clone(),
-        command: &|script| bob.command(script),
+        shell: bob.log_in("bash"),
     };
     let idle = make_calls(&mut agent.shell, "idle");
     let busy = presser.while_busy(|| make_calls(&mut agent.shell, "busy"));
