@@ -46,6 +46,8 @@ pub(crate) struct Baseline {
     memory: Charge,
     /// A scan has left paths out for lack of it.
     is_over_budget: bool,
+    /// It has said that a path has no watch.
+    lacks_watches: bool,
     /// It has copied something since the copies were last pinned.
     has_spare_copies: bool,
     /// What it lacks, a sentence each, and how many of those have been taken.
@@ -75,6 +77,7 @@ impl Baseline {
             max_file: setup.store.limits().max_file.max(MAX_TEXT_BYTES),
             memory: budget.open(Resource::Sessions),
             is_over_budget: false,
+            lacks_watches: false,
             has_spare_copies: false,
             notes: Default::default(),
             hears_all: false,
@@ -277,9 +280,11 @@ impl Baseline {
 
     /// Any other `error` is the file's own, such as a directory that its owner cannot read.
     fn note_unwatched(&mut self, path: &Path, error: &io::Error) {
-        if error.kind() == io::ErrorKind::StorageFull {
+        if error.kind() == io::ErrorKind::StorageFull
+            && !mem::replace(&mut self.lacks_watches, true)
+        {
             let path = BytePath::from(path);
-            self.add_note(format!("{path} is not followed, so a change there is neither compared nor put back: {error}"));
+            self.add_note(format!("{path} and perhaps more is not followed, so a change there may be neither compared nor put back: {error}"));
         }
     }
 
