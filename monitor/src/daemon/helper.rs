@@ -8,10 +8,10 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt as _;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, mem, ptr};
 
 use anyhow::{Context as _, Result, anyhow};
 use rustix::process::{
@@ -22,6 +22,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::protocol::{ErrorCode, RequestError};
+use crate::sys::budget::Budget;
+use crate::sys::pace;
 use crate::sys::{Instance, Owner, ProcessRoot};
 
 const MAX_MEMORY_BYTES: u64 = 128 << 20;
@@ -50,7 +52,7 @@ pub(crate) trait Task: Serialize + DeserializeOwned + Send {
             return root.enter(owner, || self.perform(instance));
         }
         let request = serde_json::to_vec(&(owner, root.foreign_path(), self))?;
-        let answer = exchange(Self::NAME, &request)?;
+        let answer = exchange(Self::NAME, &request, &Budget::of(owner.uid))?;
         let answer: Result<_, RequestError> = serde_json::from_slice(&answer).map_err(|_| {
             anyhow!(
                 "the process that read the project's files was killed, or needed more than {} MiB: \
@@ -72,15 +74,14 @@ pub(crate) trait Task: Serialize + DeserializeOwned + Send {
     }
 }
 
-fn exchange(name: &str, request: &[u8]) -> Result<Vec<u8>> {
+fn exchange(name: &str, request: &[u8], budget: &Budget) -> Result<Vec<u8>> {
     let (mut ours, theirs) = UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs);
     // This leads to the running version, even after an upgrade has replaced the file.
     let mut command = Command::new("/proc/self/exe");
     command.arg0("agentwatch").args(["daemon", "--helper", name]);
     command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::null());
-    let mut helper =
-        command.spawn().context("cannot start a process to read the project's files")?;
+    let helper = command.spawn().context("cannot start a process to read the project's files")?;
     drop(command);
     let mut answer = Vec::new();
     let mut talk = || {
@@ -90,7 +91,7 @@ fn exchange(name: &str, request: &[u8]) -> Result<Vec<u8>> {
         (&ours).take(MAX_ANSWER_BYTES).read_to_end(&mut answer)
     };
     let talked = talk();
-    let _ = helper.kill().and_then(|()| helper.wait());
+    pace::count(budget, end(helper));
     match talked {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             let message = "the project's files were not read in time: is their filesystem stuck?";
@@ -98,6 +99,17 @@ fn exchange(name: &str, request: &[u8]) -> Result<Vec<u8>> {
         }
         _ => Ok(answer),
     }
+}
+
+/// Returns the processor time that it took.
+fn end(mut helper: Child) -> Duration {
+    let _ = helper.kill();
+    // SAFETY: it is plain data, for which zero is valid.
+    let mut usage: libc::rusage = unsafe { mem::zeroed() };
+    // SAFETY: the call writes only `usage`. Nothing else waits for this child.
+    unsafe { libc::wait4(helper.id().cast_signed(), ptr::null_mut(), 0, &raw mut usage) };
+    let micros = [usage.ru_utime, usage.ru_stime].map(|it| it.tv_sec * 1_000_000 + it.tv_usec);
+    Duration::from_micros((micros[0] + micros[1]).unsigned_abs())
 }
 
 fn confine(owner: &Owner, root: Option<String>) -> Result<()> {

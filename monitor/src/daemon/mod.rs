@@ -11,6 +11,7 @@ mod help;
 mod helper;
 mod idle;
 mod marks;
+
 mod prepared;
 mod process;
 mod quota;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::engine::Engine;
 use super::helper::Task as _;
-use super::quota::{Quota, Share};
+use super::quota::{Purpose, Quota, Share};
 use super::saved::{self, HistoryStart, SavedSession, SessionInfo};
 use super::sessions::{self, Compiling, Entrants, RunningSession};
 use super::state::Daemon;
@@ -89,7 +89,7 @@ impl PreparedSession {
             owner.uid,
             &rules,
         );
-        let table = sessions::compile(services, owner.uid, &rules, &grants, true);
+        let table = sessions::compile(services, owner.uid, &rules, &grants, Purpose::Start);
         let skippable = match mode {
             Mode::Enforce => services.engine.call(Engine::why_skippable).await?,
             Mode::Audit => None,

@@ -17,13 +17,16 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::sys::{Instance, printable};
+use crate::sys::{Instance, printable, priority};
 
 const LOG_FILE_BYTES: u64 = 1 << 20;
 
 /// Gives the process a daemon's settings, whatever its starter had.
 pub(crate) fn set_up_process() {
     umask(rustix::fs::Mode::from_raw_mode(0o022));
+    if is_service() {
+        priority::enable();
+    }
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     // Left alone, glibc raises this threshold once the kernel's BTF has been freed, and then keeps
@@ -102,20 +105,6 @@ where
 /// Whether a service manager has started this process.
 pub(crate) fn is_service() -> bool {
     env::var_os("NOTIFY_SOCKET").is_some()
-}
-
-/// Puts this thread of a service, which every hook waits for, ahead of those that work for one user. The
-/// threads and processes that it starts have the usual priority.
-pub(crate) fn favour_this_thread() {
-    if !is_service() {
-        return;
-    }
-    // SAFETY: it is plain data, for which zero is valid.
-    let mut wanted: libc::sched_attr = unsafe { std::mem::zeroed() };
-    wanted.size = size_of_val(&wanted) as u32;
-    (wanted.sched_flags, wanted.sched_nice) = (libc::SCHED_FLAG_RESET_ON_FORK as u64, -15);
-    // SAFETY: the call only reads `wanted`. It fails unless the unit's `LimitNICE` allows this.
-    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wanted, 0) };
 }
 
 /// The socket on which the service manager has been listening for the daemon, if it has. Call it once.

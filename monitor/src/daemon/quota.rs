@@ -12,6 +12,7 @@ use crate::policies::Table;
 use crate::protocol::ErrorCode;
 use crate::records::{Grant, Rules};
 use crate::sys::budget::{Budget, Resource, weigh};
+use crate::sys::pace;
 use crate::sys::{Account, lock};
 
 const CONNECTIONS: usize = 1024;
@@ -21,6 +22,9 @@ const COMPILERS: usize = 2;
 const PAGES: usize = 32;
 /// How long work on a user's files may take, the wait for a worker included.
 const WORK_TIMEOUT: Duration = Duration::from_secs(30);
+/// The longest that a user past their share of the processors waits for each turn, and each short one.
+const TURN_PAUSE: Duration = Duration::from_millis(2);
+const SHORT_PAUSE: Duration = Duration::from_secs(1);
 
 /// Compiling takes much memory for a moment, so all users together have a limit too.
 static ALL_COMPILERS: Semaphore = Semaphore::const_new(4 * COMPILERS);
@@ -45,6 +49,9 @@ impl Quotas {
                 pages: permits(PAGES),
                 attaches: permits(1),
                 turn: Semaphore::new(1),
+                costly_turn: Semaphore::new(1),
+                short_turn: Semaphore::new(1),
+                starts: permits(COMPILERS),
             });
             quotas.retain(|_, quota| quota.strong_count() > 0);
             quotas.insert(account, Arc::downgrade(&quota));
@@ -64,6 +71,20 @@ pub(crate) struct Quota {
     pages: Arc<Semaphore>,
     attaches: Arc<Semaphore>,
     turn: Semaphore,
+    costly_turn: Semaphore,
+    short_turn: Semaphore,
+    starts: Arc<Semaphore>,
+}
+
+/// What a table is compiled for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    /// A new session. It waits for its user's share of the processors, and must fit in their budget.
+    Start,
+    /// A running session's new grant or history. It must fit too, but waits only briefly.
+    Add,
+    /// Closing a grant, or taking a session over, which must always work.
+    KeepGuard,
 }
 
 /// A part of a quota that is in use.
@@ -92,26 +113,54 @@ impl Quota {
     /// place in the line.
     pub(crate) async fn turn(&self) {
         let _turn = self.turn.acquire().await;
+        pace::wait(&self.budget, TURN_PAUSE).await;
         task::yield_now().await;
     }
 
-    /// Compiles a table, which reads no file. If it `may_refuse`, the table must fit in the user's budget.
+    /// Waits, behind the user's other such requests, until they are within their share of the processors.
+    pub(crate) async fn costly_turn(&self) {
+        let _turn = self.costly_turn.acquire().await;
+        pace::wait(&self.budget, pace::MAX_WAIT).await;
+    }
+
+    /// The same, but only briefly, for work that a hook or a reader may be waiting for.
+    pub(crate) async fn short_turn(&self) {
+        let _turn = self.short_turn.acquire().await;
+        pace::wait(&self.budget, SHORT_PAUSE).await;
+    }
+
+    /// Compiles a table, which reads no file.
     pub(crate) async fn compile(
         self: Arc<Self>,
         rules: Rules,
         grants: Vec<Grant>,
-        may_refuse: bool,
+        purpose: Purpose,
     ) -> Result<Table> {
+        let start = match purpose {
+            Purpose::Start => {
+                // It may pause, so it must leave a compiler for the user's running sessions.
+                let places = if pace::is_counted(&self.budget) { COMPILERS as u32 } else { 1 };
+                Some(self.starts.clone().acquire_many_owned(places).await?)
+            }
+            Purpose::Add => {
+                self.short_turn().await;
+                None
+            }
+            Purpose::KeepGuard => None,
+        };
         let own = self.compilers.clone().acquire_owned().await?;
         let (shared, budget) = (ALL_COMPILERS.acquire().await?, self.budget.clone());
         let compile = move || {
             let _held = (own, shared);
-            let table = Table::compile(&rules, &grants)?;
+            let may_pause = || start.is_some() && ALL_COMPILERS.available_permits() >= COMPILERS;
+            let table = pace::in_steps(&budget, may_pause, |pause| {
+                Table::compile_with_pauses(&rules, &grants, true, pause)
+            })?;
             // The session keeps the grants in several forms.
             let bytes = size_of_val(table.cells()) + 4 * weigh(&grants);
-            Ok(table.paid_by(match may_refuse {
-                true => budget.take(Resource::Sessions, bytes)?,
-                false => budget.force(Resource::Sessions, bytes),
+            Ok(table.paid_by(match purpose {
+                Purpose::Start | Purpose::Add => budget.take(Resource::Sessions, bytes)?,
+                Purpose::KeepGuard => budget.force(Resource::Sessions, bytes),
             }))
         };
         task::spawn_blocking(compile).await?
@@ -137,7 +186,9 @@ impl Quota {
         self: &Arc<Self>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.on_worker(&self.readers, work).await
+        let share = self.readers.clone().acquire_owned().await?;
+        self.short_turn().await;
+        self.on_worker(share, work).await
     }
 
     /// Runs `work`, which may hang on the user's files, on a worker and within a time limit.
@@ -145,7 +196,9 @@ impl Quota {
         self: &Arc<Self>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        time::timeout(WORK_TIMEOUT, self.on_worker(&self.workers, work)).await.map_err(|_| {
+        let done =
+            async { self.on_worker(self.workers.clone().acquire_owned().await?, work).await };
+        time::timeout(WORK_TIMEOUT, done).await.map_err(|_| {
             let seconds = WORK_TIMEOUT.as_secs();
             ErrorCode::Timeout.with(format!(
                 "the project's files were not read in {seconds} s: is their filesystem stuck?"
@@ -156,13 +209,13 @@ impl Quota {
     /// A worker that hangs keeps its share, so a user can tie up only a few threads.
     async fn on_worker<T: Send + 'static>(
         self: &Arc<Self>,
-        pool: &Arc<Semaphore>,
+        share: Share,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let held = (pool.clone().acquire_owned().await?, self.clone());
+        let quota = self.clone();
         let work = move || {
-            let _held = held;
-            work()
+            let _held = share;
+            pace::for_request(&quota.budget, work)
         };
         task::spawn_blocking(work).await?
     }

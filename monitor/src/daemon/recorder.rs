@@ -16,6 +16,7 @@ use crate::records::{Body, Record, Session, SessionId, SessionState};
 use crate::storage::{Cursor, Store};
 use crate::sys::budget::{Budget, Charge};
 use crate::sys::lock;
+use crate::sys::priority::Priority;
 use crate::sys::spawn_vital;
 
 /// How often a failing store is tried again.
@@ -127,6 +128,7 @@ pub(crate) struct StoreWriter {
 
 impl StoreWriter {
     fn run(mut self, shared: &Shared) {
+        Priority::Ahead.take();
         loop {
             let mut queue = self.wait(shared);
             if queue.backlog.is_empty() && !self.is_behind() {

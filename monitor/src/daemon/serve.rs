@@ -22,6 +22,7 @@ use super::state::Daemon;
 use super::watches::Watches;
 use crate::exporters::Exporters;
 use crate::history::{Needs, Stores};
+use crate::sys::priority::Priority;
 use crate::sys::{BytePath, Instance, lock};
 
 /// How long a daemon that runs until idle waits for its first session.
@@ -61,7 +62,7 @@ fn serve_on(instance: &Instance, inherited: Option<&Listener>, until_idle: bool)
         }
         bail!("a daemon is already running on {}", BytePath::from(instance.socket()));
     };
-    process::favour_this_thread();
+    Priority::First.take();
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(run(instance, &claim, inherited, until_idle));
     // A worker may hang on a user's files for ever.

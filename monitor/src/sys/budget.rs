@@ -1,8 +1,8 @@
 //! How much of the daemon's memory and of the kernel's tables each user may take.
 //!
 //! `docs/operations.md` lists the limits. All users together may take a few times what one may. Once
-//! they have three quarters of that, each may take only a small part more, so that it takes a dozen
-//! users to leave nothing for the next.
+//! they have three quarters of that, each may take only a small part more, so that it takes ten
+//! users or more to leave nothing for the next.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
@@ -144,6 +144,12 @@ impl Budget {
             (shared / 4 * 3).saturating_sub(all).min(resource.limit().saturating_sub(used));
         let of_reserve = (shared / 32).saturating_sub(used).min(shared.saturating_sub(all));
         of_spare.max(of_reserve)
+    }
+
+    /// Whether another user has a session.
+    pub(crate) fn is_beside_other_sessions(&self) -> bool {
+        let index = Resource::Sessions as usize;
+        USED_BY_ALL[index].load(Relaxed) > self.used[index].load(Relaxed)
     }
 
     /// A charge of nothing, which can grow.

@@ -31,6 +31,7 @@ use crate::correlator::{Action, Correlator};
 use crate::exporters::Metrics;
 use crate::files::Members;
 use crate::history::SessionHistory;
+use crate::sys::priority::Priority;
 
 use crate::protocol::Finished;
 use crate::records::{Alert, Record, Session, SessionId, SessionState};
@@ -85,7 +86,7 @@ impl Engine {
     }
 
     fn run(mut self, inbox: &mpsc::Receiver<(Option<Account>, Job)>, wakeup: &OwnedFd) {
-        super::process::favour_this_thread();
+        Priority::First.take();
         // While this is set the ring is left alone, and is read when the time comes.
         let mut next_fetch: Option<Instant> = None;
         while self.running {

@@ -11,6 +11,7 @@ use crate::bpf::{EnforcementMode, HardLinks, LinkSearch, MovedProcesses, Session
 use crate::config::Target;
 use crate::daemon::helper::Task;
 use crate::daemon::marks::Marks;
+use crate::daemon::quota::Purpose;
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::tasks::GuardedFiles;
@@ -51,18 +52,18 @@ impl Drop for Compiling {
     }
 }
 
-/// Starts to compile a session's table. If it `may_refuse`, that must fit in its owner's budget.
+/// Starts to compile a session's table.
 pub(crate) fn compile(
     services: &Services,
     uid: u32,
     rules: &Rules,
     grants: &[Grant],
-    may_refuse: bool,
+    purpose: Purpose,
 ) -> Compiling {
     Compiling(tokio::spawn(services.quotas.of(uid).compile(
         rules.clone(),
         grants.to_vec(),
-        may_refuse,
+        purpose,
     )))
 }
 
@@ -106,7 +107,9 @@ impl Parts {
         services: &Services,
         SavedSession { info, grants, .. }: &SavedSession,
     ) -> Result<Self> {
-        let table = compile(services, info.owner.uid, &info.rules, grants, false).table().await?;
+        let table = compile(services, info.owner.uid, &info.rules, grants, Purpose::KeepGuard)
+            .table()
+            .await?;
         Ok(Self {
             table,
             guarded: Vec::new(),

@@ -14,6 +14,7 @@ use super::frozen::{Frozen, Stranded};
 use super::parts::{self, Parts};
 use super::registry::Sessions;
 use super::running::{Begin, RunningSession};
+use crate::daemon::quota::Purpose;
 use crate::daemon::saved::{self, SavedSession, SavedSessions, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
@@ -97,7 +98,13 @@ impl TakeOver {
             // Version 0.1.0 left no mark.
             info.cgroup.mark();
         }
-        let table = parts::compile(services, info.owner.uid, &info.rules, &saved.grants, false);
+        let table = parts::compile(
+            services,
+            info.owner.uid,
+            &info.rules,
+            &saved.grants,
+            Purpose::KeepGuard,
+        );
         let mut gathering = pin!(Parts::gather(services, info, table));
         let gathered = timeout(FILES_TIMEOUT, &mut gathering).await;
         self.wait_for(|outer| {

@@ -33,6 +33,7 @@ use self::wire::Wire;
 pub(crate) use self::wire::{parse, parsed_bytes};
 use super::quota::{Quota, Share};
 use super::state::Daemon;
+use crate::sys::pace;
 use crate::sys::{Account, lock};
 
 /// The least time between two log lines about one user's connections.
@@ -85,14 +86,14 @@ impl Server {
 
     async fn serve(self: Arc<Self>, stream: UnixStream, quota: Arc<Quota>, _share: Share) {
         let Ok(peer) = Peer::of(&stream) else { return };
-        let (uid, pid, mut wire) = (peer.owner.uid, peer.pid, Wire::new(stream, quota));
+        let (uid, pid, mut wire) = (peer.owner.uid, peer.pid, Wire::new(stream, quota.clone()));
         let conversation = Conversation::new(
             self.daemon.clone(),
             self.readers.clone(),
             self.stopped.clone(),
             peer,
         );
-        if let Err(error) = conversation.run(&mut wire).await
+        if let Err(error) = pace::for_connection(&quota.budget, conversation.run(&mut wire)).await
             && !error.is::<io::Error>()
         {
             self.log(uid, pid, &error);

@@ -46,6 +46,11 @@ pub(crate) fn refusal(error: &anyhow::Error) -> Result<Bytes> {
     Ok(encode(&Reply::Error(error.into()))?)
 }
 
+fn starts_helper(request: &Request) -> bool {
+    use Request::{Attach, FollowPolicy, Grant, Prepare, Scratch};
+    matches!(request, Attach { .. } | FollowPolicy | Grant { .. } | Prepare { .. } | Scratch { .. })
+}
+
 /// Tells the peer why it is turned away, if `outcome` is an error.
 async fn or_dismiss<T>(wire: &mut Wire, outcome: Result<T>) -> Result<T> {
     if let Err(error) = &outcome {
@@ -96,6 +101,9 @@ impl Conversation {
 
     async fn answer(&mut self, request: Request) -> Result<Bytes> {
         self.wait_for_take_over(&request).await;
+        if starts_helper(&request) {
+            self.quota.costly_turn().await;
+        }
         let (daemon, peer) = (&self.daemon, &self.peer);
         let reply = match request {
             Request::Context => {

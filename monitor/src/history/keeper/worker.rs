@@ -10,7 +10,7 @@ use super::inbox::{Done, Needs, Request};
 use super::pass::{Follower, MAX_TRIES};
 use super::work::{Author, Member, Work};
 use crate::history::store::{Log, SessionKey};
-use crate::sys::lock;
+use crate::sys::{lock, pace};
 
 /// How long after a change the next pass runs, unless someone waits for it.
 const PASS_DELAY: Duration = Duration::from_millis(40);
@@ -53,17 +53,19 @@ impl Worker {
 
     /// Runs until no session is left and `may_stop` agrees.
     pub(super) fn run(mut self, may_stop: impl Fn() -> bool) {
+        let budget = self.follower.tree.store.budget.clone();
         loop {
-            self.step();
+            let requests = self.sleep();
+            pace::for_session(&budget, || self.step(requests));
             if self.follower.sessions.is_empty() && may_stop() {
                 return;
             }
         }
     }
 
-    fn step(&mut self) {
+    fn step(&mut self, requests: Vec<Request>) {
         let (mut ending, mut leaving, mut is_awaited) = (Vec::new(), Vec::new(), false);
-        for request in self.sleep() {
+        for request in requests {
             is_awaited |= matches!(request, Request::Settle(..) | Request::End(..));
             match request {
                 Request::Join { author, is_resumed } => self.join(author, is_resumed),

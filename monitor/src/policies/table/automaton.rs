@@ -18,17 +18,25 @@ const MAX_WORK: usize = 8_000_000;
 const MAX_BYTES: usize = 64 << 20;
 const MAX_COMPARISONS: usize = 1 << 30;
 const MAX_NODES: usize = 2 * MAX_STATES;
+const STATES_BETWEEN_PAUSES: usize = 256;
 
 const SLASH: (u8, u8) = (b'/', b'/');
 const ANY_BYTE: (u8, u8) = (1, u8::MAX);
 
 /// What the automata of one table have taken so far.
-#[derive(Default)]
-pub(super) struct Spent {
+pub(super) struct Spent<'a> {
     states: usize,
     work: usize,
     bytes: usize,
     comparisons: usize,
+    /// Called every millisecond or so. It may block.
+    pause: &'a dyn Fn(),
+}
+
+impl<'a> Spent<'a> {
+    pub(super) fn new(pause: &'a dyn Fn()) -> Self {
+        Self { states: 0, work: 0, bytes: 0, comparisons: 0, pause }
+    }
 }
 
 /// A state of the deterministic automaton. The first is the start.
@@ -171,6 +179,9 @@ impl Automaton {
         let mut moves = Vec::new();
         let mut bounds = Vec::new();
         while let Some(members) = subsets.get_mut(states.len()).map(std::mem::take) {
+            if states.len() % STATES_BETWEEN_PAUSES == 0 {
+                (spent.pause)();
+            }
             spent.work += members.len();
             ensure!(
                 spent.states + subsets.len() <= MAX_STATES && spent.work <= MAX_WORK,

@@ -93,6 +93,16 @@ impl Table {
         grants: &[Grant],
         has_baseline: bool,
     ) -> anyhow::Result<Self> {
+        Self::compile_with_pauses(rules, grants, has_baseline, &|| ())
+    }
+
+    /// The same, with a call of `pause` now and then.
+    pub(crate) fn compile_with_pauses(
+        rules: &Rules,
+        grants: &[Grant],
+        has_baseline: bool,
+        pause: &dyn Fn(),
+    ) -> anyhow::Result<Self> {
         let (guards, probes) = (merged(&rules.guards), vec![spared(&rules.probes)]);
         let rules = Rules { guards, probes, ..rules.under(grants).into_owned() };
         let policy = Policy { rules: &rules, grants };
@@ -110,7 +120,7 @@ impl Table {
                 |set, reach| matched.iter().any(|&it| queries[it as usize] == (set, reach));
             verdict(&policy, &in_set, has_baseline).to_vec()
         };
-        passes::compile(patterns, &verdict_on).map(|cells| Self(cells, None))
+        passes::compile(patterns, &verdict_on, pause).map(|cells| Self(cells, None))
     }
 
     /// Has `charge` last for as long as anything holds the table.

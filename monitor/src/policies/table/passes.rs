@@ -49,8 +49,9 @@ struct Compiler<'a> {
 pub(super) fn compile(
     mut lists: Vec<Vec<Pattern>>,
     verdict: &dyn Fn(&[u32]) -> Vec<u64>,
+    pause: &dyn Fn(),
 ) -> Result<Vec<u64>> {
-    let mut spent = Spent::default();
+    let mut spent = Spent::new(pause);
     let (endings, sides) = take_out(&mut lists, &mut spent)?;
     let main = states_of(lists, &mut spent)?;
     let (layout, placed) = (Layout::new(), FxHashMap::default());

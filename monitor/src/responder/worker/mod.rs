@@ -29,6 +29,7 @@ use crate::correlator::{Action, ChangeStatus, GuardedChange, Move};
 use crate::files::{FileKind, FileState, PathActivity};
 use crate::policies::Table;
 use crate::records::{Body, CallId, Grant, Op, Record, Response, ResponseKind, Version};
+use crate::sys::pace;
 use crate::sys::{BytePath, ProcessId};
 use offence::{Arrival, Offence};
 use round::Offences;
@@ -147,13 +148,14 @@ impl Worker {
     }
 
     pub(crate) fn run(mut self) {
+        let budget = self.setup.store.budget.clone();
         while !self.quit {
             self.sleep();
             self.receive();
             let waiting = mem::take(&mut self.waiting);
             self.awaited_since = waiting.iter().map(|&(_, since)| since).min();
             if !self.paused && !self.quit && (mem::take(&mut self.due) || !self.lets_all_finish()) {
-                self.round();
+                pace::for_session(&budget, || self.round());
             }
             self.inbox.release();
             let is_settled = self.offences.is_empty()

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::RunningSession;
+use crate::daemon::quota::Purpose;
 use crate::daemon::saved::HistoryStart;
 use crate::daemon::sessions::{history, parts};
 use crate::history::{Needs, SessionHistory, Summary};
@@ -25,8 +26,9 @@ impl RunningSession {
     pub(crate) async fn start_history(&self) {
         let start = async || {
             let (services, info) = (&self.services, &self.info);
-            let table =
-                parts::compile(services, info.owner.uid, &info.rules, &[], true).table().await?;
+            let table = parts::compile(services, info.owner.uid, &info.rules, &[], Purpose::Add)
+                .table()
+                .await?;
             let history =
                 history::start(services, info, table, parts::find_root_pid(&services.moved, info))
                     .await?;

@@ -18,7 +18,7 @@ use super::members::Members;
 use super::parts::{self, Parts};
 use crate::bpf::HardLinks;
 use crate::daemon::engine::{EngineHandle, NewSession};
-use crate::daemon::quota::{Quota, Share};
+use crate::daemon::quota::{Purpose, Quota, Share};
 use crate::daemon::saved::{SavedSession, SessionInfo};
 use crate::daemon::services::Services;
 use crate::daemon::stats::SessionStats;
@@ -232,9 +232,9 @@ impl RunningSession {
         links: Option<HardLinks>,
         changes: Vec<GrantChange>,
     ) -> Result<()> {
-        // Closing a grant must always work.
         let opens = changes.iter().any(|change| change.event == GrantEvent::Opened);
-        let table = self.quota.clone().compile(self.info.rules.clone(), grants, opens).await?;
+        let purpose = if opens { Purpose::Add } else { Purpose::KeepGuard };
+        let table = self.quota.clone().compile(self.info.rules.clone(), grants, purpose).await?;
         self.engine.set_grants(&self.info.id, table.into(), links, changes).await
     }
 

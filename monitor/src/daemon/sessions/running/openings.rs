@@ -50,6 +50,7 @@ impl RunningSession {
         if globs.is_empty() || !self.info.start.layers.contains(&Layer::Landlock) {
             return Ok(Vec::new());
         }
+        self.quota.short_turn().await;
         let (rules, first_grants) = (self.info.rules.clone(), self.info.first_grants.clone());
         parts::read_files(&self.services, &self.info, FencedOff { rules, first_grants, globs })
             .await
