@@ -2,15 +2,18 @@
 
 use std::io::{BufRead as _, BufReader, Write as _};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt as _;
 use std::path::Path;
+use std::process::Command;
 use std::thread;
 
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 use rustix::process::{Gid, Resource, Rlimit, Uid, getrlimit, setrlimit};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use serde_json::Value;
 
-use crate::Scratch;
 use crate::wait::wait_timeout;
+use crate::{Background, Exec as _, Scratch};
 
 /// A connection to a daemon.
 pub struct Socket(BufReader<UnixStream>);
@@ -40,6 +43,20 @@ impl Socket {
         stream.set_read_timeout(Some(wait_timeout())).unwrap();
         Self(BufReader::new(stream))
     }
+
+    /// A connection whose peer, for the daemon, is the process that `command` starts.
+    pub fn connect_from(command: &mut Command, path: &Path) -> (Self, Background) {
+        let socket =
+            socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)
+                .unwrap();
+        let (theirs, address) = (socket.try_clone().unwrap(), SocketAddrUnix::new(path).unwrap());
+        // SAFETY: the closure makes one system call.
+        unsafe { command.pre_exec(move || Ok(connect(&theirs, &address)?)) };
+        let (process, stream) = (command.start(), UnixStream::from(socket));
+        stream.set_read_timeout(Some(wait_timeout())).unwrap();
+        (Self(BufReader::new(stream)), process)
+    }
+
     /// Sends `bytes`, or as many as the daemon takes before it hangs up.
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
         let _ = self.0.get_mut().write_all(bytes.as_ref());

@@ -16,11 +16,11 @@ use crate::{Exec as _, Records, Shell, wait_for};
 
 /// A host policy whose limits on disk are soon reached.
 pub const POLICY: &str = "[retention]\nmax_size = '16MiB'\n[history]\nmax_user = '8MiB'\n";
-/// What docs/operations.md allows the state directory under that policy, with one full quarantine.
-pub const MAX_DISK_MIB: u64 = 1024 + 64;
+/// What docs/operations.md allows the state directory under that policy, with one full quarantine and few protected files.
+pub const MAX_DISK_MIB: u64 = 16 + 8 + 1024 + 4 + 64;
 /// And what it allows the daemon's memory for one user at every limit.
 pub const MAX_MEMORY_MIB: u64 = 640;
-const CALLS: usize = 21;
+const CALLS: usize = 41;
 
 /// The user who presses.
 pub struct Presser {
@@ -33,12 +33,13 @@ pub struct Presser {
 }
 
 impl Presser {
-    /// Runs `work` while they are at their limits. Each refusal that they get must name its cause.
+    /// Runs `work` while they are at their limits. Each refusal that they get must name its cause. Getting there is
+    /// quickest while nobody else has a session.
     pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> T {
         sessions::fill(&mut self.shell);
         let peer = Peer { socket: &self.socket, uid: self.uid, root: &self.root.join("idle") };
         let outcome = peer.at_limits(|| {
-            self.shell.ok(": > go; sleep 3");
+            self.shell.ok(": > go");
             work()
         });
         sessions::end(&mut self.shell);
@@ -55,14 +56,14 @@ impl Presser {
     }
 }
 
-/// Has a session's shell announce and make writes, whose names start with `tag`. Returns the hook's median and
+/// Has a session's shell announce and make writes, a tenth of a second apart, whose names start with `tag`. Returns the hook's median and
 /// longest time, in milliseconds.
 pub fn make_calls(shell: &mut Shell, tag: &str) -> [u64; 2] {
     let said = shell.eval(&format!(
         r#"for i in {{1..{CALLS}}}; do t=${{EPOCHREALTIME/./}}
              agentwatch hook <<< '{{"session_id":"s","cwd":"'$PWD'","hook_event_name":"PreToolUse","tool_name":"Write",
                "tool_use_id":"{tag}'$i'","tool_input":{{"file_path":"'$PWD/{tag}$i'"}}}}'
-             echo $(((${{EPOCHREALTIME/./}} - t) / 1000)); : > {tag}$i
+             echo $(((${{EPOCHREALTIME/./}} - t) / 1000)); : > {tag}$i; sleep 0.1
            done"#
     ));
     let mut times = Vec::from_iter(said.lines().map(|line| line.parse::<u64>().expect(&said)));

@@ -68,8 +68,7 @@ pub(super) fn fill(shell: &mut Shell) {
         &format!("{with_mounts} hold mounts --mode audit"),
         "for the kernel to know",
     );
-    shell.ok("project tables \"'x/*a??????????????'\"");
-    until_refused(shell, "hold tables --mode audit", "MiB in the kernel");
+    fill_tables(shell);
 }
 
 /// Ends them all.
@@ -101,8 +100,35 @@ fn fill_quarantine(shell: &mut Shell) {
             shell.run(&format!("[ -e displaced/kept/{index}/key ]")) != 0
         });
     }
-    let is_full = "agentwatch tail --json | grep -q 'your quarantine is full'";
+    let is_full =
+        "agentwatch tail --no-follow --since 1h --json | grep -q 'your quarantine is full'";
     wait_until("a full quarantine", || shell.run(is_full) == 0);
+}
+
+/// A grant whose table then finds no room must stay closed.
+fn fill_tables(shell: &mut Shell) {
+    // Each `?` doubles the table.
+    let glob = |length| format!("kept/*a{}", "?".repeat(length));
+    let (granted, file) = (glob(11), "kept/a-not-opened");
+    let script = format!(
+        "(until [ -e ../full ]; do sleep 1; done; agentwatch sentinel activate --path \"{granted}\" --ttl 1h
+          : > {file}) &> ../refusal &"
+    );
+    start(
+        shell,
+        &format!("project granting \"'kept'\"; SCRIPT='{script}' hold granting --mode audit"),
+    );
+    for length in [14, 12] {
+        shell.ok(&format!("project tables \"'{}'\"", glob(length)));
+        until_refused(shell, "hold tables --mode audit", "MiB in the kernel");
+    }
+    shell.ok(": > full");
+    let has_alert = format!(
+        "agentwatch tail --no-follow --since 1h --json --path granting/{file} | grep -q '\"type\":\"alert\"'"
+    );
+    wait_until("the write's alert", || shell.run(&has_alert) == 0);
+    let refusal = shell.eval("cat refusal");
+    assert!(refusal.contains("MiB in the kernel"), "{refusal}");
 }
 
 fn fill_watches(shell: &mut Shell) {

@@ -1,12 +1,13 @@
 //! What one user can take of the daemon.
 
-use std::fs;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use agentwatch_tests::pressure::{self, Presser, make_calls, peak_mib};
 use agentwatch_tests::{
     Exec as _, OTHER_USER, Scratch, Shell, Socket, USER, json, with_private_mounts,
 };
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 #[test]
 fn a_glob_whose_braces_stand_for_megabytes_is_refused_in_little_memory() {
@@ -49,6 +50,53 @@ fn a_user_learns_nothing_of_another_users_process() {
     }
     let run = s.enforce("true").ok();
     assert!(!fs::read_to_string(run.events_file).unwrap().contains("secret-"));
+}
+
+#[test]
+fn a_process_that_gets_a_peers_pid_does_not_stand_for_it() {
+    let s = Scratch::new().owned_by(USER);
+    let _daemon = s.daemon();
+    let (mut socket, mut peer) = Socket::connect_from(s.command("sleep").arg("600"), &s.socket());
+    assert_eq!(socket.ask(json!({"request": "context"}))["reply"], "context");
+    peer.signal(Signal::KILL);
+    peer.wait();
+    let _roots = WithPid::start(peer.pid());
+    let spec = json!({"root": s.root, "allow": [], "outputs": [], "mode": "enforce", "places": {}});
+    for request in [json!({"request": "context"}), json!({"request": "prepare", "spec": spec})] {
+        let reply = socket.ask(request).to_string();
+        assert!(reply.contains("has exited"), "{reply}");
+    }
+}
+
+/// A child that only waits to be killed.
+struct WithPid(Pid);
+
+impl WithPid {
+    fn start(pid: u32) -> Self {
+        // `struct clone_args`, with `exit_signal`, `set_tid` and `set_tid_size`.
+        let arguments = [0, 0, 0, 0, libc::SIGCHLD as u64, 0, 0, 0, &raw const pid as u64, 1];
+        // SAFETY: the call only reads the arguments, and the child makes only system calls.
+        let child = unsafe {
+            let child =
+                libc::syscall(libc::SYS_clone3, &raw const arguments, size_of_val(&arguments));
+            if child == 0 {
+                libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0);
+                loop {
+                    libc::pause();
+                }
+            }
+            child
+        };
+        assert_eq!(child, i64::from(pid), "{}", io::Error::last_os_error());
+        Self(Pid::from_raw(pid.cast_signed()).unwrap())
+    }
+}
+
+impl Drop for WithPid {
+    fn drop(&mut self) {
+        let _ = kill_process(self.0, Signal::KILL);
+        let _ = waitpid(Some(self.0), WaitOptions::empty());
+    }
 }
 
 #[test]
@@ -108,20 +156,27 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
 
 fn press(s: &Scratch) {
     s.set_policy(pressure::POLICY);
-    let (daemon, theirs) = (s.daemon(), s.outside.join("theirs"));
+    let (daemon, theirs, home) = (s.daemon(), s.outside.join("theirs"), s.outside.join("home"));
     s.command_as(0, "install")
         .args(["-d", "-o", &OTHER_USER.to_string()])
-        .arg(&theirs)
+        .args([&theirs, &home])
         .finish()
         .ok();
-    let mut run = s.agentwatch_as(OTHER_USER, &["run", "--events", "events", "--", "bash"]);
-    let mut shell = Shell::start(run.current_dir(&theirs), theirs.join("events"));
+    let start = || {
+        let mut run =
+            s.agentwatch_as(OTHER_USER, &["run", "--history", "--events", "events", "--", "bash"]);
+        Shell::start(run.current_dir(&theirs).env("HOME", &home), theirs.join("events"))
+    };
     let first = Shell::start(&mut s.command("bash"), PathBuf::new());
     let mut presser = Presser { socket: s.socket(), uid: USER, root: s.root.clone(), shell: first };
+    let mut shell = start();
     let idle = make_calls(&mut shell, "idle");
     let busy = presser.while_busy(|| make_calls(&mut shell, "busy"));
-    let (pressed, disk) =
-        presser.during(|| (make_calls(&mut shell, "pressed"), pressure::disk_mib(&s.state)));
+    shell.exit(0);
+    let (pressed, shell, disk) = presser.during(|| {
+        let mut shell = start();
+        (make_calls(&mut shell, "pressed"), shell, pressure::disk_mib(&s.state))
+    });
     let memory = peak_mib(daemon.pid());
     println!(
         "hook, median and longest ms: idle {idle:?}, busy {busy:?}, pressed {pressed:?}; memory {memory} MiB, disk {disk} MiB"

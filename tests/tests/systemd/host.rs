@@ -147,10 +147,12 @@ impl User {
 
     /// Starts an enforcing session around such a shell.
     pub fn start_agent(&self) -> Agent {
-        let shell = self.log_in("agentwatch run -- bash");
-        let sessions = self.reads("sessions");
-        let session = &sessions.expect(json!({"root": self.root, "state": "running"}))["session"];
-        Agent { shell, root: self.root.clone(), session: session.as_str().unwrap().to_owned() }
+        self.start_agent_with("")
+    }
+
+    pub fn start_agent_with(&self, flags: &str) -> Agent {
+        let shell = self.log_in(&format!("agentwatch run {flags} -- bash"));
+        Agent { session: shell.session(), shell, root: self.root.clone() }
     }
 }
 

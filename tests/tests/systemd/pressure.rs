@@ -11,7 +11,7 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
     let host = Host::take();
     let (alice, bob) = (host.user("alice"), host.user("bob"));
     let _policy = host.add_policy(pressure::POLICY);
-    let (daemon, mut agent) = (host.property("MainPID"), alice.start_agent());
+    let (daemon, mut agent) = (host.property("MainPID"), alice.start_agent_with("--history"));
     let mut presser = Presser {
         socket: "/run/agentwatch/agentwatch.sock".into(),
         uid: bob.uid(),
@@ -20,10 +20,12 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
     };
     let idle = make_calls(&mut agent.shell, "idle");
     let busy = presser.while_busy(|| make_calls(&mut agent.shell, "busy"));
-    let (pressed, disk) = presser.during(|| {
+    agent.finish();
+    let (pressed, agent, disk) = presser.during(|| {
+        let mut agent = alice.start_agent_with("--history");
         let pressed = make_calls(&mut agent.shell, "pressed");
-        alice.sh("agentwatch run -- true").ok();
-        (pressed, pressure::disk_mib("/var/lib/agentwatch".as_ref()))
+
+        (pressed, agent, pressure::disk_mib("/var/lib/agentwatch".as_ref()))
     });
     let (session, memory) = (agent.session.clone(), pressure::peak_mib(&daemon));
     agent.finish();
