@@ -54,7 +54,8 @@ impl Kernel {
     pub(super) fn import_moved(&mut self, id: u32) -> Result<()> {
         let session = self.sessions.get(id).context("the session has gone")?;
         let (directory, cgroup) = (session.directory.clone(), session.cgroup);
-        for earlier in self.earlier_maps(PROCESSES_PIN)? {
+        for earlier in self.earlier_maps(PROCESSES_PIN) {
+            let earlier = earlier?;
             for _ in 0..MAX_IMPORT_ROUNDS {
                 let mut new = moved::outside(&earlier, &directory);
                 new.retain(|&it| self.process_entry(it).cgroup != cgroup);

@@ -145,20 +145,25 @@ impl Kernel {
     }
 
     /// The same for each earlier daemon whose programs are still attached.
-    pub(crate) fn earlier_processes(&self) -> Result<Vec<MovedProcesses>> {
-        Ok(self
-            .earlier_maps(PROCESSES_PIN)?
-            .into_iter()
-            .map(|map| MovedProcesses::new(map, None))
-            .collect())
+    pub(crate) fn earlier_processes(&self) -> Vec<MovedProcesses> {
+        self.usable_earlier_maps(PROCESSES_PIN).map(|map| MovedProcesses::new(map, None)).collect()
     }
 
-    fn earlier_maps<K: Plain, V: Plain>(&self, pin: &str) -> Result<Vec<Map<K, V>>> {
+    fn earlier_maps<K: Plain, V: Plain>(&self, pin: &str) -> Vec<Result<Map<K, V>>> {
         let open = |pin: PathBuf| {
             Map::from_pin(&pin)
                 .with_context(|| format!("cannot open an earlier daemon's {}", pin.display()))
         };
         self.pins.earlier(pin).into_iter().map(open).collect()
+    }
+
+    /// A pin that cannot be opened must not keep the daemon from starting.
+    fn usable_earlier_maps<K: Plain, V: Plain>(
+        &self,
+        pin: &str,
+    ) -> impl Iterator<Item = Map<K, V>> {
+        let maps = self.earlier_maps(pin).into_iter();
+        maps.filter_map(|map| map.inspect_err(|error| tracing::warn!("{error:#}")).ok())
     }
 
     /// What it takes to search a session's files for hard links again.

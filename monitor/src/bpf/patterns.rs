@@ -14,10 +14,12 @@ impl Kernel {
     pub(crate) fn take_holds(&mut self) -> Result<(Holds, Wakeups)> {
         let awaited = [self.maps.awaited.try_clone()?]
             .into_iter()
-            .chain(self.earlier_maps(AWAITED_PIN)?)
+            .chain(self.usable_earlier_maps(AWAITED_PIN))
             .collect();
-        let held =
-            [self.maps.held.try_clone()?].into_iter().chain(self.earlier_maps(HELD_PIN)?).collect();
+        let held = [self.maps.held.try_clone()?]
+            .into_iter()
+            .chain(self.usable_earlier_maps(HELD_PIN))
+            .collect();
         Ok((Holds { awaited, held }, Wakeups(maps::take(&mut self.programs.ebpf, "WAKEUPS")?)))
     }
 

@@ -49,7 +49,7 @@ impl Services {
     ) -> Result<Self> {
         let cgroups = cgroup::mount()?;
         let kernel = Kernel::load(instance, &config.layers)?;
-        let earlier = Mutex::new(kernel.earlier_processes()?);
+        let earlier = Mutex::new(kernel.earlier_processes());
         let (mechanisms, moved) = (kernel.mechanisms().clone(), kernel.moved_processes());
         if let Err(why) = &mechanisms.lsm {
             tracing::info!("no BPF LSM: {why}");
