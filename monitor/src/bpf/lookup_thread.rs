@@ -12,7 +12,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::namespace::Namespace;
-use crate::sys::{Owner, ProcessRoot, lock};
+use crate::sys::budget::Budget;
+use crate::sys::{Owner, ProcessRoot, lock, pace};
 
 /// A lookup that takes longer than this met a slow filesystem, not a busy machine.
 const SLOW_LOOKUP_THRESHOLD: Duration = Duration::from_millis(10);
@@ -58,8 +59,11 @@ impl LookupThread {
         if self.worker.is_none() {
             let (jobs, queue) = mpsc::channel::<Job>();
             let (namespace, owner) = (self.namespace.clone(), self.owner.clone());
-            let work =
-                move || owner.with_rights(|| queue.iter().for_each(|job| job(&namespace.root)));
+            let work = move || {
+                let budget = Budget::of(owner.uid);
+                let serve = |job: Job| pace::for_session(&budget, || job(&namespace.root));
+                owner.with_rights(|| queue.iter().for_each(serve))
+            };
             thread::Builder::new().name("lookup".into()).spawn(work).ok()?;
             self.worker = Some(jobs);
         }

@@ -23,7 +23,7 @@ use super::access::is_aside;
 use super::state::proc_path;
 use crate::sys::budget::{Budget, Charge, Part, Resource};
 use crate::sys::path::beneath;
-use crate::sys::{Account, lock, spawn_vital};
+use crate::sys::{Account, lock, pace, spawn_vital};
 
 /// A busy writer is heard in batches this far apart, since a wake-up costs it.
 const BATCH_DELAY: Duration = Duration::from_millis(2);
@@ -216,7 +216,8 @@ impl Hub {
             state: Mutex::new(HubState { share, next_id, listeners, watches }),
         });
         let (reader, (closed, _writer)) = (hub.clone(), io::pipe()?);
-        spawn_vital("inotify", move || reader.listen(&closed))?;
+        let owners = budget.clone();
+        spawn_vital("inotify", move || reader.listen(&closed, &owners))?;
         let open = Arc::new(OpenHub { hub, _writer });
         all.insert(budget.account, Arc::downgrade(&open));
         Ok(open)
@@ -226,14 +227,14 @@ impl Hub {
         lock(&self.state)
     }
 
-    fn listen(&self, closed: &PipeReader) {
+    fn listen(&self, closed: &PipeReader, budget: &Budget) {
         loop {
             let mut fds =
                 [PollFd::new(&self.inotify, PollFlags::IN), PollFd::new(closed, PollFlags::IN)];
             if poll(&mut fds, None).is_ok() && !fds[1].revents().is_empty() {
                 return;
             }
-            self.dispatch(&mut self.lock());
+            pace::for_session(budget, || self.dispatch(&mut self.lock()));
             thread::sleep(BATCH_DELAY);
         }
     }

@@ -29,7 +29,7 @@ pub(crate) const MAX_WAIT: Duration = Duration::from_secs(45);
 const MAX_PAUSE: Duration = Duration::from_millis(200);
 /// The time for requests. It outlives a user's budget, or hanging up would clear a debt.
 static REQUESTS: LazyLock<Mutex<Debts>> = LazyLock::new(Debts::for_machine);
-/// That, and the time for restores and copies.
+/// That, and the time for running sessions.
 static ALL_WORK: LazyLock<Mutex<Debts>> = LazyLock::new(Debts::for_machine);
 
 struct Debts {
@@ -114,7 +114,7 @@ pub(crate) fn in_steps<T>(
     outcome
 }
 
-/// Does restores or copies, which make no request wait.
+/// Does a running session's own work, such as a restore or a copy, which makes no request wait.
 pub(crate) fn for_session<T>(budget: &Budget, work: impl FnOnce() -> T) -> T {
     take_priority(budget);
     timed(budget, work, |spent| lock(&ALL_WORK).add(budget.account, spent, Instant::now()))
