@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -118,9 +118,11 @@ impl Quota {
     }
 
     /// Waits, behind the user's other such requests, until they are within their share of the processors.
-    pub(crate) async fn costly_turn(&self) {
-        let _turn = self.costly_turn.acquire().await;
+    /// Returns whether that took long.
+    pub(crate) async fn costly_turn(&self) -> bool {
+        let (asked, _turn) = (Instant::now(), self.costly_turn.acquire().await);
         pace::wait(&self.budget, pace::MAX_WAIT).await;
+        asked.elapsed() > SHORT_PAUSE
     }
 
     /// The same, but only briefly, for work that a hook or a reader may be waiting for.

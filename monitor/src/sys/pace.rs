@@ -23,8 +23,8 @@ use super::{Account, lock};
 const SHARE: u32 = 8;
 /// So much processor time can be had at once, which is enough to start some fifty sessions.
 const BURST: Duration = Duration::from_secs(2);
-/// The longest wait. Any debt beyond it is forgiven.
-pub(crate) const MAX_WAIT: Duration = Duration::from_secs(45);
+/// The longest wait, which is less than any command waits for these requests. Any debt beyond it is forgiven.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(15);
 /// And the longest between two steps of one piece of work.
 const MAX_PAUSE: Duration = Duration::from_millis(200);
 /// The time for requests. It outlives a user's budget, or hanging up would clear a debt.

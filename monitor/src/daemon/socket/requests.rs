@@ -84,6 +84,13 @@ impl Conversation {
     pub(crate) async fn run(mut self, wire: &mut Wire) -> Result<()> {
         loop {
             let request = wire.request().await;
+            if matches!(&request, Ok(Some(it)) if starts_helper(it))
+                && self.quota.costly_turn().await
+                && wire.is_closed()
+            {
+                // It has given up, and must not find a grant open afterwards.
+                return Ok(());
+            }
             let is_large = matches!(request, Ok(Some(Request::History { .. })));
             let _page = if is_large { Some(self.quota.page().await?) } else { None };
             let answer = match or_dismiss(wire, request).await? {
@@ -101,9 +108,7 @@ impl Conversation {
 
     async fn answer(&mut self, request: Request) -> Result<Bytes> {
         self.wait_for_take_over(&request).await;
-        if starts_helper(&request) {
-            self.quota.costly_turn().await;
-        }
+
         let (daemon, peer) = (&self.daemon, &self.peer);
         let reply = match request {
             Request::Context => {
