@@ -11,7 +11,6 @@ mod help;
 mod helper;
 mod idle;
 mod marks;
-
 mod prepared;
 mod process;
 mod quota;

@@ -147,9 +147,13 @@ impl User {
 
     /// Starts an enforcing session around such a shell.
     pub fn start_agent(&self) -> Agent {
-        self.start_agent_with("")
+        let agent = self.start_agent_with("");
+        let running = json!({"session": agent.session, "root": self.root, "state": "running"});
+        self.reads("sessions").expect(running);
+        agent
     }
 
+    /// The same with `flags`, and without looking for it in the store, which lags beside a flood.
     pub fn start_agent_with(&self, flags: &str) -> Agent {
         let shell = self.log_in(&format!("agentwatch run {flags} -- bash"));
         Agent { session: shell.session(), shell, root: self.root.clone() }

@@ -24,7 +24,6 @@ fn a_user_at_every_limit_takes_nothing_from_another() {
     let (pressed, agent, disk) = presser.during(|| {
         let mut agent = alice.start_agent_with("--history");
         let pressed = make_calls(&mut agent.shell, "pressed");
-
         (pressed, agent, pressure::disk_mib("/var/lib/agentwatch".as_ref()))
     });
     let (session, memory) = (agent.session.clone(), pressure::peak_mib(&daemon));

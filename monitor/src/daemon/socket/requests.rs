@@ -108,7 +108,6 @@ impl Conversation {
 
     async fn answer(&mut self, request: Request) -> Result<Bytes> {
         self.wait_for_take_over(&request).await;
-
         let (daemon, peer) = (&self.daemon, &self.peer);
         let reply = match request {
             Request::Context => {
