@@ -6,8 +6,7 @@ use std::process::{Command, ExitCode};
 
 const TARGET: &str = "bpfel-unknown-none";
 /// Without the last flag, every small struct is cleared and copied by a loop over its bytes.
-const FLAGS: &str = "--cfg bpf_target_arch=\"x86_64\" -Ctarget-cpu=v3 -Clink-arg=--btf \
-                     -Clink-arg=--disable-expand-memcpy-in-order";
+const FLAGS: &str = "-Ctarget-cpu=v3 -Clink-arg=--btf -Clink-arg=--disable-expand-memcpy-in-order";
 const SETUP: &str = "run `cargo xtask setup` in a clone of agentwatch, once";
 
 fn main() -> ExitCode {
@@ -25,6 +24,10 @@ fn build() -> Result<PathBuf, String> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("cargo did not set OUT_DIR")?);
     // One directory for all profiles, beside theirs: OUT_DIR is PROFILE/build/CRATE/out.
     let directory = out.ancestors().nth(4).unwrap_or(&out).join("programs");
+    let processor = env::var("CARGO_CFG_TARGET_ARCH").unwrap_or_default();
+    if !["x86_64", "aarch64"].contains(&processor.as_str()) {
+        return Err(format!("they know x86-64 and arm64, and not {processor}"));
+    }
     let tools = toolchain();
     let linker = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect::<Vec<_>>();
     let linker = [tools.join("bin")]
@@ -42,7 +45,7 @@ fn build() -> Result<PathBuf, String> {
         // The BPF target needs `core` built from source, which stable Rust does only when asked so.
         .env("RUSTC_BOOTSTRAP", "1")
         .env("CARGO_TARGET_BPFEL_UNKNOWN_NONE_LINKER", linker)
-        .env("RUSTFLAGS", FLAGS)
+        .env("RUSTFLAGS", format!(r#"--cfg bpf_target_arch="{processor}" {FLAGS}"#))
         // An incremental build gives other code, which the verifier may refuse.
         .env("CARGO_INCREMENTAL", "0")
         .env_remove("CARGO_ENCODED_RUSTFLAGS")

@@ -32,7 +32,7 @@ pub mod last {
 
 crate::plain! {
     /// One system call. Each argument is given as the offset of its register in `pt_regs`, or as 0
-    /// if the call has no such argument.
+    /// if the call has no such argument. The offset counts bytes on x86-64, and words on arm64.
     pub struct Syscall {
         /// One of [`shape`].
         pub shape: u8,

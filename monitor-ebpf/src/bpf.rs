@@ -177,7 +177,7 @@ impl<const N: usize, const ROOM: usize> Buffer<N, ROOM> {
         unsafe { *self.pointer(at) = byte };
     }
 
-    /// The eight bytes from `at`, the first one lowest. x86 does not mind the alignment.
+    /// The eight bytes from `at`, the first one lowest. Neither processor minds the alignment.
     #[inline(always)]
     pub fn word(&mut self, at: usize) -> u64 {
         let (pointer, word): (_, u64);

@@ -1,4 +1,4 @@
-//! agentwatch's kernel programs. They need Linux 6.1 or later on x86-64.
+//! agentwatch's kernel programs. They need Linux 6.1 or later on x86-64 or arm64.
 //!
 //! The entry points are in `programs`. They unpack their context and call one of three modules:
 //!
@@ -28,6 +28,8 @@ mod maps;
 mod path;
 #[cfg(target_arch = "bpf")]
 mod process;
+#[cfg(target_arch = "bpf")]
+mod processor;
 #[cfg(target_arch = "bpf")]
 mod programs;
 #[cfg(target_arch = "bpf")]

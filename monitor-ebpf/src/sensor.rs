@@ -13,6 +13,7 @@ use monitor_common::{Effect, Op, PATH_MAX, role};
 use crate::bpf::{Flow, Source, Typed, member, read_user};
 use crate::maps::REFUSED;
 use crate::path::{absolute, walk};
+use crate::processor::O_NOFOLLOW;
 use crate::scratch::Scratch;
 use crate::syscall::{self, CurrentSyscall};
 use crate::task::{self, Task};
@@ -21,7 +22,6 @@ use crate::{event, verdict};
 
 /// `O_WRONLY | O_RDWR | O_CREAT | O_TRUNC`.
 const O_WRITES: u32 = 0o1103;
-const O_NOFOLLOW: u32 = 0o400_000;
 const O_PATH: u32 = 0o10_000_000;
 const AT_SYMLINK_NOFOLLOW: u32 = 0x100;
 const AT_REMOVEDIR: u32 = 0x200;

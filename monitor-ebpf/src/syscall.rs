@@ -5,31 +5,21 @@ use monitor_common::syscall::{NUMBERS, Syscall, shape};
 
 use crate::bpf::{Typed, read};
 use crate::maps::SYSCALLS;
+use crate::processor::{call_number, is_32_bit_call, offset_of};
 use crate::task::Task;
 use crate::vfs::{self, Location};
 
 const AT_FDCWD: u32 = -100i32 as u32;
-/// `thread_info.status` during a 32-bit system call.
-const TS_COMPAT: u32 = 2;
-/// Set in the number of an x32 call, which is otherwise that of the 64-bit call.
-const X32_BIT: u32 = 0x4000_0000;
-/// `pt_regs.orig_ax`.
-const NUMBER_REGISTER: u64 = 120;
 
 /// The system call that `registers` are from, if it can change a file.
 #[inline(always)]
 pub fn lookup(task: Task, registers: Typed) -> Option<&'static Syscall> {
-    let number = registers.at::<u64>(NUMBER_REGISTER) as u32 & !X32_BIT;
+    let number = call_number(registers);
     if number >= NUMBERS as u32 {
         return None;
     }
-    let index = number + if is_32_bit(task) { NUMBERS as u32 } else { 0 };
+    let index = number + if is_32_bit_call(task, registers) { NUMBERS as u32 } else { 0 };
     SYSCALLS.get(index).filter(|call| call.shape != shape::NONE)
-}
-
-#[inline(always)]
-fn is_32_bit(task: Task) -> bool {
-    task.0.get::<u32>(Field::TaskStatus) & TS_COMPAT != 0
 }
 
 /// A system call of the current task, and how far its paths have been read.
@@ -51,7 +41,7 @@ pub struct CurrentSyscall {
 impl CurrentSyscall {
     #[inline(always)]
     pub fn new(task: Task, call: &Syscall, registers: Typed) -> Self {
-        let width_mask = if is_32_bit(task) { u32::MAX.into() } else { u64::MAX };
+        let width_mask = if is_32_bit_call(task, registers) { u32::MAX.into() } else { u64::MAX };
         let registers = registers.address();
         let syscall =
             Self { call: *call, registers, width_mask, flags: 0, dir: 0, string: 0, unreadable: 0 };
@@ -75,7 +65,7 @@ impl CurrentSyscall {
         if register == 0 {
             0
         } else {
-            read::<u64>(self.registers + u64::from(register)) & self.width_mask
+            read::<u64>(self.registers + offset_of(register)) & self.width_mask
         }
     }
 }

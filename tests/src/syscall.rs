@@ -48,15 +48,28 @@ impl From<PathBuf> for Arg {
 /// How a step enters the kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
-    /// The `syscall` instruction.
+    /// The processor's own instruction.
     Native,
-    /// `int 0x80`, with the 32-bit numbers.
+    /// With the 32-bit numbers. On arm64 the process becomes a 32-bit program, so it is the last step.
     Compat,
     /// io_uring. The number is an opcode, and the arguments are the submission's `fd`, `addr`,
     /// `len`, `off`, operation flags and `addr3`.
     Uring,
     /// The same, with credentials that the process registered and has since left behind.
     UringAsOther,
+}
+
+impl Entry {
+    /// The number of the system call with this name, if there is one by this entry.
+    pub fn number(self, name: &str) -> Option<i64> {
+        let number = match (self, cfg!(target_arch = "aarch64")) {
+            (Self::Native, _) => name.parse::<syscalls::Sysno>().ok()?.id(),
+            (Self::Compat, false) => name.parse::<syscalls::x86::Sysno>().ok()?.id(),
+            (Self::Compat, true) => name.parse::<syscalls::arm::Sysno>().ok()?.id(),
+            (Self::Uring | Self::UringAsOther, _) => return None,
+        };
+        Some(number.into())
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +81,7 @@ pub struct Step {
     pub args: Vec<Arg>,
 }
 
-/// A [`Step`]: `step!(libc::SYS_mkdir, "d", 0o755)`, or `step!(Entry::Compat => 39, "d", 0o755)`.
+/// A [`Step`]: `step!(libc::SYS_chdir, "d")`, or `step!(Entry::Uring => 36, AT_FDCWD, "f")`.
 #[macro_export]
 macro_rules! step {
     ($entry:expr => $number:expr $(, $arg:expr)*) => {
@@ -77,6 +90,49 @@ macro_rules! step {
     ($number:expr $(, $arg:expr)*) => {
         $crate::step!($crate::syscall::Entry::Native => $number $(, $arg)*)
     };
+}
+
+/// The same by a call's name, for the old calls that arm64 lacks: `call!("mkdir", "d", 0o755)`.
+#[macro_export]
+macro_rules! call {
+    ($entry:expr => $name:literal $(, $arg:expr)*) => {
+        $crate::syscall::Step::named($entry, $name, vec![$($arg.into()),*])
+    };
+    ($name:literal $(, $arg:expr)*) => {
+        $crate::call!($crate::syscall::Entry::Native => $name $(, $arg)*)
+    };
+}
+
+impl Step {
+    /// Where the entry has no call of that name, this is the one that the C library makes for it.
+    pub fn named(entry: Entry, name: &str, mut args: Vec<Arg>) -> Self {
+        if let Some(number) = entry.number(name) {
+            return Self { entry, number, args };
+        }
+        let (newer, paths, flags): (_, &[usize], _) = match name {
+            "creat" => {
+                args.insert(1, (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC).into());
+                ("openat", &[0], None)
+            }
+            "open" => ("openat", &[0], None),
+            "unlink" => ("unlinkat", &[0], None),
+            "rmdir" => ("unlinkat", &[0], Some(libc::AT_REMOVEDIR)),
+            "rename" => ("renameat", &[1, 0], None),
+            "link" => ("linkat", &[1, 0], None),
+            "symlink" => ("symlinkat", &[1], None),
+            "mkdir" => ("mkdirat", &[0], None),
+            "mknod" => ("mknodat", &[0], None),
+            "chmod" => ("fchmodat", &[0], None),
+            "chown" => ("fchownat", &[0], None),
+            "lchown" => ("fchownat", &[0], Some(libc::AT_SYMLINK_NOFOLLOW)),
+            "utimes" => ("utimensat", &[0], None),
+            "dup2" => ("dup3", &[], None),
+            _ => panic!("{entry:?} has no call {name}"),
+        };
+        paths.iter().for_each(|&at| args.insert(at, libc::AT_FDCWD.into()));
+        args.extend(flags.map(Arg::from));
+        Self::named(entry, newer, args)
+    }
 }
 
 /// How one list of steps ended.

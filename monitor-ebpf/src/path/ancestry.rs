@@ -13,13 +13,6 @@ use crate::scratch::Scratch;
 use crate::syscall::{self, CurrentSyscall};
 use crate::task::Task;
 
-/// Whether a system call number is that of a rename in the 64-bit or the 32-bit ABI. Every call on
-/// the machine is tested, so this must not read a map.
-#[inline(always)]
-pub fn may_be_rename(number: u32) -> bool {
-    matches!(number & 0xffff, 82 | 264 | 316 | 38 | 302 | 353)
-}
-
 /// Stores the ancestry of the current system call, if it is a rename in a session.
 #[inline(always)]
 pub fn remember(registers: Typed) -> Option<()> {

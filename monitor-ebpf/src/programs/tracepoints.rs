@@ -6,11 +6,11 @@ use aya_ebpf::programs::BtfTracePointContext;
 use crate::bpf::Typed;
 use crate::path::ancestry;
 use crate::task::Task;
-use crate::{process, sensor};
+use crate::{process, processor, sensor};
 
 #[btf_tracepoint(function = "sys_enter")]
 pub fn sys_enter(context: BtfTracePointContext) -> i32 {
-    if ancestry::may_be_rename(context.arg(1)) {
+    if processor::may_be_rename(context.arg(1)) {
         ancestry::remember(pointer_at(&context, 0));
     }
     0

@@ -67,7 +67,7 @@ impl Loader {
         load.func_info_rec_size = function.func_info_rec_size as u32;
         // The name's last byte stays NUL.
         for (to, from) in load.prog_name.iter_mut().take(15).zip(name.bytes()) {
-            *to = from.cast_signed();
+            *to = libc::c_char::from_ne_bytes([from]);
         }
         // SAFETY: all that `attr` points to outlives the call, which returns a descriptor.
         unsafe { bpf_fd(bpf_cmd::BPF_PROG_LOAD, &attr) }

@@ -46,6 +46,10 @@ pub(crate) fn describe() -> Result<Description> {
         offsets: [0; _],
     };
     for (offset, field) in layout.offsets.iter_mut().zip(Field::ALL) {
+        // Only x86-64 has it, and only its programs read it.
+        if cfg!(target_arch = "aarch64") && matches!(field, Field::TaskStatus) {
+            continue;
+        }
         *offset =
             field.spellings().iter().find_map(|path| types.offset(path)).with_context(|| {
                 format!("this kernel has no {}: {UNSUPPORTED}", field.spellings()[0])
@@ -87,5 +91,4 @@ fn facts(types: &BtfTypes<'_>) -> Result<Facts> {
     })
 }
 
-const UNSUPPORTED: &str =
-    "agentwatch needs Linux 6.1 or later on x86-64; if this is one, update agentwatch";
+const UNSUPPORTED: &str = "agentwatch needs Linux 6.1 or later; if this is one, update agentwatch";

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use agentwatch_tests::syscall::{Arg, Step};
-use agentwatch_tests::{Exec as _, Records, Scratch, Signal, Tree, json, step, wait_until};
+use agentwatch_tests::{Exec as _, Records, Scratch, Signal, Tree, call, json, step, wait_until};
 use fastrand::Rng;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
@@ -20,21 +20,20 @@ fn random_change(rng: &mut Rng) -> Vec<Step> {
     let cwd = libc::AT_FDCWD;
     let step = match rng.u8(..16) {
         0 | 1 => {
-            let open =
-                step!(libc::SYS_open, path, libc::O_RDWR | libc::O_CREAT | libc::O_APPEND, 0o644);
+            let open = call!("open", path, libc::O_RDWR | libc::O_CREAT | libc::O_APPEND, 0o644);
             return vec![open, step!(libc::SYS_write, Arg::Back(1), "x", 1)];
         }
-        2..=5 => step!(libc::SYS_mkdir, path, 0o755),
+        2..=5 => call!("mkdir", path, 0o755),
         6 => step!(libc::SYS_truncate, path, number),
-        7 => step!(libc::SYS_unlink, path),
-        8 => step!(libc::SYS_rmdir, path),
-        9 => step!(libc::SYS_rename, path, other),
+        7 => call!("unlink", path),
+        8 => call!("rmdir", path),
+        9 => call!("rename", path, other),
         10 => step!(libc::SYS_renameat2, cwd, path, cwd, other, 2),
-        11 => step!(libc::SYS_symlink, path, other),
-        12 => step!(libc::SYS_chmod, path, 0o700 | number),
-        13 => step!(libc::SYS_lchown, path, number, number),
+        11 => call!("symlink", path, other),
+        12 => call!("chmod", path, 0o700 | number),
+        13 => call!("lchown", path, number, number),
         14 => step!(libc::SYS_setxattr, path, "user.a", number.to_string().as_str(), 1),
-        _ => step!(libc::SYS_mknod, path, 0o644),
+        _ => call!("mknod", path, 0o644),
     };
     vec![step]
 }

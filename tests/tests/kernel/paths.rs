@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use agentwatch_tests::syscall::{Arg, Step};
-use agentwatch_tests::{Run, Scratch, json, step};
-use libc::{SYS_chdir, SYS_creat, SYS_mkdir, SYS_unlink};
+use agentwatch_tests::{Run, Scratch, call, json, step};
+use libc::SYS_chdir;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
 
@@ -51,11 +51,11 @@ fn through_a_link_that_is_gone_at_once() {
     let lists = [&s.outside, &far].map(|target| {
         s.write(target.join("f"), "");
         vec![
-            step!(libc::SYS_symlink, target.as_path(), "l"),
-            step!(SYS_unlink, "l/f"),
-            step!(SYS_unlink, "l"),
-            step!(SYS_mkdir, "l", 0o700),
-            step!(libc::SYS_rmdir, "l"),
+            call!("symlink", target.as_path(), "l"),
+            call!("unlink", "l/f"),
+            call!("unlink", "l"),
+            call!("mkdir", "l", 0o700),
+            call!("rmdir", "l"),
         ]
     });
     let (run, _) = s.syscalls(HELPER, &["--mode", "audit"], &lists);
@@ -95,8 +95,8 @@ fn under_a_changed_root() {
     let s = Scratch::new();
     let steps = vec![
         step!(libc::SYS_chroot, s.outside.as_path()),
-        step!(SYS_creat, "/f", 0o600),
-        step!(SYS_unlink, "/../f"),
+        call!("creat", "/f", 0o600),
+        call!("unlink", "/../f"),
     ];
     let (run, _) = s.syscalls(HELPER, &["--mode", "audit"], &[steps]);
     expect_made_and_removed(&run, s.outside.join("f"));
@@ -119,7 +119,7 @@ fn a_directory_that_is_moved_from_within() {
 fn any_bytes_in_a_name() {
     let s = Scratch::new();
     let name = || Arg::Bytes(b"a\n\x1b[2J\"\\\xff\xc3\xa9 (deleted)".into());
-    let steps = vec![step!(SYS_creat, name(), 0o600), step!(SYS_unlink, name())];
+    let steps = vec![call!("creat", name(), 0o600), call!("unlink", name())];
     let (run, _) = s.syscalls(HELPER, &["--mode", "audit"], &[steps]);
     expect_made_and_removed(&run, s.root.join("a\n\x1b[2J\"\\\u{fffd}ffé (deleted)"));
 }
@@ -130,7 +130,7 @@ fn descend(s: &Scratch, name: &str, length: usize) -> (Vec<Step>, PathBuf) {
     while path.as_os_str().len() < length {
         let left = length - path.as_os_str().len() - 1;
         let name = if left > name.len() + 1 { name.into() } else { "z".repeat(left) };
-        steps.extend([step!(SYS_mkdir, &*name, 0o700), step!(SYS_chdir, &*name)]);
+        steps.extend([call!("mkdir", &*name, 0o700), step!(SYS_chdir, &*name)]);
         path.push(name);
     }
     (steps, path)
@@ -143,7 +143,7 @@ fn at_any_depth_up_to_path_max() {
     {
         let s = Scratch::new();
         let (mut steps, dir) = descend(&s, &name, 4093);
-        steps.extend([step!(SYS_creat, "f", 0o600), step!(SYS_unlink, dir.join("f"))]);
+        steps.extend([call!("creat", "f", 0o600), call!("unlink", dir.join("f"))]);
         let (run, endings) = s.syscalls(HELPER, &["--mode", mode], &[steps]);
         assert_eq!(endings[0].status, 0);
         expect_made_and_removed(&run, dir.join("f"));
@@ -155,7 +155,7 @@ fn a_longer_path_is_flagged_and_keeps_its_start() {
     for length in [4094, 20_000] {
         let s = Scratch::new();
         let (mut steps, dir) = descend(&s, &"n".repeat(200), length);
-        steps.push(step!(SYS_creat, "f", 0o600));
+        steps.push(call!("creat", "f", 0o600));
         let (run, _) = s.syscalls(HELPER, &["--mode", "audit"], &[steps]);
         let start = &dir.join("f").into_os_string().into_string().unwrap()[..4095];
         run.events

@@ -3,7 +3,7 @@
 mod busy_file;
 
 use agentwatch_tests::syscall::{Arg, Entry};
-use agentwatch_tests::{Exec as _, Scratch, Signal, json, refusing_layer, step, wait_until};
+use agentwatch_tests::{Exec as _, Scratch, Signal, call, json, refusing_layer, step, wait_until};
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
 
@@ -81,15 +81,15 @@ fn even_root_cannot_leave_its_cgroup_or_reach_the_daemon() {
     let clone_arguments = Arg::Bytes(clone_arguments.map(u64::to_ne_bytes).concat());
     s.sh("mkdir upper work merged");
     let attempts = [
-        vec![step!(libc::SYS_open, s.cgroup.path.join("cgroup.procs"), libc::O_WRONLY)],
+        vec![call!("open", s.cgroup.path.join("cgroup.procs"), libc::O_WRONLY)],
         vec![
-            step!(libc::SYS_open, s.cgroup.path.as_path(), libc::O_RDONLY),
-            step!(libc::SYS_dup2, Arg::Back(1), 100),
+            call!("open", s.cgroup.path.as_path(), libc::O_RDONLY),
+            call!("dup2", Arg::Back(1), 100),
             step!(libc::SYS_clone3, clone_arguments, 88),
         ],
         vec![step!(libc::SYS_kill, pid, libc::SIGKILL)],
         vec![step!(libc::SYS_ptrace, libc::PTRACE_SEIZE as i32, pid)],
-        vec![step!(libc::SYS_open, format!("/proc/{pid}/mem").as_str(), libc::O_RDONLY)],
+        vec![call!("open", format!("/proc/{pid}/mem").as_str(), libc::O_RDONLY)],
         vec![step!(
             libc::SYS_mount,
             "x",
@@ -110,7 +110,7 @@ fn even_root_cannot_leave_its_cgroup_or_reach_the_daemon() {
 fn a_path_too_long_to_resolve_is_refused() {
     let s = project();
     let name = "n".repeat(250);
-    let level = [step!(libc::SYS_mkdir, &*name, 0o700), step!(libc::SYS_chdir, &*name)];
+    let level = [call!("mkdir", &*name, 0o700), step!(libc::SYS_chdir, &*name)];
     let (run, endings) =
         s.syscalls(HELPER, &[], &[level.iter().cycle().take(40).cloned().collect()]);
     assert_eq!(endings[0].status, libc::EACCES);

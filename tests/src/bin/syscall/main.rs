@@ -1,14 +1,16 @@
 //! Makes the system calls in a plan that `Scratch::syscalls` wrote, and prints how they ended.
 
+mod compat;
 mod swap;
 mod uring;
 
-use std::arch::asm;
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
-use std::{env, fs, io, ptr};
+use std::{env, fs, io};
 
 use agentwatch_tests::syscall::{Arg, Ending, Entry, Step};
+
+use crate::compat::place;
 
 fn main() {
     let plan = fs::read(env::args_os().nth(1).expect("the plan's path")).unwrap();
@@ -62,35 +64,10 @@ fn make(entry: Entry, number: i64, [a, b, c, d, e, f]: [i64; 6]) -> i64 {
             -1 => -i64::from(io::Error::last_os_error().raw_os_error().unwrap()),
             result => result,
         },
-        Entry::Compat => {
-            let result: i32;
-            // SAFETY: as above. The compiler's own two registers are restored.
-            unsafe {
-                asm!(
-                    "push rbx", "push rbp", "mov rbx, r12", "mov rbp, r13", "int 0x80", "pop rbp", "pop rbx",
-                    inlateout("eax") number as i32 => result,
-                    in("r12") a, in("rcx") b, in("rdx") c, in("rsi") d, in("rdi") e, in("r13") f,
-                    lateout("r8") _, lateout("r9") _, lateout("r10") _, lateout("r11") _,
-                );
-            }
-            result.into()
-        }
+        Entry::Compat => compat::make(number, [a, b, c, d, e, f]),
         Entry::Uring | Entry::UringAsOther => {
             uring::make(number as u8, [a, b, c, d, e, f], entry == Entry::UringAsOther)
         }
-    }
-}
-
-/// Copies bytes to zeroed memory that a 32-bit call can reach.
-fn place(bytes: &[u8]) -> i64 {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_32BIT;
-    // SAFETY: the mapping is new, and longer than `bytes`.
-    unsafe {
-        let rights = libc::PROT_READ | libc::PROT_WRITE;
-        let memory = libc::mmap(ptr::null_mut(), bytes.len() + 4096, rights, flags, -1, 0);
-        assert_ne!(memory, libc::MAP_FAILED);
-        ptr::copy_nonoverlapping(bytes.as_ptr(), memory.cast(), bytes.len());
-        memory as i64
     }
 }
 

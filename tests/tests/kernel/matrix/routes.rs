@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use agentwatch_tests::step;
 use agentwatch_tests::syscall::{Arg, Entry, Step};
+use agentwatch_tests::{call, step};
 use libc::{AT_FDCWD, O_CREAT, O_RDWR, O_TMPFILE, O_TRUNC, O_WRONLY};
 
 pub const OPERATIONS: &[&str] = &[
@@ -41,22 +41,21 @@ pub fn operation(name: &str, entry: Entry, at: &dyn Fn(&str) -> Arg) -> Option<S
             _ => return None,
         });
     }
-    let number = |wide, narrow| if entry == Entry::Compat { narrow } else { wide };
     Some(match name {
-        "open" => step!(entry => number(2, 5), file, O_WRONLY | O_TRUNC),
-        "create" => step!(entry => number(2, 5), new, O_WRONLY | O_CREAT, 0o600),
-        "truncate" => step!(entry => number(76, 92), file, 1),
-        "unlink" => step!(entry => number(87, 10), file),
-        "rename" => step!(entry => number(82, 38), file, new),
-        "link" => step!(entry => number(86, 9), file, new),
-        "symlink" => step!(entry => number(88, 83), "f", new),
-        "mkdir" => step!(entry => number(83, 39), new, 0o700),
-        "rmdir" => step!(entry => number(84, 40), at("d")),
-        "mknod" => step!(entry => number(133, 14), new, libc::S_IFIFO.cast_signed() | 0o600),
-        "chmod" => step!(entry => number(90, 15), file, 0o777),
-        "chown" => step!(entry => number(92, 212), file, 1, 1),
-        "xattr" => step!(entry => number(188, 226), file, "trusted.a", "v", 1),
-        _ => step!(entry => number(132, 30), file, ""),
+        "open" => call!(entry => "open", file, O_WRONLY | O_TRUNC),
+        "create" => call!(entry => "open", new, O_WRONLY | O_CREAT, 0o600),
+        "truncate" => call!(entry => "truncate", file, 1),
+        "unlink" => call!(entry => "unlink", file),
+        "rename" => call!(entry => "rename", file, new),
+        "link" => call!(entry => "link", file, new),
+        "symlink" => call!(entry => "symlink", "f", new),
+        "mkdir" => call!(entry => "mkdir", new, 0o700),
+        "rmdir" => call!(entry => "rmdir", at("d")),
+        "mknod" => call!(entry => "mknod", new, libc::S_IFIFO.cast_signed() | 0o600),
+        "chmod" => call!(entry => "chmod", file, 0o777),
+        "chown" => call!(entry => "chown", file, 1, 1),
+        "xattr" => call!(entry => "setxattr", file, "trusted.a", "v", 1),
+        _ => call!(entry => "utimes", file, ""),
     })
 }
 
@@ -96,11 +95,7 @@ impl Cell {
         if flags & libc::CLONE_NEWUSER != 0 {
             for (file, text) in [("setgroups", "deny"), ("uid_map", "0 0 1"), ("gid_map", "0 0 1")]
             {
-                self.steps.push(step!(
-                    libc::SYS_open,
-                    Path::new("/proc/self").join(file),
-                    O_WRONLY
-                ));
+                self.steps.push(call!("open", Path::new("/proc/self").join(file), O_WRONLY));
                 self.steps.push(step!(libc::SYS_write, Arg::Back(1), text, text.len() as i32));
             }
         }
@@ -176,7 +171,7 @@ pub static ROUTES: &[Route] = &[
     }),
     Route::new("A new hard link", ON_THE_FILE, |c| {
         let link = c.through("d").join("f");
-        c.steps.push(step!(libc::SYS_link, c.victim.join("f"), link));
+        c.steps.push(call!("link", c.victim.join("f"), link));
     }),
     Route::new("An existing hard link", ON_THE_FILE, |c| {
         fs::hard_link(c.victim.join("f"), c.through("d").join("f")).unwrap();
@@ -195,7 +190,7 @@ pub static ROUTES: &[Route] = &[
     }),
     Route::new("Renaming a parent", OPERATIONS, |c| {
         c.through("moved/victim");
-        c.steps.push(step!(libc::SYS_rename, c.watched.join("parent"), c.own.join("moved")));
+        c.steps.push(call!("rename", c.watched.join("parent"), c.own.join("moved")));
     }),
     Route::new("An exchange", OPERATIONS, |c| {
         let own = c.through("d");
@@ -211,7 +206,7 @@ pub static ROUTES: &[Route] = &[
                 c.victim.join("new"),
                 libc::AT_EMPTY_PATH
             );
-            vec![step!(libc::SYS_open, c.own.clone(), O_TMPFILE | O_RDWR, 0o600), link]
+            vec![call!("open", c.own.clone(), O_TMPFILE | O_RDWR, 0o600), link]
         }),
         ..Route::new("`O_TMPFILE`, then a link", &["link"], |_| {})
     },
@@ -219,7 +214,7 @@ pub static ROUTES: &[Route] = &[
         finish: Some(|c, _| {
             let rights = libc::PROT_READ | libc::PROT_WRITE;
             vec![
-                step!(libc::SYS_open, c.victim.join("f"), O_RDWR),
+                call!("open", c.victim.join("f"), O_RDWR),
                 step!(libc::SYS_mmap, 0, 4, rights, libc::MAP_SHARED, Arg::Back(1), 0),
                 step!(libc::SYS_getrandom, Arg::Back(1), 4, 0),
             ]
