@@ -20,6 +20,11 @@ fi
 
 case ${1-} in
   '')
+    if ! bin/agentwatch --version > /dev/null 2>&1; then
+      echo "install.sh: bin/agentwatch does not run here: take the tarball for $(uname -m)," \
+        "and unpack it where programs may run" >&2
+      exit 1
+    fi
     files | while read -r file; do
       install -D -m "$(stat -c %a "$file")" "$file" "/usr/local/$file"
     done

@@ -1,11 +1,14 @@
 #!/bin/sh
 # Builds the guests' root file system and kernels. Needs root.
-# Usage: make-image.sh SUITE OUT_DIR, which gets root.img and a vmlinuz-NAME for each kernel.
+# Usage: make-image.sh SUITE amd64|arm64 OUT_DIR, which gets root.img and a vmlinuz-NAME for each kernel.
 set -eu
 
 PACKAGES="acl at attr auditd bash bpftool btrfs-progs bubblewrap busybox-static cron dbus
   dbus-user-session docker.io e2fsprogs git iproute2 kmod libcap2-bin libpam-systemd procps python3
   rpm socat strace sudo systemd systemd-sysv tmux udev util-linux zsh"
+# This machine cannot run arm64's installation scripts, so that image has only what works unpacked.
+ARM64_PACKAGES="acl attr bpftool btrfs-progs busybox-static e2fsprogs git iproute2 kmod
+  libcap2-bin mawk mount procps python3 socat"
 # Debian 12 has 6.1 and 6.12, and the backports to Debian 13 have the newest 7.x.
 KERNEL_SUITE=bookworm
 NEW_KERNEL_SUITE=trixie-backports
@@ -25,7 +28,7 @@ add_kernel() {
   mv "$(find kernel -type f -name 'config*' ! -name '*.ko*')" "$root/boot/config-$release"
   mkdir -p "$root/usr/lib/modules"
   mv "$(find kernel -type d -path "*/modules/$release")" "$root/usr/lib/modules"
-  chroot "$root" depmod "$release"
+  depmod -b "$root/usr" "$release"
   rm -r kernel
 }
 
@@ -34,14 +37,21 @@ if [ "$1" = --customize ]; then
   root=$2
   export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
   cd "$root/.."
-  add_kernel 6.1 6.1 linux-image-cloud-amd64 image
-  add_kernel 6.12 6.12 linux-image-6.12-cloud-amd64 image
-  add_kernel 7.x 7 linux-image-cloud-amd64 'base binary modules'
+  add_kernel 6.1 6.1 linux-image-cloud-"$ARCH" image
+  add_kernel 6.12 6.12 linux-image-6.12-cloud-"$ARCH" image
+  add_kernel 7.x 7 linux-image-cloud-"$ARCH" 'base binary modules'
   echo guest > "$root/etc/hostname"
   echo '127.0.0.1 localhost guest' > "$root/etc/hosts"
   : > "$root/etc/resolv.conf"
   touch "$root/etc/agentwatch-guest"
   mkdir "$root/payload"
+  if [ "$ARCH" = arm64 ]; then
+    for name in passwd group; do
+      cp "$root/usr/share/base-passwd/$name.master" "$root/etc/$name"
+    done
+    ln -s mawk "$root/usr/bin/awk"
+    exit
+  fi
   chroot "$root" systemctl mask auditd.service serial-getty@ttyS0.service getty.target \
     apt-daily.timer apt-daily-upgrade.timer e2scrub_reap.service
   # The tests that need them start them.
@@ -51,11 +61,22 @@ if [ "$1" = --customize ]; then
 fi
 
 suite=$1
-out=$2
+export ARCH="$2"
+out=$3
+set -- --variant=apt
+hook=customize
+if [ "$ARCH" = arm64 ]; then
+  # shellcheck disable=SC2016 # mmdebstrap gives the hook its own $1.
+  set -- --variant=extract --include="?essential" \
+    --setup-hook='for dir in bin lib sbin; do mkdir -p "$1/usr/$dir"; ln -s usr/$dir "$1"; done'
+  hook=extract
+  PACKAGES=$ARM64_PACKAGES
+fi
 trap 'rm -rf --one-file-system "$out/root"' EXIT
 # shellcheck disable=SC2016 # mmdebstrap gives the hook its own $1.
-SELF=$(realpath "$0") mmdebstrap --variant=apt --include="$(echo "$PACKAGES" | xargs)" \
-  --dpkgopt='path-exclude=/usr/share/locale/*' --customize-hook='sh "$SELF" --customize "$1"' \
+SELF=$(realpath "$0") mmdebstrap "$@" --architectures="$ARCH" \
+  --include="$(echo "$PACKAGES" | xargs)" \
+  --dpkgopt='path-exclude=/usr/share/locale/*' --$hook-hook='sh "$SELF" --customize "$1"' \
   "$suite" "$out/root" \
   "deb http://deb.debian.org/debian $suite main" \
   "deb http://deb.debian.org/debian $KERNEL_SUITE main" \

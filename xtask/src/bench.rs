@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::cargo::{self, Profile};
 use crate::process::{Checked as _, as_root, step};
+use crate::processor::Processor::X86_64;
 use crate::vm::{Boot, Guest, Init, Kernel, Layer};
 use crate::{cache, system};
 
@@ -44,7 +45,7 @@ pub fn main(names: &[String]) -> Result<()> {
             .run()?;
     }
     if names.is_empty() || native.len() < names.len() {
-        let guest = Guest::new()?;
+        let guest = Guest::new(X86_64)?;
         guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
         guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
         let boot = Boot {

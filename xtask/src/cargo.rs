@@ -5,11 +5,12 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::Value;
 
 use crate::process::{Checked as _, step};
-use crate::toolchain;
+use crate::processor::{CROSS_COMPILER, Processor};
+use crate::{system, toolchain};
 
 /// The flag that makes cargo say what it built.
 pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
@@ -25,7 +26,7 @@ pub enum Profile {
 
 impl Profile {
     /// Its name in `Cargo.toml`.
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Dev => "dev",
             Self::EndToEnd => "e2e",
@@ -39,6 +40,7 @@ impl Profile {
 pub struct Binary {
     pub path: PathBuf,
     pub profile: Profile,
+    pub processor: Processor,
 }
 
 /// A test harness that cargo built.
@@ -94,15 +96,38 @@ pub fn for_host_crates(subcommand: &str) -> Command {
     command
 }
 
+/// A cargo command that builds for `processor`.
+pub fn command_for(processor: Processor, subcommand: &str) -> Result<Command> {
+    let mut cargo = command(subcommand);
+    if processor == Processor::NATIVE {
+        return Ok(cargo);
+    }
+    ensure!(processor == Processor::Arm64, "only a machine with x86-64 builds for x86-64");
+    system::install(&[
+        ("gcc-aarch64-linux-gnu", CROSS_COMPILER),
+        ("libc6-dev-arm64-cross", "/usr/aarch64-linux-gnu/lib/libc.a"),
+    ])?;
+    // From source, like `core` for the kernel programs, so that rustup need not reach its server.
+    toolchain::build_library(&mut cargo, "aarch64-unknown-linux-gnu", "std,panic_unwind,test")?;
+    cargo.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", CROSS_COMPILER);
+    // Build scripts see `RUSTC_BOOTSTRAP`, so the two builds would undo each other's.
+    cargo.env("CARGO_TARGET_DIR", target_dir()?.join("arm64"));
+    Ok(cargo)
+}
+
 /// Builds a statically linked `agentwatch`.
 pub fn build(profile: Profile) -> Result<Binary> {
+    build_for(Processor::NATIVE, profile)
+}
+
+pub fn build_for(processor: Processor, profile: Profile) -> Result<Binary> {
     toolchain::ensure()?;
-    step("Building agentwatch");
-    let mut build = command("rustc");
+    step(&format!("Building agentwatch for {}", processor.debian_name()));
+    let mut build = command_for(processor, "rustc")?;
     build.args(["--package=agentwatch", "--bin=agentwatch", MESSAGES, "--profile", profile.name()]);
     // Loading shared libraries would be a third of the time of a hook call.
     build.args(["--", "-Ctarget-feature=+crt-static"]);
-    Ok(Binary { path: program(&artifacts(&mut build)?, "agentwatch")?, profile })
+    Ok(Binary { path: program(&artifacts(&mut build)?, "agentwatch")?, profile, processor })
 }
 
 /// Builds the tests and the programs that they run in one command, so that none can be stale.
@@ -110,6 +135,17 @@ pub fn build_tests() -> Result<TestBuild> {
     toolchain::ensure()?;
     step("Building the tests");
     let built = artifacts(for_host_crates("build").args(["--bins", "--tests", MESSAGES]))?;
+    let (path, processor) = (program(&built, "agentwatch")?, Processor::NATIVE);
+    Ok(TestBuild {
+        tests: test_binaries(&built),
+        agentwatch: Binary { path, profile: Profile::Dev, processor },
+        manuals: program(&built, "xtask-manuals")?,
+        syscall: program(&built, "syscall")?,
+    })
+}
+
+/// The test harnesses among what cargo built.
+pub fn test_binaries(built: &[Value]) -> Vec<TestBinary> {
     let test_binary = |artifact: &Value| {
         Some(TestBinary {
             name: artifact["target"]["name"].as_str()?.into(),
@@ -121,12 +157,7 @@ pub fn build_tests() -> Result<TestBuild> {
     let harnesses = built.iter().filter(|artifact| artifact["profile"]["test"] == true);
     let mut tests = Vec::from_iter(harnesses.filter_map(test_binary));
     tests.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(TestBuild {
-        tests,
-        agentwatch: Binary { path: program(&built, "agentwatch")?, profile: Profile::Dev },
-        manuals: program(&built, "xtask-manuals")?,
-        syscall: program(&built, "syscall")?,
-    })
+    tests
 }
 
 /// Runs a cargo command that builds with [`MESSAGES`], and returns its message for each executable.

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 
 use crate::cargo::{self, Binary, Profile};
 use crate::process::{Checked as _, step};
+use crate::processor::{Processor, can_build_arm64};
 use crate::{cache, system, workspace};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -35,15 +36,24 @@ pub struct Packages {
 }
 
 /// Builds the packages into `target/dist`, and prints their paths.
-pub fn main() -> Result<()> {
-    let binary = cargo::build(Profile::Release)?;
+pub fn main(only_native: bool) -> Result<()> {
     // In the dev profile: it runs once, and an optimised link takes minutes.
     let mut build = cargo::command("build");
     build.args(["--package=xtask-manuals", cargo::MESSAGES]);
     let manuals = cargo::program(&cargo::artifacts(&mut build)?, "xtask-manuals")?;
-    let packages = package(&binary, &manuals)?;
-    for file in [packages.deb, packages.rpm, packages.tarball] {
-        println!("{}", file.display());
+    let mut processors = vec![Processor::NATIVE];
+    match Processor::NATIVE {
+        Processor::X86_64 if !only_native && can_build_arm64() => processors.push(Processor::Arm64),
+        Processor::X86_64 if !only_native => {
+            step("Leaving arm64 out: install aarch64-linux-gnu-gcc")
+        }
+        _ => {}
+    }
+    for processor in processors {
+        let packages = package(&cargo::build_for(processor, Profile::Release)?, &manuals)?;
+        for file in [packages.deb, packages.rpm, packages.tarball] {
+            println!("{}", file.display());
+        }
     }
     Ok(())
 }
@@ -54,26 +64,30 @@ pub fn package(binary: &Binary, manuals: &Path) -> Result<Packages> {
     system::install(&[("binutils", "strip"), ("dpkg", "dpkg-deb"), ("rpm", "rpmbuild")])?;
     step("Packaging");
     let name = if binary.profile == Profile::Release { "dist" } else { "dist-debug" };
-    let out = cargo::target_dir()?.join(name);
+    let (processor, mut out) = (binary.processor, cargo::target_dir()?.join(name));
+    // Apart, so that `agentwatch_*.deb` is one file.
+    out.extend((processor != Processor::NATIVE).then_some(processor.debian_name()));
     cache::make_empty(&out)?;
     let work = tempfile::tempdir_in(&out)?;
 
     let common = work.path().join("common");
     fs::create_dir_all(common.join("bin"))?;
-    Command::new("strip")
+    processor
+        .tool("strip")
         .args(["-R.comment", "-o"])
         .arg(common.join("bin/agentwatch"))
         .arg(&binary.path)
         .run()?;
     write_manuals(manuals, &common.join("share"))?;
 
+    let (debian, name) = (processor.debian_name(), processor.name());
     let packages = Packages {
-        deb: out.join(format!("agentwatch_{VERSION}_amd64.deb")),
-        rpm: out.join(format!("agentwatch-{VERSION}-1.x86_64.rpm")),
-        tarball: out.join(format!("agentwatch-{VERSION}-x86_64-linux.tar.gz")),
+        deb: out.join(format!("agentwatch_{VERSION}_{debian}.deb")),
+        rpm: out.join(format!("agentwatch-{VERSION}-1.{name}.rpm")),
+        tarball: out.join(format!("agentwatch-{VERSION}-{name}-linux.tar.gz")),
     };
-    deb(&common, &work.path().join("deb"), &packages.deb)?;
-    rpm(&common, &work.path().join("rpm"), &packages.rpm)?;
+    deb(debian, &common, &work.path().join("deb"), &packages.deb)?;
+    rpm(name, &common, &work.path().join("rpm"), &packages.rpm)?;
     tarball(&common, &work.path().join(format!("agentwatch-{VERSION}")), &packages.tarball)?;
     Ok(packages)
 }
@@ -89,7 +103,7 @@ fn write_manuals(manuals: &Path, share: &Path) -> Result<()> {
     Command::new("gzip").args(["-9", "--no-name", "--recursive"]).arg(share.join("man")).run()
 }
 
-fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
+fn deb(processor: &str, common: &Path, root: &Path, file: &Path) -> Result<()> {
     lay_out(common, root, &root.join("usr"), "/usr")?;
     // `postinst` puts it in place.
     fs::remove_file(root.join("etc/agentwatch/policy.toml"))?;
@@ -107,7 +121,7 @@ fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
     let usage = Command::new("du").args(["-sk", "--apparent-size"]).arg(root).text()?;
     let kib = usage.split('\t').next().unwrap_or_default();
-    let fields = [&fields[..], &[("@KIB@", kib)]].concat();
+    let fields = [&fields[..], &[("@KIB@", kib), ("@PROCESSOR@", processor)]].concat();
     for name in ["control", "postinst", "postrm", "prerm"] {
         place(&format!("packaging/debian/{name}"), &root.join("DEBIAN").join(name), &fields)?;
     }
@@ -119,7 +133,7 @@ fn deb(common: &Path, root: &Path, file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn rpm(common: &Path, work: &Path, file: &Path) -> Result<()> {
+fn rpm(processor: &str, common: &Path, work: &Path, file: &Path) -> Result<()> {
     let (root, spec) = (work.join("tree"), work.join("agentwatch.spec"));
     lay_out(common, &root, &root.join("usr"), "/usr")?;
     open_to_all(&root)?;
@@ -128,8 +142,11 @@ fn rpm(common: &Path, work: &Path, file: &Path) -> Result<()> {
     for (name, dir) in [("_topdir", work), ("_dbpath", work), ("tree", &root)] {
         build.arg(format!("--define={name} {}", dir.display()));
     }
-    build.args(["--quiet", "-bb", "--target=x86_64"]).arg(spec).text()?;
-    Ok(fs::rename(work.join("RPMS/x86_64").join(file.file_name().unwrap_or_default()), file)?)
+    build.args(["--quiet", "-bb", "--target", processor]).arg(spec).text()?;
+    Ok(fs::rename(
+        work.join("RPMS").join(processor).join(file.file_name().unwrap_or_default()),
+        file,
+    )?)
 }
 
 fn tarball(common: &Path, root: &Path, file: &Path) -> Result<()> {

@@ -8,6 +8,7 @@ mod dist;
 mod fuzz;
 mod lint;
 mod process;
+mod processor;
 mod system;
 mod test;
 mod toolchain;
@@ -55,8 +56,12 @@ enum Task {
     },
     /// Fuzz the parser of requests and the compiler of globs
     Fuzz(fuzz::Args),
-    /// Build the .deb, the .rpm and the tarball, in target/dist
-    Dist,
+    /// Build the .deb, the .rpm and the tarball in target/dist, and arm64's in target/dist/arm64
+    Dist {
+        /// Only those for this machine
+        #[arg(long)]
+        native: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -72,7 +77,7 @@ fn main() -> ExitCode {
         Task::Vm(args) => vm::main(&args),
         Task::Bench { names } => bench::main(&names),
         Task::Fuzz(args) => fuzz::main(&args),
-        Task::Dist => dist::main(),
+        Task::Dist { native } => dist::main(native),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

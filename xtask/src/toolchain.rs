@@ -39,13 +39,19 @@ pub fn ensure() -> Result<()> {
 pub fn cargo_for_ebpf(subcommand: &str) -> Result<Command> {
     let mut command = cargo::command(subcommand);
     command.args(["--package=monitor-ebpf", "--profile=ebpf"]);
-    command.args(["--target=bpfel-unknown-none", "-Zbuild-std=core"]);
-    command.env("RUSTC_BOOTSTRAP", "1");
     command.env("RUSTFLAGS", r#"--cfg bpf_target_arch="x86_64" -Ctarget-cpu=v3"#);
+    build_library(&mut command, "bpfel-unknown-none", "core")?;
+    Ok(command)
+}
+
+/// Makes a cargo command build for `target`, with these crates of Rust's library from source.
+pub fn build_library(command: &mut Command, target: &str, crates: &str) -> Result<()> {
+    command.args([format!("--target={target}"), format!("-Zbuild-std={crates}")]);
+    command.env("RUSTC_BOOTSTRAP", "1");
     if !Compiler::find()?.has_source() {
         command.env("__CARGO_TESTS_ONLY_SRC_ROOT", cache::dir("toolchain/rust-src/library")?);
     }
-    Ok(command)
+    Ok(())
 }
 
 impl Compiler {

@@ -11,6 +11,7 @@ use super::disk::Disk;
 use super::{console, image};
 use crate::cargo;
 use crate::process::{Checked as _, search_path, step};
+use crate::processor::Processor;
 
 /// Mounts the second disk and hands over to the `init` on it, so that the image holds no logic.
 const FIRST_COMMANDS: &str = "export PATH=/usr/sbin:/usr/bin; mount -t devtmpfs dev /dev; \
@@ -18,6 +19,9 @@ const FIRST_COMMANDS: &str = "export PATH=/usr/sbin:/usr/bin; mount -t devtmpfs 
 
 /// Claude Code needs SSE 4.2, which qemu's default CPU lacks.
 const CPU_FOR_CLIENTS: &str = "Nehalem";
+
+/// It also runs 32-bit programs, and has no pointer authentication, which is slow to emulate.
+const CPU_FOR_ARM64: &str = "cortex-a72";
 
 /// One of Debian's kernels.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
@@ -102,6 +106,7 @@ impl fmt::Display for Boot {
 
 /// The files for one boot. The image itself never changes.
 pub struct Guest {
+    processor: Processor,
     image: PathBuf,
     work: TempDir,
     /// A restart boots it again, with its disks as they are. Otherwise it ends the guest.
@@ -110,10 +115,10 @@ pub struct Guest {
 
 impl Guest {
     /// A guest with nothing added to the image.
-    pub fn new() -> Result<Self> {
-        let image = image::ensure()?;
+    pub fn new(processor: Processor) -> Result<Self> {
+        let image = image::ensure(processor)?;
         let work = tempfile::Builder::new().prefix("guest-").tempdir_in(cargo::target_dir()?)?;
-        let guest = Self { image, work, may_reboot: false };
+        let guest = Self { processor, image, work, may_reboot: false };
         fs::create_dir_all(guest.payload().join("files"))?;
         fs::write(guest.payload().join("init"), include_str!("../../guest/init.sh"))?;
         Ok(guest)
@@ -154,24 +159,28 @@ impl Guest {
 
     fn qemu(&self, Boot { kernel, init, layer, disk, kvm }: Boot) -> Result<Command> {
         let lsm = layer.kernel_options();
+        let is_arm64 = self.processor == Processor::Arm64;
+        let console = if is_arm64 { "ttyAMA0" } else { "ttyS0" };
         let init = if init == Init::Systemd { "systemd" } else { "shell" };
         // Mitigations and the scrubbing of memory only slow an emulated guest down. So do random
         // addresses: qemu keeps translated code by address, and would translate libc for each exec.
         let options = format!(
-            "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 oops=panic \
+            "root=/dev/nvme0n1 rootwait rw console={console} quiet panic=-1 oops=panic \
              mitigations=off init_on_alloc=0 norandmaps no_timer_check cryptomgr.notests {lsm} \
              init=/bin/sh -- -c \"{FIRST_COMMANDS} {init}\""
         );
         let escaped = |file: PathBuf| file.display().to_string().replace(',', ",,");
         let root = escaped(self.image.join("root.img"));
-        let mut qemu = Command::new("qemu-system-x86_64");
+        let mut qemu = Command::new(format!("qemu-system-{}", self.processor.name()));
         if kvm {
             qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", "2"]);
         } else {
             // One CPU: with two, qemu can run stale code after the kernel has patched itself to
             // attach a program, and the guest crashes.
             qemu.args(["-accel", "tcg", "-smp", "1"]);
-            if disk.is_some() {
+            if is_arm64 {
+                qemu.args(["-machine", "virt", "-cpu", CPU_FOR_ARM64]);
+            } else if disk.is_some() {
                 qemu.args(["-cpu", CPU_FOR_CLIENTS]);
             }
         }

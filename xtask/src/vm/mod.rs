@@ -1,10 +1,12 @@
 //! `cargo xtask vm`: runs tests, or a script, in qemu guests.
 
+mod arm64;
 mod console;
 mod disk;
 mod guest;
 mod image;
 mod plan;
+mod script;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -16,12 +18,11 @@ use self::disk::Disk;
 pub use self::guest::{Boot, Guest, Init, Kernel, Layer};
 pub use self::plan::WITHOUT_LSM;
 use self::plan::{Plan, Scope};
+use self::script::{TESTS_DIR, script};
 use crate::cargo::{self, Binary, Profile, TestBinary, TestBuild};
 use crate::dist;
 use crate::process::{join, step};
-
-/// Where a guest has the test binaries. systemd would delete them from a checkout under /tmp.
-const TESTS_DIR: &str = "/tests";
+use crate::processor::Processor::X86_64;
 
 /// The options of `cargo xtask vm`.
 #[derive(clap::Args, Default)]
@@ -44,6 +45,9 @@ pub struct Args {
     /// Test the release build, which takes longer to make
     #[arg(long, conflicts_with = "debug")]
     release: bool,
+    /// Cross-build, and run the tests that depend on the processor in an arm64 guest: 6.12, unless another kernel is chosen
+    #[arg(long, conflicts_with_all = ["debug", "kvm", "tests", "systemd", "clients", "long"])]
+    arm64: bool,
     /// Use KVM and two CPUs instead of emulating one
     #[arg(long)]
     kvm: bool,
@@ -76,13 +80,19 @@ pub fn needs_guest(binary: &TestBinary) -> bool {
 
 /// Gets qemu, the kernels, the root file system and the disk of agent clients.
 pub fn setup() -> Result<()> {
-    image::ensure()?;
+    image::ensure(X86_64)?;
     Disk::Clients.ensure().map(drop)
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let build = cargo::build_tests()?;
     let profile = if args.release { Profile::Release } else { Profile::EndToEnd };
+    if let (true, Scope::Only(layer)) = (args.arm64, args.scope()) {
+        let kernel = args.kernel.unwrap_or(Kernel::V6_12);
+        let boot = Boot { kernel, init: Init::Shell, layer, disk: None, kvm: false };
+        let filter = Vec::from_iter(args.filter.iter().map(String::as_str));
+        return arm64::run(boot, profile, &filter, args.exec.as_deref());
+    }
+    let build = cargo::build_tests()?;
     let binary = if args.debug { build.agentwatch.clone() } else { cargo::build(profile)? };
     let Some(script) = &args.exec else { return run_tests(args, &build, &binary) };
     let init = if args.systemd { Init::Systemd } else { Init::Shell };
@@ -184,7 +194,7 @@ fn run_boots(
     let needs_packages = boots.iter().any(|(boot, _)| boot.init == Init::Systemd);
     let packages = needs_packages.then(|| dist::package(binary, &build.manuals)).transpose()?;
     let run = |(boot, script): &(Boot, String)| {
-        let mut guest = Guest::new()?;
+        let mut guest = Guest::new(X86_64)?;
         guest.may_reboot = args.long.is_some();
         args.long.iter().try_for_each(|old| guest.add(old, Path::new("/packages/old.deb")))?;
         if let (Init::Systemd, Some(packages)) = (boot.init, &packages) {
@@ -201,7 +211,7 @@ fn run_boots(
         guest.add(&build.syscall, &build.syscall)?;
         guest.run(*boot, script)
     };
-    image::ensure()?;
+    image::ensure(X86_64)?;
     let queue = Mutex::new(boots.iter());
     let next = || queue.lock().ok()?.next();
     // Guests share a core, since each often waits for its kernel to attach or detach a program.
@@ -217,17 +227,4 @@ fn run_boots(
         Vec::from_iter(errors.chain(linted.as_ref().err()).map(|error| format!("{error:#}")));
     ensure!(failures.is_empty(), "{}", failures.join("; "));
     Ok(outcomes.into_iter().flatten().sum())
-}
-
-/// A script that runs every test binary, and fails if any did.
-fn script(tests: &[&TestBinary], args: &[&str]) -> String {
-    let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
-    let args = args.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ");
-    let run = |test: &&TestBinary| {
-        let name = &test.name;
-        let flags = "--color=never --include-ignored";
-        format!("echo '     Running {name}'\n{TESTS_DIR}/{name} {flags} {args} || status=1\n")
-    };
-    // A guest has all that its tests need, so one that cannot run must fail, as under CI.
-    format!("export CI=1\nstatus=0\n{}exit $status\n", tests.iter().map(run).collect::<String>())
 }
