@@ -13,6 +13,9 @@ static LAYOUT: Layout = unsafe { core::mem::zeroed() };
 #[unsafe(no_mangle)]
 static CALL_ID_VARIABLES: CallIdVariables = CallIdVariables::NONE;
 
+#[unsafe(no_mangle)]
+static VARIABLES_WITH_IDS: u64 = 0;
+
 /// Reads a part of the description of the kernel and the daemon.
 #[inline(always)]
 pub fn layout<T: Plain>(pick: impl FnOnce(&Layout) -> &T) -> T {
@@ -29,6 +32,12 @@ pub fn offset(field: Field) -> u64 {
 #[inline(always)]
 pub fn call_id_variables<T: Plain>(pick: impl FnOnce(&CallIdVariables) -> &T) -> T {
     load(pick(&CALL_ID_VARIABLES))
+}
+
+/// How many of that list hold an id. The rest only show that a client's shell is a tool's.
+#[inline(always)]
+pub fn variables_with_ids() -> u64 {
+    load(&VARIABLES_WITH_IDS)
 }
 
 #[inline(always)]

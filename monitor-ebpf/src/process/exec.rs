@@ -1,14 +1,14 @@
 //! Builds the event of an exec: the program's path, its arguments, and the id of its tool call.
 
-use monitor_common::PATH_MAX;
 use monitor_common::call_id::{MAX_CALL_ID_VARIABLES, PREFIX_WORDS};
 use monitor_common::event::{ARGS_MAX, flag, kind};
 use monitor_common::layout::Field;
+use monitor_common::{PATH_MAX, role};
 
 use super::helper;
 use crate::bpf::{Flow, Source};
 use crate::event;
-use crate::globals::call_id_variables;
+use crate::globals::{call_id_variables, variables_with_ids};
 use crate::path::absolute;
 use crate::scratch::Scratch;
 use crate::task::{Task, is_shell};
@@ -88,7 +88,7 @@ fn find_call_id(s: &mut Scratch) -> Flow {
 fn call_id_prefix(s: &mut Scratch) -> Option<u64> {
     for index in 0..MAX_CALL_ID_VARIABLES {
         let length = call_id_variables(|list| &list.prefixes[index].length);
-        if length == 0 {
+        if length == 0 || index as u64 >= variables_with_ids() && !is_clients_shell(s) {
             break;
         }
         let matches = (0..PREFIX_WORDS).all(|n| {
@@ -101,4 +101,10 @@ fn call_id_prefix(s: &mut Scratch) -> Option<u64> {
         }
     }
     None
+}
+
+/// Whether a client's child has just become a shell. Its MCP servers may have the same variables.
+#[inline(never)]
+fn is_clients_shell(s: &Scratch) -> bool {
+    s.role == role::FORKED.into() && is_shell()
 }

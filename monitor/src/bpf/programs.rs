@@ -17,7 +17,7 @@ use super::link::Link;
 use super::maps::Raw;
 use super::misses::Misses;
 use super::{fmod_ret, syscalls};
-use crate::clients::processes::call_id_variables;
+use crate::clients::processes::{call_id_variables, tool_variables};
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
 
@@ -52,14 +52,17 @@ pub(crate) enum HookLoader<'a> {
 impl Programs {
     /// Makes the maps, and loads all but the hooks' programs.
     pub(crate) fn load(layout: Layout, btf: &Btf) -> Result<Self> {
-        let call_id_variables = CallIdVariables::new(call_id_variables())
-            .context("the clients' call id variables do not fit in the kernel programs")?;
+        let with_ids = call_id_variables().count() as u64;
+        let call_id_variables =
+            CallIdVariables::new(call_id_variables().chain(tool_variables()))
+                .context("the clients' call id variables do not fit in the kernel programs")?;
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .verifier_log_level(VerifierLogLevel::STATS)
             .override_global("LAYOUT", &Raw(layout), true)
             .override_global("CALL_ID_VARIABLES", &Raw(call_id_variables), true)
+            .override_global("VARIABLES_WITH_IDS", &with_ids, true)
             .map_max_entries("EVENTS", RING_BYTES)
             .map_max_entries("PROCESSES", most_processes())
             .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU + SCRATCH_TRIES)

@@ -1,16 +1,15 @@
 //! What has to be known of a client. No field has a default, so none can be forgotten.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::commands::CommandSources;
 use super::files::ClientFiles;
-use super::intent::{Intent, IntentError};
-use super::payload::Payload;
+use super::hooks::{Event, Hooks, Tools};
 use super::start::Startup;
-use super::unlisted;
-use crate::records::{Client, Helper, ToolKind};
+use crate::records::{Client, Helper};
 use crate::sys::{BytePath, EnvDir};
 
 /// All that is known of one client.
@@ -20,6 +19,8 @@ pub(crate) struct Adapter {
     pub program: &'static str,
     /// Its name in a sentence.
     pub title: &'static str,
+    /// The version that the tests run, if they run it.
+    pub tested: Option<&'static str>,
     pub hooks: Hooks,
     pub tools: Tools,
     pub registration: Registration,
@@ -30,62 +31,14 @@ pub(crate) struct Adapter {
     pub landlock: LandlockNeeds,
 }
 
-/// How it talks to its hooks.
-pub(crate) struct Hooks {
-    /// The events to register, and what each means.
-    pub events: &'static [(&'static str, Event)],
-    /// The events after which no call of the main agent is waiting to run.
-    pub turn_ends: &'static [&'static str],
-    /// Whether this client sent the payload.
-    pub sent: fn(&Payload) -> bool,
-    /// The output that refuses a call, for a reason.
-    pub refusal: fn(&str) -> Value,
-    /// The variable that gives a hook the directory in which the client started, if the agent can
-    /// leave that directory.
-    pub start_dir_variable: Option<&'static str>,
-}
-
-/// What an event means to the gate.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Event {
-    /// A conversation begins.
-    Start,
-    BeforeCall,
-    AfterCall,
-    /// The client is about to do something else. The function returns the output that stops it.
-    Refusable(fn(&Payload) -> Option<Value>),
-    Other,
-}
-
-/// Its tools, and how it calls them.
-pub(crate) struct Tools {
-    /// Its own tools. Any other is judged by its name and arguments.
-    pub kinds: &'static [(ToolKind, &'static [&'static str])],
-    /// The argument of a shell tool that holds the command.
-    pub command_argument: &'static str,
-    /// The tools that start a subagent, and stay open while it works.
-    pub subagents: &'static [&'static str],
-    /// Each call has an id of its own. Otherwise the gate derives one, which a repeat shares.
-    pub has_call_ids: bool,
-    /// It may announce a second edit of a file before it has made the first.
-    pub parallel_edits: bool,
-    /// What a call of one of its file or shell tools would change, when run in a directory.
-    pub intent: fn(ToolKind, &Payload, &Path) -> Result<Intent, IntentError>,
-    pub ending: fn(&Payload) -> Ending,
-}
-
-/// What a finished call reports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Ending {
-    pub failed: bool,
-    /// Its result says that it changed a file.
-    pub changed: bool,
-}
-
 /// Where and how the hook is registered.
 pub(crate) struct Registration {
-    /// The file for the host, from its managed directory. A project's is the first of its settings.
+    /// The file, from its directory in a project and from its managed directory.
+    pub file: &'static str,
     pub managed: &'static str,
+    pub form: Form,
+    /// The key and value with which a new file names its format.
+    pub version: Option<(&'static str, u32)>,
     /// What else keeps a user from turning a managed hook off.
     pub pin: Option<Pin>,
     /// Whether these settings turn every hook off.
@@ -102,16 +55,39 @@ pub(crate) struct Registration {
     pub skills: &'static str,
     /// A shell word for the project's root, as the hook's shell sees it.
     pub root: &'static str,
-    /// The entry that runs a shell command on an event.
-    pub entry: fn(&str, Event) -> Value,
-    /// What `entry` may append to the command.
+    /// What an entry may append to the command.
     pub command_suffix: Option<&'static str>,
     /// What the user has yet to do before the client runs a project's hook.
     pub next_step: Option<&'static str>,
-    /// In a subdirectory it does not read the root's settings, so it needs a second registration.
-    pub needs_companion: bool,
+    pub lookup: Lookup,
     /// The setting without which it starts a server that all projects share.
     pub shared_server: Option<Switch>,
+}
+
+/// The shell word for the project's root, where the client has no variable for it.
+pub(super) const ROOT_FROM_GIT: &str = "\"$(git rev-parse --show-toplevel 2>/dev/null || pwd)\"";
+
+/// What a registration looks like.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    /// Each event has groups of entries. The function makes the entry that runs a shell command.
+    Groups(fn(&str, Event) -> Value),
+    /// Each event has the entries themselves.
+    Entries(fn(&str, Event) -> Value),
+    /// A file of its own with this code, where `""` stands for the command after
+    /// [`super::settings_file::PLUGIN_COMMAND`].
+    Plugin(&'static str),
+}
+
+/// Where a client that starts in a project looks for that project's registration.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    /// Only where it starts, so it needs a second registration for subdirectories.
+    StartDir,
+    /// At the top of its git worktree.
+    Checkout,
+    /// At the top of the repository's main checkout.
+    MainCheckout,
 }
 
 /// A boolean in a TOML file, in its directory for a project or for the host.
@@ -122,13 +98,15 @@ pub(crate) struct Switch {
     pub key: &'static str,
 }
 
-/// A host-wide switch that keeps hooks on.
+/// A host-wide setting that keeps hooks on.
 #[derive(Clone, Copy)]
 pub(crate) enum Pin {
     /// This key of this object is `true` in the managed settings.
     Setting(&'static str, &'static str),
     /// This TOML file beside them holds this table.
     Table(&'static str, &'static str),
+    /// This JSON file beside them has this list, which names the registration's file.
+    Listed(&'static str, &'static str),
 }
 
 /// Its settings, which are locked, and how it saves them.
@@ -137,13 +115,23 @@ pub(crate) struct ClientPaths {
     pub dir: &'static str,
     /// Its directory for the user: a base, and a name in it unless that is empty.
     pub user_dir: (EnvDir, &'static str),
-    /// The settings in those two directories.
+    /// What shows that a project uses it, from the root.
+    pub signs: &'static [&'static str],
+    /// The settings that it saves: in those two directories, and directly in a project.
     pub settings: &'static [&'static str],
+    pub user_settings: &'static [&'static str],
+    pub root_settings: &'static [&'static str],
+    /// Where else it finds hooks, in either directory. A name that ends in `/` is a directory of them.
+    pub hook_files: &'static [&'static str],
+    /// Globs in its directory in a project for what could undo the gate, and that it never saves.
+    pub locked: &'static [&'static str],
+    /// Another client's settings in a project, whose hooks it runs too.
+    pub borrowed: &'static [&'static str],
     /// Those that it saves in the main checkout when it runs in a linked worktree.
     pub shared_settings: &'static [&'static str],
     /// Its directory for the whole host.
     pub managed_dir: &'static str,
-    /// The settings there. A name that ends in `.d` is a directory of them.
+    /// The settings there. A name that ends in `/` is a directory of them.
     pub managed_settings: &'static [&'static str],
     /// The globs in a project that a new manifest protects.
     pub harness: &'static [&'static str],
@@ -177,8 +165,12 @@ pub(crate) struct Processes {
     /// The tool's command, if the script of an `sh -c` is this client's wrapper around one. The
     /// script may be cut short.
     pub unwrap_command: fn(&str) -> Option<String>,
+    /// The other programs that it runs for itself, by name.
+    pub own_programs: &'static [&'static str],
     /// The environment variable in which it gives a command the id of its call.
     pub call_id_variable: Option<&'static str>,
+    /// A variable that it gives a tool's shell and not a hook's, where nothing else tells them apart.
+    pub tool_variable: Option<&'static str>,
 }
 
 /// What it needs behind a Landlock fence, which has no wildcards and forbids mounts.
@@ -207,36 +199,38 @@ pub(crate) struct HomeFile {
     pub how_to_move: &'static str,
 }
 
-impl Adapter {
-    pub(crate) fn event(&self, payload: &Payload) -> Event {
-        let known = self.hooks.events.iter().find(|(name, _)| *name == payload.event());
-        known.map_or(Event::Other, |&(_, event)| event)
+impl ClientPaths {
+    /// Every file of the project at `root` in which it may find hooks and servers of its own.
+    pub(crate) fn project_files(&self, root: &Path) -> Vec<PathBuf> {
+        let names = [self.settings, self.hook_files].concat();
+        [files_in(&root.join(self.dir), &names), files_in(root, self.root_settings)].concat()
     }
 
-    /// The kind of one of its own tools.
-    pub(crate) fn listed_kind(&self, tool: &str) -> Option<ToolKind> {
-        self.tools.kinds.iter().find(|(_, names)| names.contains(&tool)).map(|&(kind, _)| kind)
+    /// The same in its directory for the user.
+    pub(crate) fn user_files(&self, dir: &Path) -> Vec<PathBuf> {
+        files_in(dir, &[self.user_settings, self.hook_files].concat())
     }
 
-    pub(crate) fn tool_kind(&self, tool: &str) -> ToolKind {
-        self.listed_kind(tool).unwrap_or_else(|| unlisted::kind(tool))
+    /// The same for the host.
+    pub(crate) fn host_files(&self) -> Vec<PathBuf> {
+        files_in(self.managed_dir.as_ref(), self.managed_settings)
     }
+}
 
-    /// What the call would change.
-    pub(crate) fn read_call(&self, payload: &Payload) -> Result<Intent, IntentError> {
-        let cwd = || payload.cwd().map_err(IntentError::NoDirectory);
-        match self.tool_kind(payload.tool()) {
-            ToolKind::Read => Ok(Intent::default()),
-            kind @ (ToolKind::File | ToolKind::Shell) => {
-                (self.tools.intent)(kind, payload, &cwd()?)
-            }
-            ToolKind::Mcp | ToolKind::Other => unlisted::intent(payload, &cwd()?),
+/// The files with these names in `dir`. A name that ends in `/` stands for the JSON files in there.
+pub(super) fn files_in(dir: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for name in names {
+        let path = dir.join(name);
+        if !name.ends_with('/') {
+            files.push(path);
+            continue;
         }
+        let listed = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut listed =
+            Vec::from_iter(listed.filter(|it| it.extension().is_some_and(|it| it == "json")));
+        listed.sort();
+        files.extend(listed);
     }
-
-    /// How the call went. Only a file tool's report of a change can be checked against the kernel's.
-    pub(crate) fn read_ending(&self, payload: &Payload) -> Ending {
-        let Ending { failed, changed } = (self.tools.ending)(payload);
-        Ending { failed, changed: changed && self.tool_kind(payload.tool()) == ToolKind::File }
-    }
+    files
 }

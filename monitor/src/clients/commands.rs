@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::files::UserPaths;
+use super::settings_file::script_of;
 
 /// Where one client finds them, beside the `hooks` of its settings.
 pub(crate) struct CommandSources {
@@ -47,8 +48,8 @@ impl CommandSources {
     /// The commands in `settings`.
     pub(crate) fn read(&self, settings: &Value) -> Vec<RegisteredCommand> {
         let groups = members(&settings["hooks"]).flat_map(|(_, groups)| items(groups));
-        let hooks = groups.flat_map(|group| items(&group["hooks"]));
-        let hooks = hooks.filter_map(|hook| command(&hook["command"], hook, None));
+        let hooks = groups.flat_map(|group| items(&group["hooks"]).chain([group]));
+        let hooks = hooks.filter_map(|hook| command(script_of(hook), hook, None));
         let others = self.shell_keys.iter().filter_map(|key| settings.pointer(key));
         let others = others.filter_map(|script| command(script, &Value::Null, None));
         let servers = members(&settings[self.servers_key])
@@ -73,11 +74,15 @@ impl Plugins {
 
 fn command(first: &Value, entry: &Value, server: Option<&String>) -> Option<RegisteredCommand> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
+    let mut words = Vec::from_iter(items(first).chain([first]).filter_map(text));
+    words.first()?;
+    words.extend(items(&entry["args"]).filter_map(text));
+    let variables = members(&entry["env"]).chain(members(&entry["environment"]));
     Some(RegisteredCommand {
-        words: [text(first)?].into_iter().chain(items(&entry["args"]).filter_map(text)).collect(),
+        words,
         is_script: server.is_none() && !entry["args"].is_array(),
         server: server.cloned(),
-        environment: members(&entry["env"]).filter_map(|(_, value)| text(value)).collect(),
+        environment: variables.filter_map(|(_, value)| text(value)).collect(),
     })
 }
 

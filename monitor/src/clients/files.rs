@@ -30,14 +30,14 @@ pub(crate) struct ClientFiles {
     pub for_hooks: UserPaths,
     /// Globs in a project where the user's own hooks keep their state.
     pub hook_state: &'static [&'static str],
-    /// The scope of its npm package.
-    pub npm_scope: &'static str,
+    /// The scope of its npm package, or the package if that has none.
+    pub npm_scope: Option<&'static str>,
     /// The names in a project that its sandbox makes empty, if they are missing, to mount over them.
     pub mount_points: &'static [&'static str],
     /// The names in its working directory that it makes empty for its sandbox, and leaves there.
     pub placeholders: &'static [&'static str],
-    /// Where it makes the worktrees of a project.
-    pub worktrees: Worktrees,
+    /// Where it makes the worktrees of a project, if a session allows those.
+    pub worktrees: Option<Worktrees>,
 }
 
 /// The directory that holds a client's worktrees.

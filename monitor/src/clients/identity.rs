@@ -99,7 +99,10 @@ impl ClientFile {
     pub(crate) fn was_installed(&self, began: Timestamp) -> bool {
         let path = self.path.to_string_lossy();
         let is_fetched = FETCH_DIRECTORIES.iter().any(|dir| path.contains(dir));
-        path.contains(&format!("/node_modules/{}/", self.adapter.files.npm_scope))
+        self.adapter
+            .files
+            .npm_scope
+            .is_some_and(|scope| path.contains(&format!("/node_modules/{scope}/")))
             && (self.changed < began || is_fetched)
     }
 }

@@ -4,13 +4,18 @@
 //! then asks for the line in [`adapter`], and for each field that the adapter lacks.
 
 mod adapter;
+mod any_agent;
 mod claude;
 mod codex;
 pub(crate) mod commands;
 pub(crate) mod companion;
+mod entries;
 mod files;
 mod gemini;
+mod gemini_family;
+mod hooks;
 pub(crate) mod identity;
+mod input;
 mod intent;
 pub(crate) mod output;
 mod payload;
@@ -24,10 +29,12 @@ pub(crate) mod start;
 mod tests;
 mod unlisted;
 
-pub(crate) use adapter::{Adapter, ClientPaths, Ending, Event, HomeFile, OpenUserDir, Pin, Switch};
+pub(crate) use adapter::{Adapter, ClientPaths, HomeFile, Lookup, OpenUserDir, Pin, Switch};
 use clap::ValueEnum as _;
 pub(crate) use claude::{DEFAULT_SENTINEL, SCRIPT_PATH, WRITE_TOOL, sample_shell_call};
 pub(crate) use files::{ClientFiles, UserPaths, Worktrees};
+pub(crate) use hooks::{Ending, Event, Hooks, Tools};
+pub(crate) use input::Input;
 pub(crate) use intent::{Intent, IntentError, change};
 pub(crate) use payload::{MAX_PAYLOAD_BYTES, Payload};
 
@@ -48,11 +55,6 @@ pub(crate) const fn adapter(client: Client) -> &'static Adapter {
 /// be recognised before that.
 pub(crate) fn all() -> impl DoubleEndedIterator<Item = &'static Adapter> + Clone {
     Client::value_variants().iter().rev().copied().map(adapter)
-}
-
-/// The adapter of the client that sent `payload`.
-pub(crate) fn sender_of(payload: &Payload) -> &'static Adapter {
-    all().find(|adapter| (adapter.hooks.sent)(payload)).unwrap_or(DEFAULT)
 }
 
 /// Whether `call` can be told from a later one with the same input.
@@ -76,7 +78,9 @@ pub(crate) fn started_by(words: &[String]) -> Option<(&'static Adapter, &[String
 
 /// The kind of a tool of this name, in whichever client has one.
 pub(crate) fn tool_kind(tool: &str) -> ToolKind {
-    all().find_map(|adapter| adapter.listed_kind(tool)).unwrap_or_else(|| unlisted::kind(tool))
+    all()
+        .find_map(|adapter| adapter.tools.listed_kind(tool))
+        .unwrap_or_else(|| unlisted::kind(tool))
 }
 
 /// Whether a tool of this name only starts a subagent.

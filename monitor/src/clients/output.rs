@@ -4,8 +4,27 @@ use serde_json::{Value, json};
 
 use super::payload::Payload;
 
-/// The refusal of a call, for the clients that have a `PreToolUse` event.
-pub(crate) fn permission_denied(reason: &str) -> Value {
+/// What an agent understands.
+pub(crate) struct Answers {
+    /// Refuses a call, for a reason.
+    pub refusal: fn(&str) -> Value,
+    /// Lets a call go on, if silence does not.
+    pub consent: fn() -> Option<Value>,
+    /// Tells the agent something after a call.
+    pub feedback: fn(&Payload, &str) -> Value,
+    /// Tells the user something, beside another answer if there is one.
+    pub notice: fn(Option<Value>, &str) -> Value,
+}
+
+/// Those of the clients that have a `PreToolUse` event.
+pub(super) const USUAL: Answers = Answers {
+    refusal: permission_denied,
+    consent: || None,
+    feedback: |payload, text| json!({"hookSpecificOutput": {"hookEventName": payload.event(), "additionalContext": text}}),
+    notice: |output, text| with(output, "systemMessage", text),
+};
+
+pub(super) fn permission_denied(reason: &str) -> Value {
     json!({"hookSpecificOutput": {
         "hookEventName": "PreToolUse",
         "permissionDecision": "deny",
@@ -21,18 +40,9 @@ pub(crate) fn refusal_for_any(reason: &str) -> Value {
     output
 }
 
-/// Tells the agent something after a call.
-pub(crate) fn feedback(payload: &Payload, text: &str) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": payload.event(), "additionalContext": text}})
-}
-
-/// Tells the user something.
-pub(crate) fn notice(text: &str) -> Value {
-    with_notice(Value::Null, text)
-}
-
-/// The same, beside what `output` says.
-pub(crate) fn with_notice(mut output: Value, text: &str) -> Value {
-    output["systemMessage"] = text.into();
+/// `output` with one more field.
+pub(super) fn with(output: Option<Value>, key: &str, text: &str) -> Value {
+    let mut output = output.unwrap_or_default();
+    output[key] = text.into();
     output
 }

@@ -31,9 +31,7 @@ impl Payload {
         let fields = serde_json::from_slice(bytes)
             .or_else(|_| serde_json::from_str(&well_formed(bytes)))
             .context("it is not a JSON object")?;
-        let payload = Self(fields);
-        ensure!(!payload.event().is_empty(), "it names no event and no tool");
-        Ok(payload)
+        Ok(Self(fields))
     }
 
     /// The event and tool that broken input still names. Clients send both before the tool's
@@ -51,6 +49,31 @@ impl Payload {
     /// A top-level field.
     pub(crate) fn get(&self, key: &str) -> &Value {
         self.0.get(key).unwrap_or(&Value::Null)
+    }
+
+    pub(super) fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.0.insert(key.into(), value.into());
+    }
+
+    /// Moves each field that there is from the first name to the second.
+    pub(super) fn rename(&mut self, names: &[(&str, &str)]) {
+        for (from, to) in names {
+            if let Some(value) = self.0.remove(*from) {
+                self.set(to, value);
+            }
+        }
+    }
+
+    /// Reads a tool's input that has come as the text of a JSON object.
+    pub(super) fn unpack_input(&mut self) {
+        if let Some(Ok(input @ Value::Object(_))) = self.text("tool_input").map(str::parse) {
+            self.set("tool_input", input);
+        }
+    }
+
+    /// The names of its fields.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 
     /// A top-level string.

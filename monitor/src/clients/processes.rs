@@ -4,6 +4,7 @@ use procfs::process::Process;
 
 use super::adapter::Adapter;
 use super::all;
+use super::any_agent::CALL_ID_VARIABLE;
 use super::identity::Claim;
 use crate::records::Helper;
 use crate::sys::BytePath;
@@ -36,7 +37,13 @@ pub(crate) fn starts_sandbox(script: &str) -> bool {
 
 /// The environment variables in which clients give a command the id of its call.
 pub(crate) fn call_id_variables() -> impl Iterator<Item = &'static str> {
-    all().filter_map(|adapter| adapter.processes.call_id_variable)
+    let of_clients = all().filter_map(|adapter| adapter.processes.call_id_variable);
+    of_clients.filter(|name| *name != CALL_ID_VARIABLE).chain([CALL_ID_VARIABLE])
+}
+
+/// Those that only show a shell to be a tool's.
+pub(crate) fn tool_variables() -> impl Iterator<Item = &'static str> {
+    all().filter_map(|adapter| adapter.processes.tool_variable)
 }
 
 #[cfg(test)]

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::adapter::Form;
 use super::companion::Companion;
+use super::settings_file::{PLUGIN_COMMAND, plugin_command, script_of};
 use super::{Adapter, Event, SCRIPT_PATH, all, settings};
 use crate::shell::split_unquoted;
 
@@ -31,9 +33,10 @@ pub(crate) fn attaches(code: &str) -> bool {
 }
 
 /// The commands in `text` that run the gate, and nothing else, before a call.
-pub(crate) fn commands(text: &str, own_script: bool) -> Vec<String> {
+pub(crate) fn commands(text: &str, adapter: &Adapter, own_script: bool) -> Vec<String> {
     let settings = settings::parse(text.as_bytes()).unwrap_or_default();
-    let commands = settings::commands_before_calls(&settings).map(|it| it.command);
+    let commands =
+        settings::commands_before_calls(&settings, adapter).into_iter().map(|it| it.command);
     let entries = Entries::Plain { own_script };
     commands.filter(|it| is_gate(&json!({"command": it}), entries)).map(Into::into).collect()
 }
@@ -45,15 +48,31 @@ pub(crate) fn register(
     command: &str,
     ours: Entries<'_>,
 ) -> Result<String> {
+    let (entry, is_grouped) = match adapter.registration.form {
+        Form::Groups(entry) => (entry, true),
+        Form::Entries(entry) => (entry, false),
+        Form::Plugin(code) => {
+            let is_free = text.trim().is_empty() || plugin_command(text).is_some();
+            ensure!(is_free, "`agentwatch init` did not write it: give it another name");
+            let with = |command: &str| format!("{PLUGIN_COMMAND}{}", json!(command));
+            return Ok(code.replacen(&with(""), &with(command), 1));
+        }
+    };
     let (root, settings) = parse(text, adapter)?;
+    if let Some((key, version)) = adapter.registration.version
+        && settings.properties().is_empty()
+    {
+        settings.append(key, to_cst_value(version.into()));
+    }
     let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
     for &(name, event) in adapter.hooks.events {
         let groups = hooks.array_value_or_create(name);
         let groups = groups.with_context(|| format!("`hooks.{name}` is not a list"))?;
-        let entries = [(adapter.registration.entry)(command, event)];
+        let entry = entry(command, event);
         let group = match event {
-            Event::BeforeCall | Event::AfterCall => json!({"matcher": "*", "hooks": entries}),
-            _ => json!({"hooks": entries}),
+            _ if !is_grouped => entry,
+            Event::BeforeCall | Event::AfterCall => json!({"matcher": "*", "hooks": [entry]}),
+            _ => json!({"hooks": [entry]}),
         };
         let is_there = |other: &CstNode| other.to_serde_value().as_ref() == Some(&group);
         if !groups.elements().iter().any(is_there) {
@@ -70,6 +89,9 @@ pub(crate) fn register(
 
 /// `text` without the hook, and without the lists that held nothing else.
 pub(crate) fn unregister(text: &str, adapter: &Adapter, ours: Entries<'_>) -> Result<String> {
+    if let Form::Plugin(_) = adapter.registration.form {
+        return Ok(if plugin_command(text).is_some() { String::new() } else { text.to_owned() });
+    }
     let (root, settings) = parse(text, adapter)?;
     let Some(hooks) = settings.object_value("hooks") else { return Ok(text.to_owned()) };
     let mut removed = false;
@@ -86,6 +108,10 @@ pub(crate) fn unregister(text: &str, adapter: &Adapter, ours: Entries<'_>) -> Re
     }
     if let Some(property) = settings.get("hooks").filter(|_| hooks.properties().is_empty()) {
         property.remove();
+    }
+    let version = adapter.registration.version.and_then(|(key, _)| settings.get(key));
+    if let Some(version) = version.filter(|_| settings.properties().len() == 1) {
+        version.remove();
     }
     Ok(root.to_string())
 }
@@ -109,6 +135,29 @@ pub(crate) fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> R
         && settings.get("hooks").is_none()
     {
         pin.remove();
+    }
+    Ok(root.to_string())
+}
+
+/// `text` with `item` in the list `key` if it is `wanted`, and otherwise without.
+pub(crate) fn list(
+    text: &str,
+    adapter: &Adapter,
+    key: &str,
+    item: &str,
+    wanted: bool,
+) -> Result<String> {
+    let (root, settings) = parse(text, adapter)?;
+    let list =
+        settings.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"))?;
+    let found = list.elements().into_iter().find(|it| it.to_serde_value() == Some(item.into()));
+    match (found, wanted) {
+        (None, true) => drop(list.append(item.into())),
+        (Some(found), false) => found.remove(),
+        _ => return Ok(text.to_owned()),
+    }
+    if let Some(property) = settings.get(key).filter(|_| list.elements().is_empty()) {
+        property.remove();
     }
     Ok(root.to_string())
 }
@@ -142,7 +191,13 @@ fn parse(text: &str, adapter: &Adapter) -> Result<(CstRootNode, CstObject)> {
 fn remove_entries(groups: &CstArray, which: Entries<'_>) -> bool {
     let mut removed = false;
     for group in groups.elements().iter().filter_map(CstNode::as_object) {
-        let Some(entries) = group.array_value("hooks") else { continue };
+        let Some(entries) = group.array_value("hooks") else {
+            if group.to_serde_value().is_some_and(|entry| is_gate(&entry, which)) {
+                removed = true;
+                group.remove();
+            }
+            continue;
+        };
         let (ours, theirs): (Vec<_>, Vec<_>) = (entries.elements().into_iter())
             .partition(|entry| entry.to_serde_value().is_some_and(|entry| is_gate(&entry, which)));
         removed |= !ours.is_empty();
@@ -158,7 +213,7 @@ fn remove_entries(groups: &CstArray, which: Entries<'_>) -> bool {
 /// Whether `entry` runs the gate and nothing else. One that does more is the user's.
 fn is_gate(entry: &Value, which: Entries<'_>) -> bool {
     let arguments = entry["args"].as_array().into_iter().flatten();
-    let words = std::iter::once(&entry["command"]).chain(arguments).filter_map(Value::as_str);
+    let words = std::iter::once(script_of(entry)).chain(arguments).filter_map(Value::as_str);
     let whole = words.collect::<Vec<_>>().join(" ");
     let suffixes = all().rev().filter_map(|adapter| adapter.registration.command_suffix);
     let mut command = whole.as_str();

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::adapter::{Adapter, Event};
+use super::adapter::{Adapter, Form};
 use super::all;
-use super::settings_file::entries;
+use super::hooks::Event;
 pub(crate) use super::settings_file::parse;
+use super::settings_file::{any_entries, entries, script_of};
 
 /// A command that settings register as a hook.
 pub(crate) struct HookCommand<'a> {
@@ -21,37 +22,39 @@ impl<'a> HookCommand<'a> {
     pub(crate) fn of(entry: &'a Value) -> Self {
         let args = entry["args"].as_array();
         Self {
-            command: entry["command"].as_str().unwrap_or_default(),
+            command: script_of(entry).as_str().unwrap_or_default(),
             args: args.map(|args| args.iter().filter_map(Value::as_str).collect()),
         }
     }
 }
 
-/// The commands that `settings` run before each tool call.
-pub(crate) fn commands_before_calls(settings: &Value) -> impl Iterator<Item = HookCommand<'_>> {
-    let events = all().rev().flat_map(|adapter| adapter.hooks.events);
-    let mut names: Vec<_> =
-        events.filter(|(_, event)| matches!(event, Event::BeforeCall)).map(|it| it.0).collect();
-    names.sort_unstable();
-    names.dedup();
-    commands_at(settings, names)
+/// The commands that `settings` have `adapter`'s client run before each tool call.
+pub(crate) fn commands_before_calls<'a>(
+    settings: &'a Value,
+    adapter: &Adapter,
+) -> Vec<HookCommand<'a>> {
+    commands_at(settings, adapter, |event| matches!(event, Event::BeforeCall))
 }
 
-/// The commands that `settings` run at the events at which `adapter`'s client can be attached.
+/// The commands that it runs at the events at which it can be attached.
 pub(crate) fn commands_that_can_attach<'a>(
     settings: &'a Value,
     adapter: &Adapter,
-) -> impl Iterator<Item = HookCommand<'a>> {
-    let events = adapter.hooks.events.iter();
-    let events = events.filter(|(_, event)| matches!(event, Event::Start | Event::BeforeCall));
-    commands_at(settings, events.map(|it| it.0).collect())
+) -> Vec<HookCommand<'a>> {
+    commands_at(settings, adapter, |event| matches!(event, Event::Start | Event::BeforeCall))
 }
 
 fn commands_at<'a>(
     settings: &'a Value,
-    names: Vec<&'static str>,
-) -> impl Iterator<Item = HookCommand<'a>> {
-    names.into_iter().flat_map(|name| entries(settings, name)).map(|it| HookCommand::of(it.hook))
+    adapter: &Adapter,
+    wanted: fn(Event) -> bool,
+) -> Vec<HookCommand<'a>> {
+    let names = adapter.hooks.events.iter().filter(|(_, event)| wanted(*event));
+    let hooks = names.flat_map(|(name, _)| match adapter.registration.form {
+        Form::Groups(_) => entries(settings, name).map(|entry| entry.hook).collect(),
+        Form::Entries(_) | Form::Plugin(_) => any_entries(settings, name),
+    });
+    hooks.map(HookCommand::of).collect()
 }
 
 /// The entries of one settings file that register hooks or switch them on and off. Layout and the
@@ -62,7 +65,8 @@ pub(crate) struct HookEntries(Vec<(&'static str, Value)>);
 impl HookEntries {
     /// False for the temporary files through which settings are saved.
     pub(crate) fn can_be_in(path: &Path) -> bool {
-        path.extension().is_some_and(|extension| extension == "json" || extension == "toml")
+        path.extension()
+            .is_some_and(|extension| ["json", "jsonc", "toml"].iter().any(|it| extension == *it))
     }
 
     /// A broken file has none.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::settings_file;
 use crate::shell::{Environment, ToolOptions};
-use crate::sys::{BytePath, printable};
+use crate::sys::{BytePath, printable, text};
 
 /// How a client is started.
 pub(crate) struct Startup {
@@ -18,11 +19,11 @@ pub(crate) struct Startup {
     pub lists: &'static str,
     /// Its options that name the directory to work in.
     pub directory: &'static str,
-    /// The variable and the value that turn its shared server off. An empty value leaves the
-    /// user's own in place.
-    pub server_off: Option<(&'static str, &'static str)>,
+    /// The variables that `run` sets, to turn off what no session can hold, such as a shared server.
+    /// An empty value leaves the user's own in place.
+    pub variables: &'static [(&'static str, &'static str)],
     /// A JSON pointer to the setting that lists more directories to work in.
-    pub given_key: &'static str,
+    pub given_key: Option<&'static str>,
     pub outlook: fn(&Start) -> Outlook,
     /// Each registration of the gate that it finds, with what keeps that one from running.
     pub registrations: fn(&Start, IsGate<'_>) -> Vec<Obstacles>,
@@ -55,6 +56,8 @@ pub(crate) struct Outlook {
     pub no_tools: bool,
     /// It works only through a server that others share: the cause, and the fix.
     pub shared: Option<(String, &'static str)>,
+    /// What makes it move to a directory that the session does not allow.
+    pub moves_out: Option<String>,
     /// What makes its tools run outside this machine's session.
     pub elsewhere: Option<String>,
     /// Its own sandbox will be on, which needs mounts.
@@ -70,6 +73,23 @@ pub(crate) struct Outlook {
 impl Start {
     pub(crate) fn variable(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// A variable's value and where that comes from: the environment, or else the nearest `.env` file,
+    /// which may be in a directory `dir`.
+    pub(super) fn variable_or_env_file(&self, name: &str, dir: &str) -> Option<(String, String)> {
+        if let Some(value) = self.variable(name) {
+            return Some((value.into(), name.into()));
+        }
+        let dirs = self.cwd.ancestors().chain(self.user_dir.as_deref().and_then(Path::parent));
+        let mut files = dirs.flat_map(|it| [it.join(dir).join(".env"), it.join(".env")]);
+        let file = files.find(|file| file.is_file())?;
+        let text = text::read(&file)?;
+        let assigned =
+            text.lines().filter_map(|line| line.trim_start_matches("export ").split_once('='));
+        let (_, value) = assigned.rev().find(|(key, _)| key.trim() == name)?;
+        let origin = format!("{name} in {}", BytePath::from(file));
+        Some((value.trim().trim_matches(['"', '\'']).into(), origin))
     }
 
     /// Its subcommand, or the first word of its prompt.
@@ -123,6 +143,10 @@ impl Layer {
     pub(super) fn at(path: &Path, settings: Value) -> Self {
         Self { origin: BytePath::from(path).to_string(), settings }
     }
+
+    pub(super) fn read(path: &Path) -> Self {
+        Self::at(path, settings_file::read(path))
+    }
 }
 
 /// The value at a JSON pointer in the last of `layers` that has one, and where it comes from.
@@ -132,6 +156,11 @@ pub(super) fn setting<'a>(
 ) -> Option<(&'a Value, &'a str)> {
     let found = |layer: &'a Layer| Some((layer.settings.pointer(pointer)?, &*layer.origin));
     layers.into_iter().filter_map(found).last()
+}
+
+/// Whether a variable's value turns something on.
+pub(super) fn is_on(value: &str) -> bool {
+    matches!(value.trim().to_lowercase().as_str(), "1" | "true" | "yes" | "on")
 }
 
 /// The strings in the list at a JSON pointer.

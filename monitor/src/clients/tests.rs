@@ -2,8 +2,8 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn payload(json: &Value) -> Payload {
-    Payload::parse(json.to_string().as_bytes()).unwrap()
+fn input(json: &Value) -> Input {
+    Input::parse(json.to_string().as_bytes(), Ok(()))
 }
 
 #[test]
@@ -15,15 +15,14 @@ fn every_recorded_payload_goes_to_its_own_adapter() {
     ];
     for (client, lines) in recorded {
         for line in lines.lines() {
-            let payload = Payload::parse(line.as_bytes()).unwrap();
-            let adapter = sender_of(&payload);
-            assert_eq!(adapter.client, client, "{line}");
-            if matches!(adapter.event(&payload), Event::AfterCall) {
+            let Input { adapter, tools, payload, event, .. } = input(&line.parse().unwrap());
+            assert_eq!(adapter.map(|it| it.client), Some(client), "{line}");
+            if matches!(event, Some(Event::AfterCall)) {
                 let expected = Ending {
                     failed: payload.event() == "PostToolUseFailure",
-                    changed: adapter.tool_kind(payload.tool()) == ToolKind::File,
+                    changed: tools.kind(&payload) == ToolKind::File,
                 };
-                assert_eq!(adapter.read_ending(&payload), expected, "{line}");
+                assert_eq!(tools.read_ending(&payload), expected, "{line}");
             }
         }
     }
@@ -39,10 +38,9 @@ fn a_file_tool_that_did_nothing_reports_no_change() {
         ("AfterTool", "replace", json!({"error": {"message": "0 occurrences"}})),
         ("AfterTool", "write_file", json!({"returnDisplay": {"fileDiff": "--- a\n+++ a\n"}})),
     ] {
-        let payload = payload(
-            &json!({"hook_event_name": event, "tool_name": tool, "tool_response": response}),
-        );
-        assert!(!sender_of(&payload).read_ending(&payload).changed, "{tool}");
+        let Input { tools, payload, .. } =
+            input(&json!({"hook_event_name": event, "tool_name": tool, "tool_response": response}));
+        assert!(!tools.read_ending(&payload).changed, "{tool}");
     }
 }
 
@@ -56,9 +54,9 @@ fn an_unlisted_tool_is_judged_by_its_name() {
         ("mcp__edit__listDirectory", 0, 0),
         ("mcp__t__w", 0, 1),
     ] {
-        let input = json!({"path": "/nowhere/a", "source": "/nowhere/b"});
-        let payload = payload(&json!({"tool_name": tool, "tool_input": input}));
-        let intent = sender_of(&payload).read_call(&payload).unwrap();
+        let paths = json!({"path": "/nowhere/a", "source": "/nowhere/b"});
+        let Input { tools, payload, .. } = input(&json!({"tool_name": tool, "tool_input": paths}));
+        let intent = tools.read_call(&payload).unwrap();
         assert_eq!((intent.seen.changes.len(), intent.possible.len()), (seen, possible), "{tool}");
     }
 }

@@ -54,8 +54,12 @@ pub(crate) fn kind(tool: &str) -> ToolKind {
     if tool.starts_with("mcp_") { ToolKind::Mcp } else { ToolKind::Other }
 }
 
+pub(super) fn kind_of(payload: &Payload) -> ToolKind {
+    kind(payload.tool())
+}
+
 /// A tool whose name does not say that it reads is taken to write the paths that it is given.
-pub(crate) fn intent(payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
+pub(crate) fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent, IntentError> {
     let tool = payload.tool();
     let words = words(tool);
     let says = |verbs: &[&str]| words.iter().any(|word| verbs.contains(&word.as_str()));
@@ -79,7 +83,7 @@ pub(crate) fn intent(payload: &Payload, cwd: &Path) -> Result<Intent, IntentErro
     } else {
         Intent { possible: changes, ..Intent::default() }
     };
-    intent.seen.opaque = kind(tool) == ToolKind::Mcp;
+    intent.seen.opaque = kind == ToolKind::Mcp;
     Ok(intent)
 }
 

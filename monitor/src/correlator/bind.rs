@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 
+use super::calls::{Binding, OpenCall};
 use super::command::{self, Started};
 use super::tree::{ClientState, GitCommand, Helper, Lineage, ProcessRole, SubtreeKind};
 use super::{Action, Correlator, Output, wording};
 use crate::clients;
-use crate::records::{Process, ProcessEvent};
+use crate::records::{Process, ProcessEvent, ToolKind};
 use crate::sys::{BytePath, ProcessId};
 
 /// This many tool shells in a row raise `hook-silent`, if the client has sent no hook message yet.
@@ -155,8 +156,9 @@ impl Correlator {
             return;
         }
         if matches!(subtree, Some((SubtreeKind::Sandbox, _))) {
-            // The shells on the way have the command too, under more quotes than can be taken off.
-            let tool = started.filter(|it| matches!(it, Started::Tool(_)));
+            // The shells on the way have the command too, under more quotes than can be taken off. So
+            // a plain script counts only if it is a call's whole command.
+            let tool = started;
             let since = self.tree.subtree_of(id.pid).map_or(time, |it| it.since);
             let claim = |tool| {
                 self.calls.claim_ended(tool, since).or_else(|| self.calls.claim_by_command(tool))
@@ -215,6 +217,9 @@ impl Correlator {
                 return Some(SubtreeKind::Call(binding));
             }
             let adapter = client.and_then(|client| client.kind).map(clients::adapter);
+            if adapter.is_some_and(|it| it.processes.tool_variable.is_some()) {
+                return self.marked_shell_kind(started?, time);
+            }
             if adapter.is_some_and(|it| it.processes.call_id_variable.is_some()) {
                 return Some(
                     self.calls
@@ -230,6 +235,17 @@ impl Correlator {
             return Some(binding.map_or(SubtreeKind::Unannounced, SubtreeKind::Call));
         }
         binding.map(SubtreeKind::Call)
+    }
+
+    /// The same for a shell that its environment shows to be a tool's, without saying whose.
+    fn marked_shell_kind(&mut self, started: &Started, time: Timestamp) -> Option<SubtreeKind> {
+        let binding = (self.calls.claim_by_command(started))
+            .or_else(|| self.calls.claim_ended(started, time))
+            .or_else(|| self.calls.claim_by_time(time));
+        // Before a call ends, the client may ask git about it through more such shells.
+        let is_running = |open: &OpenCall| open.known.kind == ToolKind::Shell;
+        let binding = binding.or_else(|| self.calls.choose(is_running).map(Binding::in_doubt));
+        Some(binding.map_or(SubtreeKind::Unannounced, SubtreeKind::Call))
     }
 
     fn start_tool(

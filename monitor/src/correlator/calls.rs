@@ -69,8 +69,9 @@ pub(crate) struct OpenCall {
     pub sender_unknown: bool,
     /// The id that the hook knows it by.
     hook_id: CallId,
-    /// The process that changed its paths.
-    writer: Option<ProcessId>,
+    /// The process that changed its paths. For a shell call that is the client, which may do
+    /// a simple command's work itself.
+    pub writer: Option<ProcessId>,
     /// When a process with no client above it first changed one of its paths.
     first_change: Option<Timestamp>,
     /// The calls that it could not be told apart from when one of their shells started.
@@ -231,11 +232,8 @@ impl Calls {
 
     /// Binds a shell to the call whose command it runs.
     pub(crate) fn claim_by_command(&mut self, started: &Started) -> Option<Binding> {
-        let (text, digest) = match started {
-            Started::Tool(command) => (Some(command.as_str()), command::digest(command)),
-            Started::Script { digest, .. } => (None, *digest),
-            Started::Client(_) | Started::Sandbox => return None,
-        };
+        let digest = started.digest()?;
+        let text = if let Started::Tool(command) = started { Some(command.as_str()) } else { None };
         let alike = |open: &OpenCall| open.known.digest == Some(digest);
         let same = |open: &OpenCall| {
             alike(open) && open.known.call.command.as_deref().map(str::trim) == text
@@ -247,11 +245,10 @@ impl Calls {
         Some(self.claim(binding))
     }
 
-    /// Binds a shell whose sandbox began at `since` to a call that has ended meanwhile, as one in the
+    /// Binds a shell that began at `since`, or whose sandbox did, to a call that has ended meanwhile, as one in the
     /// background does.
     pub(crate) fn claim_ended(&mut self, started: &Started, since: Timestamp) -> Option<Binding> {
-        let Started::Tool(command) = started else { return None };
-        let digest = Some(command::digest(command));
+        let digest = Some(started.digest()?);
         let fits = |known: &&Arc<KnownCall>| {
             let wait = since.duration_since(known.time);
             known.digest == digest && wait.is_positive() && wait < GUESS_TIMEOUT
@@ -310,8 +307,8 @@ impl Calls {
             let (WriterRole::Client(id) | WriterRole::Child(id) | WriterRole::NoClient(id, _)) =
                 writer;
             for open in self.open.iter_mut().filter(|open| binding.may_be(&open.known)) {
-                if open.known.kind != ToolKind::Shell && open.known.paths.changed_by(write) {
-                    open.started = true;
+                if open.known.paths.changed_by(write) {
+                    open.started |= open.known.kind != ToolKind::Shell;
                     open.writer = Some(id);
                     if let WriterRole::NoClient(_, now) = writer {
                         open.first_change.get_or_insert(now);

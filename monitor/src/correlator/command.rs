@@ -65,6 +65,15 @@ impl Started {
         ))
     }
 
+    /// The [`digest`] of the command that a shell runs.
+    pub(crate) fn digest(&self) -> Option<u64> {
+        match self {
+            Self::Tool(command) => Some(digest(command)),
+            Self::Script { digest, .. } => Some(*digest),
+            Self::Client(_) | Self::Sandbox => None,
+        }
+    }
+
     /// The inverse of `to_string`.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (kind, rest) = text.split_once(": ")?;

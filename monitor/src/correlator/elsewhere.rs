@@ -17,6 +17,7 @@ impl Correlator {
         if known.kind == ToolKind::Shell
             && may_write
             && !open.started
+            && open.writer.is_none()
             && !open.sender_unknown
             && self.last_loss.is_none_or(|loss| loss < known.time)
             && !self.calls.has_nested(known.id())

@@ -13,7 +13,8 @@ use serde_json::Value;
 use super::caller::{self, Caller};
 use super::{Gate, Refusal, attach, elsewhere, handoffs, host_rules, log};
 use crate::clients::{
-    self, Adapter, Ending, Event, Intent, IntentError, MAX_PAYLOAD_BYTES, Payload, output,
+    Adapter, Ending, Event, Hooks, Input, Intent, IntentError, MAX_PAYLOAD_BYTES, Payload, Tools,
+    output,
 };
 use crate::protocol::{Attached, Connection, Reply, Request};
 use crate::records::{Body, Call, CallEnd, Decision, Hook, Opening, Record, ToolKind, mask};
@@ -48,18 +49,14 @@ fn handle(instance: &Instance, mut input: impl Read, attach: bool) -> Option<Val
         // A client takes a closed pipe for a failure of the hook.
         let _ = io::copy(&mut input, &mut io::sink());
     }
-    let (payload, input_error) = match read.map_err(Into::into).and_then(|_| Payload::parse(&bytes))
-    {
-        Ok(payload) => (payload, None),
-        Err(input_error) => (Payload::salvage(&bytes), Some(input_error)),
-    };
-    let adapter = clients::sender_of(&payload);
-    let run = HookRun { instance, adapter, payload: &payload, attach };
-    match adapter.event(&payload) {
-        Event::BeforeCall => run.before_call(input_error, adapter.hooks.refusal),
-        _ if payload.event().is_empty() => run.before_call(input_error, output::refusal_for_any),
-        Event::AfterCall => run.after_call().map(|text| output::feedback(&payload, &text)),
-        Event::Start => run.start().as_deref().map(output::notice),
+    let Input { adapter, hooks, tools, payload, event, error } =
+        Input::parse(&bytes, read.map(drop).map_err(Into::into));
+    let run = HookRun { instance, adapter, hooks, tools, payload: &payload, attach };
+    let Some(event) = event else { return run.before_call(error, output::refusal_for_any) };
+    match event {
+        Event::BeforeCall => run.before_call(error, hooks.answers.refusal),
+        Event::AfterCall => run.after_call().map(|text| (hooks.answers.feedback)(&payload, &text)),
+        Event::Start => run.start().map(|text| (hooks.answers.notice)(None, &text)),
         Event::Refusable(objection) => {
             run.send_to_daemon(run.event());
             objection(&payload)
@@ -76,7 +73,9 @@ type Verdict = Result<Vec<Opening>, Refusal>;
 
 struct HookRun<'a> {
     instance: &'a Instance,
-    adapter: &'a Adapter,
+    adapter: Option<&'a Adapter>,
+    hooks: &'a Hooks,
+    tools: &'a Tools,
     payload: &'a Payload,
     attach: bool,
 }
@@ -88,7 +87,7 @@ impl HookRun<'_> {
         input_error: Option<anyhow::Error>,
         refuse: fn(&str) -> Value,
     ) -> Option<Value> {
-        let kind = self.adapter.tool_kind(self.payload.tool());
+        let kind = self.tools.kind(self.payload);
         let (caller, attached) =
             catch_panic(|| Ok(self.find_caller())).unwrap_or((Caller::CutOff, None));
         let (intent, services, verdict) =
@@ -119,10 +118,11 @@ impl HookRun<'_> {
         });
         let notes = notes.iter().map(|note| format!("agentwatch: {note}."));
         let notices: Vec<_> = self.attached_notice(attached).into_iter().chain(notes).collect();
-        let answer = verdict.err().map(|refusal| refuse(&refusal.reason));
+        let answer =
+            verdict.map_or_else(|it| Some(refuse(&it.reason)), |_| (self.hooks.answers.consent)());
         match notices.is_empty() {
             true => answer,
-            false => Some(output::with_notice(answer.unwrap_or_default(), &notices.join("\n"))),
+            false => Some((self.hooks.answers.notice)(answer, &notices.join("\n"))),
         }
     }
 
@@ -139,7 +139,7 @@ impl HookRun<'_> {
         if let Some(input_error) = input_error {
             return Err(unreadable(&input_error));
         }
-        let intent = self.adapter.read_call(self.payload).map_err(|error| match error {
+        let intent = self.tools.read_call(self.payload).map_err(|error| match error {
             IntentError::TooComplex(limit) => limit.into(),
             other => unreadable(&other.into()),
         })?;
@@ -162,10 +162,8 @@ impl HookRun<'_> {
         verdict: &Verdict,
     ) -> Call {
         let refusal = verdict.as_ref().err();
-        let command = self
-            .payload
-            .argument(self.adapter.tools.command_argument)
-            .filter(|_| kind == ToolKind::Shell);
+        let command =
+            self.payload.argument(self.tools.command_argument).filter(|_| kind == ToolKind::Shell);
         let mut paths: Vec<BytePath> = Vec::new();
         for change in intent.seen.changes.iter().take(MAX_PATHS) {
             let path = BytePath::from(change.path.as_path());
@@ -193,7 +191,7 @@ impl HookRun<'_> {
             advice: refusal.and_then(|refusal| refusal.advice.clone()),
             opens: verdict.as_deref().unwrap_or_default().to_vec(),
             parent: self.payload.parent_call().map(Into::into),
-            client: Some(self.adapter.client),
+            client: self.adapter.map(|adapter| adapter.client),
             client_session: self.payload.conversation().map(Into::into),
             client_time: self.payload.time().map(Into::into),
             pid: Some(std::process::id()),
@@ -202,7 +200,7 @@ impl HookRun<'_> {
 
     /// Returns the correlator's feedback for the agent.
     fn after_call(&self) -> Option<String> {
-        let Ending { failed, changed } = self.adapter.read_ending(self.payload);
+        let Ending { failed, changed } = self.tools.read_ending(self.payload);
         let end = CallEnd { call: self.payload.call_id(), failed, changed, pid: None };
         self.send_to_daemon(Body::CallEnd(end))
     }
@@ -237,13 +235,13 @@ impl HookRun<'_> {
 
     /// The directory in which the conversation started.
     fn start_dir(&self) -> Option<PathBuf> {
-        let given = self.adapter.hooks.start_dir_variable.and_then(env::var_os).map(PathBuf::from);
+        let given = self.hooks.start_dir_variable.and_then(env::var_os).map(PathBuf::from);
         given.filter(|dir| dir.is_absolute()).or_else(|| self.payload.cwd().ok())
     }
 
     fn attached_notice(&self, attached: Option<Result<Attached>>) -> Option<String> {
         let attached = attached?.ok().filter(|attached| attached.new)?;
-        Some(attach::attached_notice(&attached, self.adapter))
+        Some(attach::attached_notice(&attached, self.adapter?))
     }
 
     fn other_project(&self, caller: &Caller) -> Option<Refusal> {
@@ -253,7 +251,7 @@ impl HookRun<'_> {
 
     fn event(&self) -> Body {
         let event = self.payload.event().to_owned();
-        Body::Hook(Hook { event, client: Some(self.adapter.client), pid: None })
+        Body::Hook(Hook { event, client: self.adapter.map(|adapter| adapter.client), pid: None })
     }
 
     /// Outside a session the daemon rejects the record, which costs less than asking first. Returns

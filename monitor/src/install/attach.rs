@@ -14,7 +14,7 @@ impl Site {
     /// Whether the client's registration attaches, by itself or through the project's script.
     pub(super) fn attaches(&self, adapter: &Adapter) -> bool {
         let settings = text::read(&self.settings(adapter)).unwrap_or_default();
-        registration::commands(&settings, true).iter().any(|command| match self {
+        registration::commands(&settings, adapter, true).iter().any(|command| match self {
             Self::Project(root) if command.contains(SCRIPT_PATH) => script_attaches(root),
             _ => registration::attaches(command),
         })

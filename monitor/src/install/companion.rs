@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use super::{Edit, Launcher, Plan, Site};
 use crate::clients::companion::Companion;
 use crate::clients::registration::{self, Entries};
-use crate::clients::{Adapter, SCRIPT_PATH};
+use crate::clients::{Adapter, Lookup, SCRIPT_PATH};
 use crate::policies::{UserDirs, main_checkout};
 use crate::sys::path::resolve;
 use crate::sys::text;
@@ -31,9 +31,9 @@ impl Companions<'_> {
         };
         let script = planned(self.root.join(SCRIPT_PATH));
         let settings = planned(Site::Project(self.root.into()).settings(adapter));
-        let in_root = registration::commands(&settings, script.contains("agentwatch"));
+        let in_root = registration::commands(&settings, adapter, script.contains("agentwatch"));
         let Some(in_root) = in_root.first() else { return Ok(()) };
-        if !adapter.registration.needs_companion || self.in_main_checkout(adapter).is_some() {
+        if !needs_one(adapter) || self.in_main_checkout(adapter).is_some() {
             return Ok(());
         }
         // The project's own command is never copied: a clone could choose what it runs.
@@ -48,7 +48,7 @@ impl Companions<'_> {
             true => direct,
             false => Companion { beneath, command: &direct }.text(
                 adapter.registration.root,
-                &format!("{}/{}", adapter.paths.dir, adapter.paths.settings[0]),
+                &format!("{}/{}", adapter.paths.dir, adapter.registration.file),
             ),
         };
         let (path, entries) = match &local {
@@ -81,8 +81,7 @@ impl Companions<'_> {
         let in_root =
             local.iter().map(|it| (self.root.join(it), Entries::Plain { own_script: false }));
         let users = self.users(adapter).map(|path| (path, Entries::Beneath(self.root)));
-        for (path, entries) in in_root.chain(users).filter(|_| adapter.registration.needs_companion)
-        {
+        for (path, entries) in in_root.chain(users).filter(|_| needs_one(adapter)) {
             let is_there = text::read(&path).is_some_and(|text| text.contains("agentwatch"));
             if is_there && !plan.edits.iter().any(|edit| edit.path == path) {
                 let edit = Edit::of(path)?;
@@ -115,12 +114,12 @@ impl Companions<'_> {
     fn in_main_checkout(&self, adapter: &Adapter) -> Option<PathBuf> {
         let name = adapter.paths.shared_settings.first()?;
         let path = main_checkout(self.root)?.join(adapter.paths.dir).join(name);
-        (!registration::commands(&text::read(&path)?, false).is_empty()).then_some(path)
+        (!registration::commands(&text::read(&path)?, adapter, false).is_empty()).then_some(path)
     }
 
     /// The user's own settings.
     fn users(&self, adapter: &Adapter) -> Option<PathBuf> {
-        Some(self.user_dirs.client_dir(&adapter.paths)?.join(adapter.paths.settings[0]))
+        Some(self.user_dirs.client_dir(&adapter.paths)?.join(adapter.registration.file))
     }
 
     /// Lists the file in the repository's `info/exclude`, since it names a path of this machine.
@@ -132,6 +131,10 @@ impl Companions<'_> {
         }
         Ok(())
     }
+}
+
+fn needs_one(adapter: &Adapter) -> bool {
+    adapter.registration.lookup == Lookup::StartDir
 }
 
 fn exclusion(name: &str) -> String {

@@ -46,7 +46,7 @@ impl Edit {
 
     /// The edit that saves settings from which the hook was taken, or removes them if nothing is left.
     pub(crate) fn unregistering(self, after: String) -> Self {
-        let emptied = after.split_whitespace().collect::<String>() == "{}";
+        let emptied = matches!(&*after.split_whitespace().collect::<String>(), "{}" | "");
         let removable = emptied && !self.path.is_symlink();
         Self { after: (!removable).then_some(after), ..self }
     }

@@ -46,10 +46,10 @@ pub(crate) struct Plan {
 
 impl Site {
     /// The clients to register when the user names none: on a host all, and in a project those that
-    /// have a directory there, or else the most common one.
+    /// have files there, or else the most common one.
     pub(crate) fn likely_clients(&self) -> Vec<&'static Adapter> {
         let used = |adapter: &&Adapter| match self {
-            Self::Project(_) => self.settings(adapter).parent().is_some_and(Path::is_dir),
+            Self::Project(root) => adapter.paths.signs.iter().any(|name| root.join(name).exists()),
             Self::Host(_) => true,
         };
         let found: Vec<_> = clients::all().filter(used).collect();
@@ -88,17 +88,22 @@ impl Site {
             self.switch_server(&mut plan, adapter, attaches(adapter))?;
             let mut after = registration::register(before, adapter, &command, ours)
                 .with_context(|| nothing_changed_message(path))?;
+            let mut listing = None;
             match self.pin(adapter) {
                 Some((_, Pin::Setting(object, key))) => {
                     after = registration::pin(&after, adapter, object, key)
                         .with_context(|| nothing_changed_message(path))?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
+                Some((dir, Pin::Listed(file, key))) => listing = Some((dir.join(file), key)),
                 None => {}
             }
             plan.note_if_hooks_disabled(path, adapter);
             plan.note_if_hooks_disabled(&path.with_extension("local.json"), adapter);
             plan.add(edit.registering(after));
+            if let Some((path, key)) = listing {
+                plan.list(path, adapter, key, true)?;
+            }
         }
         Ok(plan)
     }
@@ -129,6 +134,9 @@ impl Site {
                     after = registration::unpin(&after, adapter, object, key)?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
+                Some((dir, Pin::Listed(file, key))) => {
+                    plan.list(dir.join(file), adapter, key, false)?
+                }
                 None => {}
             }
             if after.contains(SCRIPT_PATH) {
@@ -166,7 +174,7 @@ impl Site {
 
     fn settings(&self, adapter: &Adapter) -> PathBuf {
         match self {
-            Self::Project(root) => root.join(adapter.paths.dir).join(adapter.paths.settings[0]),
+            Self::Project(root) => root.join(adapter.paths.dir).join(adapter.registration.file),
             Self::Host(root) => managed_dir(root, adapter).join(adapter.registration.managed),
         }
     }
@@ -269,6 +277,15 @@ impl Plan {
         if let Some(rest) = rest {
             self.add(Edit { after: (!rest.is_empty()).then(|| rest.to_owned()), ..edit });
         }
+        Ok(())
+    }
+
+    /// Has the list `key` of the settings at `path` name the host's registration, or not.
+    fn list(&mut self, path: PathBuf, adapter: &Adapter, key: &str, wanted: bool) -> Result<()> {
+        let (edit, item) = (Edit::of(path)?, format!("./{}", adapter.registration.managed));
+        let after = registration::list(edit.text(), adapter, key, &item, wanted)
+            .with_context(|| nothing_changed_message(&edit.path))?;
+        self.add(if wanted { edit.registering(after) } else { edit.unregistering(after) });
         Ok(())
     }
 

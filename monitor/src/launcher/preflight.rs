@@ -19,11 +19,16 @@ use crate::sys::{BytePath, printable};
 ///
 /// The process must have one thread.
 pub(crate) unsafe fn turn_shared_servers_off() {
-    for (name, value) in clients::all().filter_map(|adapter| adapter.startup.server_off) {
+    for (name, value) in clients::all().flat_map(|adapter| adapter.startup.variables) {
         if !value.is_empty() || env::var_os(name).is_none() {
             // SAFETY: the caller vouches that no other thread reads the environment.
             unsafe { env::set_var(name, value) };
         }
+    }
+    // Left over from a client that started this, they would make each hook look like a tool call.
+    for name in clients::processes::tool_variables() {
+        // SAFETY: as above.
+        unsafe { env::remove_var(name) };
     }
 }
 
@@ -45,6 +50,13 @@ pub(crate) fn starts(command: &[OsString], cwd: &Path) -> Result<Starts> {
             bail!(
                 "{}'s {cause} works only through a server that is shared with other projects, so \
                  no session can guard its tools: {fix}",
+                adapter.title
+            );
+        }
+        if let Some(cause) = &outlook.moves_out {
+            bail!(
+                "with {cause}, {} works in a new directory outside the project: make it with `git \
+                 worktree add`, and use `agentwatch run` in there",
                 adapter.title
             );
         }

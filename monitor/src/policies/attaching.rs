@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::UserDirs;
-use super::builtin_locks::settings_files_at;
+
 use super::git::GitLayout;
 use super::registered::{GateSearch, words};
 use crate::clients::Adapter;
@@ -32,16 +32,17 @@ impl GateCommands {
         let repository = GitLayout::find(root);
         let main = repository.as_ref().and_then(GitLayout::main_checkout);
         let start = user_dirs.cwd.as_deref().unwrap_or(root);
-        let in_dir = |dir: PathBuf| paths.settings.iter().map(move |file| dir.join(file));
-        let projects = [root, start].into_iter().chain(main).map(|dir| dir.join(paths.dir));
-        let host =
-            paths.managed_settings.iter().map(|file| Path::new(paths.managed_dir).join(file));
+        let in_project = |dir: &Path| {
+            let borrowed = paths.borrowed.iter().map(|file| dir.join(file));
+            Vec::from_iter(paths.project_files(dir).into_iter().chain(borrowed))
+        };
+        let projects = [root, start].into_iter().chain(main).flat_map(in_project);
 
         let mut found = Self::default();
-        for file in projects.flat_map(in_dir).chain(host.flat_map(settings_files_at)) {
+        for file in projects.chain(paths.host_files()) {
             found.opted_in |= found.add(&file, adapter, [root, start], user_dirs);
         }
-        for file in user_dirs.client_dir(paths).into_iter().flat_map(in_dir) {
+        for file in user_dirs.client_dir(paths).iter().flat_map(|dir| paths.user_files(dir)) {
             found.add(&file, adapter, [root, start], user_dirs);
         }
         found

@@ -1,6 +1,5 @@
 //! The paths that agentwatch itself depends on, which are locked whether or not there is a manifest.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -24,7 +23,9 @@ const INSTANCE_FILES: &str = "{policy.toml,last-policy.*,subordinates-v1,agentwa
 static SAVE_SUFFIXES: LazyLock<String> = LazyLock::new(|| {
     let clients = clients::all().rev().map(|adapter| &adapter.paths);
     let suffixes = clients.flat_map(|it| [it.temporary_suffixes, it.settings_suffixes]).flatten();
-    format!("{{,{}}}", suffixes.copied().collect::<Vec<_>>().join(","))
+    let mut once = Vec::new();
+    suffixes.for_each(|&suffix| once.extend((!once.contains(&suffix)).then_some(suffix)));
+    format!("{{,{}}}", once.join(","))
 });
 
 /// Adds the built-in locks of one project to its rules.
@@ -55,61 +56,58 @@ impl BuiltinLocks<'_> {
         let root = self.rules.root.clone();
         let user_dirs = self.user_dirs;
         let mut search = GateSearch::new(&root, user_dirs);
-        let mut locked = Vec::new();
-        let mut project_dirs = Vec::new();
-        for Adapter { client, paths, .. } in clients::all() {
-            let ClientPaths { dir, settings: files, shared_settings, managed_dir, .. } = *paths;
-            let mut in_project: Vec<_> = projects.iter().map(|project| project.join(dir)).collect();
+        let (mut locked, mut unsaved, mut project_dirs) = (Vec::new(), Vec::new(), Vec::new());
+        for adapter @ Adapter { client, paths, .. } in clients::all() {
+            let ClientPaths { dir, shared_settings, managed_dir, .. } = *paths;
             // A client reads the settings of the directory that it starts in. The gate alone does
             // not know that directory, and must let an agent remove one that it has only entered.
-            let below = user_dirs.cwd.iter().filter(|cwd| cwd.starts_with(&root));
-            in_project
-                .extend(below.map(|cwd| cwd.join(dir)).filter(|dir| for_session || dir.is_dir()));
-            in_project.dedup();
+            let below = user_dirs.cwd.as_deref().filter(|cwd| cwd.starts_with(&root));
+            let below = below.filter(|cwd| for_session || cwd.join(dir).is_dir());
+            let mut tops = Vec::from_iter(projects.iter().copied().chain(below));
+            tops.dedup();
             let mut in_home: Vec<_> = [user_dirs, &user_dirs.without_overrides()]
                 .iter()
                 .filter_map(|p| p.client_dir(paths))
                 .collect();
             in_home.dedup();
 
-            let mut settings_files = Vec::new();
+            let (mut saved, mut read) = (Vec::new(), paths.host_files());
             for dir in &in_home {
-                let dir = resolve(dir);
-                self.may_save(&dir, files, Path::new("/"));
+                self.may_save(&resolve(dir), paths.user_settings, Path::new("/"));
+                saved.extend(paths.user_settings.iter().map(|file| dir.join(file)));
+                read.extend(paths.user_files(dir));
             }
-            for dir in &in_project {
-                self.may_save(dir, files, &root);
+            let main = repository.and_then(GitLayout::main_checkout);
+            let shared = main.map(|main| (main.join(dir), shared_settings, main));
+            let own = tops.iter().flat_map(|top| {
+                [(top.join(dir), paths.settings, &*root), (top.into(), paths.root_settings, &*root)]
+            });
+            for (dir, files, bounds) in own.chain(shared).filter(|it| !it.1.is_empty()) {
+                self.may_save(&dir, files, bounds);
+                saved.extend(files.iter().map(|file| dir.join(file)));
             }
-            for dir in in_project.iter().chain(&in_home) {
-                settings_files.extend(files.iter().map(|file| dir.join(file)));
-            }
-            if let Some(main) = repository.and_then(GitLayout::main_checkout)
-                && !shared_settings.is_empty()
-            {
-                self.may_save(&main.join(dir), shared_settings, main);
-                settings_files.extend(shared_settings.iter().map(|file| main.join(dir).join(file)));
-            }
-            let managed_files =
-                paths.managed_settings.iter().map(|file| Path::new(managed_dir).join(file));
-            let mut existing: Vec<_> = settings_files
-                .iter()
-                .cloned()
-                .chain(managed_files.flat_map(settings_files_at))
-                .collect();
-            existing.sort();
-            existing.dedup();
-            existing.retain(|path| path.exists());
+            let found = Vec::from_iter(tops.iter().flat_map(|top| paths.project_files(top)));
+            read.extend(saved.iter().chain(&found).cloned());
+            read.sort();
+            read.dedup();
+            read.retain(|path| path.exists());
             // Not `any`: every file must be searched, to find all the scripts that lead to the
             // gate.
-            if existing.iter().filter(|path| search.settings(path)).count() > 0 {
+            if read.iter().filter(|path| search.settings(path, adapter)).count() > 0 {
                 self.rules.hooked.push(*client);
             }
-            locked.extend(settings_files.into_iter().chain([managed_dir.into()]));
-            in_project.retain(|dir| files.iter().any(|file| existing.contains(&dir.join(file))));
-            project_dirs.extend(in_project);
+            locked.extend(saved.into_iter().chain([managed_dir.into()]));
+            for dir in tops.iter().map(|top| top.join(dir)) {
+                unsaved.extend(paths.locked.iter().map(|rest| glob::join(&dir, rest)));
+                let above = found
+                    .iter()
+                    .filter(|it| read.contains(it))
+                    .flat_map(|it| it.ancestors().skip(1));
+                project_dirs.extend(above.filter(|it| it.starts_with(&dir)).map(Path::to_owned));
+            }
         }
         self.rules.hooked.sort();
-        self.lock("a client's settings", literals(locked));
+        self.lock("a client's settings", [literals(locked), unsaved].concat());
 
         // With its directory unreadable, a client would drop the project's hooks.
         self.lock("the directory of a client's settings", literals(project_dirs)).ancestors =
@@ -187,12 +185,4 @@ fn literals(mut paths: Vec<PathBuf>) -> Vec<Glob> {
     paths.sort();
     paths.dedup();
     paths.iter().map(|path| glob::escape(&tidy(path))).collect()
-}
-
-/// The files in `path` if it is a directory of settings, or else `path`.
-pub(super) fn settings_files_at(path: PathBuf) -> Vec<PathBuf> {
-    if path.extension().is_none_or(|extension| extension != "d") {
-        return vec![path];
-    }
-    fs::read_dir(&path).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

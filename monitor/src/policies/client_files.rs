@@ -57,9 +57,9 @@ pub(super) fn mount_points<'a>(dirs: impl Iterator<Item = &'a Path>) -> Allowanc
 
 /// What `npm install --global` changes to update a client.
 fn packages(user_dirs: &UserDirs) -> Vec<Glob> {
-    let list =
-        |name: fn(&clients::Adapter) -> &str| Vec::from_iter(clients::all().map(name)).join(",");
-    let (scopes, programs) = (list(|it| it.files.npm_scope), list(|it| it.program));
+    let scopes = Vec::from_iter(clients::all().filter_map(|it| it.files.npm_scope)).join(",");
+    let in_npm = clients::all().filter(|it| it.files.npm_scope.is_some());
+    let programs = Vec::from_iter(in_npm.map(|it| it.program)).join(",");
     let rest =
         format!("/{{lib/node_modules/{{{scopes}}},bin/{{{programs}}},bin/.{{{programs}}}-*}}");
     let prefixes = spelled_globs(user_dirs, NPM_PREFIXES, resolve).into_iter();

@@ -10,7 +10,7 @@ use super::glob;
 use super::host::HostPolicy;
 use super::roots::MANIFEST;
 use super::user_dirs::UserDirs;
-use crate::clients::{self, settings_file, start};
+use crate::clients::{self, Adapter, settings_file, start};
 use crate::records::{Area, AreaKind, Class, Client, Guard, Rules};
 use crate::sys::BytePath;
 use crate::sys::path::{resolve, resolve_in};
@@ -83,9 +83,10 @@ fn in_settings(given: &Given, root: &Path, user_dirs: &UserDirs) -> Vec<(PathBuf
     let mut found = Vec::new();
     for adapter in clients::all().filter(|adapter| counts(adapter.client)) {
         let Some(dir) = user_dirs.client_dir(&adapter.paths) else { continue };
-        let files = adapter.paths.settings.iter().map(|name| dir.join(name));
+        let Some(key) = adapter.startup.given_key else { continue };
+        let files = adapter.paths.user_settings.iter().map(|name| dir.join(name));
         for file in files.filter(|file| is_users(file, root)) {
-            let listed = start::strings(&settings_file::read(&file), adapter.startup.given_key);
+            let listed = start::strings(&settings_file::read(&file), key);
             let dirs = listed.iter().filter_map(|it| expand_home(it, user_dirs.home.as_deref()));
             let dirs = dirs.map(|dir| cwd.join(dir)).filter(|dir| is_users(dir, root));
             found.extend(dirs.map(|dir| (resolve(&dir), BytePath::from(&*file))));
@@ -112,11 +113,13 @@ pub(super) fn expand_home(dir: &str, home: Option<&Path>) -> Option<PathBuf> {
 
 /// Each of these directories may be a project, in which a later session starts.
 fn locks(dirs: &[PathBuf]) -> Guard {
-    let settings = clients::all().flat_map(|adapter| {
-        adapter.paths.settings.iter().map(|name| Path::new(adapter.paths.dir).join(name))
-    });
-    let names: Vec<_> = settings.chain([MANIFEST.into()]).collect();
-    let paths = dirs.iter().flat_map(|dir| names.iter().map(|name| dir.join(name)));
-    let globs = paths.flat_map(|path| real_globs(&glob::escape(&path))).collect();
+    let of_client = |Adapter { paths, .. }: &Adapter| {
+        let inside =
+            paths.settings.iter().chain(paths.locked).map(|it| format!("{}/{it}", paths.dir));
+        Vec::from_iter(inside.chain(paths.root_settings.iter().map(ToString::to_string)))
+    };
+    let names = Vec::from_iter(clients::all().flat_map(of_client).chain([MANIFEST.into()]));
+    let globs = dirs.iter().flat_map(|dir| names.iter().map(|name| glob::join(dir, name)));
+    let globs = globs.flat_map(|glob| real_globs(&glob)).collect();
     Guard::new(Class::Locked, "wiring: a given directory's manifest and settings", globs)
 }

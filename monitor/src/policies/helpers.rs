@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use monitor_common::role::{self, Keys};
 use serde_json::Value;
 
-use super::builtin_locks::settings_files_at;
 use super::{UserDirs, helper_paths};
 use crate::clients::commands::{Plugins, RegisteredCommand};
 use crate::clients::identity::INTERPRETERS;
@@ -55,7 +54,8 @@ pub(super) fn add(rules: &mut Rules, projects: &[&Path], user_dirs: &UserDirs) {
                 .iter()
                 .any(|it| it.base_name() == name || it.base_name().contains(['$', '}']))
     };
-    for (helper, names) in PROGRAMS {
+    let of_clients = clients::all().map(|it| (Helper::Program, it.processes.own_programs));
+    for (helper, names) in PROGRAMS.into_iter().chain(of_clients) {
         let own = names.iter().filter(|name| helper == Helper::Git || !is_projects(name));
         keys.extend(own.map(|name| (name_key(name.as_bytes()), helper)));
     }
@@ -77,20 +77,18 @@ impl Commands {
     fn read(&mut self, adapter: &Adapter, projects: &[&Path], user_dirs: &UserDirs) {
         let (paths, sources) = (&adapter.paths, &adapter.processes.commands);
         let user_dir = user_dirs.client_dir(paths);
-        let in_home = user_dir.iter().flat_map(|dir| paths.settings.iter().map(|it| dir.join(it)));
+        let in_home = user_dir.iter().flat_map(|dir| paths.user_files(dir));
         let others = sources
             .user_files
             .iter()
             .filter_map(|&(dir, name)| Some(user_dirs.find(dir)?.join(name)));
-        let managed = paths.managed_settings.iter().map(|it| Path::new(paths.managed_dir).join(it));
-        let managed = managed.flat_map(settings_files_at);
-        let users: Vec<_> = in_home.chain(others).chain(managed).map(read).collect();
+        let users: Vec<_> = in_home.chain(others).chain(paths.host_files()).map(read).collect();
         for dir in projects {
             let variables: Vec<_> =
                 sources.project_variables.iter().map(|&it| (it, *dir)).collect();
             let own = users.iter().flat_map(|settings| sources.read_for(settings, dir));
             extend(&mut self.user, own, &variables, user_dirs);
-            let files = paths.settings.iter().map(|name| dir.join(paths.dir).join(name));
+            let files = paths.project_files(dir).into_iter();
             let files = files.chain(sources.project_files.iter().map(|name| dir.join(name)));
             let found = files.map(read).flat_map(|settings| sources.read(&settings));
             extend(&mut self.project, found, &variables, user_dirs);

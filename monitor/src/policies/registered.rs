@@ -4,6 +4,7 @@ use std::io::{self, Read as _};
 use std::path::{Path, PathBuf};
 
 use super::UserDirs;
+use crate::clients::Adapter;
 use crate::clients::companion::Companion;
 use crate::clients::settings::{self, HookCommand};
 use crate::shell::split_unquoted;
@@ -36,11 +37,11 @@ impl<'a> GateSearch<'a> {
     }
 
     /// Whether the settings file at `path` registers the gate. Broken settings register nothing.
-    pub(crate) fn settings(&mut self, path: &Path) -> bool {
+    pub(crate) fn settings(&mut self, path: &Path, adapter: &Adapter) -> bool {
         let Ok(Some(bytes)) = file::read(path) else { return false };
         let Some(settings) = settings::parse(&bytes) else { return false };
         let mut registers = false;
-        for hook in settings::commands_before_calls(&settings) {
+        for hook in settings::commands_before_calls(&settings, adapter) {
             registers |= self.hook(hook);
         }
         registers

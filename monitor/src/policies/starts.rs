@@ -13,7 +13,7 @@ use super::user_dirs::UserDirs;
 use crate::clients::companion::{self, Companion};
 use crate::clients::settings::HookCommand;
 use crate::clients::start::{self, Obstacles, Outlook, Start};
-use crate::clients::{self, Adapter, settings_file};
+use crate::clients::{self, Adapter, Lookup, settings_file};
 use crate::records::Client;
 use crate::shell::{self, Environment, Started};
 use crate::sys::BytePath;
@@ -74,8 +74,10 @@ impl Starts {
         let mut given = Given::default();
         for ClientStart { adapter, start, outlook } in &self.clients {
             let files = outlook.given_in.iter().filter(|file| is_users(file, root));
-            let in_files = files
-                .flat_map(|it| start::strings(&settings_file::read(it), adapter.startup.given_key));
+            let listed = |file: &PathBuf| {
+                Some(start::strings(&settings_file::read(file), adapter.startup.given_key?))
+            };
+            let in_files = files.filter_map(listed).flatten();
             let home = start.variable("HOME").map(Path::new);
             let dirs = outlook.given.iter().cloned().chain(in_files);
             let dirs = dirs.filter_map(|dir| expand_home(&dir, home));
@@ -117,7 +119,7 @@ impl ClientStart {
     /// Whether it will run the hook. `root` is its project's.
     pub(crate) fn hook(&self, root: &Path, user_dirs: &UserDirs) -> HookState {
         let Self { adapter, start, .. } = self;
-        let nearest = start.cwd.join(adapter.paths.dir).join(adapter.paths.settings[0]);
+        let nearest = start.cwd.join(adapter.paths.dir).join(adapter.registration.file);
         let is_gate = |entry: &Value| {
             let mut hook = HookCommand::of(entry);
             if let Some(companion) = Companion::parse(hook.command) {
@@ -156,10 +158,10 @@ impl ClientStart {
         causes.iter().map(|cause| format!("{title} will not run the hook: {cause}")).collect()
     }
 
-    /// A client that needs no companion takes its hooks from the repository's main checkout.
     fn place_to_register<'a>(&'a self, root: &'a Path) -> &'a Path {
         let Start { checkout, main_checkout, .. } = &self.start;
-        let from_main = !self.adapter.registration.needs_companion && checkout != main_checkout;
+        let from_main =
+            self.adapter.registration.lookup == Lookup::MainCheckout && checkout != main_checkout;
         main_checkout.as_deref().filter(|_| from_main).unwrap_or(root)
     }
 }

@@ -16,7 +16,8 @@ pub(super) fn add(rules: &mut Rules, user_dirs: &UserDirs) {
     let root = rules.root.clone();
     let (mut tops, mut outside) = (Vec::new(), Vec::new());
     for adapter in clients::all() {
-        match adapter.files.worktrees {
+        let Some(worktrees) = adapter.files.worktrees else { continue };
+        match worktrees {
             Worktrees::InProject(dir) => tops.push(glob::join(&root.join(dir), "*")),
             Worktrees::ForUser(dir) => {
                 let dirs = user_dirs.client_dir(&adapter.paths).zip(root.file_name());

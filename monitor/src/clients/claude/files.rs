@@ -49,7 +49,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     ],
     for_hooks: &[(USER_DIR, "{session-env,plugins/data}")],
     hook_state: &[".claude/hooks/{state,logs}"],
-    npm_scope: "@anthropic-ai",
+    npm_scope: Some("@anthropic-ai"),
     mount_points: &[
         ".claude/{settings.json,settings.local.json,hooks,skills,commands,agents,launch.json,\
          workflows,routines,output-styles,scheduled_tasks.json,loop.md}",
@@ -57,7 +57,7 @@ pub(super) const FILES: ClientFiles = ClientFiles {
          vscode,idea,git/hooks}",
     ],
     placeholders: &[".cc-writes"],
-    worktrees: Worktrees::InProject(".claude/worktrees"),
+    worktrees: Some(Worktrees::InProject(".claude/worktrees")),
 };
 
 fn memory(project: &Path) -> Option<String> {

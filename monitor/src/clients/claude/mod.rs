@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, HomeFile, Hooks, LandlockNeeds, OpenUserDir, Registration,
-    Tools,
+    Adapter, ClientPaths, Form, HomeFile, LandlockNeeds, Lookup, OpenUserDir, Registration,
 };
+use super::hooks::{Ending, Event, Hooks, Tools};
 use super::intent::{Intent, command_argument, file_argument, locate};
-use super::output;
 use super::payload::Payload;
+use super::{output, unlisted};
 use crate::records::{Client, ToolKind};
 use crate::sys::{printable, text};
 
@@ -31,6 +31,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Claude,
     program: "claude",
     title: "Claude Code",
+    tested: Some("2.1.358"),
     hooks: Hooks {
         events: &[
             ("SessionStart", Event::Start),
@@ -42,7 +43,8 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         ],
         turn_ends: &["SessionStart", "Stop", "SessionEnd"],
         sent: |_| true,
-        refusal: output::permission_denied,
+        translate: |_| {},
+        answers: output::USUAL,
         start_dir_variable: Some("CLAUDE_PROJECT_DIR"),
     },
     tools: Tools {
@@ -51,6 +53,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             (ToolKind::Shell, &["Bash", "Monitor"]),
             (ToolKind::Read, &["Read", "Glob", "Grep", "LS", "LSP", "WebFetch", "WebSearch"]),
         ],
+        other_kind: unlisted::kind_of,
         command_argument: "command",
         subagents: &["Task", "Agent"],
         has_call_ids: true,
@@ -68,7 +71,10 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         ending,
     },
     registration: Registration {
+        file: "settings.json",
         managed: "managed-settings.d/agentwatch.json",
+        form: Form::Groups(entry),
+        version: None,
         pin: None,
         turns_off,
         hook_keys: &[
@@ -84,20 +90,25 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         comments: false,
         skills: ".claude/skills",
         root: "\"$CLAUDE_PROJECT_DIR\"",
-        entry,
         command_suffix: None,
         next_step: None,
-        needs_companion: true,
+        lookup: Lookup::StartDir,
         shared_server: None,
     },
     startup: start::STARTUP,
     paths: ClientPaths {
         dir: ".claude",
         user_dir: (USER_DIR, ""),
+        signs: &[".claude"],
         settings: &["settings.json", "settings.local.json"],
+        user_settings: &["settings.json", "settings.local.json"],
+        root_settings: &[],
+        hook_files: &[],
+        locked: &[],
+        borrowed: &[],
         shared_settings: &["settings.local.json"],
         managed_dir: "/etc/claude-code",
-        managed_settings: &["managed-settings.json", "managed-settings.d"],
+        managed_settings: &["managed-settings.json", "managed-settings.d/"],
         harness: &[
             ".claude/agents/**",
             ".claude/commands/**",

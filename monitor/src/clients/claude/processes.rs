@@ -42,7 +42,9 @@ pub(super) const PROCESSES: Processes = Processes {
         }),
     },
     unwrap_command,
+    own_programs: &[],
     call_id_variable: None,
+    tool_variable: None,
 };
 
 fn has_name(program: &BytePath) -> bool {

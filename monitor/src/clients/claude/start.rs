@@ -1,12 +1,14 @@
 //! How Claude Code is started, and what keeps its hooks from running.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::clients::settings_file::{self, entries};
-use crate::clients::start::{IsGate, Layer, Obstacles, Outlook, Start, Startup, setting, strings};
+use crate::clients::adapter::files_in;
+use crate::clients::settings_file::entries;
+use crate::clients::start::{
+    IsGate, Layer, Obstacles, Outlook, Start, Startup, is_on, setting, strings,
+};
 
 const GIVEN_KEY: &str = "/permissions/additionalDirectories";
 /// Either turns off every hook but a managed one.
@@ -28,8 +30,8 @@ pub(super) const STARTUP: Startup = Startup {
     lists: "add-dir allowedTools allowed-tools betas disallowedTools disallowed-tools file \
         mcp-config tools cloud d debug from-pr r resume remote-control teleport w worktree",
     directory: "",
-    server_off: Some(("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1")),
-    given_key: GIVEN_KEY,
+    variables: &[("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1")],
+    given_key: Some(GIVEN_KEY),
     outlook,
     registrations,
 };
@@ -66,6 +68,7 @@ fn outlook(start: &Start) -> Outlook {
     given.extend(strings(&inline.unwrap_or_default(), GIVEN_KEY));
     Outlook {
         no_tools: false,
+        moves_out: None,
         shared: background
             .map(|it| (it, in_foreground))
             .or_else(|| Some((start.flag("tmux")?, in_tmux))),
@@ -112,7 +115,7 @@ fn obstacles(start: &Start, layers: &[(Source, Layer)], source: Source) -> Obsta
     }
     let flags = ["bare", "safe-mode"].map(|name| start.flag(name));
     let flags = flags.into_iter().chain([ignored(start, source)]).flatten();
-    let is_on = |value: &str| matches!(value, "1" | "true" | "yes" | "on");
+
     let settings = [
         variable(|_| true, PREFIX, is_set),
         switch(|_| true, "disableAllHooks"),
@@ -144,15 +147,10 @@ fn layers(start: &Start) -> Vec<(Source, Layer)> {
     files.extend([(Source::Project, start.cwd.join(".claude/settings.json")), local(&start.cwd)]);
     files.extend(start.main_checkout.as_deref().map(local));
     files.extend(settings_file(start).map(|path| (Source::Flag, path)));
-    let drop_ins = fs::read_dir(start.managed_dir.join("managed-settings.d")).into_iter().flatten();
-    let mut managed: Vec<_> = drop_ins.flatten().map(|entry| entry.path()).collect();
-    managed.retain(|path| path.extension().is_some_and(|it| it == "json"));
-    managed.sort();
-    managed.insert(0, start.managed_dir.join("managed-settings.json"));
+    let managed = files_in(&start.managed_dir, &["managed-settings.json", "managed-settings.d/"]);
     files.extend(managed.into_iter().map(|path| (Source::Managed, path)));
     files.dedup();
-    let read =
-        |(source, path): (_, PathBuf)| (source, Layer::at(&path, settings_file::read(&path)));
+    let read = |(source, path): (_, PathBuf)| (source, Layer::read(&path));
     let mut layers: Vec<_> = files.into_iter().map(read).collect();
     if let Some(Ok(inline)) = start.options.value("settings").map(serde_json::from_str) {
         let at = layers.partition_point(|(source, _)| *source != Source::Managed);
@@ -173,8 +171,5 @@ fn outer_environment(start: &Start) -> Vec<Layer> {
     let files = dir.map(|dir| Path::new(dir).join(".claude.json")).into_iter();
     let files = files.chain(start.user_dir.as_ref().map(|dir| dir.join(".config.json")));
     let own = Layer::new("the environment", Value::from_iter([("env", own)]));
-    [own]
-        .into_iter()
-        .chain(files.map(|path| Layer::at(&path, settings_file::read(&path))))
-        .collect()
+    [own].into_iter().chain(files.map(|path| Layer::read(&path))).collect()
 }

@@ -19,9 +19,9 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     ],
     for_hooks: &[(USER_DIR, "plugins/data")],
     hook_state: &[".codex/hooks/{state,logs}"],
-    npm_scope: "@openai",
+    npm_scope: Some("@openai"),
     // Its sandbox makes only empty directories, which any process may.
     mount_points: &[],
     placeholders: &[],
-    worktrees: Worktrees::ForUser("worktrees"),
+    worktrees: Some(Worktrees::ForUser("worktrees")),
 };

@@ -8,26 +8,24 @@ mod trust;
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-
 use self::files::USER_DIR;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
-    Switch, Tools,
+    Adapter, ClientPaths, Form, LandlockNeeds, Lookup, OpenUserDir, Pin, ROOT_FROM_GIT,
+    Registration, Switch,
 };
+use super::entries::{REFUSE_ON_FAILURE, entry_with_status};
+use super::hooks::{Ending, Event, Hooks, Tools};
 use super::intent::{Intent, IntentError, command_argument};
-use super::output;
 use super::payload::Payload;
+use super::{output, unlisted};
 use crate::records::{Client, ToolKind};
 use crate::shell::patch_changes;
-
-/// Status 2 is the only failure that stops a call.
-const REFUSE_ON_FAILURE: &str = " || exit 2";
 
 pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Codex,
     program: "codex",
     title: "Codex",
+    tested: Some("0.177.3"),
     hooks: Hooks {
         events: &[
             ("SessionStart", Event::Start),
@@ -41,7 +39,8 @@ pub(crate) const ADAPTER: Adapter = Adapter {
                 || payload.tool() == "apply_patch"
                 || payload.text("transcript_path").is_some_and(|path| path.contains("/rollout-"))
         },
-        refusal: output::permission_denied,
+        translate: |_| {},
+        answers: output::USUAL,
         start_dir_variable: None,
     },
     tools: Tools {
@@ -50,6 +49,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
             (ToolKind::Shell, &["Bash"]),
             (ToolKind::Read, &["view_image", "web_search"]),
         ],
+        other_kind: unlisted::kind_of,
         command_argument: "command",
         subagents: &[],
         has_call_ids: true,
@@ -58,7 +58,10 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         ending,
     },
     registration: Registration {
+        file: "hooks.json",
         managed: "hooks.json",
+        form: Form::Groups(entry_with_status),
+        version: None,
         pin: Some(Pin::Table("requirements.toml", "[features]\nhooks = true\n")),
         turns_off: |_| false,
         hook_keys: &["/hooks", "/features/hooks", "/features/codex_hooks"],
@@ -66,13 +69,12 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         trust_key: Some("trusted_hash"),
         comments: false,
         skills: ".agents/skills",
-        root: "\"$(git rev-parse --show-toplevel 2>/dev/null || pwd)\"",
-        entry,
+        root: ROOT_FROM_GIT,
         command_suffix: Some(REFUSE_ON_FAILURE),
         next_step: Some(
             "Codex runs a project's hooks only once you trust them: type /hooks in it.",
         ),
-        needs_companion: false,
+        lookup: Lookup::MainCheckout,
         shared_server: Some(Switch {
             file: "config.toml",
             table: "features",
@@ -83,7 +85,13 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     paths: ClientPaths {
         dir: ".codex",
         user_dir: (USER_DIR, ""),
+        signs: &[".codex"],
         settings: &["hooks.json", "config.toml"],
+        user_settings: &["hooks.json", "config.toml"],
+        root_settings: &[],
+        hook_files: &[],
+        locked: &[],
+        borrowed: &[],
         shared_settings: &[],
         managed_dir: "/etc/codex",
         managed_settings: &["hooks.json", "config.toml", "requirements.toml"],
@@ -113,9 +121,4 @@ fn intent(kind: ToolKind, payload: &Payload, cwd: &Path) -> Result<Intent, Inten
 fn ending(payload: &Payload) -> Ending {
     let changed = payload.text("tool_response").is_some_and(|text| text.contains("Success. "));
     Ending { failed: payload.tool() == "apply_patch" && !changed, changed }
-}
-
-fn entry(command: &str, event: Event) -> Value {
-    let on_failure = if matches!(event, Event::BeforeCall) { REFUSE_ON_FAILURE } else { "" };
-    json!({"type": "command", "command": format!("{command}{on_failure}"), "timeout": 30})
 }

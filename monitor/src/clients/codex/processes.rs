@@ -28,7 +28,9 @@ pub(super) const PROCESSES: Processes = Processes {
     },
     // It runs a plain `bash -c CMD`.
     unwrap_command: |_| None,
+    own_programs: &[],
     call_id_variable: Some("CODEX_TOOL_CALL_ID"),
+    tool_variable: None,
 };
 
 /// It starts its own executable to set up a sandbox and to apply a patch.

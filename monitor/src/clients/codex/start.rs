@@ -21,8 +21,8 @@ pub(super) const STARTUP: Startup = Startup {
         remote-auth-token-env s sandbox thread",
     lists: "i image",
     directory: "C cd",
-    server_off: Some((SERVER_VARIABLE, "")),
-    given_key: GIVEN_KEY,
+    variables: &[(SERVER_VARIABLE, "")],
+    given_key: Some(GIVEN_KEY),
     outlook,
     registrations: trust::registrations,
 };
@@ -38,6 +38,7 @@ fn outlook(start: &Start) -> Outlook {
     let mut given: Vec<_> = start.options.values("add-dir").map(String::from).collect();
     given.extend(config.flags.iter().flat_map(|layer| strings(&layer.settings, GIVEN_KEY)));
     Outlook {
+        moves_out: None,
         no_tools: start.runs("doctor exec-server sandbox"),
         shared: shared(start),
         elsewhere: elsewhere(start),

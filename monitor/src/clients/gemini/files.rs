@@ -21,10 +21,10 @@ pub(super) const FILES: ClientFiles = ClientFiles {
     installed: &[(HOME, ".gemini/{extensions,tmp/bin}")],
     for_hooks: &[],
     hook_state: &[".gemini/hooks/{state,logs}"],
-    npm_scope: "@google",
+    npm_scope: Some("@google"),
     mount_points: &[],
     placeholders: &[".git", ".gitignore", ".geminiignore"],
-    worktrees: Worktrees::InProject(".gemini/worktrees"),
+    worktrees: Some(Worktrees::InProject(".gemini/worktrees")),
 };
 
 /// A project's directory has its name, and a number if another project had that first.

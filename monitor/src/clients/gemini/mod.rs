@@ -14,11 +14,13 @@ use serde_json::{Value, json};
 
 use self::files::HOME;
 use super::adapter::{
-    Adapter, ClientPaths, Ending, Event, Hooks, LandlockNeeds, OpenUserDir, Pin, Registration,
-    Tools,
+    Adapter, ClientPaths, Form, LandlockNeeds, Lookup, OpenUserDir, Pin, Registration,
 };
+use super::hooks::{Event, Hooks, Tools};
 use super::intent::{Intent, IntentError, command_argument, file_argument};
+use super::output::{self, Answers};
 use super::payload::Payload;
+use super::{gemini_family, unlisted};
 use crate::records::{Client, ToolKind};
 
 /// The client looks through 50 directories, and skips ignored ones, which this search does not.
@@ -30,6 +32,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
     client: Client::Gemini,
     program: "gemini",
     title: "Gemini CLI",
+    tested: Some("0.72.0"),
     hooks: Hooks {
         events: &[
             ("SessionStart", Event::Start),
@@ -44,7 +47,11 @@ pub(crate) const ADAPTER: Adapter = Adapter {
                 || event.starts_with("After")
                 || payload.text("timestamp").is_some() && !event.contains("ToolUse")
         },
-        refusal: |reason| json!({"decision": "deny", "reason": reason}),
+        translate: |_| {},
+        answers: Answers {
+            refusal: |reason| json!({"decision": "deny", "reason": reason}),
+            ..output::USUAL
+        },
         start_dir_variable: None,
     },
     tools: Tools {
@@ -56,20 +63,19 @@ pub(crate) const ADAPTER: Adapter = Adapter {
                 &["read_file", "read_many_files", "list_directory", "glob", "grep_search"],
             ),
         ],
+        other_kind: unlisted::kind_of,
         command_argument: "command",
         subagents: &[],
         has_call_ids: false,
         parallel_edits: true,
         intent,
-        ending: |payload| {
-            let response = payload.get("tool_response");
-            let diff = response["returnDisplay"]["fileDiff"].as_str().unwrap_or_default();
-            let failed = !response["error"].is_null();
-            Ending { failed, changed: !failed && diff.contains("\n@@") }
-        },
+        ending: gemini_family::ending,
     },
     registration: Registration {
+        file: "settings.json",
         managed: "settings.json",
+        form: Form::Groups(entry),
+        version: None,
         pin: Some(Pin::Setting("hooksConfig", "enabled")),
         turns_off: |settings| settings["hooksConfig"]["enabled"] == false,
         hook_keys: &["/hooks", "/hooksConfig", "/tools/enableHooks"],
@@ -78,17 +84,22 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         comments: true,
         skills: ".gemini/skills",
         root: "$GEMINI_PROJECT_DIR",
-        entry,
         command_suffix: Some(IGNORE_FAILURE),
         next_step: Some("Gemini CLI runs a project's hooks only in a folder that you trust."),
-        needs_companion: true,
+        lookup: Lookup::StartDir,
         shared_server: None,
     },
     startup: start::STARTUP,
     paths: ClientPaths {
         dir: ".gemini",
         user_dir: (HOME, ".gemini"),
+        signs: &[".gemini"],
         settings: &["settings.json", "trustedFolders.json"],
+        user_settings: &["settings.json", "trustedFolders.json"],
+        root_settings: &[],
+        hook_files: &[],
+        locked: &[],
+        borrowed: &[],
         shared_settings: &[],
         managed_dir: "/etc/gemini-cli",
         managed_settings: &["settings.json"],

@@ -22,7 +22,9 @@ pub(super) const PROCESSES: Processes = Processes {
         plugins: None,
     },
     unwrap_command,
+    own_programs: &[],
     call_id_variable: None,
+    tool_variable: None,
 };
 
 /// Gemini CLI runs the command in a subshell, with lines before and after that collect its jobs.

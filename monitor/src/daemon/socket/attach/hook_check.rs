@@ -4,7 +4,9 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::ancestry::Ancestry;
-use crate::clients::processes::{call_id_variables, starts_sandbox, unwrap_command};
+use crate::clients::processes::{
+    call_id_variables, starts_sandbox, tool_variables, unwrap_command,
+};
 use crate::policies::{ATTACH_FLAG, GateCommands};
 use crate::shell::SHELLS;
 use crate::sys::{BytePath, ProcessDir};
@@ -63,12 +65,12 @@ impl Chain {
     }
 }
 
-/// Whether `process` is a client's tool shell, or has the id of a call in its environment.
+/// Whether `process` is a client's tool shell, by its script or its environment.
 fn is_tool_call(process: &ProcessDir) -> Result<bool> {
     let environment = process.environment()?;
     let script = inline_script(&process.arguments()?);
     Ok(script.is_some_and(|script| unwrap_command(&script).is_some() || starts_sandbox(&script))
-        || call_id_variables().any(|name| environment.contains_key(name)))
+        || call_id_variables().chain(tool_variables()).any(|name| environment.contains_key(name)))
 }
 
 fn is_attaching_hook(args: &[BytePath]) -> bool {
