@@ -103,6 +103,8 @@ pub(crate) struct Switch {
 pub(crate) enum Pin {
     /// This key of this object is `true` in the managed settings.
     Setting(&'static str, &'static str),
+    /// This key is `false` there.
+    False(&'static str),
     /// This TOML file beside them holds this table.
     Table(&'static str, &'static str),
     /// This JSON file beside them has this list, which names the registration's file.

@@ -59,7 +59,8 @@ fn may_announce_call(payload: &Payload) -> bool {
 
 /// Names what it has, and none of the values, which may be secrets.
 fn unknown_shape(payload: &Payload) -> Error {
-    let shown = |name: &str| printable(name[..name.floor_char_boundary(MAX_NAME_BYTES)].as_bytes());
+    let shown =
+        |name: &str| printable(&name.as_bytes()[..name.floor_char_boundary(MAX_NAME_BYTES)]);
     let fields = Vec::from_iter(payload.keys().take(MAX_NAMED_FIELDS).map(shown)).join(", ");
     let what = match payload.event() {
         "" if fields.is_empty() => "it names no event and no tool".into(),

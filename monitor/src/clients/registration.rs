@@ -8,7 +8,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstObjectPr
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::adapter::Form;
+use super::adapter::{Form, Pin};
 use super::companion::Companion;
 use super::settings_file::{PLUGIN_COMMAND, plugin_command, script_of};
 use super::{Adapter, Event, SCRIPT_PATH, all, settings};
@@ -109,34 +109,50 @@ pub(crate) fn unregister(text: &str, adapter: &Adapter, ours: Entries<'_>) -> Re
     if let Some(property) = settings.get("hooks").filter(|_| hooks.properties().is_empty()) {
         property.remove();
     }
-    let version = adapter.registration.version.and_then(|(key, _)| settings.get(key));
-    if let Some(version) = version.filter(|_| settings.properties().len() == 1) {
-        version.remove();
-    }
+    remove_lone_version(&settings, adapter);
     Ok(root.to_string())
 }
 
-/// `text` with `object.key` true, unless it is set already.
-pub(crate) fn pin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+/// `text` with the setting of `pin`, unless that is set already.
+pub(crate) fn pin(text: &str, adapter: &Adapter, pin: Pin) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
-    let switches = settings.object_value_or_create(object);
-    let switches = switches.with_context(|| format!("`{object}` is not an object"))?;
+    let (switches, key, value) = match pin {
+        Pin::Setting(object, key) => {
+            let switches = settings.object_value_or_create(object);
+            (switches.with_context(|| format!("`{object}` is not an object"))?, key, true)
+        }
+        Pin::False(key) => (settings, key, false),
+        Pin::Table(..) | Pin::Listed(..) => return Ok(text.to_owned()),
+    };
     if switches.get(key).is_none() {
-        switches.append(key, true.into());
+        switches.append(key, value.into());
     }
     Ok(root.to_string())
 }
 
 /// `text` without what [`pin`] adds, unless other hooks are left that may rely on it.
-pub(crate) fn unpin(text: &str, adapter: &Adapter, object: &str, key: &str) -> Result<String> {
+pub(crate) fn unpin(text: &str, adapter: &Adapter, pin: Pin) -> Result<String> {
+    let (key, value) = match pin {
+        Pin::Setting(object, key) => (object, json!({key: true})),
+        Pin::False(key) => (key, json!(false)),
+        Pin::Table(..) | Pin::Listed(..) => return Ok(text.to_owned()),
+    };
     let (root, settings) = parse(text, adapter)?;
-    let is_ours = |it: &CstObjectProp| it.to_serde_value() == Some(json!({key: true}));
-    if let Some(pin) = settings.get(object).filter(is_ours)
+    let is_ours = |it: &CstObjectProp| it.to_serde_value().as_ref() == Some(&value);
+    if let Some(pin) = settings.get(key).filter(is_ours)
         && settings.get("hooks").is_none()
     {
         pin.remove();
+        remove_lone_version(&settings, adapter);
     }
     Ok(root.to_string())
+}
+
+fn remove_lone_version(settings: &CstObject, adapter: &Adapter) {
+    let version = adapter.registration.version.and_then(|(key, _)| settings.get(key));
+    if let Some(version) = version.filter(|_| settings.properties().len() == 1) {
+        version.remove();
+    }
 }
 
 /// `text` with `item` in the list `key` if it is `wanted`, and otherwise without.

@@ -128,6 +128,14 @@ pub(crate) fn options(words: &[String], Startup { valued, lists, .. }: &Startup)
     ToolOptions::parse(&spread, valued)
 }
 
+/// The same for the arguments of a process, which start with its program.
+pub(super) fn own_options(args: &[BytePath], startup: &Startup) -> ToolOptions {
+    options(
+        &Vec::from_iter(args.iter().skip(1).map(|it| it.to_string_lossy().into_owned())),
+        startup,
+    )
+}
+
 /// Settings from one file or option.
 pub(super) struct Layer {
     /// Where they come from, as a message shows it.

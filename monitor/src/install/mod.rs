@@ -90,8 +90,8 @@ impl Site {
                 .with_context(|| nothing_changed_message(path))?;
             let mut listing = None;
             match self.pin(adapter) {
-                Some((_, Pin::Setting(object, key))) => {
-                    after = registration::pin(&after, adapter, object, key)
+                Some((_, pin @ (Pin::Setting(..) | Pin::False(_)))) => {
+                    after = registration::pin(&after, adapter, pin)
                         .with_context(|| nothing_changed_message(path))?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.add_table(dir.join(file), table)?,
@@ -130,8 +130,8 @@ impl Site {
             let mut after = registration::unregister(before, adapter, ours)
                 .with_context(|| nothing_changed_message(&edit.path))?;
             match self.pin(adapter) {
-                Some((_, Pin::Setting(object, key))) => {
-                    after = registration::unpin(&after, adapter, object, key)?;
+                Some((_, pin @ (Pin::Setting(..) | Pin::False(_)))) => {
+                    after = registration::unpin(&after, adapter, pin)?;
                 }
                 Some((dir, Pin::Table(file, table))) => plan.remove_table(dir.join(file), table)?,
                 Some((dir, Pin::Listed(file, key))) => {

@@ -2,7 +2,7 @@
 
 use super::super::adapter::Processes;
 use super::super::commands::CommandSources;
-use super::super::start::options;
+use super::super::start::own_options;
 use super::start::{STARTUP, listens};
 use crate::records::Helper;
 use crate::sys::BytePath;
@@ -41,8 +41,7 @@ fn is_helper(args: &[BytePath]) -> bool {
 }
 
 fn is_shared_server(args: &[BytePath]) -> bool {
-    let words: Vec<_> = args.iter().skip(1).map(|it| it.to_string_lossy().into_owned()).collect();
-    let options = options(&words, &STARTUP);
+    let options = own_options(args, &STARTUP);
     let has = |operand: &str| options.operands.iter().any(|it| it == operand);
     options.operands.first().is_some_and(|it| it == "app-server")
         && (listens(&options) || options.has("managed-daemon") || has("pid-update-loop"))
