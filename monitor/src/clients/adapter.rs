@@ -37,8 +37,8 @@ pub(crate) struct Registration {
     pub file: &'static str,
     pub managed: &'static str,
     pub form: Form,
-    /// The key and value with which a new file names its format.
-    pub version: Option<(&'static str, u32)>,
+    /// The key with which a new file names its format, and its value in JSON.
+    pub format: Option<(&'static str, &'static str)>,
     /// What else keeps a user from turning a managed hook off.
     pub pin: Option<Pin>,
     /// Whether these settings turn every hook off.
@@ -202,6 +202,15 @@ pub(crate) struct HomeFile {
 }
 
 impl ClientPaths {
+    /// Whether projects that do not use the client have its directory too, as with `.github`.
+    pub(crate) fn shares_dir(&self) -> bool {
+        !self.signs.contains(&self.dir)
+    }
+
+    /// Whether the project at `root` has files of the client's.
+    pub(crate) fn is_used_in(&self, root: &Path) -> bool {
+        self.signs.iter().any(|name| root.join(name).exists())
+    }
     /// Every file of the project at `root` in which it may find hooks and servers of its own.
     pub(crate) fn project_files(&self, root: &Path) -> Vec<PathBuf> {
         let names = [self.settings, self.hook_files].concat();

@@ -59,11 +59,7 @@ pub(crate) fn register(
         }
     };
     let (root, settings) = parse(text, adapter)?;
-    if let Some((key, version)) = adapter.registration.version
-        && settings.properties().is_empty()
-    {
-        settings.append(key, to_cst_value(version.into()));
-    }
+    name_format(&settings, adapter)?;
     let hooks = settings.object_value_or_create("hooks").context("`hooks` is not an object")?;
     for &(name, event) in adapter.hooks.events {
         let groups = hooks.array_value_or_create(name);
@@ -109,7 +105,7 @@ pub(crate) fn unregister(text: &str, adapter: &Adapter, ours: Entries<'_>) -> Re
     if let Some(property) = settings.get("hooks").filter(|_| hooks.properties().is_empty()) {
         property.remove();
     }
-    remove_lone_version(&settings, adapter);
+    remove_lone_format(&settings, adapter);
     Ok(root.to_string())
 }
 
@@ -143,15 +139,26 @@ pub(crate) fn unpin(text: &str, adapter: &Adapter, pin: Pin) -> Result<String> {
         && settings.get("hooks").is_none()
     {
         pin.remove();
-        remove_lone_version(&settings, adapter);
+        remove_lone_format(&settings, adapter);
     }
     Ok(root.to_string())
 }
 
-fn remove_lone_version(settings: &CstObject, adapter: &Adapter) {
-    let version = adapter.registration.version.and_then(|(key, _)| settings.get(key));
-    if let Some(version) = version.filter(|_| settings.properties().len() == 1) {
-        version.remove();
+/// Has settings that are empty say which format they are in.
+fn name_format(settings: &CstObject, adapter: &Adapter) -> Result<()> {
+    if let Some((key, value)) = adapter.registration.format
+        && settings.properties().is_empty()
+    {
+        settings.append(key, to_cst_value(value.parse()?));
+    }
+    Ok(())
+}
+
+/// Takes that out again, if nothing else is left.
+fn remove_lone_format(settings: &CstObject, adapter: &Adapter) {
+    let format = adapter.registration.format.and_then(|(key, _)| settings.get(key));
+    if let Some(format) = format.filter(|_| settings.properties().len() == 1) {
+        format.remove();
     }
 }
 
@@ -164,6 +171,7 @@ pub(crate) fn list(
     wanted: bool,
 ) -> Result<String> {
     let (root, settings) = parse(text, adapter)?;
+    name_format(&settings, adapter)?;
     let list =
         settings.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"))?;
     let found = list.elements().into_iter().find(|it| it.to_serde_value() == Some(item.into()));
@@ -174,6 +182,7 @@ pub(crate) fn list(
     }
     if let Some(property) = settings.get(key).filter(|_| list.elements().is_empty()) {
         property.remove();
+        remove_lone_format(&settings, adapter);
     }
     Ok(root.to_string())
 }

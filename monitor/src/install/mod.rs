@@ -49,7 +49,7 @@ impl Site {
     /// have files there, or else the most common one.
     pub(crate) fn likely_clients(&self) -> Vec<&'static Adapter> {
         let used = |adapter: &&Adapter| match self {
-            Self::Project(root) => adapter.paths.signs.iter().any(|name| root.join(name).exists()),
+            Self::Project(root) => adapter.paths.is_used_in(root),
             Self::Host(_) => true,
         };
         let found: Vec<_> = clients::all().filter(used).collect();
@@ -227,7 +227,7 @@ impl Plan {
 
     /// Adds the manifest and the skills that go with the registration.
     fn add_project_files(&mut self, root: &Path, clients: &[&Adapter]) -> Result<()> {
-        self.create(root.join(MANIFEST), &starter_manifest())?;
+        self.create(root.join(MANIFEST), &starter_manifest(clients))?;
         for adapter in clients {
             let skills = root.join(adapter.registration.skills);
             if !skills.with_file_name("commands").join("improve-tooling.md").exists() {
@@ -300,9 +300,13 @@ impl Plan {
     }
 }
 
-/// The manifest of a new project, which protects every client's harness.
-fn starter_manifest() -> String {
-    let globs = clients::all().rev().flat_map(|adapter| adapter.paths.harness);
+/// The manifest of a new project. It protects every client's harness, but one in a directory that
+/// others use too only for a `registered` client, since that directory could no longer be removed.
+fn starter_manifest(registered: &[&Adapter]) -> String {
+    let wanted = |adapter: &&Adapter| {
+        !adapter.paths.shares_dir() || registered.iter().any(|it| it.client == adapter.client)
+    };
+    let globs = clients::all().rev().filter(wanted).flat_map(|adapter| adapter.paths.harness);
     let lines: String = globs.map(|glob| format!("  \"{glob}\",\n")).collect();
     STARTER_MANIFEST.replace("protect = [\n", &format!("protect = [\n{lines}"))
 }

@@ -57,6 +57,7 @@ impl BuiltinLocks<'_> {
         let user_dirs = self.user_dirs;
         let mut search = GateSearch::new(&root, user_dirs);
         let (mut locked, mut unsaved, mut project_dirs) = (Vec::new(), Vec::new(), Vec::new());
+        let mut unused = Vec::new();
         for adapter @ Adapter { client, paths, .. } in clients::all() {
             let ClientPaths { dir, shared_settings, managed_dir, .. } = *paths;
             // A client reads the settings of the directory that it starts in. The gate alone does
@@ -96,18 +97,31 @@ impl BuiltinLocks<'_> {
             if read.iter().filter(|path| search.settings(path, adapter)).count() > 0 {
                 self.rules.hooked.push(*client);
             }
-            locked.extend(saved.into_iter().chain([managed_dir.into()]));
-            for dir in tops.iter().map(|top| top.join(dir)) {
-                unsaved.extend(paths.locked.iter().map(|rest| glob::join(&dir, rest)));
+            for top in &tops {
+                let dir = top.join(dir);
+                let never_saved = paths.locked.iter().map(|rest| glob::join(&dir, rest));
+                if paths.shares_dir()
+                    && !paths.is_used_in(top)
+                    && !self.rules.hooked.contains(client)
+                {
+                    let settings = saved.extract_if(.., |path| path.starts_with(&dir)).collect();
+                    unused.extend(never_saved.chain(literals(settings)));
+                    continue;
+                }
+                unsaved.extend(never_saved);
                 let above = found
                     .iter()
                     .filter(|it| read.contains(it))
                     .flat_map(|it| it.ancestors().skip(1));
                 project_dirs.extend(above.filter(|it| it.starts_with(&dir)).map(Path::to_owned));
             }
+            locked.extend(saved.into_iter().chain([managed_dir.into()]));
         }
         self.rules.hooked.sort();
         self.lock("a client's settings", [literals(locked), unsaved].concat());
+
+        // A project that has such a directory for other reasons must be able to remove it.
+        self.lock("a client's settings", unused).ancestors = AncestorProtection::Free;
 
         // With its directory unreadable, a client would drop the project's hooks.
         self.lock("the directory of a client's settings", literals(project_dirs)).ancestors =

@@ -74,7 +74,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         file: "settings.json",
         managed: "managed-settings.d/agentwatch.json",
         form: Form::Groups(entry),
-        version: None,
+        format: None,
         pin: None,
         turns_off,
         hook_keys: &[

@@ -61,7 +61,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         file: "hooks.json",
         managed: "hooks.json",
         form: Form::Groups(entry_with_status),
-        version: None,
+        format: None,
         pin: Some(Pin::Table("requirements.toml", "[features]\nhooks = true\n")),
         turns_off: |_| false,
         hook_keys: &["/hooks", "/features/hooks", "/features/codex_hooks"],

@@ -75,7 +75,7 @@ pub(crate) const ADAPTER: Adapter = Adapter {
         file: "settings.json",
         managed: "settings.json",
         form: Form::Groups(entry),
-        version: None,
+        format: None,
         pin: Some(Pin::Setting("hooksConfig", "enabled")),
         turns_off: |settings| settings["hooksConfig"]["enabled"] == false,
         hook_keys: &["/hooks", "/hooksConfig", "/tools/enableHooks"],
