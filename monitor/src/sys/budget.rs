@@ -51,8 +51,8 @@ impl Resource {
         });
         match self {
             Self::Sessions => 192 << 20,
-            // An ordinary session takes about half a MiB, and a user may have 256.
-            Self::Tables => 160 << 20,
+            // An ordinary session takes up to 0.7 MiB, and a user may have 256.
+            Self::Tables => 224 << 20,
             Self::Activity => 64 << 20,
             Self::Messages | Self::Records => 32 << 20,
             Self::Events => 8 << 20,

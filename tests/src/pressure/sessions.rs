@@ -68,6 +68,10 @@ pub(super) fn fill(shell: &mut Shell) {
         &format!("{with_mounts} hold mounts --mode audit"),
         "for the kernel to know",
     );
+    // The last one that started makes room for the few entries of those that follow.
+    shell.ok("kill ${held[-2]}");
+    wait_until("its session to end", || shell.run("kill -0 ${held[-2]} 2> /dev/null") != 0);
+
     fill_tables(shell);
 }
 

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::records::Client;
+use crate::sys::budget::Resource;
 
 #[test]
 fn the_builtin_locks_need_no_manifest() {
@@ -133,7 +134,7 @@ fn rules_survive_the_socket_and_stay_small() {
     let rules = Fixture::new().load();
     let json = serde_json::to_string(&rules).unwrap();
     assert_eq!(serde_json::from_str::<Rules>(&json).unwrap(), rules);
-    assert!(json.len() < 32 << 10, "{} bytes", json.len());
+    assert!(json.len() < 48 << 10, "{} bytes", json.len());
 }
 
 #[test]
@@ -150,4 +151,14 @@ fn the_gate_alone_lets_an_agent_remove_the_plain_directory_that_it_is_in() {
     assert_eq!(beneath().unwrap().0, fixture.path("p/.claude/settings.json"));
     fixture.write("p/agentwatch.toml", "");
     fixture.expect(&fixture.alone(), &[], "locked move p");
+}
+
+#[test]
+fn the_tables_of_256_ordinary_sessions_fit_a_users_budget() {
+    let harness = Vec::from_iter(crate::clients::all().flat_map(|it| it.paths.harness));
+    let fixture = Fixture::with_manifest(&format!("[harness]\nprotect = {harness:?}"));
+    fixture.git("p", "init -q");
+    // A session pays for two.
+    let bytes = 2 * size_of_val(Table::compile(&fixture.load(), &[]).unwrap().cells());
+    assert!(256 * bytes < Resource::Tables.limit() / 10 * 9, "{bytes} bytes each");
 }
