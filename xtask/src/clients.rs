@@ -7,20 +7,24 @@ use std::{env, fs};
 
 use anyhow::{Context as _, Result};
 
-use crate::process::{Checked as _, search_path, step};
+use crate::process::{Checked as _, is_installed, search_path, step};
 use crate::{cache, system, workspace};
 
-/// The oldest Node.js that Gemini CLI runs on.
-const NODE_VERSION: u32 = 20;
+/// The oldest Node.js that Qwen Code runs on.
+const NODE_VERSION: u32 = 22;
 
 /// Returns the directory of their `node_modules`.
 pub fn install() -> Result<PathBuf> {
-    let tests = workspace().join("tests");
+    install_locked("clients", "the agent clients", &workspace().join("tests"))
+}
+
+/// Installs the packages of the `package-lock.json` in `source` into the cache's entry `name`.
+pub fn install_locked(name: &str, what: &str, source: &Path) -> Result<PathBuf> {
     let path = path_with_node()?;
-    cache::ensure("clients", &fs::read_to_string(tests.join("package-lock.json"))?, |dir| {
-        step("Installing the agent clients");
+    cache::ensure(name, &fs::read_to_string(source.join("package-lock.json"))?, |dir| {
+        step(&format!("Installing {what}"));
         for file in ["package.json", "package-lock.json"] {
-            fs::copy(tests.join(file), dir.join(file))?;
+            fs::copy(source.join(file), dir.join(file))?;
         }
         let mut npm = Command::new("npm");
         npm.args(["ci", "--ignore-scripts", "--no-audit", "--no-fund"]);
@@ -49,6 +53,9 @@ pub fn copy_node(prefix: &Path) -> Result<()> {
 }
 
 fn has_new_node() -> Result<bool> {
+    if !is_installed("node") {
+        return Ok(false);
+    }
     let version = Command::new("node").arg("--version").text()?;
     let major = version.trim_start_matches('v').split('.').next().and_then(|n| n.parse().ok());
     Ok(major >= Some(NODE_VERSION))
@@ -56,10 +63,12 @@ fn has_new_node() -> Result<bool> {
 
 /// The prefix of a Node.js from conda-forge, which brings its own libraries.
 fn conda_node() -> Result<PathBuf> {
-    let package = format!("nodejs>={NODE_VERSION}");
-    let dir = cache::ensure("node", &package, |dir| {
+    let package = format!("nodejs={NODE_VERSION}");
+    // It would look for OpenSSL's settings in the cache, and fail where that is closed to the user.
+    let args = [&package, "--relocate-prefix=/nonexistent"];
+    let dir = cache::ensure("node", &args.join(" "), |dir| {
         step("Getting Node.js from conda-forge");
-        system::conda(&dir.join("conda"), &[&package]).with_context(|| {
+        system::conda(&dir.join("conda"), &args).with_context(|| {
             format!("install micromamba, or Node.js {NODE_VERSION} or later from nodejs.org")
         })
     })?;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::process::{Checked as _, step};
-use crate::{cargo, system, toolchain, workspace};
+use crate::{cargo, clients, system, toolchain, workspace};
 
 /// Directories of what was built or downloaded, or was stored by a release and must not change.
 const NOT_SOURCES: &[&str] = &[".git", "node_modules", "target", "tests/data/released"];
@@ -21,10 +21,42 @@ pub fn main() -> Result<()> {
     step("Linting shell scripts");
     let sources = sources(workspace())?;
     Command::new("shellcheck").args(sources.iter().filter(|file| is_shell(file))).run()?;
+    step("Linting JavaScript");
+    javascript(
+        sources.iter().filter(|file| file.extension().is_some_and(|it| it == "js" || it == "mjs")),
+    )?;
     step("Linting Rust");
     cargo::for_host_crates("clippy").args(["--all-targets", "--", "-Dwarnings"]).run()?;
     step("Linting the kernel programs");
     toolchain::cargo_for_ebpf("clippy")?.args(["--", "-Dwarnings"]).run()
+}
+
+/// Checks copies of `files`, beside the packages that they import.
+fn javascript<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+    let tools = clients::install_locked(
+        "javascript",
+        "the linters for JavaScript",
+        &workspace().join("xtask/javascript"),
+    )?;
+    let dir = tempfile::tempdir_in(&tools)?;
+    let mut names = Vec::new();
+    for file in files {
+        let name = file.file_name().unwrap_or_default();
+        fs::copy(file, dir.path().join(name))?;
+        names.push(name);
+    }
+    let types = "tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --module preserve --target esnext";
+    for line in ["prettier --check", "eslint --max-warnings=0", types] {
+        let mut words = line.split(' ');
+        let mut tool =
+            Command::new(tools.join("node_modules/.bin").join(words.next().unwrap_or_default()));
+        tool.args(words)
+            .args(&names)
+            .current_dir(&dir)
+            .env("PATH", clients::path_with_node()?)
+            .run()?;
+    }
+    Ok(())
 }
 
 /// Every file beneath `dir` that is the project's own source.

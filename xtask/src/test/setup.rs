@@ -7,7 +7,8 @@ use anyhow::Result;
 use crate::{clients, system, tools, workspace};
 
 /// The packages of `tests/packages.txt` that only slow tests use.
-const FOR_SLOW_TESTS: &[&str] = &["chromium", "prometheus", "python3-venv"];
+const FOR_SLOW_TESTS: &[&str] =
+    &["chromium", "iptables", "prometheus", "python3-venv", "slirp4netns"];
 
 /// Installs what every test needs, slow ones included.
 pub fn all() -> Result<()> {

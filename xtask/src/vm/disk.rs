@@ -28,7 +28,7 @@ impl Disk {
     /// Returns the disk's file.
     pub fn ensure(self) -> Result<PathBuf> {
         let (installed, size) = match self {
-            Self::Clients => (clients::install()?, "2G"),
+            Self::Clients => (clients::install()?, "4G"),
             Self::Tools => (tools::install()?, "8G"),
         };
         let (name, recipe) = (self.name(), fs::read_to_string(installed.join("recipe"))?);
