@@ -4,6 +4,7 @@ mod account;
 pub(crate) mod budget;
 mod byte_path;
 pub(crate) mod cgroup;
+pub(crate) mod child;
 mod env_dir;
 pub(crate) mod escape;
 pub(crate) mod file;

@@ -1,10 +1,12 @@
 //! `agentwatch doctor`.
 
 mod advice;
+mod attribution;
 mod canary;
 mod canary_run;
 mod report;
 mod scratch;
+mod versions;
 
 use std::io;
 use std::path::PathBuf;
@@ -17,6 +19,7 @@ use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Printer;
 use crate::config::HostConfig;
+use crate::hook::caller::Caller;
 use crate::policies::{HostPolicy, Requirement, default_root, plain_hook_problems};
 use crate::protocol::Connection;
 use crate::records::{Layer, Rules};
@@ -119,6 +122,10 @@ fn examine(instance: &Instance) -> anyhow::Result<DoctorReport> {
         report.bootstrap = rules.bootstrap;
         report.bootstrap.retain(|window| window.is_open(Timestamp::now()));
         report.root = Some(rules.root);
+    }
+    // In a session, what a client writes as it starts would be a tool call's.
+    if matches!(Caller::find(instance), Caller::Outside(_)) {
+        report.clients = versions::installed();
     }
     report.advice = advise(&report, &scratch);
     Ok(report)

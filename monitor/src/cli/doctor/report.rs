@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::canary::CanaryChange;
 use super::canary_run::{ChangeCoverage, Coverage};
+use super::versions::InstalledClient;
 use crate::cli::view::words;
 use crate::policies::Requirement;
 use crate::records::{Bootstrap, ManagedHooks, VERSION};
@@ -40,6 +41,7 @@ pub(crate) struct DoctorReport {
     pub skippable: Option<String>,
     /// What keeps a client from running the hook when it starts here, a sentence each.
     pub hook_problems: Vec<String>,
+    pub(super) clients: Vec<InstalledClient>,
     changes: Vec<ChangeCoverage>,
     /// The project's open bootstrap windows.
     pub bootstrap: Vec<Bootstrap>,
@@ -109,6 +111,10 @@ impl fmt::Display for DoctorReport {
             let answer = if *ok { "yes" } else { "no" };
             writeln!(f, "{name:<13}{answer:<5}{}", printable(detail.as_bytes()))?;
         }
+        if !self.clients.is_empty() {
+            writeln!(f)?;
+        }
+        self.clients.iter().try_for_each(|client| writeln!(f, "{client}"))?;
         self.hook_problems.iter().try_for_each(|problem| writeln!(f, "\n{problem}"))?;
         writeln!(f, "\n{:<13}{:<13}protected file", "change", "outside")?;
         for ChangeCoverage { op, outside, protected, restored } in &self.changes {

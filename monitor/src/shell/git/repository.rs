@@ -1,15 +1,15 @@
 //! Asks the real git about a repository, without letting it change the repository or run its programs.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Read as _;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process_group, setsid};
+use rustix::process::setsid;
+
+use crate::sys::child;
 
 const ALTERNATES: &str = "GIT_ALTERNATE_OBJECT_DIRECTORIES";
 
@@ -148,22 +148,12 @@ impl ReadOnlyRepository {
     }
 
     fn output(&self, mut git: Command, arguments: &[&str], deadline: Instant) -> Option<Vec<u8>> {
-        let mut child = git
-            .arg("--no-pager")
+        git.arg("--no-pager")
             .args(arguments)
             .current_dir(&self.cwd)
             .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETCH", "1")])
-            .envs(self.environment.iter().map(|(name, value)| (name, value)))
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .ok()?;
-        let output = read_until(&mut child, deadline);
-        if output.is_none() && kill_process_group(Pid::from_child(&child), Signal::KILL).is_err() {
-            let _ = child.kill();
-        }
-        child.wait().ok()?.success().then_some(output?)
+            .envs(self.environment.iter().map(|(name, value)| (name, value)));
+        child::output_by(&mut git, deadline)
     }
 
     /// The lines that git prints.
@@ -234,19 +224,4 @@ fn lines(output: &[u8]) -> Vec<String> {
 fn split(output: &[u8], separator: u8) -> impl Iterator<Item = PathBuf> {
     let names = output.split(move |byte| *byte == separator).filter(|name| !name.is_empty());
     names.map(|name| OsStr::from_bytes(name).into())
-}
-
-fn read_until(child: &mut Child, deadline: Instant) -> Option<Vec<u8>> {
-    let mut pipe = child.stdout.take()?;
-    let (mut output, mut buffer) = (Vec::new(), [0; 16384]);
-    loop {
-        let left = Timespec::try_from(deadline.checked_duration_since(Instant::now())?).ok()?;
-        if poll(&mut [PollFd::new(&pipe, PollFlags::IN)], Some(&left)).ok()? == 0 {
-            return None;
-        }
-        match pipe.read(&mut buffer).ok()? {
-            0 => return Some(output),
-            length => output.extend(&buffer[..length]),
-        }
-    }
 }
