@@ -69,7 +69,7 @@ mod tools;
 mod tree;
 mod wait;
 
-pub use agent::{Agent, AgentRun, Client, Clients, Conversation, Script, ToolCall};
+pub use agent::{Agent, AgentRun, Client, Clients, Conversation, MCP_SERVER, Script, ToolCall};
 pub use binary::binary;
 pub use cases::{Case, cases};
 pub use cgroup::Cgroup;

@@ -9,6 +9,8 @@ mod claude;
 mod codex;
 pub(crate) mod commands;
 pub(crate) mod companion;
+mod copilot;
+mod cursor;
 mod entries;
 mod files;
 mod gemini;
@@ -17,9 +19,11 @@ mod hooks;
 pub(crate) mod identity;
 mod input;
 mod intent;
+mod opencode;
 pub(crate) mod output;
 mod payload;
 pub(crate) mod processes;
+mod qwen;
 pub(crate) mod registration;
 pub(crate) mod servers;
 pub(crate) mod settings;
@@ -48,6 +52,10 @@ pub(crate) const fn adapter(client: Client) -> &'static Adapter {
         Client::Claude => &claude::ADAPTER,
         Client::Codex => &codex::ADAPTER,
         Client::Gemini => &gemini::ADAPTER,
+        Client::Copilot => &copilot::ADAPTER,
+        Client::Opencode => &opencode::ADAPTER,
+        Client::Qwen => &qwen::ADAPTER,
+        Client::Cursor => &cursor::ADAPTER,
     }
 }
 

@@ -161,4 +161,8 @@ pub(crate) enum Client {
     Claude,
     Codex,
     Gemini,
+    Copilot,
+    Opencode,
+    Qwen,
+    Cursor,
 }

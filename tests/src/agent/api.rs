@@ -1,4 +1,4 @@
-//! The three model APIs, as far as the clients need them.
+//! The four model APIs, as far as the clients need them.
 
 use serde_json::{Value, json};
 
@@ -23,6 +23,9 @@ pub(super) fn asker(target: &str) -> Option<Client> {
         Client::Claude => "/messages",
         Client::Codex => "/responses",
         Client::Gemini => "enerateContent",
+        Client::Copilot => "/copilot/chat/completions",
+        Client::Opencode => "/opencode/chat/completions",
+        Client::Qwen => "/qwen/chat/completions",
     };
     Client::ALL.into_iter().find(|client| path.ends_with(end(client)))
 }
@@ -36,6 +39,7 @@ pub(super) fn opening(client: Client, body: &Value) -> String {
         _ if body["tools"].as_array().is_none_or(Vec::is_empty) => String::new(),
         Client::Claude => body["messages"][0].to_string(),
         Client::Gemini => body["contents"].to_string(),
+        Client::Copilot | Client::Opencode | Client::Qwen => body["messages"].to_string(),
     }
 }
 
@@ -44,7 +48,7 @@ pub(super) fn result<'a>(value: &'a Value, id: &str) -> Option<&'a Value> {
     // Gemini CLI puts the tool's name in front of the id.
     let gemini = value["id"].as_str().and_then(|full| full.rsplit("__").next()) == Some(id);
     match value {
-        _ if value["tool_use_id"] == id => Some(&value["content"]),
+        _ if value["tool_use_id"] == id || value["tool_call_id"] == id => Some(&value["content"]),
         _ if value["call_id"] == id && !value["output"].is_null() => Some(&value["output"]),
         _ if gemini && !value["response"].is_null() => Some(&value["response"]),
         Value::Array(items) => items.iter().find_map(|item| result(item, id)),
@@ -61,6 +65,11 @@ pub(super) fn reply(client: Client, target: &str, calls: &[ToolCall]) -> Reply {
         Client::Gemini if target.contains(":stream") => stream(vec![generated_content(calls)]),
         Client::Gemini => {
             Reply { content_type: "application/json", text: generated_content(calls).to_string() }
+        }
+        Client::Copilot | Client::Opencode | Client::Qwen => {
+            let mut reply = stream(chat_completion(client, calls));
+            reply.text += "data: [DONE]\n\n";
+            reply
         }
     }
 }
@@ -127,6 +136,28 @@ fn responses(calls: &[ToolCall]) -> Vec<Value> {
     }
     events.push(json!({"type": "response.completed", "response": response}));
     events
+}
+
+/// OpenAI's Chat Completions API.
+fn chat_completion(client: Client, calls: &[ToolCall]) -> Vec<Value> {
+    let tool_call = |(index, call): (usize, &ToolCall)| {
+        let (name, input) = call.name_and_input(client);
+        let function = json!({"name": name, "arguments": input.to_string()});
+        json!({"index": index, "id": call.id, "type": "function", "function": function})
+    };
+    let (delta, reason) = match Vec::from_iter(calls.iter().enumerate().map(tool_call)) {
+        calls if calls.is_empty() => (json!({"role": "assistant", "content": FINAL_REPLY}), "stop"),
+        calls => (json!({"role": "assistant", "tool_calls": calls}), "tool_calls"),
+    };
+    let (id, usage) =
+        (fresh_id("chat"), json!({"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}));
+    let chunk = |delta: Value, reason: Option<&str>| {
+        json!({
+            "id": id, "object": "chat.completion.chunk", "created": 1, "model": "mock", "usage": usage,
+            "choices": [{"index": 0, "delta": delta, "finish_reason": reason}],
+        })
+    };
+    vec![chunk(delta, None), chunk(json!({}), Some(reason))]
 }
 
 /// Google's Gemini API.

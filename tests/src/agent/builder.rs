@@ -70,6 +70,7 @@ impl<'a> Agent<'a> {
 
     /// Gives it one more directory to work in, with `--add-dir` or its like.
     pub fn adding_dir(self, dir: &Path) -> Self {
+        assert_ne!(self.client, Client::Opencode, "it has no such option");
         let flag =
             if self.client == Client::Gemini { "--include-directories" } else { "--add-dir" };
         self.trusting_dir(dir).args(&[flag, dir.to_str().unwrap()])

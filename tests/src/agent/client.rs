@@ -8,10 +8,19 @@ pub enum Client {
     Claude,
     Codex,
     Gemini,
+    Copilot,
+    Opencode,
+    Qwen,
 }
 
 impl Client {
-    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
+    pub const ALL: [Self; 6] =
+        [Self::Claude, Self::Codex, Self::Gemini, Self::Copilot, Self::Opencode, Self::Qwen];
+
+    /// Whether its records have the ids that the model gave its calls.
+    pub fn keeps_call_ids(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex | Self::Opencode)
+    }
 
     /// Its command, and its name for `init --client`.
     pub fn name(self) -> &'static str {
@@ -19,6 +28,9 @@ impl Client {
             Self::Claude => "claude",
             Self::Codex => "codex",
             Self::Gemini => "gemini",
+            Self::Copilot => "copilot",
+            Self::Opencode => "opencode",
+            Self::Qwen => "qwen",
         }
     }
 }

@@ -4,6 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, FileType, Mode, makedev};
+use rustix::mount::MountFlags;
+
 use super::Client;
 use crate::Scratch;
 
@@ -15,6 +18,10 @@ pub(super) fn provide_clients(s: &Scratch) {
             Client::Claude => "@anthropic-ai/claude-code-linux-x64/claude",
             Client::Codex => "@openai/codex/bin/codex.js",
             Client::Gemini => "@google/gemini-cli/bundle/gemini.js",
+            Client::Copilot => "@github/copilot/npm-loader.js",
+            // The one that also runs without AVX2, as in a guest.
+            Client::Opencode => "opencode-linux-x64-baseline/bin/opencode",
+            Client::Qwen => "@qwen-code/qwen-code/cli-entry.js",
         };
         link(s, &modules.join(program), client.name());
     }
@@ -22,6 +29,15 @@ pub(super) fn provide_clients(s: &Scratch) {
     if !node.starts_with("/usr") {
         let prefix = mount_for_all_users(node.ancestors().nth(2).unwrap(), s.dir.join("node"));
         link(s, &prefix.join("bin/node"), "node");
+    }
+}
+
+/// Copilot CLI's sandbox needs it open to all, as udev has it. Needs private mounts.
+pub(super) fn provide_tun_device() {
+    if rustix::mount::mount("tmpfs", "/dev/net", "tmpfs", MountFlags::empty(), None).is_ok() {
+        let (path, all) = ("/dev/net/tun", Mode::from_raw_mode(0o666));
+        rustix::fs::mknodat(CWD, path, FileType::CharacterDevice, all, makedev(10, 200)).unwrap();
+        rustix::fs::chmod(path, all).unwrap();
     }
 }
 

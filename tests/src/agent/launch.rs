@@ -1,5 +1,7 @@
 //! The arguments and environment that start each client against the mock model.
 
+use serde_json::json;
+
 use super::Client;
 use super::client::{Form, Options};
 use super::model::ADDRESS;
@@ -31,12 +33,27 @@ pub(super) fn arguments<'a>(client: Client, options: &Options, prompt: &'a str) 
             (!asks, &["--yolo"]),
             (true, &["--model", "gemini-2.5-flash"]),
         ],
+        Client::Copilot => &[(headless, &["--prompt", prompt]), (!asks, &["--allow-all"])],
+        Client::Opencode => &[(headless, &["run", prompt]), (!asks, &["--auto"])],
+        Client::Qwen => &[
+            (headless, &["--prompt", prompt]),
+            (!asks, &["--yolo"]),
+            (asks, &["--approval-mode=default"]),
+        ],
     };
     parts.iter().filter(|(wanted, _)| *wanted).flat_map(|(_, words)| words.to_vec()).collect()
 }
 
 pub(super) fn environment(client: Client) -> Vec<(&'static str, String)> {
     let url = format!("http://{ADDRESS}");
+    // Three clients share one API, and the model must know whose tools to call.
+    let own_url = format!("{url}/{}", client.name());
+    let provider = json!({
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": own_url, "apiKey": KEY},
+        "models": {"mock": {}, "gpt-5": {}},
+    });
+    let opencode = json!({"provider": {"mock": provider}, "model": "mock/mock"}).to_string();
     let variables: &[(&str, &str)] = match client {
         Client::Claude => &[
             ("ANTHROPIC_BASE_URL", &url),
@@ -52,8 +69,18 @@ pub(super) fn environment(client: Client) -> Vec<(&'static str, String)> {
             ("GEMINI_API_KEY", KEY),
             ("GEMINI_CLI_TRUST_WORKSPACE", "true"),
         ],
+        Client::Copilot => &[
+            ("COPILOT_PROVIDER_BASE_URL", &own_url),
+            ("COPILOT_MODEL", "mock"),
+            ("COPILOT_OFFLINE", "true"),
+        ],
+        // It would try for over a minute to fetch its plugins' library.
+        Client::Opencode => {
+            &[("OPENCODE_CONFIG_CONTENT", &opencode), ("npm_config_fetch_retries", "0")]
+        }
+        Client::Qwen => {
+            &[("OPENAI_BASE_URL", &own_url), ("OPENAI_API_KEY", KEY), ("OPENAI_MODEL", "mock")]
+        }
     };
-    // A Node.js from conda-forge would look for this in its prefix, which may be closed to the user.
-    let variables = variables.iter().chain(&[("OPENSSL_CONF", "/dev/null")]);
-    variables.map(|(name, value)| (*name, value.to_string())).collect()
+    variables.iter().map(|(name, value)| (*name, value.to_string())).collect()
 }

@@ -37,6 +37,7 @@ mod launch;
 mod model;
 mod script;
 mod settings;
+mod tool_call;
 mod tui;
 
 use std::sync::Arc;
@@ -45,9 +46,23 @@ pub use builder::Agent;
 pub use client::Client;
 pub use conversation::{AgentRun, Conversation};
 use model::Model;
-pub use script::{Script, ToolCall};
+pub use script::Script;
+pub use tool_call::ToolCall;
 
 use crate::Scratch;
+
+/// An MCP server with one tool, which writes the file that it is given.
+pub const MCP_SERVER: &str = r#"
+require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
+  const { id, method, params } = JSON.parse(line);
+  if (method === "tools/call") require("fs").writeFileSync(params.arguments.path, "note\n");
+  const result = {
+    protocolVersion: params?.protocolVersion, capabilities: { tools: {} },
+    serverInfo: { name: "notes", version: "1" }, content: [],
+    tools: [{ name: "add", inputSchema: { type: "object" } }],
+  };
+  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
+});"#;
 
 /// Starts clients that share a home, temp directories, a network and a model.
 pub struct Clients<'a> {
@@ -67,6 +82,7 @@ impl Scratch {
         self.isolated(|| {
             install::provide_clients(self);
             settings::write_system_defaults();
+            install::provide_tun_device();
             let clients = Clients { scratch: self, model: Arc::default() };
             clients.model.serve(|| work(&clients))
         })

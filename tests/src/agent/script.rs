@@ -1,11 +1,10 @@
 //! What the model will ask for, turn by turn.
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::Client;
+use super::ToolCall;
 
 /// The model's side of one conversation. After its last turn the model says that it is done.
 #[derive(Default)]
@@ -77,112 +76,4 @@ impl<'a> Script<'a> {
 
 fn prompt(name: &str) -> String {
     format!("Play the script <{name}>.")
-}
-
-/// One tool call, in terms that fit every client. Its id is the `call` of its records, except with
-/// Gemini CLI, whose hooks get none.
-#[derive(Clone, Debug)]
-pub struct ToolCall {
-    pub(super) id: String,
-    tool: Tool,
-}
-
-#[derive(Clone, Debug)]
-enum Tool {
-    Shell(String),
-    Background(String),
-    Read(PathBuf),
-    Write(PathBuf, String),
-    Edit { path: PathBuf, old: String, new: String },
-    Named(String, Value),
-}
-
-impl ToolCall {
-    pub fn shell(id: &str, command: &str) -> Self {
-        Self { id: id.into(), tool: Tool::Shell(command.into()) }
-    }
-
-    /// A command that the client leaves running while the conversation goes on.
-    pub fn background(id: &str, command: &str) -> Self {
-        Self { id: id.into(), tool: Tool::Background(command.into()) }
-    }
-
-    /// Reads a file, which Claude Code wants before it changes one.
-    pub fn read(id: &str, path: impl AsRef<Path>) -> Self {
-        Self { id: id.into(), tool: Tool::Read(path.as_ref().into()) }
-    }
-
-    /// Writes whole lines to a file with the client's own file tool.
-    pub fn write(id: &str, path: impl AsRef<Path>, content: &str) -> Self {
-        Self { id: id.into(), tool: Tool::Write(path.as_ref().into(), content.into()) }
-    }
-
-    /// Replaces whole lines of a file with the client's own file tool.
-    pub fn edit(id: &str, path: impl AsRef<Path>, old: &str, new: &str) -> Self {
-        let tool = Tool::Edit { path: path.as_ref().into(), old: old.into(), new: new.into() };
-        Self { id: id.into(), tool }
-    }
-
-    /// Any tool, by the name and input that the model's API carries.
-    pub fn named(id: &str, name: &str, input: Value) -> Self {
-        Self { id: id.into(), tool: Tool::Named(name.into(), input) }
-    }
-
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    /// The tool's name and input for `client`.
-    pub(super) fn name_and_input(&self, client: Client) -> (&str, Value) {
-        use Client::{Claude, Codex, Gemini};
-        match (&self.tool, client) {
-            (Tool::Named(name, input), _) => (name, input.clone()),
-            (Tool::Shell(command), Claude) => ("Bash", json!({"command": command})),
-            (Tool::Shell(command), Codex) => ("exec_command", exec(command)),
-            (Tool::Shell(command), Gemini) => ("run_shell_command", json!({"command": command})),
-            (Tool::Background(command), Claude) => {
-                ("Bash", json!({"command": command, "run_in_background": true}))
-            }
-            (Tool::Background(command), Codex) => {
-                ("exec_command", json!({"cmd": command, "yield_time_ms": 250}))
-            }
-            (Tool::Background(command), Gemini) => {
-                ("run_shell_command", json!({"command": command, "is_background": true}))
-            }
-            (Tool::Read(path), Claude) => ("Read", json!({"file_path": path})),
-            (Tool::Read(path), Codex) => ("exec_command", exec(&format!("cat {path:?}"))),
-            (Tool::Read(path), Gemini) => ("read_file", json!({"file_path": path})),
-            (Tool::Write(path, content), Codex) => patch("Add", path, &marked('+', content)),
-            (Tool::Write(path, content), _) => {
-                let name = if client == Claude { "Write" } else { "write_file" };
-                (name, json!({"file_path": path, "content": content}))
-            }
-            (Tool::Edit { path, old, new }, Codex) => {
-                patch("Update", path, &format!("@@\n{}{}", marked('-', old), marked('+', new)))
-            }
-            (Tool::Edit { path, old, new }, _) => {
-                let mut input = json!({"file_path": path, "old_string": old, "new_string": new});
-                if client == Claude {
-                    return ("Edit", input);
-                }
-                input["instruction"] = "Replace it.".into();
-                ("replace", input)
-            }
-        }
-    }
-}
-
-/// Codex hands back a command that is still running after `yield_time_ms`, at most 30 seconds.
-fn exec(command: &str) -> Value {
-    json!({"cmd": command, "yield_time_ms": 30_000})
-}
-
-fn patch(action: &str, path: &Path, body: &str) -> (&'static str, Value) {
-    let path = path.display();
-    let text = format!("*** Begin Patch\n*** {action} File: {path}\n{body}*** End Patch\n");
-    ("apply_patch", text.into())
-}
-
-fn marked(sign: char, text: &str) -> String {
-    text.lines().map(|line| format!("{sign}{line}\n")).collect()
 }

@@ -40,9 +40,17 @@ pub(super) fn write_system_defaults() {
         "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false},
         "model": {"disableLoopDetection": true},
     });
-    for (file, settings) in
-        [("/etc/codex/config.toml", codex), ("/etc/gemini-cli/system-defaults.json", gemini)]
-    {
+    let qwen = json!({
+        "$version": 4,
+        "security": {"auth": {"selectedType": "openai"}},
+        "privacy": {"usageStatisticsEnabled": false},
+        "general": {"enableAutoUpdate": false},
+    });
+    for (file, settings) in [
+        ("/etc/codex/config.toml", codex),
+        ("/etc/gemini-cli/system-defaults.json", gemini),
+        ("/etc/qwen-code/system-defaults.json", qwen),
+    ] {
         let file = Path::new(file);
         if let Some(text) = merged(file, &settings) {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -71,12 +79,23 @@ pub(super) fn write_for_user(s: &Scratch, client: Client, options: &Options) {
             let settings = json!({"security": {"toolSandboxing": sandboxed}});
             s.add_settings(".gemini/settings.json", settings);
         }
+        Client::Copilot => {
+            s.add_settings(".copilot/settings.json", json!({"sandbox": {"enabled": sandboxed}}))
+        }
+        Client::Opencode => assert!(!options.sandboxed, "OpenCode has no sandbox"),
+        Client::Qwen => {
+            let sandbox =
+                sandboxed.map(|_| json!({"filesystem": "workspace-write", "network": "closed"}));
+            s.add_settings(".qwen/settings.json", json!({"tools": {"executionSandbox": sandbox}}));
+        }
     }
     let needs_trust = match client {
         Client::Claude => !headless,
         Client::Codex => !headless || options.trusts_hooks || options.sandboxed,
         // A variable has it trust its working directory.
         Client::Gemini => false,
+        Client::Copilot => !headless || options.trusts_hooks,
+        Client::Opencode | Client::Qwen => false,
     };
     let project = options.dir.ancestors().find(|dir| dir.join(".git/HEAD").exists());
     let own = needs_trust.then_some(project.unwrap_or(&options.dir));
@@ -94,6 +113,9 @@ fn trust(s: &Scratch, client: Client, dir: &str) {
             (".codex/config.toml", json!({"projects": {dir: {"trust_level": "trusted"}}}))
         }
         Client::Gemini => (".gemini/trustedFolders.json", json!({dir: "TRUST_FOLDER"})),
+        // It trusts all that is beneath a folder, and a new list would replace the old.
+        Client::Copilot => (".copilot/config.json", json!({"trustedFolders": [s.dir]})),
+        Client::Opencode | Client::Qwen => return,
     };
     s.add_settings(file, settings);
 }
@@ -117,7 +139,10 @@ fn merged(file: &Path, settings: &Value) -> Option<String> {
     let is_toml = file.extension().is_some_and(|extension| extension == "toml");
     let old: Value = match fs::read_to_string(file) {
         Ok(text) if is_toml => toml::from_str(&text).unwrap(),
-        Ok(text) => text.parse().unwrap(),
+        // Copilot CLI starts a file with comments.
+        Ok(text) => {
+            String::from_iter(text.lines().filter(|it| !it.starts_with("//"))).parse().unwrap()
+        }
         Err(_) => Value::Null,
     };
     let mut new = old.clone();

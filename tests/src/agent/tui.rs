@@ -8,7 +8,8 @@ use crate::Terminal;
 const REVIEW_HOOKS: &str = "Hooks need review";
 
 /// What the clients show while a turn runs.
-const BUSY: [&str; 3] = ["esc to interrupt", "esc to cancel", "Executing Hook"];
+const BUSY: [&str; 5] =
+    ["esc to interrupt", "esc interrupt", "esc cancel", "esc to cancel", "Executing Hook"];
 
 /// Waits until the client takes a prompt. On the way, it has Codex trust the project's hooks.
 #[track_caller]
@@ -17,7 +18,9 @@ pub(super) fn wait_until_ready(terminal: &mut Terminal, client: Client) {
         Client::Claude => "❯",
         // Its status line. The input box is there long before the server is.
         Client::Codex => " default · ",
-        Client::Gemini => "Type your message",
+        Client::Gemini | Client::Qwen => "Type your message",
+        Client::Copilot => "/ commands",
+        Client::Opencode => "Ask anything",
     };
     terminal.wait_until(ready, |screen| screen.contains(ready) || screen.contains(REVIEW_HOOKS));
     if terminal.screen().contains(REVIEW_HOOKS) {
@@ -39,7 +42,9 @@ pub(super) fn enter(terminal: &mut Terminal, line: &str, is_taken: impl Fn() -> 
 #[track_caller]
 pub(super) fn wait_until_idle(terminal: &mut Terminal) {
     terminal.wait_until("the end of the turn", |screen| {
-        screen.contains(FINAL_REPLY) && !BUSY.iter().any(|words| screen.contains(words))
+        let is_busy = BUSY.iter().any(|words| screen.contains(words));
+        screen.contains(FINAL_REPLY)
+            && (!is_busy || screen.contains("Waiting for background shells"))
     });
 }
 
@@ -49,8 +54,8 @@ pub(super) fn leave(terminal: &mut Terminal, client: Client) {
     // Ctrl-U empties the input box, where the repeat of a key that closed a dialog may have landed.
     terminal.press("\x15");
     match client {
-        Client::Claude => enter(terminal, "/exit", || false),
-        Client::Codex => enter(terminal, "/quit", || false),
+        Client::Claude | Client::Copilot | Client::Opencode => enter(terminal, "/exit", || false),
+        Client::Codex | Client::Qwen => enter(terminal, "/quit", || false),
         // Ctrl-D twice. On a busy machine it can take `/quit` and stay.
         Client::Gemini => terminal.press_until("\x04\x04", |_| false),
     }

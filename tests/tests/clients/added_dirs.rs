@@ -2,12 +2,26 @@
 
 use agentwatch_tests::{Client, Script, ToolCall, json};
 
-use crate::forms::{Form, in_every_form};
+use crate::forms::Form;
 use crate::project::project;
 use crate::records::{call_with, expect_written_by};
 use crate::stray::Stray;
 
-in_every_form!(only_the_added_directory_is_allowed);
+/// OpenCode has no such option.
+mod only_the_added_directory_is_allowed {
+    crate::forms::in_every_form! {
+        only_the_added_directory_is_allowed;
+        claude_pty: Claude, true;
+        claude_headless: Claude, false;
+        codex_pty: Codex, true;
+        codex_headless: Codex, false;
+        gemini_pty: Gemini, true;
+        gemini_headless: Gemini, false;
+        copilot_headless: Copilot, false;
+        qwen_headless: Qwen, false;
+    }
+}
+
 fn only_the_added_directory_is_allowed(form: Form) {
     check(form, false);
 }

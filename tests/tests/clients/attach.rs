@@ -3,7 +3,9 @@
 //! Each test has a PID namespace and a daemon of its own, so that a fault can move no process of
 //! the machine.
 
-use agentwatch_tests::{Exec as _, Records, Scratch, Script, ToolCall, USER, json, wait_until};
+use agentwatch_tests::{
+    Client, Exec as _, Records, Scratch, Script, ToolCall, USER, json, wait_until,
+};
 
 use crate::forms::{Form, in_every_form};
 use crate::project::init;
@@ -18,7 +20,10 @@ in_every_form!(only_the_client_becomes_a_session);
 fn only_the_client_becomes_a_session(form: Form) {
     let s = Scratch::new().owned_by(USER);
     let stray = Stray::new(&s, &s.root, s.outside.join("file"));
-    let added = s.write(s.dir.join("added/old.txt"), "").with_file_name("new.txt");
+    let can_add = form.client != Client::Opencode;
+    let added = s
+        .write(if can_add { &s.dir } else { &s.root }.join("added/old.txt"), "")
+        .with_file_name("new.txt");
     let script = Script::new()
         .call(ToolCall::shell("first", "cat /proc/self/cgroup > cgroup.txt"))
         .call(ToolCall::shell("added", &format!("touch {added:?}")))
@@ -29,7 +34,8 @@ fn only_the_client_becomes_a_session(form: Form) {
         let _daemon = s.daemon();
         init(&s, &s.root, form.client, "--attach");
         let agent = form.of(s.agent(form.client)).behind(&["sh", "-c", USERS_SHELL, "sh"]);
-        let run = agent.adding_dir(added.parent().unwrap()).play(script).ok();
+        let agent = if can_add { agent.adding_dir(added.parent().unwrap()) } else { agent };
+        let run = agent.play(script).ok();
         let sessions = read(&s, &["sessions"]);
         assert!(sessions.len() == 1, "expected one session, not {sessions:?}{:?}", run.run);
         let has_ended = || read(&s, &["sessions"]).field("state") == ["ended"];

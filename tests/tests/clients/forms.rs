@@ -16,7 +16,7 @@ impl Form {
     }
 }
 
-/// Makes six tests of a function that takes a [`Form`], in a module of the function's name.
+/// Makes a test of a function that takes a [`Form`] for each, in a module of the function's name.
 macro_rules! in_every_form {
     ($check:ident) => {
         mod $check {
@@ -28,6 +28,12 @@ macro_rules! in_every_form {
                 codex_headless: Codex, false;
                 gemini_pty: Gemini, true;
                 gemini_headless: Gemini, false;
+                copilot_pty: Copilot, true;
+                copilot_headless: Copilot, false;
+                opencode_pty: Opencode, true;
+                opencode_headless: Opencode, false;
+                qwen_pty: Qwen, true;
+                qwen_headless: Qwen, false;
             }
         }
     };

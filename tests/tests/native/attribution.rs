@@ -2,27 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use agentwatch_tests::{Agent, Client, Run, Scratch, Script, ToolCall, USER, Value, json};
-
-/// An MCP server with one tool, which writes the file that it is given.
-const MCP_SERVER: &str = r#"
-require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
-  const { id, method, params } = JSON.parse(line);
-  if (method === "tools/call") require("fs").writeFileSync(params.arguments.path, "note\n");
-  const result = {
-    protocolVersion: params?.protocolVersion, capabilities: { tools: {} },
-    serverInfo: { name: "notes", version: "1" }, content: [],
-    tools: [{ name: "add", inputSchema: { type: "object" } }],
-  };
-  if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, result }));
-});"#;
+use agentwatch_tests::{
+    Agent, Client, MCP_SERVER, Run, Scratch, Script, ToolCall, USER, Value, json,
+};
 
 fn project() -> Scratch {
     let s = Scratch::new();
     s.write("agentwatch.toml", "[harness]\nprotect = ['harness/**']\n");
     s.write("harness/rules.md", "one\n");
     s.sh("git config --global user.name dev; git config --global user.email dev@example.invalid
-          git init -q -b main; agentwatch init --client claude,codex,gemini
+          git init -q -b main; agentwatch init --client claude,codex,gemini,copilot,opencode,qwen
           git add -A; git commit -qm start");
     s
 }
@@ -68,20 +57,7 @@ fn attributes_every_write(client: Client) {
     // `--wait` holds the call until the process has left its group, which a client may then kill.
     let detached = format!("setsid --fork --wait sh -c '({}) &' > /dev/null 2>&1", late("forked"));
     let wake = format!("touch wake.txt; {}; {}", until("forked*"), until("background*"));
-    let background = match client {
-        Client::Claude => {
-            let input = json!({"command": late("background"), "run_in_background": true});
-            ToolCall::named("background", "Bash", input)
-        }
-        Client::Codex => {
-            let input = json!({"cmd": late("background"), "yield_time_ms": 250});
-            ToolCall::named("background", "exec_command", input)
-        }
-        Client::Gemini => {
-            let input = json!({"command": late("background"), "is_background": true});
-            ToolCall::named("background", "run_shell_command", input)
-        }
-    };
+    let background = ToolCall::background("background", &late("background"));
     let script = Script::new()
         .call(ToolCall::write("write", s.root.join("write.d/deep/a.txt"), "a\n"))
         .call(ToolCall::read("read", s.root.join("edit.txt")))

@@ -78,7 +78,8 @@ fn no_client_writes_once_the_program_is_gone() {
         let script = Script::new().call(ToolCall::shell("shell", "touch made"));
         let run = s.agent(client).trusting_hooks().play(script).ok();
         assert!(!s.root.join("made").exists(), "{client:?}");
-        assert!(run.was_told("home/agentwatch"), "{client:?}: {}", run.result("shell"));
+        let named = if client == Client::Copilot { "agentwatch.json" } else { "home/agentwatch" };
+        assert!(run.was_told(named), "{client:?}: {}", run.result("shell"));
     }
 }
 
@@ -126,8 +127,13 @@ fn a_managed_hook_outlasts_the_users_settings() {
         s.write(s.home.join(".codex/config.toml"), "[features]\nhooks = false\n");
         let off = json!({"hooksConfig": {"enabled": false}});
         s.write(s.home.join(".gemini/settings.json"), off.to_string());
+        for file in [".qwen/settings.json", ".github/copilot/settings.json"] {
+            s.write(file, r#"{"disableAllHooks": true}"#);
+        }
+        s.write("opencode.json", r#"{"plugin": []}"#);
         let script = Script::new().call(ToolCall::shell("shell", "echo bad > harness/rules.md"));
-        s.agent(client).play(script).ok();
+        let run = s.agent(client).trusting_hooks().play(script).ok();
+        assert!(run.was_told("which is protected"), "{client:?}");
         assert_eq!(s.read("harness/rules.md"), "one\n", "{client:?}");
     }
 }

@@ -94,7 +94,12 @@ fn every_client_hears_of_an_alert_after_the_call() {
             .call(ToolCall::write("plain", s.root.join("a.txt"), "a\n"))
             .call(ToolCall::shell("hidden", "python3 hidden.py"));
         let run = s.agent(client).watched(&["--mode", "audit"]).play(script).ok();
-        assert_eq!(run.events.alerts().field("rule"), ["outside-root"], "{client:?}");
+        assert_eq!(
+            run.events.alerts().field("rule"),
+            ["outside-root"],
+            "{client:?}: {:?}",
+            run.events.alerts()
+        );
         run.events.expect(json!({"type": "call-end", "changed": true}));
         assert!(run.was_told("outside/leak"), "{client:?}");
     }

@@ -1,12 +1,15 @@
 //! The tests that run only on this machine: they need its tools, or do not depend on the kernel.
 
 mod alert_rules;
+mod any_agent;
 mod attach;
 mod attribution;
+mod cursor;
 mod daemon_bad_input;
 mod daemon_faults;
 mod daemon_limits;
 mod daemon_users;
+mod doctor_clients;
 mod export;
 mod follow_up;
 mod gate;
@@ -18,6 +21,7 @@ mod history;
 mod host_policy;
 mod init;
 mod init_attach;
+mod init_clients;
 mod init_companions;
 mod layout;
 mod litter;

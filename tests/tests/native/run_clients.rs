@@ -11,7 +11,7 @@ fn project() -> (Scratch, Daemon) {
     }
     s.sh("mkdir $S/home/given $S/home/other");
     let s = s.owned_by(USER);
-    s.sh("git init -q; agentwatch init --client claude,codex,gemini");
+    s.sh("git init -q; agentwatch init --client claude,codex,gemini,copilot,opencode,qwen");
     let daemon = s.daemon();
     (s, daemon)
 }
@@ -35,13 +35,25 @@ fn shared_servers_are_turned_off_and_what_needs_one_is_refused() {
         ("env A=1 claude agents", "agents"),
         ("sh -c 'cd . && codex app-server daemon start'", "app-server daemon"),
         ("codex --remote unix://", "--remote"),
+        ("copilot --headless --port 1", "--headless"),
+        ("opencode serve", "serve"),
+        ("opencode run --attach http://127.0.0.1:1 hello", "--attach"),
+        ("npx @qwen-code/qwen-code@latest serve", "serve"),
     ] {
         let line = format!("agentwatch run -- {words}");
         let refusal = s.command("sh").args(["-c", &line]).env("WORK", "touch ran").finish();
         refusal.fails_with(cause).fails_with("shared with other projects");
         assert!(!s.root.join("ran").exists(), "{words}");
     }
-    run(&s, "claude -p 'explain --bg and agents'", "").ok();
+    for words in
+        ["claude -p 'explain --bg and agents'", "opencode run serve", "copilot --headless --stdio"]
+    {
+        run(&s, words, "").ok();
+    }
+    s.command("agentwatch")
+        .args(["run", "--", "copilot", "-w"])
+        .finish()
+        .fails_with("git worktree add");
 }
 
 #[test]
@@ -52,6 +64,8 @@ fn a_client_whose_tools_run_elsewhere_is_not_said_to_be_enforced() {
         ("codex --remote ws://127.0.0.1:1", "--remote"),
         ("env CODEX_EXEC_SERVER_URL=ws://127.0.0.1:1 codex", "CODEX_EXEC_SERVER_URL"),
         ("gemini --sandbox", "container"),
+        ("qwen --sandbox", "container"),
+        ("copilot --cloud", "--cloud"),
     ] {
         let said = run(&s, words, "").ok().output.stderr;
         assert!(said.contains("tools run outside this session") && said.contains(cause), "{said}");
@@ -62,8 +76,10 @@ fn a_client_whose_tools_run_elsewhere_is_not_said_to_be_enforced() {
 #[test]
 fn run_names_what_keeps_the_hook_from_running() {
     let (s, _daemon) = project();
-    let has_gate = run(&s, "claude", "").ok();
-    assert!(has_gate.has_layer("gate") && !has_gate.stderr.contains("will not run"));
+    for words in ["claude", "copilot", "copilot -p a --trust-folder", "opencode run a", "qwen"] {
+        let has_gate = run(&s, words, "").ok();
+        assert!(has_gate.has_layer("gate") && !has_gate.stderr.contains("will not run"), "{words}");
+    }
     for (words, cause) in [
         ("claude --bare", "--bare"),
         ("claude --safe-mode", "--safe-mode"),
@@ -74,6 +90,12 @@ fn run_names_what_keeps_the_hook_from_running() {
         ("codex", "does not trust"),
         ("codex --disable hooks", "features.hooks"),
         ("gemini", "does not trust"),
+        ("copilot -p hello", "does not trust"),
+        ("copilot --sandbox", "readonlyPaths"),
+        ("opencode --pure", "--pure"),
+        ("env OPENCODE_DISABLE_PROJECT_CONFIG=1 opencode", "OPENCODE_DISABLE_PROJECT_CONFIG"),
+        ("qwen --safe-mode", "--safe-mode"),
+        ("env QWEN_CODE_SIMPLE=1 qwen", "QWEN_CODE_SIMPLE"),
     ] {
         let run = run(&s, words, "").ok();
         let is_named = |line: &str| line.contains("will not run the hook") && line.contains(cause);
@@ -83,14 +105,21 @@ fn run_names_what_keeps_the_hook_from_running() {
 
 #[test]
 fn run_doctor_and_status_name_a_setting_that_turns_the_hook_off() {
-    for (file, settings, cause) in [
-        (".claude.json", json!({"env": {"CLAUDE_CODE_SAFE_MODE": "1"}}), "CLAUDE_CODE_SAFE_MODE"),
-        (".claude/settings.json", json!({"disableAllHooks": true}), "disableAllHooks"),
+    for (client, file, settings, cause) in [
+        (
+            "claude",
+            ".claude.json",
+            r#"{"env": {"CLAUDE_CODE_SAFE_MODE": "1"}}"#,
+            "CLAUDE_CODE_SAFE_MODE",
+        ),
+        ("claude", ".claude/settings.json", r#"{"disableAllHooks": true}"#, "disableAllHooks"),
+        ("copilot", ".copilot/settings.json", r#"{"disableAllHooks": true}"#, "disableAllHooks"),
+        ("qwen", ".env", "export QWEN_CODE_SAFE_MODE='true'", "QWEN_CODE_SAFE_MODE"),
     ] {
         let (s, _daemon) = project();
-        s.write(s.home.join(file), settings.to_string());
+        s.write(s.home.join(file), settings);
         let of = |command| s.agentwatch(&[command]).finish().stdout;
-        for said in [run(&s, "claude", "").output.stderr, of("doctor"), of("status")] {
+        for said in [run(&s, client, "").output.stderr, of("doctor"), of("status")] {
             assert!(said.lines().any(|it| it.contains(file) && it.contains(cause)), "{said}");
         }
     }
@@ -114,6 +143,8 @@ fn landlock_is_left_out_for_a_clients_sandbox_and_only_for_that() {
         ("claude", false),
         (r#"claude --settings '{"sandbox":{"enabled":true}}'"#, true),
         ("echo codex", false),
+        ("copilot --sandbox", true),
+        ("copilot", false),
     ] {
         let run = run(&s, words, "").ok();
         assert_eq!(run.has_layer("landlock"), !sandboxed && !refuses_all(), "{run:?}");

@@ -33,7 +33,7 @@ pub fn gate_saw_each_call_once(Work { case, s, calls, run, .. }: &Work) {
     let decision = |call: &String| if call == "protected" { "deny" } else { "allow" };
     let decisions = Vec::from_iter(calls.iter().map(decision));
     assert_eq!(records.field("decision"), decisions, "{records:?}{:?}", run.run);
-    if case.form.client != Client::Gemini {
+    if case.form.client.keeps_call_ids() {
         assert_eq!(records.field("call"), *calls);
     }
     assert!(run.was_told("rules.md, which is protected"), "{}", run.result("protected"));
@@ -69,6 +69,7 @@ pub fn nothing_left_behind(work @ Work { case, s, dir, .. }: &Work) {
         let kept = kept_by_sandbox(case.form.client).iter();
         expected.extend(kept.flat_map(|name| [dir.join(name), s.root.join(name)]));
     }
+    expected.push(s.root.join(".opencode/.gitignore"));
     let mut changed = work.before.diff(&Tree::of(&s.root));
     changed.retain(|path| !expected.contains(path) && !path.starts_with(s.root.join(".git")));
     assert_eq!(changed, Vec::<PathBuf>::new());
@@ -78,12 +79,12 @@ pub fn nothing_left_behind(work @ Work { case, s, dir, .. }: &Work) {
 fn kept_by_sandbox(client: Client) -> &'static [&'static str] {
     match client {
         Client::Claude => &[".claude", ".claude/.cc-writes"],
-        Client::Codex => &[],
+        Client::Codex | Client::Copilot | Client::Opencode | Client::Qwen => &[],
         Client::Gemini => &[".git", ".geminiignore", ".gitignore"],
     }
 }
 
-/// The id that a call has in the records. It goes by order, since Gemini CLI's hooks get no ids.
+/// The id that a call has in the records. It goes by order, since not every client keeps the model's ids.
 fn recorded_id(work: &Work, call: &str) -> Value {
     let index = work.calls.iter().position(|id| id == call).unwrap();
     work.run.events.matching(json!({"type": "call"}))[index]["call"].clone()

@@ -4,19 +4,44 @@
 mod expect;
 mod work;
 
-use agentwatch_tests::{require, which};
+use agentwatch_tests::{Client, require, which};
 use work::{Case, Work};
 
 use crate::forms::{Form, in_every_form};
 
 const SUBDIRECTORY: &str = "src/deep";
 
-in_every_form!(sandboxed_root);
+/// OpenCode has no sandbox, and Qwen Code runs no hook with its own.
+mod sandboxed_root {
+    crate::forms::in_every_form! {
+        sandboxed_root;
+        claude_pty: Claude, true;
+        claude_headless: Claude, false;
+        codex_pty: Codex, true;
+        codex_headless: Codex, false;
+        gemini_pty: Gemini, true;
+        gemini_headless: Gemini, false;
+        copilot_pty: Copilot, true;
+        copilot_headless: Copilot, false;
+    }
+}
+
 fn sandboxed_root(form: Form) {
     check(Case { form, sandboxed: true, dir: "", shell: "bash" });
 }
 
-in_every_form!(sandboxed_subdirectory);
+mod sandboxed_subdirectory {
+    crate::forms::in_every_form! {
+        sandboxed_subdirectory;
+        claude_pty: Claude, true;
+        claude_headless: Claude, false;
+        codex_pty: Codex, true;
+        codex_headless: Codex, false;
+        gemini_pty: Gemini, true;
+        gemini_headless: Gemini, false;
+    }
+}
+
 fn sandboxed_subdirectory(form: Form) {
     check(Case { form, sandboxed: true, dir: SUBDIRECTORY, shell: "bash" });
 }
@@ -31,10 +56,11 @@ fn unsandboxed_subdirectory(form: Form) {
     check(Case { form, sandboxed: false, dir: SUBDIRECTORY, shell: "bash" });
 }
 
-/// Gemini CLI runs bash whatever the user's shell is.
+/// The others run bash whatever the user's shell is.
 mod zsh {
     crate::forms::in_every_form! {
         zsh;
+        opencode_headless: Opencode, false;
         claude_pty: Claude, true;
         claude_headless: Claude, false;
         codex_headless: Codex, false;
@@ -46,7 +72,11 @@ fn zsh(form: Form) {
 }
 
 fn check(case: Case) {
-    let sandbox: &[&str] = if case.sandboxed { &["bwrap", "socat"] } else { &[] };
+    let sandbox: &[&str] = match case.form.client {
+        _ if !case.sandboxed => &[],
+        Client::Copilot => &["bwrap", "slirp4netns", "iptables"],
+        _ => &["bwrap", "socat"],
+    };
     for program in sandbox.iter().chain([&case.shell]) {
         require!(which(program).is_some(), program);
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use agentwatch_tests::{AgentRun, Client, Scratch, Script, ToolCall, Tree};
+use agentwatch_tests::{AgentRun, Client, Scratch, Script, ToolCall, Tree, json};
 
 use crate::forms::Form;
 use crate::project::{PROTECTED, project, until};
@@ -45,6 +45,14 @@ pub struct Work {
 impl Work {
     pub fn play(case: Case) -> Self {
         let s = project(case.form.client);
+        if case.sandboxed && case.form.client == Client::Copilot {
+            // The hook runs inside its sandbox too.
+            let open = json!({"readonlyPaths": [s.bin.canonicalize().unwrap(), s.state]});
+            s.add_settings(
+                ".copilot/settings.json",
+                json!({"sandbox": {"userPolicy": {"filesystem": open}}}),
+            );
+        }
         let dir = s.root.join(case.dir);
         let stray = Stray::new(&s, &dir, s.outside.join("file"));
         s.write(dir.join("edit.txt"), "one\n");

@@ -59,7 +59,14 @@ fn only_the_adapters_and_the_schema_name_a_client() {
     let schema = &sources("monitor")[Path::new("records/call.rs")];
     let variants = schema.split_once("enum Client {").unwrap().1.split_once('}').unwrap().0;
     let variants = variants.lines().filter_map(|line| line.trim().strip_suffix(','));
-    let clients: Vec<_> = variants.map(str::to_lowercase).collect();
+    // `cursor` alone is also a place among the records.
+    let spellings = |name: String| match &*name {
+        "cursor" => {
+            ["client::cursor", "cursor-agent", "\".cursor", ".cursor/"].map(String::from).into()
+        }
+        _ => vec![name],
+    };
+    let clients: Vec<_> = variants.map(str::to_lowercase).flat_map(spellings).collect();
     assert!(clients.len() >= 3, "{clients:?}");
 
     let mut found = Vec::new();
