@@ -99,11 +99,13 @@ impl ClientFile {
     pub(crate) fn was_installed(&self, began: Timestamp) -> bool {
         let path = self.path.to_string_lossy();
         let is_fetched = FETCH_DIRECTORIES.iter().any(|dir| path.contains(dir));
-        self.adapter
-            .files
-            .npm_scope
-            .is_some_and(|scope| path.contains(&format!("/node_modules/{scope}/")))
-            && (self.changed < began || is_fetched)
+        let is_in = |package: String| path.contains(&format!("/node_modules/{package}"));
+        // A package with no scope has its executable in one beside it, named after the platform.
+        let is_own = |scope: &str| {
+            is_in(format!("{scope}/"))
+                || !scope.starts_with('@') && is_in(format!("{}-linux-", self.adapter.program))
+        };
+        self.adapter.files.npm_scope.is_some_and(is_own) && (self.changed < began || is_fetched)
     }
 }
 
@@ -166,6 +168,21 @@ mod tests {
             ("/bin/bash", "claude daemon run", false),
         ] {
             assert_eq!(is_shared_server(&exe.into(), &split(line)), shared, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_package_may_have_its_executable_in_one_for_the_platform() {
+        for (path, is_own) in [
+            ("/p/node_modules/opencode-ai/bin/opencode.exe", true),
+            ("/p/node_modules/opencode-linux-arm64/bin/opencode", true),
+            ("/p/node_modules/opencode-theme/bin/opencode", false),
+            ("/p/node_modules/@github/copilot-linux-x64/copilot", true),
+            ("/p/node_modules/copilot-linux-x64/copilot", false),
+        ] {
+            let adapter = Claim::of(&path.into(), &[]).unwrap().adapter;
+            let file = ClientFile { adapter, path: path.into(), changed: Timestamp::UNIX_EPOCH };
+            assert_eq!(file.was_installed(Timestamp::MAX), is_own, "{path}");
         }
     }
 

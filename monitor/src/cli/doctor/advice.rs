@@ -1,5 +1,6 @@
 //! How to turn a security module on, on this distribution.
 
+use std::env::consts::ARCH;
 use std::fs;
 
 const GRUB_DIR: &str = "/etc/default/grub.d";
@@ -12,6 +13,8 @@ pub(crate) struct Machine {
     /// `ID` and the words of `ID_LIKE`, from os-release.
     family: Vec<String>,
     wsl: bool,
+    /// It is arm64 with Linux before 6.4, which cannot attach a program to a kernel function.
+    lacks_trampolines: bool,
     /// The active security modules, where securityfs shows them.
     active: Option<String>,
 }
@@ -21,15 +24,17 @@ impl Machine {
         let read = |path| fs::read_to_string(path).ok();
         let release = read("/etc/os-release").or_else(|| read("/usr/lib/os-release"));
         let kernel = read("/proc/sys/kernel/osrelease").unwrap_or_default();
-        Self::new(&release.unwrap_or_default(), &kernel, read("/sys/kernel/security/lsm"))
+        Self::new(&release.unwrap_or_default(), &kernel, ARCH, read("/sys/kernel/security/lsm"))
     }
 
-    fn new(os_release: &str, kernel: &str, active: Option<String>) -> Self {
+    fn new(os_release: &str, kernel: &str, arch: &str, active: Option<String>) -> Self {
         let values = os_release
             .lines()
             .filter_map(|line| line.strip_prefix("ID=").or_else(|| line.strip_prefix("ID_LIKE=")));
         let words = values.flat_map(|value| value.trim_matches(['"', '\'']).split_whitespace());
+        let version = kernel.split('.').take(2).map_while(|number| number.parse::<u32>().ok());
         Self {
+            lacks_trampolines: arch == "aarch64" && version.lt([6, 4]),
             family: words.map(String::from).collect(),
             wsl: kernel.to_lowercase().contains("microsoft"),
             active: active.map(|list| list.trim().to_owned()).filter(|list| !list.is_empty()),
@@ -38,6 +43,9 @@ impl Machine {
 
     /// What to do to get `module`, which a canary has shown not to work.
     pub(crate) fn how_to_enable(&self, module: &str) -> String {
+        if module == "bpf" && self.lacks_trampolines {
+            return "On arm64 it needs Linux 6.4 or later: install a newer kernel.".into();
+        }
         let option = if module == "bpf" { "CONFIG_BPF_LSM" } else { "CONFIG_SECURITY_LANDLOCK" };
         let is = |names: &[&str]| self.family.iter().any(|id| names.contains(&id.as_str()));
         let (list, check) = match &self.active {
@@ -98,9 +106,17 @@ mod tests {
             ("", "6.1.0", None, "boot loader"),
         ];
         for (release, kernel, active, words) in cases {
-            let advice =
-                Machine::new(release, kernel, active.map(String::from)).how_to_enable("bpf");
+            let advice = Machine::new(release, kernel, "x86_64", active.map(String::from))
+                .how_to_enable("bpf");
             assert!(advice.contains(words), "{advice}");
+        }
+    }
+
+    #[test]
+    fn an_old_arm64_kernel_must_be_replaced() {
+        for (kernel, is_old) in [("6.1.0-30-arm64", true), ("6.4.0", false), ("6.12.9", false)] {
+            let advice = Machine::new("", kernel, "aarch64", None).how_to_enable("bpf");
+            assert_eq!(advice.contains("newer kernel"), is_old, "{advice}");
         }
     }
 }

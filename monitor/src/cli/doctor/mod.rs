@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use landlock::{AccessFs, Ruleset, RulesetAttr as _};
 
 use super::output::Printer;
+use super::view::words;
 use crate::config::HostConfig;
 use crate::hook::caller::Caller;
 use crate::policies::{HostPolicy, Requirement, default_root, plain_hook_problems};
@@ -149,7 +150,7 @@ fn gate(
     ensure!(!rules.hooked.is_empty(), "no client's settings register it for {}", rules.root);
     ensure!(problems.iter().any(Vec::is_empty), "it is registered, but no client will run it here");
     ensure!(scratch.gate_refuses()?, "it is registered, but did not refuse a canary call");
-    let clients: Vec<_> = rules.hooked.iter().map(|client| format!("{client:?}")).collect();
+    let clients: Vec<_> = rules.hooked.iter().map(words::label).collect();
     Ok(format!("registered for {}; refused a canary call", clients.join(", ")))
 }
 
