@@ -3,9 +3,9 @@
 # Usage: make-image.sh SUITE amd64|arm64 OUT_DIR, which gets root.img and a vmlinuz-NAME for each kernel.
 set -eu
 
-PACKAGES="acl at attr auditd bash bpftool btrfs-progs bubblewrap busybox-static cron dbus
-  dbus-user-session docker.io e2fsprogs git iproute2 kmod libcap2-bin libpam-systemd procps python3
-  rpm slirp4netns socat strace sudo systemd systemd-sysv tmux udev util-linux zsh"
+PACKAGES="acl at attr auditd bash bpftool btrfs-progs bubblewrap busybox-static ca-certificates
+  cron dbus dbus-user-session docker.io e2fsprogs git iproute2 kmod libcap2-bin libpam-systemd procps
+  python3 rpm slirp4netns socat strace sudo systemd systemd-sysv tmux udev util-linux zsh"
 # This machine cannot run arm64's installation scripts, so that image has only what works unpacked.
 ARM64_PACKAGES="acl attr bpftool btrfs-progs busybox-static e2fsprogs git iproute2 kmod
   libcap2-bin mawk mount procps python3 socat"
