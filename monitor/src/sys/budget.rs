@@ -50,9 +50,10 @@ impl Resource {
             most.ok().and_then(|text| text.trim().parse().ok()).unwrap_or(8192)
         });
         match self {
-            Self::Sessions => 192 << 20,
-            // An ordinary session takes up to 0.7 MiB, and a user may have 256.
-            Self::Tables => 224 << 20,
+            // An ordinary session takes over half a MiB, and a user may have 256.
+            Self::Sessions => 256 << 20,
+            // It takes up to 0.7 MiB.
+            Self::Tables => 208 << 20,
             Self::Activity => 64 << 20,
             Self::Messages | Self::Records => 32 << 20,
             Self::Events => 8 << 20,
@@ -64,7 +65,12 @@ impl Resource {
 
     /// The most that all users may have together.
     fn shared_limit(self) -> usize {
-        self.limit() * if matches!(self, Self::Watches | Self::Tables) { 2 } else { 4 }
+        let users = match self {
+            Self::Watches | Self::Tables => 2,
+            Self::Sessions => 3,
+            _ => 4,
+        };
+        self.limit() * users
     }
 
     fn refusal(self) -> String {

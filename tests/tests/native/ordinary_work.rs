@@ -67,7 +67,8 @@ fn vim_saves_a_file() {
 
 #[test]
 fn npm_installs_a_package() {
-    require!(which("npm").is_some_and(|npm| npm.starts_with("/usr")), "the system's npm");
+    let probe = Scratch::new().command("sh").args(["-c", "command -v npm"]).finish();
+    require!(probe.status == 0, "the system's npm");
     work(
         r#"mkdir dep; echo '{"name":"dep","version":"1.0.0","bin":"b.js"}' > dep/package.json
         echo '#!/bin/sh' > dep/b.js; echo {} > package.json; export npm_config_update_notifier=false
