@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::Client;
+use crate::wait::wait_timeout;
 
 /// One tool call, in terms that fit every client. Its id is the `call` of its records, if the
 /// client [keeps it](Client::keeps_call_ids).
@@ -69,8 +70,13 @@ impl ToolCall {
             (Tool::Shell(command), Gemini | Qwen) => {
                 ("run_shell_command", json!({"command": command}))
             }
-            (Tool::Shell(command), Copilot | Opencode) => {
+            (Tool::Shell(command), Copilot) => {
                 ("bash", json!({"command": command, "description": self.id, "initial_wait": 600}))
+            }
+            // It waits out the timeout of a command that is stopped, and its default is longer than a test's.
+            (Tool::Shell(command), Opencode) => {
+                let timeout = wait_timeout().as_millis() as u64;
+                ("bash", json!({"command": command, "description": self.id, "timeout": timeout}))
             }
             (Tool::Background(command), Copilot) => {
                 ("bash", json!({"command": command, "description": self.id, "mode": "async"}))

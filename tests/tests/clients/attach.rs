@@ -28,7 +28,7 @@ fn only_the_client_becomes_a_session(form: Form) {
         .call(ToolCall::shell("first", "cat /proc/self/cgroup > cgroup.txt"))
         .call(ToolCall::shell("added", &format!("touch {added:?}")))
         .pause(|| note_the_bystanders_cgroups(&s))
-        .call(stray.call());
+        .call(stray.lasting_call());
 
     let events = s.in_pid_namespace(|| {
         let _daemon = s.daemon();

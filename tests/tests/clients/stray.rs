@@ -24,7 +24,17 @@ impl Stray {
 
     /// The call `stray`. It never fails, since Gemini CLI would then ask for a wider sandbox.
     pub fn call(&self) -> ToolCall {
-        ToolCall::shell("stray", &format!("python3 {SCRIPT} 2> /dev/null; echo $? > stray.txt"))
+        self.call_followed_by("")
+    }
+
+    /// The same, but its shell lasts long enough to be stopped where nothing refuses the write.
+    pub fn lasting_call(&self) -> ToolCall {
+        self.call_followed_by("; sleep 2")
+    }
+
+    fn call_followed_by(&self, rest: &str) -> ToolCall {
+        let command = format!("python3 {SCRIPT} 2> /dev/null; echo $? > stray.txt{rest}");
+        ToolCall::shell("stray", &command)
     }
 
     /// Whether the script ran, failed and made no file.
