@@ -49,7 +49,7 @@ pub(crate) fn main(args: Args) -> Result<ExitCode> {
         unsafe { invoker.restore_environment() };
     }
     // SAFETY: `run` starts no thread.
-    unsafe { preflight::turn_shared_servers_off() };
+    unsafe { preflight::set_client_variables() };
     let owner = invoker.as_ref().map(|invoker| invoker.owner.clone());
     let outputs = inherited_outputs();
     let (spec, preflight) = owner

@@ -211,6 +211,7 @@ impl ClientPaths {
     pub(crate) fn is_used_in(&self, root: &Path) -> bool {
         self.signs.iter().any(|name| root.join(name).exists())
     }
+
     /// Every file of the project at `root` in which it may find hooks and servers of its own.
     pub(crate) fn project_files(&self, root: &Path) -> Vec<PathBuf> {
         let names = [self.settings, self.hook_files].concat();

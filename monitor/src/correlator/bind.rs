@@ -158,14 +158,13 @@ impl Correlator {
         if matches!(subtree, Some((SubtreeKind::Sandbox, _))) {
             // The shells on the way have the command too, under more quotes than can be taken off. So
             // a plain script counts only if it is a call's whole command.
-            let tool = started;
             let since = self.tree.subtree_of(id.pid).map_or(time, |it| it.since);
             let claim = |tool| {
                 self.calls.claim_ended(tool, since).or_else(|| self.calls.claim_by_command(tool))
             };
-            if let Some(binding) = tool.as_ref().and_then(claim) {
+            if let Some(binding) = started.as_ref().and_then(claim) {
                 let (kind, client) = (SubtreeKind::Call(binding), client_pid.unwrap_or_default());
-                self.start_tool(id, kind, client, tool.as_ref(), time);
+                self.start_tool(id, kind, client, started.as_ref(), time);
             }
             return;
         }

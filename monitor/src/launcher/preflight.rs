@@ -12,13 +12,13 @@ use crate::install::{Companions, Plan};
 use crate::policies::{ClientStart, HookState, SessionSpec, Starts, own_environment};
 use crate::sys::{BytePath, printable};
 
-/// Sets the variables with which each client keeps its tools in its own processes. They are set
-/// whatever the command is, since a wrapper may hide a client.
+/// Sets the variables that each client needs in a session, such as those that keep its tools in its own
+/// processes. They are set whatever the command is, since a wrapper may hide a client.
 ///
 /// # Safety
 ///
 /// The process must have one thread.
-pub(crate) unsafe fn turn_shared_servers_off() {
+pub(crate) unsafe fn set_client_variables() {
     for (name, value) in clients::all().flat_map(|adapter| adapter.startup.variables) {
         if !value.is_empty() || env::var_os(name).is_none() {
             // SAFETY: the caller vouches that no other thread reads the environment.

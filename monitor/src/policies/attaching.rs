@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::UserDirs;
-
 use super::git::GitLayout;
 use super::registered::{GateSearch, words};
 use crate::clients::Adapter;

@@ -34,6 +34,46 @@ pub(crate) struct BuiltinLocks<'a> {
     pub user_dirs: &'a UserDirs,
 }
 
+/// One client's settings files.
+struct ClientFiles {
+    /// Those that it saves, whether or not they exist.
+    saved: Vec<PathBuf>,
+    /// The existing ones in which it looks for hooks, and those of them that are a project's.
+    read: Vec<PathBuf>,
+    in_projects: Vec<PathBuf>,
+}
+
+/// All the clients' settings, by how they are locked.
+#[derive(Default)]
+struct Settings {
+    saved: Vec<PathBuf>,
+    /// What a client reads in a project, and never saves.
+    unsaved: Vec<Glob>,
+    /// What it would read in a shared directory of a project that does not use it.
+    unused: Vec<Glob>,
+    /// The directories that hold a project's existing settings.
+    dirs: Vec<PathBuf>,
+}
+
+impl Settings {
+    fn add(&mut self, paths: &ClientPaths, tops: &[&Path], files: ClientFiles, is_hooked: bool) {
+        let ClientFiles { mut saved, in_projects, .. } = files;
+        for top in tops {
+            let dir = top.join(paths.dir);
+            let unsaved = paths.locked.iter().map(|rest| glob::join(&dir, rest));
+            if paths.shares_dir() && !paths.is_used_in(top) && !is_hooked {
+                let settings = saved.extract_if(.., |path| path.starts_with(&dir)).collect();
+                self.unused.extend(unsaved.chain(literals(settings)));
+                continue;
+            }
+            self.unsaved.extend(unsaved);
+            let above = in_projects.iter().flat_map(|it| it.ancestors().skip(1));
+            self.dirs.extend(above.filter(|it| it.starts_with(&dir)).map(Path::to_owned));
+        }
+        self.saved.extend(saved.into_iter().chain([paths.managed_dir.into()]));
+    }
+}
+
 impl BuiltinLocks<'_> {
     /// The manifests that were read, the one that the root could be given, and the sentinel.
     pub(crate) fn manifests(&mut self, mut files: ManifestPaths) {
@@ -53,78 +93,33 @@ impl BuiltinLocks<'_> {
         repository: Option<&GitLayout>,
         for_session: bool,
     ) {
-        let root = self.rules.root.clone();
-        let user_dirs = self.user_dirs;
-        let mut search = GateSearch::new(&root, user_dirs);
-        let (mut locked, mut unsaved, mut project_dirs) = (Vec::new(), Vec::new(), Vec::new());
-        let mut unused = Vec::new();
+        let (root, user_dirs) = (self.rules.root.clone(), self.user_dirs);
+        let (mut search, mut settings) = (GateSearch::new(&root, user_dirs), Settings::default());
         for adapter @ Adapter { client, paths, .. } in clients::all() {
-            let ClientPaths { dir, shared_settings, managed_dir, .. } = *paths;
             // A client reads the settings of the directory that it starts in. The gate alone does
             // not know that directory, and must let an agent remove one that it has only entered.
             let below = user_dirs.cwd.as_deref().filter(|cwd| cwd.starts_with(&root));
-            let below = below.filter(|cwd| for_session || cwd.join(dir).is_dir());
+            let below = below.filter(|cwd| for_session || cwd.join(paths.dir).is_dir());
             let mut tops = Vec::from_iter(projects.iter().copied().chain(below));
             tops.dedup();
-            let mut in_home: Vec<_> = [user_dirs, &user_dirs.without_overrides()]
-                .iter()
-                .filter_map(|p| p.client_dir(paths))
-                .collect();
-            in_home.dedup();
-
-            let (mut saved, mut read) = (Vec::new(), paths.host_files());
-            for dir in &in_home {
-                self.may_save(&resolve(dir), paths.user_settings, Path::new("/"));
-                saved.extend(paths.user_settings.iter().map(|file| dir.join(file)));
-                read.extend(paths.user_files(dir));
-            }
-            let main = repository.and_then(GitLayout::main_checkout);
-            let shared = main.map(|main| (main.join(dir), shared_settings, main));
-            let own = tops.iter().flat_map(|top| {
-                [(top.join(dir), paths.settings, &*root), (top.into(), paths.root_settings, &*root)]
-            });
-            for (dir, files, bounds) in own.chain(shared).filter(|it| !it.1.is_empty()) {
-                self.may_save(&dir, files, bounds);
-                saved.extend(files.iter().map(|file| dir.join(file)));
-            }
-            let found = Vec::from_iter(tops.iter().flat_map(|top| paths.project_files(top)));
-            read.extend(saved.iter().chain(&found).cloned());
-            read.sort();
-            read.dedup();
-            read.retain(|path| path.exists());
+            let files =
+                self.client_files(paths, &tops, repository.and_then(GitLayout::main_checkout));
             // Not `any`: every file must be searched, to find all the scripts that lead to the
             // gate.
-            if read.iter().filter(|path| search.settings(path, adapter)).count() > 0 {
-                self.rules.hooked.push(*client);
-            }
-            for top in &tops {
-                let dir = top.join(dir);
-                let never_saved = paths.locked.iter().map(|rest| glob::join(&dir, rest));
-                if paths.shares_dir()
-                    && !paths.is_used_in(top)
-                    && !self.rules.hooked.contains(client)
-                {
-                    let settings = saved.extract_if(.., |path| path.starts_with(&dir)).collect();
-                    unused.extend(never_saved.chain(literals(settings)));
-                    continue;
-                }
-                unsaved.extend(never_saved);
-                let above = found
-                    .iter()
-                    .filter(|it| read.contains(it))
-                    .flat_map(|it| it.ancestors().skip(1));
-                project_dirs.extend(above.filter(|it| it.starts_with(&dir)).map(Path::to_owned));
-            }
-            locked.extend(saved.into_iter().chain([managed_dir.into()]));
+            let is_hooked =
+                files.read.iter().filter(|path| search.settings(path, adapter)).count() > 0;
+            self.rules.hooked.extend(is_hooked.then_some(*client));
+            settings.add(paths, &tops, files, is_hooked);
         }
         self.rules.hooked.sort();
-        self.lock("a client's settings", [literals(locked), unsaved].concat());
+        let Settings { saved, unsaved, unused, dirs } = settings;
+        self.lock("a client's settings", [literals(saved), unsaved].concat());
 
         // A project that has such a directory for other reasons must be able to remove it.
         self.lock("a client's settings", unused).ancestors = AncestorProtection::Free;
 
         // With its directory unreadable, a client would drop the project's hooks.
-        self.lock("the directory of a client's settings", literals(project_dirs)).ancestors =
+        self.lock("the directory of a client's settings", literals(dirs)).ancestors =
             AncestorProtection::Metadata;
 
         let mut gate = search.found;
@@ -132,6 +127,44 @@ impl BuiltinLocks<'_> {
         gate.extend(std::env::current_exe().ok().filter(|path| path.exists()));
         gate.extend(user_dirs.program.as_deref().map(Path::to_owned));
         self.lock("the gate's command", literals(gate));
+    }
+
+    /// Finds one client's settings for the projects at `tops`, and lets it save those that it does.
+    fn client_files(
+        &mut self,
+        paths: &ClientPaths,
+        tops: &[&Path],
+        main_checkout: Option<&Path>,
+    ) -> ClientFiles {
+        let (root, user_dirs) = (self.rules.root.clone(), self.user_dirs);
+        let mut in_home: Vec<_> = [user_dirs, &user_dirs.without_overrides()]
+            .iter()
+            .filter_map(|p| p.client_dir(paths))
+            .collect();
+        in_home.dedup();
+
+        let (mut saved, mut read) = (Vec::new(), paths.host_files());
+        for dir in &in_home {
+            self.may_save(&resolve(dir), paths.user_settings, Path::new("/"));
+            saved.extend(paths.user_settings.iter().map(|file| dir.join(file)));
+            read.extend(paths.user_files(dir));
+        }
+        let shared = main_checkout.map(|main| (main.join(paths.dir), paths.shared_settings, main));
+        let own = tops.iter().flat_map(|&top| {
+            [(top.join(paths.dir), paths.settings), (top.into(), paths.root_settings)]
+                .map(|(dir, files)| (dir, files, &*root))
+        });
+        for (dir, files, bounds) in own.chain(shared).filter(|it| !it.1.is_empty()) {
+            self.may_save(&dir, files, bounds);
+            saved.extend(files.iter().map(|file| dir.join(file)));
+        }
+        let mut in_projects = Vec::from_iter(tops.iter().flat_map(|top| paths.project_files(top)));
+        read.extend(saved.iter().chain(&in_projects).cloned());
+        read.sort();
+        read.dedup();
+        read.retain(|path| path.exists());
+        in_projects.retain(|path| read.contains(path));
+        ClientFiles { saved, read, in_projects }
     }
 
     /// What the clients run later, which a tool call could use to turn the hook off.
