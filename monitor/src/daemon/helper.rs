@@ -24,6 +24,7 @@ use serde::de::DeserializeOwned;
 use crate::protocol::{ErrorCode, RequestError};
 use crate::sys::budget::Budget;
 use crate::sys::pace;
+use crate::sys::priority::Priority;
 use crate::sys::{Instance, Owner, ProcessRoot};
 
 const MAX_MEMORY_BYTES: u64 = 128 << 20;
@@ -83,6 +84,8 @@ fn exchange(name: &str, request: &[u8], budget: &Budget) -> Result<Vec<u8>> {
     command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::null());
     let helper = command.spawn().context("cannot start a process to read the project's files")?;
     drop(command);
+    // Or it would get next to no time while another user's flood is recorded.
+    Priority::pass_to(&helper);
     let mut answer = Vec::new();
     let mut talk = || {
         ours.set_read_timeout(Some(TIMEOUT))?;

@@ -1,6 +1,7 @@
 //! Which of a service's threads run first, when its cgroup has less time than they all want.
 
 use std::cell::Cell;
+use std::process::Child;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// With its nice value.
@@ -28,9 +29,20 @@ pub(crate) fn enable() {
 impl Priority {
     /// Gives it to this thread.
     pub(crate) fn take(self) {
-        if !IS_ENABLED.load(Ordering::Relaxed) || CURRENT.replace(self) == self {
-            return;
+        if IS_ENABLED.load(Ordering::Relaxed) && CURRENT.replace(self) != self {
+            self.give(0);
         }
+    }
+
+    /// Gives this thread's to a child that it will wait for.
+    pub(crate) fn pass_to(child: &Child) {
+        if CURRENT.get() != Self::Usual {
+            CURRENT.get().give(child.id());
+        }
+    }
+
+    /// The id 0 stands for this thread.
+    fn give(self, thread: u32) {
         // SAFETY: it is plain data, for which zero is valid.
         let mut wanted: libc::sched_attr = unsafe { std::mem::zeroed() };
         wanted.size = size_of_val(&wanted) as u32;
@@ -39,6 +51,6 @@ impl Priority {
         // From Linux 6.12, a thread with a short slice (in nanoseconds) need not wait out another's as it wakes.
         wanted.sched_runtime = if self == Self::First { 300_000 } else { 0 };
         // SAFETY: the call only reads `wanted`. It fails unless the unit's `LimitNICE` allows this.
-        unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const wanted, 0) };
+        unsafe { libc::syscall(libc::SYS_sched_setattr, thread, &raw const wanted, 0) };
     }
 }

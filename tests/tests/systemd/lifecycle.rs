@@ -1,8 +1,8 @@
 //! Installing, configuring and removing.
 
-use std::fs;
+use std::{fs, thread};
 
-use agentwatch_tests::{Exec as _, Output, Value, json};
+use agentwatch_tests::{Exec as _, Output, Value, json, wait_until};
 
 use crate::host::{Host, User};
 
@@ -88,7 +88,7 @@ fn removal_leaves_nothing_that_blocks_a_client() {
     assert_ne!(leftovers(&host), "");
 
     host.root("dpkg --remove agentwatch");
-    agentwatch_tests::wait_until("the kernel to let go", || leftovers(&host).is_empty());
+    wait_until("the kernel to let go", || leftovers(&host).is_empty());
     assert_eq!(host.root("grep -rs agentwatch /etc/{claude-code,codex,gemini-cli} || true"), "");
     assert_eq!(ask(&alice, &registered(alice.root.join(".claude/settings.json"))).ok().stdout, "");
     assert!(agent.does("echo free > harness/rules"));
@@ -108,4 +108,20 @@ fn the_tarball_installs_a_working_service_and_removes_it() {
     agent.finish();
     host.root(&format!("/opt/agentwatch-*/install.sh --remove; rm {POLICY}"));
     assert_eq!(host.root("find /etc/systemd /usr -name '*agentwatch*'"), "");
+}
+
+#[test]
+fn the_helper_of_a_user_who_has_asked_for_little_goes_ahead() {
+    let host = Host::take();
+    let (alice, daemon) = (host.user("alice"), host.property("MainPID"));
+    let is_ahead = || {
+        let children = host.root(&format!("ps --ppid {daemon} -o ni=,args= || true"));
+        children.lines().any(|line| line.trim().starts_with("-10 agentwatch daemon --helper"))
+    };
+    wait_until("a helper with the priority of its thread", || {
+        thread::scope(|scope| {
+            let run = scope.spawn(|| alice.sh("agentwatch run -- true").ok());
+            (0..).take_while(|_| !run.is_finished()).any(|_| is_ahead())
+        })
+    });
 }
