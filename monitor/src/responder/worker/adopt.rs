@@ -55,7 +55,7 @@ impl Worker {
         }
     }
 
-    fn drain(&mut self) {
+    pub(super) fn drain(&mut self) {
         (self.setup.drain)();
         self.receive();
     }

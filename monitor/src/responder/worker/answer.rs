@@ -113,6 +113,7 @@ impl Worker {
         let Offence { call, doubt, offenders, .. } = offence;
         let mut told = false;
         for (from, aside) in displaced {
+            self.move_back_late_arrivals(&from, &aside);
             self.keep_displaced(&from, aside, call.clone(), doubt);
             told |= from == path;
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::responder::Report;
 use super::Worker;
 use super::offence::Arrival;
 use crate::records::{Response, ResponseKind};
@@ -11,21 +12,45 @@ impl Worker {
     /// Undoes the arrivals at the paths that `is_due` accepts, the latest first.
     pub(super) fn move_back(&mut self, is_due: impl Fn(&Path) -> bool) {
         let due: Vec<_> = self.arrivals.extract_if(.., |it| is_due(&it.to)).collect();
-        for Arrival { from, to } in due.into_iter().rev() {
-            if self.try_move_back(&from, &to) == Some(true) {
-                let call = self.offences.get(&to).and_then(|it| it.call.clone());
-                let (path, from) = (BytePath::from(to), BytePath::from(from));
-                self.record(Response {
-                    action: ResponseKind::Restored,
-                    message: format!("moved {path} back to {from}"),
-                    call,
-                    path: Some(path),
-                    quarantine: None,
-                    moved_to: Some(from),
-                    through: None,
-                });
+        for arrival in due.into_iter().rev() {
+            if self.try_move_back(&arrival.from, &arrival.to) == Some(true) {
+                self.report_moved_back(arrival);
             }
         }
+    }
+
+    /// The same for what arrived in the directory `dir` just before that was moved to `aside`. Its
+    /// record may have come too late for this round.
+    pub(super) fn move_back_late_arrivals(&mut self, dir: &Path, aside: &Path) {
+        if !self.baseline.files.list(aside).is_ok_and(|entries| !entries.is_empty()) {
+            return;
+        }
+        self.drain();
+        let is_inside = |it: &mut Arrival| it.to != dir && it.to.starts_with(dir);
+        for arrival in Vec::from_iter(self.arrivals.extract_if(.., is_inside)).into_iter().rev() {
+            let now_at = aside.join(arrival.to.strip_prefix(dir).unwrap_or(&arrival.to));
+            if self.try_move_back(&arrival.from, &now_at) == Some(true) {
+                let to = arrival.to.clone();
+                self.report_moved_back(arrival);
+                // Or the next round would find nothing there, and call the move harmless.
+                self.offences.remove(&to);
+                (self.setup.report)(Report::Answered(to.into()));
+            }
+        }
+    }
+
+    fn report_moved_back(&self, Arrival { from, to }: Arrival) {
+        let call = self.offences.get(&to).and_then(|it| it.call.clone());
+        let (path, from) = (BytePath::from(to), BytePath::from(from));
+        self.record(Response {
+            action: ResponseKind::Restored,
+            message: format!("moved {path} back to {from}"),
+            call,
+            path: Some(path),
+            quarantine: None,
+            moved_to: Some(from),
+            through: None,
+        });
     }
 
     /// Whatever stays where it is, the restore then takes to the quarantine.

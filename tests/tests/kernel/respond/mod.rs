@@ -129,6 +129,19 @@ fn work_that_was_moved_into_a_protected_directory_is_moved_back() {
 }
 
 #[test]
+fn work_that_arrives_as_its_directory_is_removed_is_moved_back() {
+    let (s, _daemon) = fixture();
+    s.sh("for n in $(seq 30); do mkdir work-$n; echo mine > work-$n/a; done");
+    let (before, _attached) = (Tree::of(&s.root), s.keep_attached());
+    // Each move comes a little later, so that some fall into the round that removes their directory.
+    let run = s.enforce(
+        "for n in $(seq 30); do mkdir .claude/hooks/$n; sleep $((n * 4))e-4; \
+         mv work-$n .claude/hooks/$n/ || true; done",
+    );
+    assert_eq!(before.diff(&Tree::of(&s.root)), Vec::<PathBuf>::new(), "{:?}", run.events);
+}
+
+#[test]
 fn work_that_was_moved_back_is_reported_in_its_place() {
     let (s, _daemon) = fixture();
     s.sh("mkdir work; echo mine > work/a");
