@@ -4,16 +4,21 @@ use core::arch::asm;
 use core::ffi::c_void;
 use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
 use core::mem::MaybeUninit;
+use monitor_common::facts::CAST_PLACEHOLDER;
 
 use aya_ebpf::helpers::generated as helper;
 use monitor_common::Plain;
 use monitor_common::layout::Field;
 
-use crate::globals::offset;
+use crate::globals::{offset, reads_directly};
 
 /// Reads kernel memory at any address. A bad address gives zeroes.
 #[inline(always)]
 pub fn read<T: Plain>(address: u64) -> T {
+    if reads_directly() {
+        // SAFETY: a load through this pointer that faults gives zero, and any bits are a `T`.
+        return unsafe { readable(address).cast::<T>().read() };
+    }
     let mut value = MaybeUninit::<T>::uninit();
     // SAFETY: the helper fills all of `value`, with zeroes if it fails, and any bits are a `T`.
     unsafe {
@@ -24,6 +29,22 @@ pub fn read<T: Plain>(address: u64) -> T {
         );
         value.assume_init()
     }
+}
+
+/// `bpf_rdonly_cast(address, 0)`, which the verifier turns into a move. Only for [`reads_directly`].
+#[inline(always)]
+fn readable(address: u64) -> *const u8 {
+    let pointer;
+    // SAFETY: the call changes only the registers that any call may.
+    unsafe {
+        asm!(
+            "r0 = {}", const CAST_PLACEHOLDER, lateout("r0") pointer,
+            inlateout("r1") address => _, inlateout("r2") 0u64 => _,
+            lateout("r3") _, lateout("r4") _, lateout("r5") _,
+            options(nomem, nostack),
+        );
+    }
+    pointer
 }
 
 /// Reads `field` of the kernel struct at any address.
@@ -180,14 +201,28 @@ impl<const N: usize, const ROOM: usize> Buffer<N, ROOM> {
     /// The eight bytes from `at`, the first one lowest. Neither processor minds the alignment.
     #[inline(always)]
     pub fn word(&mut self, at: usize) -> u64 {
-        let (pointer, word): (_, u64);
-        pointer = self.pointer(at);
-        // SAFETY: the spare bytes keep the load in bounds. In assembly, because the compiler would
-        // split an unaligned load into bytes.
-        unsafe {
-            asm!("{0} = *(u64 *)({1} + 0)", lateout(reg) word, in(reg) pointer, options(readonly, nostack));
+        // SAFETY: the spare bytes keep the load in bounds.
+        unsafe { load_word::<0>(self.pointer(at)) }
+    }
+
+    /// Copies a dentry's name so that it ends before `end`. The bytes before it may be overwritten.
+    #[inline(always)]
+    pub fn copy_name_before(&mut self, end: usize, name: u64, length: usize) {
+        const SHORT: usize = 16;
+        if !reads_directly() || length > SHORT {
+            return self.copy(end - length, name, length);
         }
-        word
+        // The kernel keeps more than `SHORT` bytes of other members in front of every name.
+        let from = readable(name + length as u64 - SHORT as u64);
+        // SAFETY: loads that fault give zero, and the spare bytes keep the stores in bounds.
+        unsafe {
+            let words = [load_word::<0>(from), load_word::<8>(from)];
+            asm!(
+                "*(u64 *)({0} + 0) = {1}", "*(u64 *)({0} + 8) = {2}",
+                in(reg) self.pointer(end - SHORT), in(reg) words[0], in(reg) words[1],
+                options(nostack),
+            );
+        }
     }
 
     /// Copies from kernel memory.
@@ -220,6 +255,21 @@ impl<const N: usize, const ROOM: usize> Buffer<N, ROOM> {
         // Older kernels, 6.12 among them, give 0 and not 1 for a process's empty string.
         (copied >= 0).then(|| copied.max(1) as usize - 1)
     }
+}
+
+/// In assembly, because the compiler would split an unaligned load into bytes.
+///
+/// # Safety
+///
+/// The eight bytes at `OFFSET` from `pointer` must be readable.
+#[inline(always)]
+unsafe fn load_word<const OFFSET: usize>(pointer: *const u8) -> u64 {
+    let word;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("{0} = *(u64 *)({1} + {2})", lateout(reg) word, in(reg) pointer, const OFFSET, options(readonly, nostack));
+    }
+    word
 }
 
 /// The address of a string.

@@ -16,6 +16,9 @@ static CALL_ID_VARIABLES: CallIdVariables = CallIdVariables::NONE;
 #[unsafe(no_mangle)]
 static VARIABLES_WITH_IDS: u64 = 0;
 
+#[unsafe(no_mangle)]
+static READS_DIRECTLY: u64 = 0;
+
 /// Reads a part of the description of the kernel and the daemon.
 #[inline(always)]
 pub fn layout<T: Plain>(pick: impl FnOnce(&Layout) -> &T) -> T {
@@ -38,6 +41,12 @@ pub fn call_id_variables<T: Plain>(pick: impl FnOnce(&CallIdVariables) -> &T) ->
 #[inline(always)]
 pub fn variables_with_ids() -> u64 {
     load(&VARIABLES_WITH_IDS)
+}
+
+/// Whether kernel memory can be read with no helper call, as from Linux 6.17.
+#[inline(always)]
+pub fn reads_directly() -> bool {
+    load(&READS_DIRECTLY) != 0
 }
 
 #[inline(always)]

@@ -44,6 +44,8 @@ mod task;
 mod verdict;
 #[cfg(target_arch = "bpf")]
 mod vfs;
+#[cfg(target_arch = "bpf")]
+mod words;
 
 #[cfg(target_arch = "bpf")]
 #[unsafe(link_section = "license")]

@@ -41,12 +41,7 @@ const EACCES: u16 = 13;
 #[inline(always)]
 pub fn pending_op() -> Option<u8> {
     let task = Task::current();
-    if task.is_io_worker() {
-        return None;
-    }
-    // SAFETY: the helper gets the pointer that another helper gave.
-    let registers = unsafe { helper::bpf_task_pt_regs(task.0.address() as _) };
-    let call = syscall::lookup(task, Typed::new(registers as *const u8))?;
+    let call = syscall::lookup(task, task.registers()?)?;
     (call.shape != shape::MOUNT).then_some(call.op)
 }
 
@@ -56,8 +51,12 @@ pub fn pending_op() -> Option<u8> {
 pub fn on_syscall_exit(registers: Typed, result: i64) -> Option<()> {
     let task = Task::current();
     let call = syscall::lookup(task, registers)?;
-    let (_, session) = task.session()?;
     let mut current = CurrentSyscall::new(task, call, registers);
+    // Most of these calls are opens for reading, which need no search for a session.
+    if call.shape == shape::OPEN && !changes_a_file(&mut current) {
+        return None;
+    }
+    let (_, session) = task.session()?;
     if !changes_a_file(&mut current) || result <= -ERESTARTSYS {
         return None;
     }

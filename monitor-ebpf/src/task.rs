@@ -64,6 +64,14 @@ impl Task {
         self.0.get::<u32>(Field::TaskFlags) & PF_IO_WORKER != 0
     }
 
+    /// The registers that its system call began with. io_uring's threads make none.
+    #[inline(always)]
+    pub fn registers(self) -> Option<Typed> {
+        // SAFETY: the helper gets a task whose type the verifier knows.
+        let find = || unsafe { helper::bpf_task_pt_regs(self.0.address() as _) };
+        (!self.is_io_worker()).then(|| Typed::new(find() as *const u8))
+    }
+
     /// The pid of the task's process, in the daemon's PID namespace.
     #[inline(always)]
     pub fn pid(self) -> u32 {

@@ -5,10 +5,10 @@ use monitor_common::maps::{EnforcementMode, Key, MAX_NESTING, PAGE_CELLS};
 use monitor_common::matcher::{self, MAX_STEPS, Step};
 use monitor_common::{Effect, Op, role};
 
-use crate::bpf::{Flow, element, repeat};
+use crate::bpf::{Flow, element, element_mut, repeat};
 use crate::maps::{LINKED, SESSIONS, TABLES, copy};
-use crate::scratch::Scratch;
-use crate::task;
+use crate::scratch::{Scratch, TRAIL_BYTES};
+use crate::{task, words};
 
 /// Stands for the verdict of a match that did not finish. No table has this cell.
 const NO_VERDICT: u32 = matcher::MAX_CELLS as u32;
@@ -82,9 +82,9 @@ fn page(s: &Scratch, cell: u32) -> Option<&'static [u64; PAGE_CELLS]> {
 /// Leaves the first cell of the verdict on the path in `s.verdict.verdict`.
 #[inline(always)]
 fn run_table(s: &mut Scratch) {
-    (s.verdict.cursor, s.verdict.cell, s.verdict.page) = (0, 0, 0);
-    s.verdict.verdict = NO_VERDICT;
-    let Some(mut cells) = page(s, 0) else { return };
+    follow_trail(s);
+    (s.verdict.page, s.verdict.verdict) = (s.verdict.cell / PAGE_CELLS as u32, NO_VERDICT);
+    let Some(mut cells) = page(s, s.verdict.cell) else { return };
     repeat(MAX_STEPS, move || {
         let cell = s.verdict.cell;
         if cell / PAGE_CELLS as u32 != s.verdict.page {
@@ -98,7 +98,15 @@ fn run_table(s: &mut Scratch) {
         match matcher::step(test, byte) {
             Step::Retry(next) if matcher::rewinds(test) => (state.cell, state.cursor) = (next, 0),
             Step::Retry(next) => state.cell = next,
-            Step::Next(next) => (state.cell, state.cursor) = (next, state.cursor + 1),
+            Step::Next(next) => {
+                let (trail, at) = (&mut s.trail, state.cursor);
+                (state.cell, state.cursor) = (next, at + 1);
+                if at == trail.length as usize && at + 1 < TRAIL_BYTES {
+                    trail.bytes.set(at, byte);
+                    *element_mut(&mut trail.cells, at + 1) = next;
+                    trail.length += 1;
+                }
+            }
             Step::Verdict(first) => {
                 state.verdict = first;
                 return Flow::Stop;
@@ -106,6 +114,27 @@ fn run_table(s: &mut Scratch) {
         }
         Flow::Continue
     });
+}
+
+/// Starts the match where the path leaves the way of the last one. Most changes follow another in
+/// their directory.
+#[inline(always)]
+fn follow_trail(s: &mut Scratch) {
+    if s.trail.table != s.verdict.session.table {
+        (s.trail.table, s.trail.length) = (s.verdict.session.table, 0);
+    }
+    s.verdict.cursor = 0;
+    s.repeat(TRAIL_BYTES as u32 / 8, |s| {
+        let at = s.verdict.cursor;
+        let differences = s.trail.bytes.word(at) ^ s.data.word(s.verdict.first + at);
+        s.verdict.cursor += words::leading_zero_bytes(differences);
+        let has_more = differences == 0 && s.verdict.cursor < s.trail.length as usize;
+        if has_more { Flow::Continue } else { Flow::Stop }
+    });
+    let known = s.trail.length.min(s.verdict.path_info.length.into());
+    s.trail.length = known.min(s.verdict.cursor as u32);
+    s.verdict.cursor = s.trail.length as usize;
+    s.verdict.cell = *element(&s.trail.cells, s.verdict.cursor);
 }
 
 /// Whether the verdict lets this process go on after the effect, at the time of the event.

@@ -18,13 +18,17 @@ const S_IFREG: u16 = 0o100_000;
 /// `ATTR_TIMES_SET | ATTR_TOUCH`: only the `utime` family sets one of them.
 const ATTR_UTIME: u32 = 1 << 16 | 1 << 17;
 
-/// The open of a `struct file`, if it writes or truncates.
+/// Whether a `struct file` is being opened to write or truncate it.
+#[inline(always)]
+pub fn writes(file: Typed) -> bool {
+    file.get::<u32>(Field::FileMode) & FMODE_WRITE | file.get::<u32>(Field::FileFlags) & O_TRUNC
+        != 0
+}
+
+/// Such an open.
 #[inline(always)]
 pub fn open(file: Typed) -> Option<Change> {
     let mode: u32 = file.get(Field::FileMode);
-    if mode & FMODE_WRITE == 0 && file.get::<u32>(Field::FileFlags) & O_TRUNC == 0 {
-        return None;
-    }
     let at = Location::of_file(file.address());
     let flags = if mode & FMODE_CREATED != 0 { flag::CREATED } else { 0 };
     (!vfs::is_internal_mount(at.mount)).then_some(Change { flags, ..Change::new(Op::Open, at) })

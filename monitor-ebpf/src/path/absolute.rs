@@ -84,9 +84,9 @@ fn climb(s: &mut Scratch) -> Flow {
         s.path_info.flags |= path_flag::DOUBTFUL;
     }
     let length = dentry.name_length as usize % NAME_SIZE;
+    state.text.copy_name_before(state.start, dentry.name, length);
     state.start -= length + 1;
     state.text.set(state.start, b'/');
-    state.text.copy(state.start + 1, dentry.name, length);
     if dentry.parent == state.at.dentry || dentry.parent == 0 {
         return Flow::Stop;
     }

@@ -15,6 +15,7 @@ use crate::globals::offset;
 use crate::scratch::Scratch;
 use crate::task::Task;
 use crate::vfs::{self, Location, MAX_STEPS, NAME_SIZE, S_IFMT};
+use crate::words;
 
 /// Where a string is put in the text. Link texts are spliced in below it.
 pub const ORIGIN: usize = PATH_MAX;
@@ -87,7 +88,7 @@ fn restart(s: &mut Scratch, position: usize) {
 fn step(s: &mut Scratch) -> Flow {
     s.walk.start = s.walk.end;
     s.walk.hash = 0;
-    s.repeat(2 * PATH_MAX as u32, scan_byte);
+    s.repeat(2 * PATH_MAX as u32, scan_word);
     let length = s.walk.end - s.walk.start;
     if length == 0 {
         return finish(s, if s.walk.process == 0 { ending::FILE } else { ending::STUCK });
@@ -113,15 +114,21 @@ fn step(s: &mut Scratch) -> Flow {
 }
 
 /// Skips the slashes before a name, then finds its end.
-fn scan_byte(s: &mut Scratch) -> Flow {
+fn scan_word(s: &mut Scratch) -> Flow {
     let walk = &mut s.walk;
-    match walk.text.byte(walk.end) {
-        b'/' if walk.start == walk.end => walk.start += 1,
-        b'/' | 0 => return Flow::Stop,
-        byte => walk.hash = (walk.hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3),
+    let mut text = walk.text.word(walk.end);
+    if text as u8 == b'/' && walk.start == walk.end {
+        (walk.start, walk.end) = (walk.start + 1, walk.end + 1);
+        text = walk.text.word(walk.end);
+        if text as u8 == b'/' {
+            return Flow::Continue;
+        }
     }
-    walk.end += 1;
-    Flow::Continue
+    let ends = words::mark(text, b'/') | words::mark(text, 0);
+    walk.end += words::leading_zero_bytes(ends);
+    let name = text & words::leading_zero_mask(ends);
+    walk.hash = (walk.hash.rotate_left(29) ^ name).wrapping_mul(0x100_0000_01b3);
+    if ends == 0 { Flow::Continue } else { Flow::Stop }
 }
 
 /// The first eight bytes of a name.
@@ -145,7 +152,7 @@ fn ascend(s: &mut Scratch) -> Flow {
     }
     let attachment = vfs::attachment(at.mount);
     if at.dentry != attachment.root {
-        let renamed = s.event.head.op == Op::Rename as u8;
+        let renamed = s.event.head.op == Op::Rename as u8 && s.event.head.errno == 0;
         s.walk.at.dentry = match if renamed { ancestry::former_parent(s, at.dentry) } else { 0 } {
             0 => member(at.dentry, Field::DentryParent),
             former => former,

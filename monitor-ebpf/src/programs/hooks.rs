@@ -13,6 +13,7 @@ use monitor_common::facts::DentryHook;
 use crate::bpf::{Typed, read};
 use crate::checks::{change, escape, file};
 use crate::maps::FACTS;
+use crate::path::ancestry;
 use crate::scratch::Change;
 use crate::task::Task;
 use crate::vfs::Location;
@@ -29,14 +30,12 @@ macro_rules! file_hooks {
 }
 
 file_hooks! {
-    file_open(c) => change::open(pointer_at(&c, 0));
     path_mknod(c) => change::mknod(entry_at(&c, 0, 1), c.arg(2));
     path_mkdir(c) => Change::new(Op::Mkdir, entry_at(&c, 0, 1));
     path_rmdir(c) => Change::new(Op::Rmdir, entry_at(&c, 0, 1));
     path_unlink(c) => Change::new(Op::Unlink, entry_at(&c, 0, 1));
     path_symlink(c) => Change::new(Op::Symlink, entry_at(&c, 0, 1));
     path_link(c) => change::link(entry_at(&c, 1, 0), entry_at(&c, 1, 2));
-    path_rename(c) => change::rename(entry_at(&c, 0, 1), entry_at(&c, 2, 3), c.arg(4));
     path_truncate(c) => Change::new(Op::Truncate, path_at(&c, 0));
     /// From Linux 6.2. Before, `ftruncate` goes through `path_truncate`.
     file_truncate(c) => Change::new(Op::Truncate, Location::of_file(c.arg(0)));
@@ -53,6 +52,20 @@ file_hooks! {
     inode_remove_acl(c) => attribute(&c, DentryHook::RemoveAcl);
     /// From Linux 6.17: `file_setattr`, and the ioctls of `chattr`.
     inode_file_setattr(c) => attribute(&c, DentryHook::FileSetAttr);
+}
+
+/// Most opens are for reading, and need no search for a session.
+#[lsm]
+pub fn file_open(context: LsmContext) -> i32 {
+    let file = pointer_at(&context, 0);
+    if change::writes(file) { file::check(|| change::open(file)) } else { 0 }
+}
+
+/// It does the work of `sys_enter` too, which under BPF LSM is not attached.
+#[lsm]
+pub fn path_rename(c: LsmContext) -> i32 {
+    Task::current().registers().and_then(ancestry::remember);
+    file::check(|| Some(change::rename(entry_at(&c, 0, 1), entry_at(&c, 2, 3), c.arg(4))))
 }
 
 #[lsm]

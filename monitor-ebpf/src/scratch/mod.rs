@@ -12,7 +12,9 @@ use monitor_common::event::{ARGS_MAX, Event, PathInfo};
 use monitor_common::maps::{SCRATCH_PER_CPU, SCRATCH_TRIES, Session};
 use monitor_common::role::Keys;
 
-pub use self::state::{Change, ClimbState, DcacheState, MountsState, VerdictState, WalkState};
+pub use self::state::{
+    Change, ClimbState, DcacheState, MountsState, TRAIL_BYTES, Trail, VerdictState, WalkState,
+};
 use crate::bpf::{Buffer, Flow, exchange, repeat};
 use crate::maps::Ancestry;
 use crate::syscall::CurrentSyscall;
@@ -25,7 +27,7 @@ pub const DATA_SIZE: usize = 2 * ARGS_MAX;
 static SCRATCH: Array<Scratch> = Array::with_max_entries(1, 0);
 
 /// One scratch area. It is not cleared between uses: [`Scratch::with`] sets `session`, `used` and
-/// `event.other`, and every other field must be written before it is read.
+/// `event.other`, `trail` is meant for the next use, and every other field must be written before it is read.
 #[repr(C)]
 pub struct Scratch {
     /// 1 while a program uses the area. It must stay the first field.
@@ -47,6 +49,7 @@ pub struct Scratch {
     pub change: Change,
     pub mounts: MountsState,
     pub verdict: VerdictState,
+    pub trail: Trail,
     pub dcache: DcacheState,
     pub event: Event,
     /// Must follow `event` with no gap: the two go into the ring as one run of bytes.

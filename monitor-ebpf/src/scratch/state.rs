@@ -63,6 +63,20 @@ pub struct VerdictState {
     pub verdict: u32,
 }
 
+/// How many bytes of a path a [`Trail`] has.
+pub const TRAIL_BYTES: usize = 128;
+
+/// `verdict`: the way that the last match took. A path that starts with the same bytes goes the same way,
+/// since a table never changes and its id is not used again.
+pub struct Trail {
+    pub table: u32,
+    /// How many of `bytes` it has, which is less than [`TRAIL_BYTES`].
+    pub length: u32,
+    /// For each position up to `length`, the cell at which the matcher first came there.
+    pub cells: [u32; TRAIL_BYTES],
+    pub bytes: Buffer<TRAIL_BYTES, 8>,
+}
+
 /// `path::dcache`: a search for one name in one directory.
 pub struct DcacheState {
     /// The dentry found, or 0.

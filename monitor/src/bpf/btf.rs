@@ -25,6 +25,8 @@ const TYPE_TAG: u32 = 18;
 const ENUM64: u32 = 19;
 /// The words that every type starts with: its name, its kind and length, and its size or type.
 const HEADER_WORDS: usize = 3;
+/// The starts of the names of the functions that can be looked up.
+const FUNCTIONS: [&[u8]; 3] = [b"bpf_lsm_", b"security_", b"bpf_rdonly_cast"];
 
 /// The types of one kernel.
 pub(crate) struct BtfTypes<'a> {
@@ -32,7 +34,7 @@ pub(crate) struct BtfTypes<'a> {
     strings: &'a [u8],
     /// The first word of each type, by id.
     starts: Vec<u32>,
-    /// The ids of the named structs and enums, and of the LSM hooks and their `security_*` functions.
+    /// The ids of the named structs and enums, and of the [`FUNCTIONS`].
     named: FxHashMap<&'a [u8], u32>,
 }
 
@@ -60,7 +62,7 @@ impl<'a> BtfTypes<'a> {
             let (kind, entries) = (types.kind(id), types.entries(id));
             if matches!(kind, STRUCT | ENUM | FUNC) {
                 let name = types.string(types.word(id, 0));
-                if kind != FUNC || name.starts_with(b"bpf_lsm_") || name.starts_with(b"security_") {
+                if kind != FUNC || FUNCTIONS.iter().any(|it| name.starts_with(it)) {
                     types.named.entry(name).or_insert(id);
                 }
             }
@@ -99,7 +101,7 @@ impl<'a> BtfTypes<'a> {
             .map(|at| self.word(id, at + 1))
     }
 
-    /// The id of an LSM hook's stub or `security_*` function, and the names of its arguments' types.
+    /// The id of one of the [`FUNCTIONS`], and the names of its arguments' types.
     /// A pointer has the name of what it points to.
     pub(crate) fn function(&self, name: &str) -> Option<(u32, Vec<&'a [u8]>)> {
         let id = *self.named.get(name.as_bytes()).filter(|&&id| self.kind(id) == FUNC)?;

@@ -10,7 +10,7 @@ use super::hooks::{CANARY_HOOK, HookTargets, Mechanism};
 use super::layout::Description;
 use super::maps::Maps;
 use super::preemption::Preemption;
-use super::programs::Programs;
+use super::programs::{Programs, TRACEPOINTS};
 
 /// The `[layers]` table of the host policy.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -81,5 +81,12 @@ impl Checks {
         let preemption = overrides.is_ok().then(Preemption::find);
         let [lsm, overrides] = [lsm, overrides].map(|it| it.map_err(|error| format!("{error:#}")));
         Self { mechanisms: Mechanisms { lsm, overrides }, hooks, preemption }
+    }
+
+    /// The programs that a session needs. An LSM hook is never skipped, so that of renames can stand in for
+    /// `sys_enter`, which every system call on the machine would pay for.
+    pub(crate) fn program_names(&self) -> impl Iterator<Item = &'static str> {
+        let is_needed = |name: &&str| *name != "sys_enter" || self.mechanisms.lsm.is_err();
+        TRACEPOINTS.iter().copied().filter(is_needed).chain(self.hooks.iter().copied())
     }
 }

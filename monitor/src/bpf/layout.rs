@@ -21,6 +21,8 @@ const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 pub(crate) struct Description {
     pub layout: Layout,
     pub facts: Facts,
+    /// The BTF id of `bpf_rdonly_cast`, if that lets a program read any kernel memory with no helper call.
+    pub cast: Option<u32>,
     /// The hooks of each mechanism, or why it has none.
     pub lsm_hooks: Result<HookTargets>,
     pub override_hooks: Result<HookTargets>,
@@ -65,6 +67,9 @@ pub(crate) fn describe() -> Result<Description> {
     Ok(Description {
         layout,
         facts: facts(&types)?,
+        cast: types
+            .constant("bpf_features", "BPF_FEAT_RDONLY_CAST_TO_VOID")
+            .and_then(|_| Some(types.function("bpf_rdonly_cast")?.0)),
         lsm_hooks: HookTargets::find(&types, Mechanism::Lsm),
         override_hooks: HookTargets::find(&types, Mechanism::Override),
     })

@@ -18,6 +18,7 @@ mod members;
 mod misses;
 mod moved;
 mod namespace;
+mod object;
 mod patterns;
 mod permissions;
 mod pins;
@@ -58,7 +59,7 @@ pub(crate) use self::moved::MovedProcesses;
 pub(crate) use self::namespace::Namespace;
 use self::pins::Pins;
 use self::processes::{ProcessCache, Reading};
-use self::programs::{Programs, TRACEPOINTS};
+use self::programs::Programs;
 use self::queue::Queue;
 use self::resolve::PathResolver;
 use self::ring::Ring;
@@ -101,13 +102,13 @@ impl Kernel {
     pub(crate) fn load(instance: &Instance, settings: &LayerSettings) -> Result<Self> {
         let (mut programs, kernel, btf) = requirements::checked(|| {
             let (kernel, btf) = (layout::describe()?, Btf::from_sys_fs()?);
-            Ok((Programs::load(kernel.layout, &btf)?, kernel, btf))
+            Ok((Programs::load(&kernel, &btf)?, kernel, btf))
         })?;
         let mut maps = Maps::take(&mut programs.ebpf)?;
         let checks = Checks::choose(&mut programs, &mut maps, (kernel, &btf), settings);
         let moves = maps::take(&mut programs.ebpf, "MOVES")?;
         Ok(Self {
-            misses: programs.misses(&checks.hooks)?,
+            misses: programs.misses(checks.program_names())?,
             unread_skips: Vec::new(),
             checks,
             moved: MovedProcesses::new(maps.processes.try_clone()?, Some(moves)),
@@ -137,7 +138,7 @@ impl Kernel {
 
     /// The programs that are attached while a session exists.
     pub(crate) fn program_names(&self) -> impl Iterator<Item = &'static str> {
-        TRACEPOINTS.iter().chain(&self.checks.hooks).copied()
+        self.checks.program_names()
     }
 
     pub(crate) fn moved_processes(&self) -> MovedProcesses {
@@ -332,7 +333,7 @@ impl Kernel {
     fn attach(&mut self) -> Result<()> {
         let hooks = &self.checks.hooks;
         let pin = !hooks.is_empty() || !self.pins.needs_mount() || self.has_patterns;
-        for name in TRACEPOINTS.iter().chain(hooks) {
+        for name in self.checks.program_names() {
             let link = self.programs.attach(name)?;
             self.attached.push(if pin { self.pins.pin(name, |at| link.pin(at))? } else { link });
         }

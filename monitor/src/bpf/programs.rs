@@ -13,13 +13,13 @@ use monitor_common::layout::Layout;
 use monitor_common::maps::{RING_BYTES, SCRATCH_PER_CPU, SCRATCH_TRIES};
 
 use super::hooks::Mechanism;
+use super::layout::Description;
 use super::link::Link;
 use super::maps::Raw;
 use super::misses::Misses;
+use super::object::Object;
 use super::{fmod_ret, syscalls};
 use crate::clients::processes::{call_id_variables, tool_variables};
-
-static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("AGENTWATCH_PROGRAMS"));
 
 /// Each program has the name of its tracepoint.
 pub(crate) const TRACEPOINTS: &[&str] = &[
@@ -37,6 +37,8 @@ pub(crate) const NEW_CGROUPS: &str = "cgroup_mkdir";
 /// The loaded object.
 pub(crate) struct Programs {
     pub ebpf: Ebpf,
+    /// See [`Description::cast`].
+    cast: Option<u32>,
     /// A descriptor of each map, for the programs that aya does not load.
     map_fds: HashMap<String, OwnedFd>,
     /// The hooks' programs, where they are loaded as `fmod_ret` programs.
@@ -51,7 +53,20 @@ pub(crate) enum HookLoader<'a> {
 
 impl Programs {
     /// Makes the maps, and loads all but the hooks' programs.
-    pub(crate) fn load(layout: Layout, btf: &Btf) -> Result<Self> {
+    pub(crate) fn load(kernel: &Description, btf: &Btf) -> Result<Self> {
+        // A kernel that has the function still refuses to call it without its JIT compiler.
+        let direct = kernel.cast.map(|id| Self::load_with(kernel.layout, Some(id), btf));
+        match direct {
+            Some(Ok(programs)) => return Ok(programs),
+            Some(Err(error)) => {
+                tracing::warn!("the programs must read through helpers, which is slower: {error:#}")
+            }
+            None => {}
+        }
+        Self::load_with(kernel.layout, None, btf)
+    }
+
+    fn load_with(layout: Layout, cast: Option<u32>, btf: &Btf) -> Result<Self> {
         let with_ids = call_id_variables().count() as u64;
         let call_id_variables =
             CallIdVariables::new(call_id_variables().chain(tool_variables()))
@@ -63,10 +78,11 @@ impl Programs {
             .override_global("LAYOUT", &Raw(layout), true)
             .override_global("CALL_ID_VARIABLES", &Raw(call_id_variables), true)
             .override_global("VARIABLES_WITH_IDS", &with_ids, true)
+            .override_global("READS_DIRECTLY", &u64::from(cast.is_some()), true)
             .map_max_entries("EVENTS", RING_BYTES)
             .map_max_entries("PROCESSES", most_processes())
             .map_max_entries("SCRATCH", cpus * SCRATCH_PER_CPU + SCRATCH_TRIES)
-            .load(OBJECT)
+            .load(Object::new(cast).bytes())
             .context(
                 "the kernel refused agentwatch's maps: run as root on the host, not in a container \
                  or under a lockdown that forbids eBPF",
@@ -93,7 +109,7 @@ impl Programs {
         for name in ["survey", "read_variable"] {
             program::<RawTracePoint>(&mut ebpf, name)?.load().with_context(|| refused(name))?;
         }
-        Ok(Self { ebpf, map_fds, overrides: HashMap::new() })
+        Ok(Self { ebpf, cast, map_fds, overrides: HashMap::new() })
     }
 
     pub(crate) fn load_for_watches(&mut self) -> Result<()> {
@@ -108,9 +124,9 @@ impl Programs {
     pub(crate) fn hook_loader<'a>(&self, how: Mechanism, btf: &'a Btf) -> Result<HookLoader<'a>> {
         Ok(match how {
             Mechanism::Lsm => HookLoader::Lsm(btf),
-            Mechanism::Override => {
-                HookLoader::Override(fmod_ret::Loader::new(OBJECT, &self.map_fds)?.into())
-            }
+            Mechanism::Override => HookLoader::Override(
+                fmod_ret::Loader::new(Object::new(self.cast).bytes(), &self.map_fds)?.into(),
+            ),
         })
     }
 
@@ -141,10 +157,10 @@ impl Programs {
         }
     }
 
-    /// The miss counters of the tracepoints' programs, and of those for `hooks`.
-    pub(crate) fn misses(&self, hooks: &[&'static str]) -> Result<Misses> {
+    /// The miss counters of these programs.
+    pub(crate) fn misses(&self, names: impl Iterator<Item = &'static str>) -> Result<Misses> {
         let mut misses = Misses::default();
-        for &name in TRACEPOINTS.iter().chain(hooks) {
+        for name in names {
             let fd = match (self.overrides.get(name), self.ebpf.program(name)) {
                 (Some(fd), _) => fd.as_fd(),
                 (None, Some(program)) => program.fd()?.as_fd(),

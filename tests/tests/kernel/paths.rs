@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use agentwatch_tests::syscall::{Arg, Step};
-use agentwatch_tests::{Run, Scratch, call, json, step};
+use agentwatch_tests::{Run, Scratch, Value, call, json, refuses_all, step};
 use libc::SYS_chdir;
 
 const HELPER: &str = env!("CARGO_BIN_EXE_syscall");
@@ -112,6 +112,47 @@ fn a_directory_that_is_moved_from_within() {
     for (from, to) in [("a", "a2"), ("b", "far/b2"), ("c", "far/c2")] {
         run.events
             .expect(json!({"path": s.root.join(from), "to": s.root.join(to), "certain": null}));
+    }
+}
+
+/// The programs read names eight and sixteen bytes at a time.
+#[test]
+fn names_of_every_short_length() {
+    let s = Scratch::new();
+    let name = |length| String::from_iter(('a'..='z').take(length));
+    let paths = Vec::from_iter((1..=25).map(|n| format!("{}//{}", name(n), name(26 - n))));
+    let steps = paths.iter().flat_map(|path| {
+        let dir = path.split('/').next().unwrap();
+        [call!("mkdir", dir, 0o700), call!("creat", &**path, 0o600), call!("unlink", &**path)]
+    });
+    let (run, _) = s.syscalls(HELPER, &["--mode", "audit"], &[steps.collect()]);
+    for path in paths {
+        expect_made_and_removed(&run, s.root.join(path.replace("//", "/")));
+    }
+}
+
+/// The matcher starts where a path leaves the one before it.
+#[test]
+fn a_verdict_does_not_depend_on_the_path_before() {
+    let s = Scratch::new();
+    let dirs = ["short".into(), "l".repeat(150)].map(|name: String| s.outside.join(name));
+    let pairs = [("ok", "o"), ("ok-and-more", "oj"), ("ok", "."), ("ok-and-more", "../other")];
+    let pairs = dirs.iter().flat_map(|dir| pairs.map(|(a, b)| [dir.join(a), dir.join(b)]));
+    let pairs = Vec::from_iter(pairs);
+    pairs.iter().flatten().filter(|it| !dirs.contains(it)).for_each(|it| _ = s.write(it, ""));
+    let allowed = dirs.each_ref().map(|dir| format!("--allow={}/ok*", dir.display()));
+    // With no layer that refuses it, the first forbidden change ends the command.
+    for pairs in pairs.chunks(if refuses_all() { pairs.len() } else { 1 }) {
+        let paths = pairs.iter().flatten().map(|path| path.to_str().unwrap());
+        let command = Vec::from_iter(["chmod", "700"].into_iter().chain(paths));
+        let run = s.run(&[&allowed[0], &allowed[1]], &command);
+        let changes = run.events.matching(json!({"type": "write", "op": "chmod"}));
+        let is_stopped = |it: &Value| it["outcome"] == "denied" || it["killed"] == true;
+        assert_eq!(
+            Vec::from_iter(changes.iter().map(is_stopped)),
+            [false, true].repeat(pairs.len()),
+            "{changes:?}"
+        );
     }
 }
 
