@@ -3,7 +3,7 @@
 //! The helper has the user's real ids and no capability, so it sees nothing that they could not. Its
 //! memory and time are limited, and the daemon takes no harm from its death.
 
-use std::io::{self, BufReader, Read as _, Write as _};
+use std::io::{self, Read as _, Write as _};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -66,12 +66,13 @@ pub(crate) trait Task: Serialize + DeserializeOwned + Send {
 
     /// The helper's side of that.
     fn serve() -> Result<()> {
-        let (owner, root, task): (Owner, Option<String>, Self) =
-            serde_json::from_reader(BufReader::new(io::stdin()))?;
+        let request = io::read_to_string(io::stdin())?;
+        let (owner, root, task): (Owner, Option<String>, Self) = serde_json::from_str(&request)?;
         let instance = Instance::from_env();
         let answer = confine(&owner, root).and_then(|()| task.perform(&instance));
         let answer = answer.map_err(|error| RequestError::from(&error));
-        Ok(io::stdout().write_all(&serde_json::to_vec(&answer)?)?)
+        let mut output = io::stdout();
+        Ok(output.write_all(&serde_json::to_vec(&answer)?).and_then(|()| output.flush())?)
     }
 }
 

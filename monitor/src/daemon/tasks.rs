@@ -7,7 +7,7 @@ use super::helper::Task;
 use crate::policies::{HostPolicy, SessionSpec, UserDirs};
 use crate::protocol::ErrorCode::Policy;
 use crate::records::{Glob, Grant, Mode, Rules};
-use crate::sys::path::{is_shared, resolve};
+use crate::sys::path::{is_shared, remembering_missing, resolve};
 use crate::sys::{BytePath, Instance};
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,7 @@ impl Task for GuardedFiles {
     type Answer = Vec<BytePath>;
 
     fn perform(self, _: &Instance) -> Result<Self::Answer> {
-        self.0.guarded_files()
+        remembering_missing(|| self.0.guarded_files())
     }
 }
 

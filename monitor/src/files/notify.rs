@@ -3,7 +3,7 @@
 //! A user's sessions share one inotify instance, since root gets only 128 and closing one is slow.
 //! If its queue overflows, each of that user's listeners reads its files again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{PipeReader, PipeWriter};
@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 use std::{io, thread};
 
+use rustc_hash::FxHashMap;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
@@ -22,8 +23,7 @@ use rustix::io::Errno;
 use super::access::is_aside;
 use super::state::proc_path;
 use crate::sys::budget::{Budget, Charge, Part, Resource};
-use crate::sys::path::beneath;
-use crate::sys::{Account, lock, pace, spawn_vital};
+use crate::sys::{Account, PathMap, lock, pace, spawn_vital};
 
 /// A busy writer is heard in batches this far apart, since a wake-up costs it.
 const BATCH_DELAY: Duration = Duration::from_millis(2);
@@ -61,7 +61,7 @@ impl PathActivity {
 /// What happened since the last look.
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
-    pub paths: BTreeMap<PathBuf, PathActivity>,
+    pub paths: PathMap<PathActivity>,
     /// Events were dropped.
     pub overflowed: bool,
 }
@@ -99,15 +99,15 @@ struct HubState {
     /// That of the watches.
     share: Charge,
     next_id: u64,
-    listeners: HashMap<u64, Listener>,
+    listeners: FxHashMap<u64, Listener>,
     /// For each watch descriptor, who listens and by which path they know it.
-    watches: HashMap<i32, Vec<(u64, PathBuf)>>,
+    watches: FxHashMap<i32, Vec<(u64, PathBuf)>>,
 }
 
 struct Listener {
     wants: Box<dyn Fn(&Path) -> bool + Send>,
     wake: Box<dyn Fn() + Send>,
-    watched: BTreeMap<PathBuf, i32>,
+    watched: PathMap<i32>,
     changes: Changes,
     /// That of `changes`.
     memory: Charge,
@@ -125,7 +125,7 @@ impl Watcher {
         let mut state = hub.lock();
         state.next_id += 1;
         let id = state.next_id;
-        let (watched, changes) = (BTreeMap::new(), Changes::default());
+        let (watched, changes) = (PathMap::default(), Changes::default());
         state.listeners.insert(id, Listener { wants, wake, watched, changes, memory });
         drop(state);
         Ok(Self { hub, id, _open: open })
@@ -133,6 +133,7 @@ impl Watcher {
 
     /// Watches `handle`, which is at `path`. Other sessions may want more of the same file.
     pub(crate) fn watch(&self, path: &Path, handle: &File, interest: Interest) -> io::Result<()> {
+        let path = &*PathBuf::from_iter(path.components());
         let contents = WatchFlags::MODIFY | WatchFlags::ATTRIB;
         let names =
             WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE | WatchFlags::MOVE_SELF;
@@ -243,6 +244,7 @@ impl Hub {
     fn dispatch(&self, state: &mut HubState) {
         let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
         let mut reader = inotify::Reader::new(&self.inotify, &mut buffer);
+        let (mut path, mut gone) = (PathBuf::new(), Vec::new());
         for count in 0.. {
             if count >= MAX_EVENTS_PER_READ && reader.is_buffer_empty() {
                 break;
@@ -260,21 +262,26 @@ impl Hub {
             if flags.contains(ReadFlags::IGNORED) || name.is_some_and(is_aside) {
                 continue;
             }
-            for (id, mut path) in state.watches.get(&event.wd()).cloned().unwrap_or_default() {
+            for (id, dir) in state.watches.get(&event.wd()).into_iter().flatten() {
+                let Some(listener) = state.listeners.get_mut(id) else { continue };
+                path.clone_from(dir);
                 path.extend(name);
-                let heard = state.listeners.get_mut(&id).is_some_and(|it| it.note(&path, flags));
                 // A watch follows its inode, and would go on reporting under the old path.
-                if heard && flags.intersects(INODE_LEFT) {
-                    self.unwatch_beneath(state, id, &path);
+                if listener.note(&path, flags)
+                    && flags.intersects(INODE_LEFT)
+                    && listener.watched.beneath(&path).next().is_some()
+                {
+                    gone.push((*id, path.clone()));
                 }
             }
+            gone.drain(..).for_each(|(id, top)| self.unwatch_beneath(state, id, &top));
         }
     }
 
     fn unwatch_beneath(&self, state: &mut HubState, id: u64, top: &Path) {
         let Some(listener) = state.listeners.get_mut(&id) else { return };
         let gone: Vec<_> =
-            beneath(&listener.watched, top).map(|(at, &wd)| (at.clone(), wd)).collect();
+            listener.watched.beneath(top).map(|(at, &wd)| (at.clone(), wd)).collect();
         gone.iter().for_each(|(path, _)| _ = listener.watched.remove(path));
         for (path, wd) in gone {
             self.release(state, wd, id, &path);
@@ -294,24 +301,30 @@ impl Hub {
 
 impl Listener {
     fn note(&mut self, path: &Path, flags: ReadFlags) -> bool {
-        if !self.watched.contains_key(path) && !(self.wants)(path) {
+        let arrived_or_removed = flags.intersects(ReadFlags::MOVED_TO | ReadFlags::DELETE);
+        let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
+        let closed = flags.contains(ReadFlags::CLOSE_WRITE);
+        let activity = PathActivity {
+            completed_changes: u32::from(closed || arrived_or_removed || new_directory),
+            deep: arrived_or_removed || flags.intersects(ReadFlags::CREATE | INODE_LEFT),
+        };
+        if let Some(earlier) = self.changes.paths.get_mut(path) {
+            earlier.add(activity);
+            return true;
+        }
+        if !(self.wants)(path) && !self.watched.contains_key(path) {
             return false;
         }
         if self.changes.paths.is_empty() && !self.changes.overflowed {
             (self.wake)();
         }
-        let fits = self.changes.paths.contains_key(path)
-            || self.memory.add_within(PATH_BYTES + path.as_os_str().len(), Part::Half);
-        if self.changes.paths.len() == MAX_WAITING_PATHS || !fits {
+        if self.changes.paths.len() < MAX_WAITING_PATHS
+            && self.memory.add_within(PATH_BYTES + path.as_os_str().len(), Part::Half)
+        {
+            self.changes.paths.insert(path.into(), activity);
+        } else {
             self.changes.overflowed = true;
-            return true;
         }
-        let arrived_or_removed = flags.intersects(ReadFlags::MOVED_TO | ReadFlags::DELETE);
-        let new_directory = flags.contains(ReadFlags::CREATE | ReadFlags::ISDIR);
-        let activity = self.changes.paths.entry(path.into()).or_default();
-        let closed = flags.contains(ReadFlags::CLOSE_WRITE);
-        activity.completed_changes += u32::from(closed || arrived_or_removed || new_directory);
-        activity.deep |= arrived_or_removed || flags.intersects(ReadFlags::CREATE | INODE_LEFT);
         true
     }
 }

@@ -12,8 +12,8 @@ use super::roots::MANIFEST;
 use super::{UserDirs, glob};
 use crate::clients::{self, Adapter, ClientPaths, DEFAULT_SENTINEL, SCRIPT_PATH};
 use crate::records::{AncestorProtection, Class, Glob, Guard, Rules};
-use crate::sys::Instance;
-use crate::sys::path::{is_shared, resolve, tidy};
+use crate::sys::path::{exists, is_shared, resolve, tidy};
+use crate::sys::{Instance, tree_order};
 
 /// What an instance keeps in its directory.
 const INSTANCE_FILES: &str = "{policy.toml,last-policy.*,subordinates-v1,agentwatch.*,daemon.{lock,log},store.d*,running,baselines,quarantine,history,made,seen,export,bpf,gate}";
@@ -103,7 +103,7 @@ impl BuiltinLocks<'_> {
             let mut tops = Vec::from_iter(projects.iter().copied().chain(below));
             tops.dedup();
             let files =
-                self.client_files(paths, &tops, repository.and_then(GitLayout::main_checkout));
+                self.find_settings(paths, &tops, repository.and_then(GitLayout::main_checkout));
             // Not `any`: every file must be searched, to find all the scripts that lead to the
             // gate.
             let is_hooked =
@@ -130,7 +130,7 @@ impl BuiltinLocks<'_> {
     }
 
     /// Finds one client's settings for the projects at `tops`, and lets it save those that it does.
-    fn client_files(
+    fn find_settings(
         &mut self,
         paths: &ClientPaths,
         tops: &[&Path],
@@ -143,7 +143,10 @@ impl BuiltinLocks<'_> {
             .collect();
         in_home.dedup();
 
-        let (mut saved, mut read) = (Vec::new(), paths.host_files());
+        let (mut saved, mut read) = (Vec::new(), Vec::new());
+        if exists(paths.managed_dir.as_ref()) {
+            read = paths.host_files();
+        }
         for dir in &in_home {
             self.may_save(&resolve(dir), paths.user_settings, Path::new("/"));
             saved.extend(paths.user_settings.iter().map(|file| dir.join(file)));
@@ -160,9 +163,9 @@ impl BuiltinLocks<'_> {
         }
         let mut in_projects = Vec::from_iter(tops.iter().flat_map(|top| paths.project_files(top)));
         read.extend(saved.iter().chain(&in_projects).cloned());
+        read.retain(|path| exists(path));
         read.sort();
         read.dedup();
-        read.retain(|path| path.exists());
         in_projects.retain(|path| read.contains(path));
         ClientFiles { saved, read, in_projects }
     }
@@ -181,8 +184,8 @@ impl BuiltinLocks<'_> {
     /// since a cloned project chooses its own links.
     fn may_save(&mut self, dir: &Path, files: &[&str], bounds: &Path) {
         let mut globs = vec![glob::join(dir, format!("{{{}}}", files.join(",")))];
-        let present = if dir.exists() { files } else { &[] };
-        for path in present.iter().map(|file| dir.join(file)).filter(|path| path.exists()) {
+        let present = if exists(dir) { files } else { &[] };
+        for path in present.iter().map(|file| dir.join(file)).filter(|path| exists(path)) {
             let real = resolve(&path);
             if real != path && real.starts_with(bounds) && real.is_file() {
                 globs.push(glob::escape(&real));
@@ -229,7 +232,7 @@ impl BuiltinLocks<'_> {
 }
 
 fn literals(mut paths: Vec<PathBuf>) -> Vec<Glob> {
-    paths.sort();
-    paths.dedup();
+    paths.sort_by(|a, b| tree_order(a, b));
+    paths.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
     paths.iter().map(|path| glob::escape(&tidy(path))).collect()
 }

@@ -11,7 +11,7 @@ use super::user_dirs::UserDirs;
 use crate::clients::{self, Adapter};
 use crate::records::{Area, AreaKind, Glob};
 use crate::sys::EnvDir;
-use crate::sys::path::resolve;
+use crate::sys::path::{is_within, resolve};
 
 /// The default areas, but for the root, its git directory and the tools'. `followed` are the user's
 /// directories as far as variables may move them. A client may know the project by any of `projects`.
@@ -145,10 +145,12 @@ fn located_globs(
 pub(crate) fn withheld(root: &Path, user_dirs: &UserDirs, areas: &[Area]) -> Vec<Glob> {
     let Some(home) = user_dirs.home.as_deref().map(resolve) else { return Vec::new() };
     let globs: Vec<_> = areas.iter().flat_map(|area| &area.globs).cloned().collect();
-    let (dirs, _) = split_plain(&globs);
+    let dirs = Vec::<PathBuf>::from_iter(
+        split_plain(&globs).0.iter().map(|dir| dir.components().collect()),
+    );
     let paths = glob::expand(&WITHHELD.into()).into_iter().map(|name| home.join(name));
     paths
-        .filter(|path| !root.starts_with(path) && dirs.iter().any(|dir| path.starts_with(dir)))
+        .filter(|path| !root.starts_with(path) && dirs.iter().any(|dir| is_within(path, dir)))
         .map(|path| glob::escape(&path))
         .collect()
 }

@@ -37,11 +37,29 @@ pub(crate) const NAME_BYTES: [(u8, u8); 2] = [(1, b'/' - 1), (b'/' + 1, u8::MAX)
 
 /// Whether `byte` has a meaning of its own at the top level of a glob.
 pub(crate) fn is_special(byte: u8) -> bool {
-    matches!(byte, b'*' | b'?' | b'[' | b'{' | b'}' | b'\\')
+    b"*?[{}\\".iter().fold(false, |is, &special| is | (byte == special))
+}
+
+/// Whether `text` has no such byte.
+pub(crate) fn is_literal(text: &[u8]) -> bool {
+    !has(text, is_special)
+}
+
+/// With no early exit, the compiler tests many bytes at once.
+fn has(text: &[u8], is_wanted: impl Fn(u8) -> bool) -> bool {
+    text.iter().fold(false, |has, &byte| has | is_wanted(byte))
+}
+
+/// Whether [`alternatives`] would give `glob` itself.
+fn is_single(glob: &[u8]) -> bool {
+    glob.len() <= MAX_LENGTH && !has(glob, |byte| (byte == b'{') | (byte == b'}') | (byte == b'['))
 }
 
 /// The glob that names exactly `path`, whatever bytes are in it.
 pub(crate) fn escape(path: &Path) -> Glob {
+    if is_literal(path.as_os_str().as_bytes()) {
+        return path.into();
+    }
     let mut glob = Vec::new();
     for &byte in path.as_os_str().as_bytes() {
         if is_special(byte) {
@@ -64,7 +82,13 @@ pub(crate) fn join(dir: &Path, rest: impl AsRef<[u8]>) -> Glob {
 
 /// Splits a glob without braces into the path before its first name with a wildcard, and the rest.
 pub(crate) fn split(glob: &[u8]) -> (BytePath, &[u8]) {
-    let (mut path, mut at) = (Vec::new(), 0);
+    if is_literal(glob) {
+        return (glob.into(), b"");
+    }
+    if let Some(dir) = glob.strip_suffix(b"/**").filter(|dir| !dir.is_empty() && is_literal(dir)) {
+        return (dir.into(), b"**");
+    }
+    let (mut path, mut at) = (Vec::with_capacity(glob.len()), 0);
     let (mut path_end, mut rest_start) = (0, 0);
     while let Some(&byte) = glob.get(at) {
         at += 1;
@@ -102,6 +126,9 @@ pub(crate) fn checked_alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> 
 /// The globs that the braces in `glob` stand for, in order. A malformed glob, which no checked
 /// input holds, stands for none.
 pub(crate) fn expand(glob: &Glob) -> Vec<Glob> {
+    if is_single(glob.as_bytes()) {
+        return vec![glob.clone()];
+    }
     let all = alternatives(glob.as_bytes()).unwrap_or_default();
     all.iter().map(|one| one.as_slice().into()).collect()
 }
@@ -110,7 +137,7 @@ pub(crate) fn expand(glob: &Glob) -> Vec<Glob> {
 pub(crate) fn alternatives(glob: &[u8]) -> anyhow::Result<Vec<Vec<u8>>> {
     let (mut done, mut pending, mut bytes) = (Vec::new(), vec![glob.to_vec()], 0);
     while let Some(glob) = pending.pop() {
-        let marks = first_braces(&glob)?;
+        let marks = if is_single(&glob) { Vec::new() } else { first_braces(&glob)? };
         let [open, .., close] = marks[..] else {
             bytes += glob.len();
             ensure!(

@@ -1,6 +1,7 @@
 //! Queries on the guards alone, for the baseline of the guarded files.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::glob;
 use super::pattern::{Pattern, Reach, matches};
@@ -28,12 +29,6 @@ impl Rules {
         })
     }
 
-    /// Whether `path` belongs in the baseline: it is guarded, or leads to one of git's configuration
-    /// files.
-    pub(crate) fn is_followed(&self, path: &Path) -> bool {
-        self.git_configs.iter().any(|file| file.starts_with(path)) || self.is_guarded(path)
-    }
-
     /// Whether `path` is a settings file that a client may save, or its temporary sibling.
     pub(crate) fn is_client_settings(&self, path: &Path) -> bool {
         any(&self.settings, Reach::Covered, path)
@@ -46,6 +41,47 @@ impl Rules {
         let globs = guards.flat_map(|guard| &guard.globs);
         let plain = globs.flat_map(|glob| glob::alternatives(glob.as_bytes())).flatten();
         plain.map(|glob| glob::split(&glob).0)
+    }
+}
+
+/// The paths that belong in the baseline: those that are guarded, or lead to one of git's configuration
+/// files. It is asked about every change in a watched directory, so most are ruled out by their start.
+pub(crate) struct FollowedPaths {
+    rules: Arc<Rules>,
+    /// The plain text with which the globs start, sorted. None starts with another.
+    starts: Vec<Vec<u8>>,
+}
+
+impl FollowedPaths {
+    pub(crate) fn of(rules: Arc<Rules>) -> Self {
+        let globs =
+            rules.guards.iter().flat_map(|it| [&it.globs, &it.anchors, &it.fixed]).flatten();
+        let start = |glob: Glob| {
+            let plain =
+                glob.as_bytes().split(|&byte| glob::is_special(byte)).next().unwrap_or_default();
+            // The slash before `**` is optional, and `Path` overlooks a doubled one or a `.`.
+            let is_odd = |at: &usize| {
+                matches!(
+                    plain[*at..],
+                    [b'/'] | [b'/', b'/', ..] | [b'/', b'.'] | [b'/', b'.', b'/', ..]
+                )
+            };
+            plain[..(0..plain.len()).find(is_odd).unwrap_or(plain.len())].to_vec()
+        };
+        let configs = rules.git_configs.iter().map(|it| glob::escape(it));
+        let mut starts = Vec::from_iter(globs.flat_map(glob::expand).chain(configs).map(start));
+        starts.sort();
+        starts.dedup_by(|longer, kept| longer.starts_with(kept));
+        Self { rules, starts }
+    }
+
+    pub(crate) fn contains(&self, path: &Path) -> bool {
+        let (rules, bytes) = (&self.rules, path.as_os_str().as_encoded_bytes());
+        let (before, after) = self.starts.split_at(self.starts.partition_point(|it| **it < *bytes));
+        (before.last().is_some_and(|start| bytes.starts_with(start))
+            || after.first().is_some_and(|start| start.starts_with(bytes)))
+            && (rules.git_configs.iter().any(|file| file.starts_with(path))
+                || rules.is_guarded(path))
     }
 }
 

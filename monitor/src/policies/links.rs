@@ -13,7 +13,7 @@ use monitor_common::Effect;
 use super::glob;
 use crate::records::{Glob, Guard, Rules};
 use crate::sys::BytePath;
-use crate::sys::path::resolve_in;
+use crate::sys::path::{is_within, resolve_in};
 
 /// Where a session could have left a link. The default trusts every link.
 #[derive(Default)]
@@ -33,6 +33,7 @@ impl Links {
         open_dirs: Vec<PathBuf>,
         open_files: Vec<PathBuf>,
     ) -> Self {
+        let open_dirs = open_dirs.iter().map(|dir| dir.components().collect()).collect();
         Self { home, open_dirs, open_files, ignored: RefCell::default() }
     }
 
@@ -62,8 +63,8 @@ impl Links {
         let home = self.home.as_deref();
         let is_of_home = home.is_some_and(|home| path.starts_with(home) || home.starts_with(path));
         self.open_dirs.iter().any(|dir| {
-            let holds_home = home.is_some_and(|home| home.starts_with(dir));
-            path != dir && path.starts_with(dir) && !(holds_home && is_of_home)
+            let holds_home = || home.is_some_and(|home| home.starts_with(dir));
+            is_within(path, dir) && path != dir && !(is_of_home && holds_home())
         })
     }
 
@@ -73,7 +74,7 @@ impl Links {
         let mut fixed = BTreeSet::new();
         for top in followed.iter().filter(|top| !self.is_in_open_dir(top)) {
             let is_open = |above: &&Path| {
-                above.parent().is_some() && self.open_dirs.iter().any(|dir| above.starts_with(dir))
+                above.parent().is_some() && self.open_dirs.iter().any(|dir| is_within(above, dir))
             };
             fixed.insert(&**top);
             fixed.extend(top.ancestors().skip(1).filter(is_open));

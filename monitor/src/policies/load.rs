@@ -17,7 +17,7 @@ use super::{
     manifest, worktrees,
 };
 use crate::records::{Area, AreaKind, Mode, Rules};
-use crate::sys::path::resolve;
+use crate::sys::path::{remembering_missing, resolve};
 use crate::sys::{BytePath, Instance};
 
 /// The most bytes that the guards' globs may stand for.
@@ -29,6 +29,14 @@ impl Rules {
     /// A session's rules. Reads the user policy, the manifests and the git layout. The daemon has
     /// a helper process call it. Fails if the host policy forbids what is asked.
     pub(crate) fn load(
+        instance: &Instance,
+        host: &HostPolicy,
+        spec: &SessionSpec,
+    ) -> anyhow::Result<Self> {
+        remembering_missing(|| Self::of_session(instance, host, spec))
+    }
+
+    fn of_session(
         instance: &Instance,
         host: &HostPolicy,
         spec: &SessionSpec,
@@ -137,7 +145,9 @@ impl Rules {
         root: &Path,
     ) -> anyhow::Result<Self> {
         let repository = GitLayout::find(root);
-        let mut rules = Self::gather(instance, host, user_dirs, root, repository.as_ref(), false)?;
+        let mut rules = remembering_missing(|| {
+            Self::gather(instance, host, user_dirs, root, repository.as_ref(), false)
+        })?;
         // With no manifest, the root may be just a build directory or a clone that the agent is in.
         if !root.join(MANIFEST).exists() {
             rules.movable.push(glob::join(root, "*"));

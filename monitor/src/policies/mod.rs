@@ -67,7 +67,7 @@ pub(crate) use given::Given;
 pub(crate) use glob::checked_alternatives;
 pub(crate) use glob::{escape, expand};
 pub(crate) use grant_file::{FileGrants, GrantFile, Scope, StoredGrant};
-pub(crate) use guarded::WildcardGuards;
+pub(crate) use guarded::{FollowedPaths, WildcardGuards};
 pub(crate) use helpers::listed_helper;
 pub(crate) use hook_managers::HookContents;
 pub(crate) use host::{GrantsTable, Handoffs, HostPolicy, UsersTable};

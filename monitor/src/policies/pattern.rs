@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt as _;
 
 use super::glob::{self, SLASH, Token};
 use crate::clients;
+use crate::sys::common_start;
 
 /// The names under which an editor prepares a new `NAME`, each as the text before and after it:
 /// vim's swap file and backup. The clients add theirs.
@@ -102,16 +103,18 @@ impl Pattern {
 
 /// Whether `path` is one of those meant by `glob`.
 pub(crate) fn matches(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
-    !prefix_differs(glob, reach, path)
-        && Pattern::all(glob, reach).iter().any(|pattern| pattern.matches(path))
+    !prefix_differs(glob, reach, path) && Pattern::each(glob, reach).any(|it| it.matches(path))
 }
 
 /// Whether the glob's literal start already rules `path` out. Most globs are never parsed.
 fn prefix_differs(glob: &[u8], reach: Reach, path: &[u8]) -> bool {
-    let literal = || glob.iter().take_while(|&&byte| !glob::is_special(byte));
-    let differs = literal().zip(path).position(|(ours, theirs)| ours != theirs);
+    let at = common_start(glob, path);
+    if at == glob.len() || at == path.len() || !glob::is_literal(&glob[..=at]) {
+        return false;
+    }
     // A sibling has another last name, so only a difference in the directory counts.
-    differs.is_some_and(|at| reach != Reach::Siblings || literal().skip(at).any(|&b| b == b'/'))
+    let mut literal = glob[at..].iter().take_while(|&&byte| !glob::is_special(byte));
+    reach != Reach::Siblings || literal.any(|&byte| byte == b'/')
 }
 
 fn advance(offsets: &mut Vec<usize>, path: &[u8], wanted: impl Fn(u8) -> bool) {

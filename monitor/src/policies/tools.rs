@@ -10,7 +10,7 @@ use super::tool_table::{Need, TOOLS, Tool};
 use super::{UserDirs, glob};
 use crate::records::{Area, AreaKind, Class, Glob, Guard, Probe, Rules};
 use crate::sys::EnvDir;
-use crate::sys::path::resolve;
+use crate::sys::path::{exists, resolve};
 
 /// The most paths and bytes of one entry of an open directory that the baseline takes.
 const MAX_KEPT_PATHS: usize = 2000;
@@ -86,8 +86,8 @@ impl Tool {
                 Some("/") => false,
                 _ if env_dir.is_shared() => glob::expand(&rest.into())
                     .iter()
-                    .any(|glob| glob.iter().next().is_some_and(|name| dir.join(name).exists())),
-                _ => dir.exists(),
+                    .any(|glob| glob.iter().next().is_some_and(|name| exists(&dir.join(name)))),
+                _ => exists(&dir),
             }
         };
         self.paths.iter().any(has_dir) || programs.split_whitespace().any(is_on_path)

@@ -1,5 +1,6 @@
 //! Finding the guarded paths that exist: for links and wildcards, baselines and recursive changes.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::{self, FileType};
 use std::io::ErrorKind::PermissionDenied;
@@ -64,15 +65,14 @@ fn patterns(globs: &[Glob]) -> Vec<Pattern> {
     globs.iter().flat_map(|glob| Pattern::all(glob.as_bytes(), Reach::Covered)).collect()
 }
 
-fn group_by_start(globs: &[Glob]) -> impl Iterator<Item = GlobGroup> + use<> {
-    let mut by_start = BTreeMap::<BytePath, Vec<Pattern>>::new();
+/// The groups whose start `is_wanted`.
+fn group_by_start(globs: &[Glob], is_wanted: impl Fn(&BytePath) -> bool) -> Vec<GlobGroup> {
+    let mut by_start = BTreeMap::<BytePath, Vec<Glob>>::new();
     for one in globs.iter().flat_map(glob::expand) {
-        by_start
-            .entry(glob::split(one.as_bytes()).0)
-            .or_default()
-            .extend(Pattern::all(one.as_bytes(), Reach::Covered));
+        by_start.entry(glob::split(one.as_bytes()).0).or_default().push(one);
     }
-    by_start.into_iter().map(|(start, patterns)| GlobGroup { start, patterns })
+    let wanted = by_start.into_iter().filter(|(start, _)| is_wanted(start));
+    wanted.map(|(start, globs)| GlobGroup { start, patterns: patterns(&globs) }).collect()
 }
 
 impl GlobGroup {
@@ -139,13 +139,13 @@ impl GuardExpander<'_> {
         let mut anchors = BTreeSet::new();
         self.add_canonical(&mut guard.except, &mut BTreeSet::new());
         let absent = self.add_canonical(&mut guard.globs, &mut anchors);
-        let except = patterns(&guard.except);
+        let except = LazyCell::new(|| patterns(&guard.except));
         // Each round searches only the globs that the round before added for symlinks.
         let mut searched = 0;
         for _ in 0..MAX_LINK_DEPTH {
-            let fresh = group_by_start(&guard.globs[searched..]);
+            let fresh = group_by_start(&guard.globs[searched..], |start| !absent.contains(start));
             searched = guard.globs.len();
-            for mut group in fresh.filter(|group| !absent.contains(&group.start)) {
+            for mut group in fresh {
                 let start = group.start.clone();
                 if !self.budget.whole_project && *start == *self.root {
                     group.keep_to_top();
@@ -224,7 +224,7 @@ impl Rules {
         let (mut found, mut budget) = (BTreeSet::new(), SearchBudget::THOROUGH);
         for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
             let except = patterns(&guard.except);
-            for group in group_by_start(&guard.globs) {
+            for group in group_by_start(&guard.globs, |it| exists_with_no_link(it) != Some(false)) {
                 let mut links = Vec::new();
                 let parent = group.start.parent().unwrap_or(&group.start);
                 resolve_in(Path::new("/"), parent, &mut links);
@@ -252,7 +252,7 @@ impl Rules {
         let (mut found, mut budget) = (BTreeSet::new(), SearchBudget::THOROUGH);
         for guard in self.guards.iter().filter(|guard| guard.is_searched()) {
             let except = patterns(&guard.except);
-            for group in group_by_start(&guard.globs).filter(|it| dir.starts_with(&it.start)) {
+            for group in group_by_start(&guard.globs, |start| dir.starts_with(start)) {
                 group.visit::<()>(dir, &except, &mut budget, |path, _| {
                     found.extend((**path != *dir).then(|| path.to_path_buf()));
                     ControlFlow::Continue(())
@@ -281,10 +281,9 @@ impl Rules {
         };
         self.guards.iter().filter(counts).find_map(|guard| {
             let except = patterns(&guard.except);
-            group_by_start(&guard.globs).find_map(|group| {
-                let pairs = [(&*group.start, dir), (dir, &*group.start)];
-                let (from, _) =
-                    pairs.into_iter().find(|(inner, outer)| inner.starts_with(outer))?;
+            let overlaps = |start: &BytePath| start.starts_with(dir) || dir.starts_with(start);
+            group_by_start(&guard.globs, overlaps).into_iter().find_map(|group| {
+                let from = if group.start.starts_with(dir) { &group.start } else { dir };
                 group.visit(from, &except, &mut budget, |path, _| {
                     match self.judge(path.as_bytes(), effect, false, grants, now) {
                         ruling if ruling.allowed => ControlFlow::Continue(()),

@@ -6,16 +6,18 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use anyhow::Context as _;
+use rustc_hash::FxHashMap;
 
 use super::Setup;
 use crate::files::{
     Contents, Copies as _, FileKind, FileState, Interest, NewFile, SessionFiles, Watcher, is_aside,
 };
 use crate::history::{Bound, Copier, Purpose, in_units};
+use crate::policies::FollowedPaths;
 use crate::records::Rules;
-use crate::sys::BytePath;
 use crate::sys::budget::{Charge, OverBudget, Resource};
 use crate::sys::path::beneath;
+use crate::sys::{BytePath, tree_order};
 
 /// The largest settings file that is read. A file of this size is copied whatever `max_file` says.
 const MAX_TEXT_BYTES: u64 = 8 << 20;
@@ -38,6 +40,7 @@ pub(crate) type BaselineEntries = BTreeMap<PathBuf, BaselineEntry>;
 pub(crate) struct Baseline {
     pub entries: BaselineEntries,
     pub rules: Arc<Rules>,
+    followed: Arc<FollowedPaths>,
     pub files: SessionFiles,
     pub watcher: Watcher,
     pub copier: Copier,
@@ -63,14 +66,17 @@ pub(crate) struct Baseline {
 impl Baseline {
     /// Reads the guarded files and starts to watch them.
     pub(crate) fn take(setup: &mut Setup, wake: Box<dyn Fn() + Send>) -> anyhow::Result<Self> {
-        let (budget, followed) = (&setup.store.budget, setup.rules.clone());
-        let watcher = Watcher::new(budget, Box::new(move |path| followed.is_followed(path)), wake)
+        let (budget, followed) =
+            (&setup.store.budget, Arc::new(FollowedPaths::of(setup.rules.clone())));
+        let wanted = followed.clone();
+        let watcher = Watcher::new(budget, Box::new(move |path| wanted.contains(path)), wake)
             .context("cannot use inotify: raise the sysctl fs.inotify.max_user_instances")?;
         let files = SessionFiles::new(setup.root_pid, setup.owner.clone())
             .context("cannot open the session's root directory")?;
         let mut baseline = Self {
             entries: BaselineEntries::new(),
             rules: setup.rules.clone(),
+            followed,
             files,
             watcher,
             copier: Copier::new(setup.store.clone(), Purpose::Baseline),
@@ -90,14 +96,18 @@ impl Baseline {
         guarded.extend_from_slice(&setup.rules.git_configs);
         guarded.retain(|path| baseline.executable.as_deref() != Some(path));
         let (root, state): (&Path, _) = (&setup.rules.root, setup.instance.state_dir());
-        let mut tops = BTreeMap::from([(root, true)]);
+        guarded.sort();
+        guarded.dedup();
+        let mut tops = FxHashMap::from_iter([(root.as_os_str(), true)]);
         for path in &guarded {
             for (height, at) in path.ancestors().enumerate() {
+                let is_near = tops.entry(at.as_os_str()).or_insert_with(|| at.starts_with(root));
                 // Higher up, directories are known but not watched: the likes of /tmp are too busy.
-                let near = height <= 1 && at != state || at.starts_with(root);
-                *tops.entry(at).or_default() |= near;
+                *is_near = *is_near || height <= 1 && at != state;
             }
         }
+        let mut tops = Vec::from_iter(tops.into_iter().map(|(at, near)| (Path::new(at), near)));
+        tops.sort_unstable_by(|a, b| tree_order(a.0, b.0));
         baseline.entries = baseline.scan(tops);
         anyhow::ensure!(!baseline.is_over_budget, OverBudget(Resource::Sessions));
         Ok(baseline)
@@ -312,7 +322,7 @@ impl Baseline {
 
     /// Whether `path` belongs in the baseline.
     pub(crate) fn covers(&self, path: &Path) -> bool {
-        self.rules.is_followed(path) && !path.file_name().is_some_and(is_aside)
+        self.followed.contains(path) && !path.file_name().is_some_and(is_aside)
     }
 
     /// Whether `path`, which has no entry, would have one if it had existed.

@@ -8,6 +8,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::escape::{self, printable};
@@ -38,7 +39,7 @@ impl BytePath {
 
     /// The inverse of [`BytePath::encode`].
     pub fn decode(text: &str) -> Self {
-        Self(escape::decode(text).into())
+        if text.is_ascii() { text.into() } else { Self(escape::decode(text).into()) }
     }
 }
 
@@ -120,8 +121,27 @@ impl Serialize for BytePath {
 
 impl<'de> Deserialize<'de> for BytePath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::decode(&String::deserialize(deserializer)?))
+        struct Text;
+        impl Visitor<'_> for Text {
+            type Value = BytePath;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E>(self, text: &str) -> Result<BytePath, E> {
+                Ok(BytePath::decode(text))
+            }
+        }
+        deserializer.deserialize_str(Text)
     }
+}
+
+/// How many bytes `a` and `b` have in common at their start.
+pub(crate) fn common_start(a: &[u8], b: &[u8]) -> usize {
+    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+    let same = 8 * words.take_while(|(a, b)| a == b).count();
+    same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count()
 }
 
 /// Whether `path` lies strictly beneath `directory`.

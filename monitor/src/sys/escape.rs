@@ -8,7 +8,7 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 /// Each byte that is not UTF-8 becomes U+FFFD and two hex digits. So do the three of a real U+FFFD.
 pub(crate) fn encode(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
-        && !text.contains(ESCAPE)
+        && (text.is_ascii() || !text.contains(ESCAPE))
     {
         return text.into();
     }

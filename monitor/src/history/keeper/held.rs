@@ -24,7 +24,7 @@ pub(super) struct HeldFiles {
 impl HeldFiles {
     /// Adds every held file to `queue`. A write through a mapping shows in no other way.
     pub(super) fn enqueue(&self, queue: &mut Queue) {
-        self.held.keys().for_each(|path| queue.entry(path.clone()).or_default().forced = true);
+        self.held.keys().for_each(|path| queue.at(path.clone()).forced = true);
     }
 
     /// Finds out what is held, unless every open in `queue` was closed again. This must come before
@@ -36,7 +36,7 @@ impl HeldFiles {
                 work.opened && work.seen < work.recorded || self.held.contains_key(*path)
             })
             .peekable();
-        let may_move_held = !self.held.is_empty() && queue.values().any(|work| work.deep);
+        let may_move_held = !self.held.is_empty() && queue.iter().any(|(_, work)| work.deep);
         if unclosed.peek().is_some() || may_move_held {
             self.open = sessions.iter().flat_map(|it| it.member.processes.held_files()).collect();
         } else {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt as _;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Condvar, Mutex};
 
@@ -15,7 +16,8 @@ use crate::history::store::SessionKey;
 use crate::policies::Table;
 use crate::records::{CallId, Op, Write};
 use crate::sys::budget::{Charge, Part};
-use crate::sys::{BytePath, is_beneath, is_temporary, lock};
+use crate::sys::path::dirs_above;
+use crate::sys::{BytePath, PathMap, is_beneath, is_temporary, lock};
 
 /// The most paths that wait. Past that, the whole project is read again.
 const MAX_PATHS: usize = 100_000;
@@ -83,7 +85,7 @@ pub(super) struct Inbox {
     /// The keeper takes no more of them.
     pub has_stopped: bool,
     /// The directories that the keeper has found to be left out.
-    pub left_out: HashSet<PathBuf>,
+    pub left_out: PathMap<()>,
     /// The authors of the latest change by each session.
     latest: Vec<Authors>,
     /// The left-out directory of the latest change in one, with its authors.
@@ -203,16 +205,17 @@ impl Inbox {
         match self.left_out_above(path, root) {
             Some(dir) => self.note_left_out(dir, root, &work.authors),
             None if path.file_name().is_some_and(is_aside) => {}
-            None => self.add(path.to_path_buf(), work),
+            None => self.add(path, work),
         }
     }
 
-    pub(super) fn add(&mut self, path: PathBuf, work: Work) {
+    pub(super) fn add(&mut self, path: &Path, work: Work) {
+        if let Some(earlier) = self.work.get_mut(path) {
+            return earlier.add(work);
+        }
         let bytes = size_of::<(PathBuf, Work)>() + path.as_os_str().len();
-        if self.work.contains_key(&path)
-            || self.work.len() < MAX_PATHS && self.memory.add_within(bytes, Part::Half)
-        {
-            return self.work.entry(path).or_default().add(work);
+        if self.work.len() < MAX_PATHS && self.memory.add_within(bytes, Part::Half) {
+            return self.work.at(path.into()).add(work);
         }
         self.overflowed = true;
         work.authors
@@ -223,15 +226,19 @@ impl Inbox {
     /// The outermost directory above `path` that history does not enter.
     pub(super) fn left_out_above<'a>(&self, path: &'a Path, root: &Path) -> Option<&'a Path> {
         let is_left_out = |dir: &&Path| {
-            let name = dir.file_name().unwrap_or_default();
-            left_out::is_always(name) || is_aside(name) || self.left_out.contains(*dir)
+            let name = dir.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').next();
+            let name = OsStr::from_bytes(name.unwrap_or_default());
+            left_out::is_always(name) || is_aside(name) || self.left_out.contains_key(dir)
         };
-        let inside = |dir: &&Path| dir.as_os_str().len() > root.as_os_str().len();
-        path.ancestors().skip(1).take_while(inside).filter(is_left_out).last()
+        dirs_above(path)
+            .filter(|dir| dir.as_os_str().len() > root.as_os_str().len())
+            .find(is_left_out)
     }
 
     pub(super) fn note_left_out(&mut self, dir: &Path, root: &Path, authors: &Authors) {
-        let is_repeat = |(last, by): &(PathBuf, Authors)| last == dir && Arc::ptr_eq(by, authors);
+        let is_repeat = |(last, by): &(PathBuf, Authors)| {
+            last.as_os_str() == dir.as_os_str() && Arc::ptr_eq(by, authors)
+        };
         let is_expected = |name: &OsStr| name == ".git" || name == "__pycache__" || is_aside(name);
         if self.latest_left_out.as_ref().is_some_and(is_repeat)
             || dir.file_name().is_some_and(is_expected)

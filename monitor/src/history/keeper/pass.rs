@@ -22,7 +22,7 @@ use super::tree::{Reading, Tree};
 use super::work::{Author, Before, Queue, Work};
 use crate::files::wait_for_threads;
 use crate::history::store::{Copier, Index, Log, Purpose};
-use crate::sys::path::{beneath, beneath_mut};
+use crate::sys::path::dirs_above;
 use crate::sys::{BytePath, lock};
 
 /// The most paths, and the longest time, that one transaction covers.
@@ -57,7 +57,7 @@ impl Follower {
                 Ok(put_back) => has_put_back |= put_back,
                 Err(error) => {
                     let mut inbox = lock(&self.mailbox.inbox);
-                    queue.into_iter().for_each(|(path, work)| put_back(&mut inbox, path, work));
+                    queue.into_entries().for_each(|(path, work)| put_back(&mut inbox, path, work));
                     return Err(error);
                 }
             }
@@ -89,9 +89,9 @@ impl Follower {
         let changes = self.tree.watcher.take();
         let mut inbox = lock(&self.mailbox.inbox);
         inbox.overflowed |= changes.overflowed;
-        for (path, activity) in changes.paths {
+        for (path, activity) in changes.paths.into_entries() {
             let (seen, deep) = (activity.completed_changes, activity.deep);
-            inbox.add(path, Work { seen, deep, forced: true, ..Work::default() });
+            inbox.add(&path, Work { seen, deep, forced: true, ..Work::default() });
         }
     }
 
@@ -104,11 +104,12 @@ impl Follower {
         if is_awaited {
             self.held.enqueue(&mut queue);
         } else if inbox.suspects.is_empty() {
-            inbox.work.extend(self.tree.resting.keys().filter_map(|path| queue.remove_entry(path)));
+            for (path, work) in self.tree.resting.keys().filter_map(|path| queue.remove(path)) {
+                inbox.work.insert(path, work);
+            }
         }
         // No watched directory tells of a new root.
-        queue.entry(self.tree.project.root.to_path_buf()).or_default().deep |=
-            mem::take(&mut inbox.overflowed);
+        queue.at(self.tree.project.root.to_path_buf()).deep |= mem::take(&mut inbox.overflowed);
         (queue, inbox.suspicions)
     }
 
@@ -125,7 +126,7 @@ impl Follower {
         for Reading { path, work, .. } in readings {
             match result {
                 Ok(_) => self.held.settle(&path, &work),
-                Err(_) => queue.entry(path).or_default().add_earlier(work),
+                Err(_) => queue.at(path).add_earlier(work),
             }
         }
         result
@@ -143,7 +144,7 @@ impl Follower {
             while wanted.pop_if(|path| next_for(queue, path).is_none()).is_some() {}
             let urgent = wanted.last().and_then(|path| next_for(queue, path));
             let Some((path, mut work)) =
-                urgent.and_then(|it| queue.remove_entry(&it)).or_else(|| queue.pop_first())
+                urgent.and_then(|it| queue.remove(&it)).or_else(|| queue.pop_first())
             else {
                 break;
             };
@@ -211,7 +212,7 @@ impl Follower {
         let Reading { path, work, .. } = reading;
         if work.is_first {
             // Those came before their first copy, or at the same moment.
-            beneath_mut(&mut inbox.work, path).for_each(|(_, it)| it.before = Before::Unknown);
+            inbox.work.beneath_mut(path).for_each(|it| it.before = Before::Unknown);
         }
         let later = changed_again(inbox, path);
         match later.filter(|_| has_changed || work.is_first || work.is_recorded()) {
@@ -262,7 +263,7 @@ impl Follower {
             if let Some(reading) = linked.get(&inode).filter(|it| it.path != name) {
                 let work =
                     Work { authors: reading.work.authors.clone(), forced: true, ..Work::default() };
-                queue.entry(name).or_default().add(work);
+                queue.at(name).add(work);
             }
         }
         Ok(())
@@ -307,16 +308,16 @@ impl Follower {
 
 /// If `path` has changed since it was taken from `inbox`, whether a record says so.
 fn changed_again(inbox: &Inbox, path: &Path) -> Option<bool> {
-    let above = path.ancestors().skip(1).filter_map(|dir| inbox.work.get(dir)).filter(|it| it.deep);
+    let above = dirs_above(path).filter_map(|dir| inbox.work.get(dir)).filter(|it| it.deep);
     inbox.work.get(path).into_iter().chain(above).map(Work::is_recorded).max()
 }
 
 fn put_back(inbox: &mut Inbox, path: PathBuf, work: Work) {
-    inbox.work.entry(path).or_default().add_earlier(work);
+    inbox.work.at(path).add_earlier(work);
 }
 
 /// The next path in `queue` that leads to `path` or lies beneath it.
 fn next_for(queue: &Queue, path: &Path) -> Option<PathBuf> {
-    let above = path.ancestors().find(|at| queue.contains_key(*at));
-    above.map(PathBuf::from).or_else(|| beneath(queue, path).next().map(|(at, _)| at.clone()))
+    let above = path.ancestors().find(|at| queue.contains_key(at));
+    above.map(PathBuf::from).or_else(|| queue.beneath(path).next().map(|(at, _)| at.clone()))
 }

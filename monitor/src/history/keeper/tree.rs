@@ -18,7 +18,6 @@ use crate::history::left_out;
 use crate::history::limits::Bound;
 use crate::history::store::{Copier, Index, Project, Row, Store};
 use crate::sys::budget::{Charge, OverBudget, Resource};
-use crate::sys::path::beneath_mut;
 use crate::sys::{BytePath, lock};
 
 /// A file that changed this lately could change again and keep its times.
@@ -141,7 +140,7 @@ impl Tree {
         };
         // An earlier reading may have come before its record, and taken it for such a directory.
         if before == Before::Indexed && work.is_recorded() && (was.is_none() || was != is) {
-            let unsure = beneath_mut(queue, path).map(|(_, beneath)| &mut beneath.before);
+            let unsure = queue.beneath_mut(path).map(|beneath| &mut beneath.before);
             unsure.filter(|it| **it == Before::IndexedIfThere).for_each(|it| *it = before);
         }
         let Work { renamed, moved_in, is_first, .. } = work;
@@ -152,10 +151,9 @@ impl Tree {
         if let Some(children) = children {
             let known = was.map(|_| self.index(|index| index.children(path))).transpose()?;
             for child in children.into_iter().chain(known.into_iter().flatten()) {
-                queue.entry(child).or_default();
+                queue.at(child);
             }
-            beneath_mut(queue, path)
-                .for_each(|(_, beneath)| beneath.add_earlier(inherited.clone()));
+            queue.beneath_mut(path).for_each(|beneath| beneath.add_earlier(inherited.clone()));
         }
         Ok(Reading { path: path.into(), work, old, new, was_listed })
     }
@@ -216,7 +214,7 @@ impl Tree {
         let [was, is] =
             [old, row.as_ref()].map(|row| row.is_some_and(|it| it.version.is_left_out()));
         match (was, is) {
-            (_, true) => drop(lock(&self.mailbox.inbox).left_out.insert(path.into())),
+            (_, true) => drop(lock(&self.mailbox.inbox).left_out.insert(path.into(), ())),
             (true, false) => drop(lock(&self.mailbox.inbox).left_out.remove(path)),
             (false, false) => {}
         }

@@ -1,7 +1,5 @@
 //! What is known of a path that has to be read again: who changed it, and how.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
@@ -10,6 +8,7 @@ use crate::files::Members;
 use crate::history::store::SessionKey;
 use crate::policies::Table;
 use crate::records::{CallId, SessionId};
+use crate::sys::PathMap;
 
 /// The most authors that are told apart for one reading of a path.
 const MAX_AUTHORS: usize = 16;
@@ -75,7 +74,7 @@ pub(super) struct Work {
 }
 
 /// A directory comes just before everything beneath it.
-pub(super) type Queue = BTreeMap<PathBuf, Work>;
+pub(super) type Queue = PathMap<Work>;
 
 impl Author {
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -23,6 +23,8 @@ use crate::clients::{self, HomeFile, OpenUserDir};
 use crate::launcher::signals::Signals;
 use crate::policies::{UserDirs, Writable};
 use crate::records::Rules;
+use crate::sys::path::remembering_missing;
+use crate::sys::tree_order;
 use home_file::HomeFileSync;
 use placeholders::{Placeholders, locate};
 use tidier::Tidier;
@@ -62,7 +64,7 @@ impl Fence {
         let mut ruleset = ruleset.create()?;
 
         let home = user_dirs.home.as_deref();
-        let mut writable = writable(rules, user_dirs, command);
+        let mut writable = remembering_missing(|| writable(rules, user_dirs, command));
         writable.extend(opened);
         let mut placeholders = Placeholders::hold(home);
         let mut notes = sandboxes::notes(user_dirs.cwd.as_ref().unwrap_or(&rules.root), command);
@@ -156,7 +158,7 @@ fn writable(rules: &Rules, user_dirs: &UserDirs, command: &[OsString]) -> Vec<Wr
         }
     }
     // What lies in an open directory needs no rule and no placeholder.
-    all.sort_by(|a, b| Path::cmp(&a.path, &b.path).then(b.create.cmp(&a.create)));
+    all.sort_by(|a, b| tree_order(&a.path, &b.path).then(b.create.cmp(&a.create)));
     all.dedup_by(|it, above| {
         it.path.starts_with(&above.path) && (above.create || above.path.is_dir())
     });

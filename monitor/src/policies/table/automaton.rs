@@ -177,7 +177,7 @@ impl Automaton {
         let mut subsets = vec![subset.clone()];
         let mut states = Vec::new();
         let mut moves = Vec::new();
-        let mut bounds = Vec::new();
+        let (mut bounds, mut first_taken) = (Vec::new(), Vec::new());
         while let Some(members) = subsets.get_mut(states.len()).map(std::mem::take) {
             if states.len() % STATES_BETWEEN_PAUSES == 0 {
                 (spent.pause)();
@@ -201,12 +201,20 @@ impl Automaton {
             spent.bytes += bounds.len() * size_of::<(u8, u8, u32)>();
             ensure!(spent.comparisons <= MAX_COMPARISONS && spent.bytes <= MAX_BYTES, TOO_TANGLED);
 
-            let mut edges = Vec::with_capacity(bounds.len() - 1);
+            let mut edges = Vec::<(u8, u8, u32)>::with_capacity(bounds.len() - 1);
             for pair in bounds.windows(2) {
                 let (low, high) = (pair[0] as u8, (pair[1] - 1) as u8);
                 let taken = moves.iter().filter(|((from, to), _)| (*from..=*to).contains(&low));
                 subset.clear();
                 subset.extend(taken.map(|&(_, node)| node));
+                // Most ranges lie between the bytes that the patterns name, and lead to one state.
+                if let Some(&(.., next)) = edges.first().filter(|_| subset == first_taken) {
+                    edges.push((low, high, next));
+                    continue;
+                }
+                if edges.is_empty() {
+                    first_taken.clone_from(&subset);
+                }
                 self.close_over_epsilon(&mut subset);
                 let next = state_ids.get(&subset).copied().unwrap_or_else(|| {
                     spent.bytes += size_of_val(&subset[..]);

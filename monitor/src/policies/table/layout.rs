@@ -100,12 +100,13 @@ impl Layout {
 
 /// For each state, whether the rest of the path can still change its exit.
 fn undecided(states: &[DfaState], exits: &[Step]) -> Vec<bool> {
-    let mut sources = vec![Vec::new(); states.len()];
+    // For each state, a linked list in `sources` of those that lead to it.
+    let (mut last_source, mut sources) = (vec![None; states.len()], Vec::new());
     let mut pending = Vec::new();
     for (from, state) in states.iter().enumerate() {
         for &(.., to) in &state.edges {
             if exits[from] == exits[to as usize] {
-                sources[to as usize].push(from);
+                sources.push((from as u32, last_source[to as usize].replace(sources.len() as u32)));
             } else {
                 pending.push(from);
             }
@@ -114,7 +115,11 @@ fn undecided(states: &[DfaState], exits: &[Step]) -> Vec<bool> {
     let mut open = vec![false; states.len()];
     while let Some(state) = pending.pop() {
         open[state] = true;
-        pending.append(&mut sources[state]);
+        while let Some(index) = last_source[state] {
+            let (from, earlier) = sources[index as usize];
+            pending.push(from as usize);
+            last_source[state] = earlier;
+        }
     }
     open
 }

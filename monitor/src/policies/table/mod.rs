@@ -14,6 +14,7 @@ use monitor_common::role::{self, RIGHTS_CELL};
 use rustc_hash::FxHashSet;
 
 use self::automaton::TOO_LARGE;
+use super::glob;
 use super::judge::{GlobSet, InSet, Policy, nanoseconds};
 use super::pattern::{Pattern, Reach};
 use crate::records::{Class, Glob, Grant, Guard, Helper, Probe, Rules};
@@ -165,7 +166,16 @@ impl Table {
 /// The different patterns of `globs`, unless they have more tokens than there is `room` for.
 fn patterns(globs: &[Glob], reach: Reach, room: &mut usize) -> anyhow::Result<Vec<Pattern>> {
     let (mut patterns, mut seen) = (Vec::new(), FxHashSet::default());
-    for pattern in globs.iter().flat_map(|glob| Pattern::each(glob.as_bytes(), reach)) {
+    // Globs in one directory have the same directories above them.
+    let mut dirs = FxHashSet::default();
+    let mut is_new = |glob: &Glob| {
+        let (path, rest) = glob::split(glob.as_bytes());
+        reach != Reach::Above
+            || rest.contains(&b'{')
+            || dirs.insert(if rest.is_empty() { path.parent().map(Glob::from) } else { Some(path) })
+    };
+    let globs = globs.iter().filter(|glob| is_new(glob));
+    for pattern in globs.flat_map(|glob| Pattern::each(glob.as_bytes(), reach)) {
         // Only the directories above repeat much.
         if reach != Reach::Above || seen.insert(pattern.clone()) {
             *room = room.checked_sub(pattern.0.len() + 2).context(TOO_LARGE)?;

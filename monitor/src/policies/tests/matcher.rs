@@ -77,6 +77,20 @@ fn a_directory_is_searched_if_anything_beneath_it_can_match() {
     assert!(pruned > 1000, "only {pruned} directories were left out");
 }
 
+#[test]
+fn the_followed_paths_are_the_guarded_ones() {
+    let (mut rng, mut guarded) = (Rng::with_seed(4), 0);
+    for _ in 0..200 {
+        let rules = std::sync::Arc::new(random_policy(&mut rng).0);
+        let followed = FollowedPaths::of(rules.clone());
+        for path in (0..30).map(|_| PathBuf::from(random_path(&mut rng))) {
+            assert_eq!(followed.contains(&path), rules.is_guarded(&path), "{path:?}: {rules:?}");
+            guarded += usize::from(followed.contains(&path));
+        }
+    }
+    assert!(guarded > 300, "only {guarded} paths were guarded");
+}
+
 fn random_policy(rng: &mut Rng) -> (Rules, Vec<Grant>) {
     use AreaKind::{Cache, Device, Flag, Output, Root};
     let globs = |rng: &mut Rng, most| {

@@ -62,7 +62,7 @@ impl Worker {
 
     fn read_changes(&mut self, after_gap: bool) -> (BTreeMap<PathBuf, Reading>, BaselineEntries) {
         let changes = self.baseline.watcher.take();
-        for (path, activity) in changes.paths {
+        for (path, activity) in changes.paths.into_entries() {
             self.pending.entry(path).or_default().add(activity);
         }
         if changes.overflowed || after_gap {
@@ -75,8 +75,10 @@ impl Worker {
         }
         let tops = || self.pending.iter().map(|(path, activity)| (&**path, activity.deep));
         let found = self.baseline.scan(tops());
-        let torn: HashSet<_> =
-            self.baseline.watcher.with_changes(|later| later.paths.keys().cloned().collect());
+        let torn: HashSet<_> = self
+            .baseline
+            .watcher
+            .with_changes(|later| later.paths.iter().map(|(path, _)| path.clone()).collect());
         let known = tops()
             .filter(|(_, deep)| *deep)
             .flat_map(|(top, _)| beneath(&self.baseline.entries, top));

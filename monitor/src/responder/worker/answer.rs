@@ -63,10 +63,8 @@ impl Worker {
     }
 
     fn is_in_use(&self, path: &Path, offence: &Offence, open: &HashSet<PathBuf>) -> bool {
-        let has_later_changes = self
-            .baseline
-            .watcher
-            .with_changes(|later| beneath(&later.paths, path).next().is_some());
+        let has_later_changes =
+            self.baseline.watcher.with_changes(|later| later.paths.beneath(path).next().is_some());
         let is_absent = || matches!(self.baseline.files.read(path), Ok(None));
         let mut alive = offence.offenders.iter().filter_map(|&offender| is_busy(offender));
         has_later_changes
@@ -95,11 +93,9 @@ impl Worker {
 
     /// The changes so far are the offender's or the restore's own. The next round takes in the result.
     pub(super) fn forget_changes(&mut self, top: &Path) {
-        let forget = |paths: &mut BTreeMap<PathBuf, PathActivity>| {
-            beneath_mut(paths, top).for_each(|(_, activity)| activity.completed_changes = 0);
-        };
-        forget(&mut self.pending);
-        self.baseline.watcher.with_changes(|later| forget(&mut later.paths));
+        let forget = |activity: &mut PathActivity| activity.completed_changes = 0;
+        beneath_mut(&mut self.pending, top).for_each(|(_, activity)| forget(activity));
+        self.baseline.watcher.with_changes(|later| later.paths.beneath_mut(top).for_each(forget));
         if self.baseline.covers(top) {
             self.pending.entry(top.into()).or_default().deep = true;
         }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::responder::Report;
 use super::Worker;
 use super::offence::Arrival;
 use crate::records::{Response, ResponseKind};
+use crate::responder::Report;
 use crate::sys::{BytePath, is_temporary};
 
 impl Worker {
