@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use procfs::process::Process;
 
 use crate::clients::processes;
-use crate::protocol::{Connection, ConnectionError, Context, Reply, Request};
+use crate::protocol::{Connection, ConnectionError, Context};
 use crate::sys::{Instance, cgroup};
 
 /// How long a daemon that hangs can delay a tool call.
@@ -72,10 +72,7 @@ type ContextAnswer = Result<Option<(Connection, Vec<Context>)>, ConnectionError>
 
 pub(super) fn ask_context(instance: &Instance) -> ContextAnswer {
     let Some(mut daemon) = connect(instance)? else { return Ok(None) };
-    let sessions = match daemon.ask(&Request::Context)? {
-        Reply::Context { sessions } => sessions,
-        _ => Vec::new(),
-    };
+    let sessions = daemon.context()?;
     Ok(Some((daemon, sessions)))
 }
 

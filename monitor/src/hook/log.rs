@@ -25,7 +25,10 @@ pub(crate) fn allow_log(instance: &Instance) -> Result<PathBuf> {
 
 /// Adds a `call` or `grant` record to its log.
 pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
-    let mut path = allow_log(instance)?;
+    append_beside(allow_log(instance)?, body)
+}
+
+fn append_beside(mut path: PathBuf, body: Body) -> Result<()> {
     if matches!(body, Body::Grant(_)) {
         path.set_file_name("grants.jsonl");
     }
@@ -37,7 +40,8 @@ pub(crate) fn append(instance: &Instance, body: Body) -> Result<()> {
 
 /// Adds a `call` record, unless another run of the hook has just added the same for that call.
 pub(crate) fn append_once(instance: &Instance, call: Box<Call>) -> Result<()> {
-    let recent = allow_log(instance)?.with_extension("recent");
+    let log = allow_log(instance)?;
+    let recent = log.with_extension("recent");
     let _ = recent.parent().map(make_dir);
     let Call { call: id, client_session, client_time, command, reason, paths, .. } = &*call;
     let identity = (id, client_session, client_time, command, reason, paths);
@@ -45,7 +49,7 @@ pub(crate) fn append_once(instance: &Instance, call: Box<Call>) -> Result<()> {
     let is_repeat = has_identity(&call)
         && repeats::is_repeat(&recent, identity).unwrap_or(false)
         && client_above().is_some();
-    if is_repeat { Ok(()) } else { append(instance, Body::Call(call)) }
+    if is_repeat { Ok(()) } else { append_beside(log, Body::Call(call)) }
 }
 
 fn make_dir(dir: &Path) -> io::Result<()> {

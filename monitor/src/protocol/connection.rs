@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, socket_with};
+use serde::Deserialize;
 
 use super::error_code::RequestError;
-use super::messages::{Reply, Request, encode};
+use super::messages::{Context, Reply, Request, encode};
 use crate::sys::Instance;
+
+const USUAL_CONTEXT_BYTES: usize = 64 << 10;
 
 /// Why a request got no reply but an error.
 #[derive(Debug, thiserror::Error)]
@@ -85,6 +88,26 @@ impl Connection {
 
     /// Sends a request and returns its first reply.
     pub(crate) fn ask(&mut self, request: &Request) -> Result<Reply, ConnectionError> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    /// Asks for the sessions that this process is in, as every hook call does. Their rules are long, and
+    /// reading a [`Reply`] would copy them once more, to look for its tag.
+    pub(crate) fn context(&mut self) -> Result<Vec<Context>, ConnectionError> {
+        #[derive(Deserialize)]
+        struct Sessions {
+            sessions: Vec<Context>,
+        }
+        self.send(&Request::Context)?;
+        let line = self.line(USUAL_CONTEXT_BYTES)?;
+        match str::from_utf8(&line).map(serde_json::from_str) {
+            Ok(Ok(Sessions { sessions })) => Ok(sessions),
+            _ => parse(&line).map(|_| Vec::new()),
+        }
+    }
+
+    fn send(&mut self, request: &Request) -> Result<(), ConnectionError> {
         let line = encode(request).map_err(|source| ConnectionError::Json {
             doing: "cannot encode the request",
             source,
@@ -94,26 +117,32 @@ impl Connection {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                 Err(failed("cannot write to the daemon", error))
             }
-            _ => self.receive(),
+            _ => Ok(()),
         }
     }
 
     /// Returns the next reply. The daemon's refusal comes back as an error.
     pub(crate) fn receive(&mut self) -> Result<Reply, ConnectionError> {
-        let mut line = Vec::new();
+        parse(&self.line(0)?)
+    }
+
+    fn line(&mut self, expected_bytes: usize) -> Result<Vec<u8>, ConnectionError> {
+        let mut line = Vec::with_capacity(expected_bytes);
         self.0
             .read_until(b'\n', &mut line)
             .map_err(|it| failed("the daemon did not answer", it))?;
         if !line.ends_with(b"\n") {
             return Err(ConnectionError::Closed);
         }
-        let doing = "cannot read the daemon's answer";
-        match serde_json::from_slice(&line)
-            .map_err(|source| ConnectionError::Json { doing, source })?
-        {
-            Reply::Error(refusal) => Err(ConnectionError::Refused(refusal)),
-            reply => Ok(reply),
-        }
+        Ok(line)
+    }
+}
+
+fn parse(line: &[u8]) -> Result<Reply, ConnectionError> {
+    let doing = "cannot read the daemon's answer";
+    match serde_json::from_slice(line).map_err(|source| ConnectionError::Json { doing, source })? {
+        Reply::Error(refusal) => Err(ConnectionError::Refused(refusal)),
+        reply => Ok(reply),
     }
 }
 
