@@ -14,6 +14,7 @@ mod marks;
 mod prepared;
 mod process;
 mod quota;
+mod recent_tables;
 mod recorder;
 mod release;
 pub(crate) mod saved;

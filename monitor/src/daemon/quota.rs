@@ -8,6 +8,7 @@ use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::{task, time};
 
+use super::recent_tables;
 use crate::policies::Table;
 use crate::protocol::ErrorCode;
 use crate::records::{Grant, Rules};
@@ -138,6 +139,18 @@ impl Quota {
         grants: Vec<Grant>,
         purpose: Purpose,
     ) -> Result<Table> {
+        // The session keeps the grants in several forms.
+        let (budget, for_grants) = (self.budget.clone(), 4 * weigh(&grants));
+        let pay = move |table: Table| {
+            let bytes = size_of_val(table.cells()) + for_grants;
+            Ok(table.paid_by(match purpose {
+                Purpose::Start | Purpose::Add => budget.take(Resource::Sessions, bytes)?,
+                Purpose::KeepGuard => budget.force(Resource::Sessions, bytes),
+            }))
+        };
+        if let Some(table) = recent_tables::find(self.budget.account, &rules, &grants) {
+            return pay(table);
+        }
         let start = match purpose {
             Purpose::Start => {
                 // It may pause, so it must leave a compiler for the user's running sessions.
@@ -158,12 +171,10 @@ impl Quota {
             let table = pace::in_steps(&budget, may_pause, |pause| {
                 Table::compile_with_pauses(&rules, &grants, true, pause)
             })?;
-            // The session keeps the grants in several forms.
-            let bytes = size_of_val(table.cells()) + 4 * weigh(&grants);
-            Ok(table.paid_by(match purpose {
-                Purpose::Start | Purpose::Add => budget.take(Resource::Sessions, bytes)?,
-                Purpose::KeepGuard => budget.force(Resource::Sessions, bytes),
-            }))
+            if start.is_some() {
+                recent_tables::keep(budget.account, rules, grants, &table);
+            }
+            pay(table)
         };
         task::spawn_blocking(compile).await?
     }
