@@ -10,8 +10,10 @@ use crate::processor::Processor::X86_64;
 use crate::vm::{Boot, Guest, Init, Kernel, Layer};
 use crate::{cache, system};
 
-/// The one benchmark that runs in a guest, since auditd takes over a machine's audit system.
-const IN_GUEST: &str = "auditd";
+/// The one benchmark that runs in guests. It needs each refusing layer, and auditd takes over a machine's
+/// audit system.
+const IN_GUEST: &str = "layers";
+const FATRACE: &str = "/usr/sbin/fatrace";
 
 const PEERS: &[(&str, &str)] =
     &[("bpftrace", "bpftrace"), ("fatrace", "fatrace"), ("strace", "strace"), ("npm", "npm")];
@@ -45,17 +47,15 @@ pub fn main(names: &[String]) -> Result<()> {
             .run()?;
     }
     if names.is_empty() || native.len() < names.len() {
-        let guest = Guest::new(X86_64)?;
-        guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
-        guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
-        let boot = Boot {
-            kernel: Kernel::V6_12,
-            init: Init::Shell,
-            layer: Layer::Lsm,
-            disk: None,
-            kvm: false,
-        };
-        guest.run(boot, &format!("speed {IN_GUEST}"))?;
+        for (layer, name) in [(Layer::Lsm, "bpf-lsm"), (Layer::Override, "bpf-override")] {
+            let guest = Guest::new(X86_64)?;
+            guest.add(&agentwatch, Path::new("/usr/local/bin/agentwatch"))?;
+            guest.add(&speed, Path::new("/usr/local/bin/speed"))?;
+            guest.add(Path::new(FATRACE), Path::new(FATRACE))?;
+            let boot =
+                Boot { kernel: Kernel::V6_12, init: Init::Shell, layer, disk: None, kvm: false };
+            guest.run(boot, &format!("speed layer {name}"))?;
+        }
     }
     Ok(())
 }

@@ -51,7 +51,7 @@ enum Task {
     /// Measure agentwatch beside the bare machine and its peers
     Bench {
         /// Only these of: open, storm, builds, outside, idle, latency, hook, start, scale, queries,
-        /// history, auditd
+        /// history, layers
         names: Vec<String>,
     },
     /// Fuzz the parser of requests and the compiler of globs

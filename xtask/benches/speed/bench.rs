@@ -56,6 +56,14 @@ impl Bench {
         sessions.iter().max_by_key(|session| session["time"].as_str()).unwrap().clone()
     }
 
+    /// The processor time of the daemon and of its helper processes so far.
+    pub fn daemon_seconds(&self) -> f64 {
+        const TICKS_PER_SECOND: f64 = 100.;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.daemon.pid())).unwrap();
+        let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+        times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_PER_SECOND
+    }
+
     /// A number in the `status` file of each of the daemon's threads.
     pub fn status(&self, field: &str) -> Vec<f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.daemon.pid())).unwrap();

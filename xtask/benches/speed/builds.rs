@@ -7,7 +7,7 @@ use std::time::Instant;
 use agentwatch_tests::Exec as _;
 
 use crate::bench::Bench;
-use crate::figures::{compare, target};
+use crate::rounds::paired;
 
 const CRATE: &str = r#"[package]
 name = "sample"
@@ -15,9 +15,10 @@ edition = "2024"
 
 [dependencies]
 anyhow = "1"
+regex = "1"
 serde_json = "1"
 "#;
-const PACKAGE: &str = r#"{"dependencies": {"eslint": "9", "lodash": "4", "typescript": "5"}}"#;
+const PACKAGE: &str = r#"{"dependencies": {"eslint": "9", "lodash": "4", "rxjs": "7", "typescript": "5", "webpack": "5"}}"#;
 
 pub fn builds() {
     let b = &Bench::new();
@@ -37,18 +38,20 @@ pub fn builds() {
     };
     shell("", "cargo fetch; npm install --no-audit --no-fund");
     let run = format!("{} run --fail-on=alert --", b.s.bin.display());
-    for (clean, build) in
-        [("target", "cargo build --offline"), ("node_modules", "npm ci --offline --no-audit")]
-    {
+    for (clean, build, rounds) in [
+        ("target", "cargo build --offline", 17),
+        ("node_modules", "npm ci --offline --no-audit", 25),
+    ] {
         let time = |wrapper: &str| {
             shell("", &format!("rm -rf {clean}; sync"));
             shell(wrapper, build)
         };
-        let [bare, ours] = compare(
+        let [bare, ours] = &paired(
+            b,
             &format!("{build}, from start to exit (s)"),
-            11,
+            rounds,
             [("bare", &|| time("")), ("agentwatch, enforcing", &|| time(&run))],
         );
-        target("over bare", ours / bare, 1.02);
+        (ours / bare).target("over bare", 1.02);
     }
 }

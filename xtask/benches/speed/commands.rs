@@ -1,55 +1,55 @@
 //! What it costs to start the hook and `run`.
 
-use agentwatch_tests::json;
+use std::cell::Cell;
 
 use crate::bench::Bench;
-use crate::figures::{compare, target};
+use crate::rounds::paired;
 
 pub fn hook() {
     let b = &Bench::new();
-    let edit =
-        json!({"file_path": b.s.root.join("src/main.rs"), "old_string": "a", "new_string": "b"});
-    let shell =
-        json!({"command": "cargo test --workspace 2>&1 | tail -n 20 > test.log && git status"});
-    for (tool, input) in [("Edit", edit), ("Bash", shell)] {
-        let payload = json!({
-            "session_id": "bench", "cwd": b.s.root, "hook_event_name": "PreToolUse",
-            "tool_name": tool, "tool_input": input, "tool_use_id": "toolu_bench",
-        });
-        b.s.write("../payload.json", payload.to_string());
-        let cat = &["spawn", "300", "../payload.json", "/bin/cat"];
-        let hook = &["spawn", "300", "../payload.json", b.s.bin.to_str().unwrap(), "hook"];
-        let [cat, alone, cat_within, within] = compare(
-            &format!("One {tool} hook call (µs)"),
+    let program = b.s.bin.to_str().unwrap();
+    for tool in ["Edit", "Bash"] {
+        let (cat, hook) =
+            (&["hooks", "100", tool, "/bin/cat"], &["hooks", "100", tool, program, "hook"]);
+        let [cat, start, alone, cat_within, within] = &paired(
+            b,
+            &format!("The hook before one of 100 {tool} calls (µs)"),
             7,
             [
                 ("cat", &|| b.bare(cat)),
+                ("agentwatch --version", &|| b.bare(&["hooks", "100", tool, program, "--version"])),
                 ("the hook, outside a session", &|| b.bare(hook)),
                 ("cat, in a session", &|| b.watched(cat)),
                 ("the hook, in a session", &|| b.watched(hook)),
             ],
         );
-        target("outside, over cat", alone / cat, 2.);
-        target("in a session, over cat there", within / cat_within, 2.);
+        (alone / cat).target("outside, over cat", 1.5);
+        (within / cat_within).target("in a session, over cat there", 1.5);
+        (start / cat).show("--version, over cat");
     }
 }
 
 pub fn start() {
     let b = &Bench::new();
-    let run = |times: &str, mode: &str| {
+    let run = |times: &str, option: &str| {
         let program = b.s.bin.to_str().unwrap();
-        b.bare(&["spawn", times, "/dev/null", program, "run", "-q", mode, "--", "/bin/true"])
+        b.bare(&["spawn", times, "/dev/null", program, "run", "-q", option, "--", "/bin/true"])
     };
-    let [bare, _, in_a_row, alone] = compare(
+    let count = Cell::new(0);
+    let with_new_rules = || run("1", &format!("--allow=new-{}", count.replace(count.get() + 1)));
+    let [bare, _, in_a_row, alone, first] = &paired(
+        b,
         "Starting a command and waiting for it (µs)",
         7,
         [
             ("true", &|| b.bare(&["spawn", "200", "/dev/null", "/bin/true"])),
-            ("run -- true, auditing, 50 in a row", &|| run("50", "--mode=audit")),
-            ("run -- true, enforcing, 50 in a row", &|| run("50", "--mode=enforce")),
+            ("run -- true, auditing, 20 in a row", &|| run("20", "--mode=audit")),
+            ("run -- true, enforcing, 20 in a row", &|| run("20", "--mode=enforce")),
             ("run -- true, enforcing, after a pause", &|| run("1", "--mode=enforce")),
+            ("the same, with rules to compile", &with_new_rules),
         ],
     );
-    target("in a row, over true", in_a_row / bare, 30.);
-    target("after a pause, over true", alone / bare, 30.);
+    (in_a_row / bare).target("in a row, over true", 15.);
+    (alone / bare).target("after a pause, over true", 15.);
+    (first / bare).target("with rules to compile, over true", 15.);
 }

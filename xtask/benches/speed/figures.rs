@@ -12,8 +12,12 @@ impl Samples {
         Self(values)
     }
 
+    pub fn nth(&self, index: usize) -> f64 {
+        self.0[index]
+    }
+
     pub fn percentile(&self, percent: usize) -> f64 {
-        self.0[self.0.len() * percent / 100]
+        self.nth(self.0.len() * percent / 100)
     }
 
     pub fn median(&self) -> f64 {
@@ -30,15 +34,19 @@ impl fmt::Display for Samples {
 /// A name, and a way to take one sample.
 pub type Contender<'a> = (&'a str, &'a dyn Fn() -> f64);
 
-/// Samples each contender once a round, starting one further on each time, and prints each beside
-/// the first. Returns the medians.
+/// The order in which `count` contenders are sampled: each once a round, starting one further on each time.
+pub fn turns(rounds: usize, count: usize) -> impl Iterator<Item = usize> {
+    (0..rounds).flat_map(move |round| (0..count).map(move |step| (round + step) % count))
+}
+
+/// Samples the contenders in turn, and prints each beside the first. Returns the medians.
 pub fn compare<const N: usize>(
     title: &str,
     rounds: usize,
     contenders: [Contender<'_>; N],
 ) -> [f64; N] {
     let mut values = [const { Vec::new() }; N];
-    for turn in (0..rounds).flat_map(|round| (0..N).map(move |step| (round + step) % N)) {
+    for turn in turns(rounds, N) {
         pause();
         values[turn].push(contenders[turn].1());
     }

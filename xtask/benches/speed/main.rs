@@ -1,14 +1,16 @@
 //! The benchmarks behind docs/performance.md. `cargo xtask bench` runs them.
 //!
-//! Each compares its contenders in one run, taking turns, and prints medians with their range.
+//! Each compares its contenders in one run, taking turns, and prints medians with their spread.
 
 mod bench;
 mod builds;
 mod commands;
 mod daemon;
 mod figures;
+mod floor;
 mod history;
 mod peers;
+mod rounds;
 mod work;
 mod writes;
 
@@ -33,7 +35,7 @@ fn main() -> ExitCode {
     let args: Vec<_> = env::args().skip(1).filter(|arg| arg != "--bench").collect();
     match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["work", job @ ..] => work::main(job),
-        ["auditd"] => writes::auditd(),
+        ["layer", name] => writes::layer(name),
         names => {
             if let Some(name) = names.iter().find(|name| NATIVE.iter().all(|(it, _)| it != *name)) {
                 eprintln!("there is no benchmark {name:?}: see cargo xtask bench --help");

@@ -1,9 +1,7 @@
 //! The other monitors, each set to do the same job: log the opens for writing of one workload, with
 //! process and path, to a file.
 
-use std::ffi::CStr;
 use std::fs;
-use std::os::fd::{FromRawFd as _, OwnedFd};
 use std::os::unix::fs::MetadataExt as _;
 
 use agentwatch_tests::{Cgroup, Exec as _, Signal, wait_until};
@@ -68,27 +66,4 @@ pub fn auditd(bench: &Bench, job: &[&str]) -> f64 {
     auditd.wait();
     bench.s.sh("auditctl -e 0");
     time
-}
-
-/// Attaches a program that does nothing to `tracepoint`, until the descriptor is dropped.
-pub fn empty_program(tracepoint: &CStr) -> OwnedFd {
-    const PROG_LOAD: u32 = 5;
-    const RAW_TRACEPOINT_OPEN: u32 = 17;
-    const TYPE_RAW_TRACEPOINT: u64 = 17;
-    let bpf = |command: u32, attributes: &[u64]| {
-        // SAFETY: the attributes have the layout that the command expects, and outlive the call.
-        let fd = unsafe {
-            libc::syscall(libc::SYS_bpf, command, attributes.as_ptr(), size_of_val(attributes))
-        };
-        assert!(fd >= 0, "bpf: {}", std::io::Error::last_os_error());
-        // SAFETY: the descriptor is new.
-        (unsafe { OwnedFd::from_raw_fd(fd as i32) }, fd as u64)
-    };
-    // r0 = 0; exit
-    let code = [0xb7u64, 0x95];
-    let (_program, fd) = bpf(
-        PROG_LOAD,
-        &[TYPE_RAW_TRACEPOINT | 2 << 32, code.as_ptr() as u64, c"GPL".as_ptr() as u64],
-    );
-    bpf(RAW_TRACEPOINT_OPEN, &[tracepoint.as_ptr() as u64, fd]).0
 }

@@ -2,11 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::Write as _;
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
-use agentwatch_tests::json;
+use agentwatch_tests::{Value, json};
 
 use crate::figures::Samples;
 
@@ -42,12 +42,51 @@ pub fn main(job: &[&str]) {
             command.args(args).stdin(File::open(input).unwrap()).stdout(Stdio::null());
             assert!(command.status().unwrap().success());
         }),
+        ("hooks", [tool, program, args @ ..]) => return hooks(steps, tool, program, args),
         ("calls", [before, after]) => return calls(steps, before, after),
         _ => panic!("there is no job {job:?}"),
     };
     let start = Instant::now();
     (0..steps).for_each(&mut step);
     println!("{}", start.elapsed().as_secs_f64() * 1e6 / steps as f64);
+}
+
+/// The hook's input for one event of a call of `tool`.
+fn payload(event: &str, call: usize, (tool, input): (&str, &Value)) -> String {
+    let payload = json!({
+        "session_id": "bench", "cwd": env::current_dir().unwrap(), "hook_event_name": event,
+        "tool_name": tool, "tool_input": input, "duration_ms": 1,
+        "tool_use_id": format!("call-{}-{call}", process::id()),
+        "tool_response": {"stdout": "", "stderr": "", "interrupted": false},
+    });
+    payload.to_string()
+}
+
+fn feed(command: &mut Command, input: &str) {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    assert!(child.wait().unwrap().success());
+}
+
+/// Runs `program` before and after each of some calls, and prints the median time of the runs before.
+fn hooks(steps: usize, tool: &str, program: &str, args: &[&str]) {
+    let input = match tool {
+        "Edit" => {
+            let file = env::current_dir().unwrap().join("src/main.rs");
+            json!({"file_path": file, "old_string": "a", "new_string": "b"})
+        }
+        _ => {
+            json!({"command": "cargo test --workspace 2>&1 | tail -n 20 > test.log && git status"})
+        }
+    };
+    let call = |call| {
+        ["PreToolUse", "PostToolUse"].map(|event| {
+            let (text, start) = (payload(event, call, (tool, &input)), Instant::now());
+            feed(Command::new(program).args(args), &text);
+            start.elapsed().as_secs_f64() * 1e6
+        })[0]
+    };
+    println!("{}", Samples::new((0..steps).map(call).collect()).median());
 }
 
 /// The path of a file in the trees of [`crate::history`].
@@ -59,19 +98,10 @@ pub fn source_file(number: usize) -> String {
 /// Tool calls that change ten files each, between two shell commands that get the hook's input. It
 /// prints the median.
 fn calls(steps: usize, before: &str, after: &str) {
+    let input = json!({"command": "python3 edit.py"});
     let hook = |script: &str, event: &str, call: usize| {
-        let payload = json!({
-            "session_id": "bench", "cwd": env::current_dir().unwrap(), "hook_event_name": event,
-            "tool_name": "Bash", "tool_input": {"command": "python3 edit.py"},
-            "tool_use_id": format!("call-{call}"), "duration_ms": 1,
-            "tool_response": {"stdout": "", "stderr": "", "interrupted": false},
-        });
         if !script.is_empty() {
-            let mut shell = Command::new("sh");
-            shell.args(["-ec", script]).stdin(Stdio::piped()).stdout(Stdio::null());
-            let mut child = shell.spawn().unwrap();
-            let _ = child.stdin.take().unwrap().write_all(payload.to_string().as_bytes());
-            assert!(child.wait().unwrap().success());
+            feed(Command::new("sh").args(["-ec", script]), &payload(event, call, ("Bash", &input)));
         }
     };
     let call = |call: usize| {

@@ -6,100 +6,133 @@ use agentwatch_tests::Exec as _;
 
 use crate::bench::{Bench, figure};
 use crate::figures::{compare, heading, line, pause, target};
-use crate::peers;
+use crate::rounds::{added_over, paired};
+use crate::{floor, peers};
 
-const OPENS: &[&str] = &["open", "300000", "build/"];
-const STORM: &[&str] = &["storm", "1000000"];
+const OPENS: &[&str] = &["open", "200000", "build/"];
+const STORM: &[&str] = &["storm", "200000"];
 
 fn audited(bench: &Bench, job: &[&str]) -> f64 {
     figure(bench.job(&["agentwatch", "run", "--mode=audit", "--fail-on=alert", "--"], job).finish())
 }
 
 pub fn open() {
-    let b = &Bench::in_memory();
-    let [bare, audit, enforce, bpftrace, ..] = compare(
-        "Open for writing and close, on tmpfs (µs)",
-        7,
+    let (b, in_root) = (&Bench::in_memory(), &["open", OPENS[1], ""]);
+    let [bare, fatrace, enforce, bare_root, fatrace_root, enforce_root, _, _, floor] = &paired(
+        b,
+        "Open for writing and close, on tmpfs, 200,000 times (µs)",
+        9,
         [
             ("bare", &|| b.bare(OPENS)),
-            ("agentwatch, auditing", &|| audited(b, OPENS)),
-            ("agentwatch, enforcing", &|| b.watched(OPENS)),
-            ("bpftrace", &|| peers::bpftrace(b, OPENS)),
             ("fatrace", &|| peers::fatrace(b, OPENS)),
+            ("agentwatch, enforcing", &|| b.watched(OPENS)),
+            ("bare, in the root", &|| b.bare(in_root)),
+            ("fatrace, in the root", &|| peers::fatrace(b, in_root)),
+            ("agentwatch, enforcing, in the root", &|| b.watched(in_root)),
+            ("agentwatch, auditing", &|| audited(b, OPENS)),
+            ("empty programs and Landlock", &|| floor::fenced(b, OPENS)),
+            ("those and inotify", &|| floor::fenced_and_heard(b, OPENS)),
+        ],
+    );
+    added_over(enforce, fatrace, bare).target("added, over fatrace's", 0.75);
+    added_over(enforce_root, fatrace_root, bare_root).target("the same in the root", 0.75);
+    added_over(floor, fatrace, bare).show("the same for the mechanisms alone");
+    compare(
+        "The same with slower peers (µs)",
+        3,
+        [
+            ("bare", &|| b.bare(OPENS)),
+            ("bpftrace", &|| peers::bpftrace(b, OPENS)),
             ("strace", &|| peers::strace(b, &["open", "10000", "build/"])),
         ],
     );
-    target("added, auditing, over bpftrace's", (audit - bare) / (bpftrace - bare), 1. / 3.);
-    target("added, enforcing, over bpftrace's", (enforce - bare) / (bpftrace - bare), 1. / 3.);
-    let beside = &["open", "300000", ""];
-    compare(
-        "The same beside a guarded file (µs)",
-        5,
-        [("bare", &|| b.bare(beside)), ("agentwatch, enforcing", &|| b.watched(beside))],
-    );
 }
 
-pub fn auditd() {
-    let (b, job) = (&Bench::in_memory(), &["open", "30000", "build/"]);
-    let [bare, ours, theirs] = compare(
-        "Open for writing and close, emulated, with BPF LSM (µs)",
-        3,
+/// In a guest whose kernel refuses by the layer of this name.
+pub fn layer(name: &str) {
+    let (b, job) = (&Bench::in_memory(), &["open", "20000", "build/"]);
+    let [bare, ours, fatrace, auditd] = &paired(
+        b,
+        &format!("Open for writing and close, emulated, with {name}, 20,000 times (µs)"),
+        6,
         [
             ("bare", &|| b.bare(job)),
             ("agentwatch, enforcing", &|| b.watched(job)),
-            ("auditd", &|| peers::auditd(b, job)),
+            ("fatrace", &|| peers::fatrace(b, job)),
+            ("auditd, 2,000 times", &|| peers::auditd(b, &["open", "2000", "build/"])),
         ],
     );
-    target("added, over auditd's", (ours - bare) / (theirs - bare), 0.1);
+    let layers = &b.last_session()["layers"];
+    assert!(layers.as_array().unwrap().contains(&name.into()), "the layers were {layers}");
+    added_over(ours, fatrace, bare).show("added, over fatrace's");
+    added_over(ours, auditd, bare).show("added, over auditd's");
+    let most = if name == "bpf-lsm" { 0. } else { 1. };
+    outside_sessions(b, "getppid, emulated", &["getppid", "500000"], (6, most));
 }
 
 pub fn storm() {
-    for (place, b) in [("the disk", Bench::new as fn() -> _), ("tmpfs", Bench::in_memory)] {
-        let b = &b();
-        let title =
-            format!("Creating and removing distinct files on {place}, 1,000,000 operations (µs)");
-        let [bare, audit, enforce] = compare(
-            &title,
-            3,
-            [
-                ("bare", &|| b.bare(STORM)),
-                ("agentwatch, auditing", &|| audited(b, STORM)),
-                ("agentwatch, enforcing", &|| b.watched(STORM)),
-            ],
-        );
-        let last = b.last_session();
-        line("last session", format_args!("{} recorded, {} lost", last["writes"], last["lost"]));
-        target("auditing, over bare", audit / bare, 1.25);
-        target("enforcing, over bare", enforce / bare, 1.25);
-    }
+    let b = &Bench::in_memory();
+    let [bare, enforce, floor] = &paired(
+        b,
+        "Creating and removing distinct files on tmpfs, 200,000 operations (µs)",
+        7,
+        [
+            ("bare", &|| b.bare(STORM)),
+            ("agentwatch, enforcing", &|| b.watched(STORM)),
+            ("empty programs, Landlock and inotify", &|| floor::fenced_and_heard(b, STORM)),
+        ],
+    );
+    (enforce / bare).target("over bare", 1.25);
+    (floor / bare).show("the same for the mechanisms alone");
+    b.watched(&["storm", "1000000"]);
+    let last = b.last_session();
+    line("a run of 1,000,000", format_args!("{} recorded, {} lost", last["writes"], last["lost"]));
+    target("the daemon's peak resident memory, MB", b.status("VmHWM")[0] / 1024., 64.);
+
+    let b = &Bench::new();
+    let [bare, enforce] = &paired(
+        b,
+        "The same on the disk (µs)",
+        6,
+        [("bare", &|| b.bare(STORM)), ("agentwatch, enforcing", &|| b.watched(STORM))],
+    );
+    (enforce / bare).show("over bare");
+}
+
+/// What a running session adds to the `job` of another process. That should be at `most` so many times
+/// what an empty program adds.
+fn outside_sessions(b: &Bench, title: &str, job: &[&str], (rounds, most): (usize, f64)) {
+    let [bare, empty, two, ours] = &paired(
+        b,
+        &format!("{title}, outside every session (µs)"),
+        rounds,
+        [
+            ("daemon, no session", &|| b.bare(job)),
+            ("an empty tracepoint program", &|| {
+                let _attached = floor::empty_program(c"sys_exit");
+                b.bare(job)
+            }),
+            ("two, on entry and exit", &|| {
+                let _attached = [c"sys_enter", c"sys_exit"].map(floor::empty_program);
+                b.bare(job)
+            }),
+            ("daemon with a session", &|| {
+                let session = b.s.idle_session(&[]);
+                let time = b.bare(job);
+                session.exit(0);
+                time
+            }),
+        ],
+    );
+    added_over(ours, empty, bare).target("added, over the empty program's", most);
+    added_over(two, empty, bare).show("the same for two empty programs");
 }
 
 pub fn outside() {
     let b = &Bench::in_memory();
-    for (title, job) in [("getppid", &["getppid", "3000000"][..]), ("Open for writing", OPENS)] {
-        let [bare, empty, _, ours] = compare(
-            &format!("{title}, outside every session (µs)"),
-            7,
-            [
-                ("daemon, no session", &|| b.bare(job)),
-                ("an empty tracepoint program", &|| {
-                    let _attached = peers::empty_program(c"sys_exit");
-                    b.bare(job)
-                }),
-                ("two, on entry and exit", &|| {
-                    let _attached = [c"sys_enter", c"sys_exit"].map(peers::empty_program);
-                    b.bare(job)
-                }),
-                ("daemon with a session", &|| {
-                    let session = b.s.idle_session(&[]);
-                    let time = b.bare(job);
-                    session.exit(0);
-                    time
-                }),
-            ],
-        );
-        target("added, in µs", ours - bare, empty - bare);
-    }
+    outside_sessions(b, "getppid", &["getppid", "1000000"], (9, 1.));
+    // Not in the project, where inotify would hear of it.
+    outside_sessions(b, "Open for writing", &["open", "100000", "../outside/"], (9, 1.));
     pause();
     let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", b.daemon.pid())).unwrap().flatten();
     let links = descriptors
