@@ -7,13 +7,15 @@
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::io;
-use std::os::fd::{AsRawFd as _, FromRawFd as _, OwnedFd};
+use std::os::fd::{AsRawFd as _, OwnedFd};
 use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use aya_obj::Object;
-use aya_obj::generated::{bpf_attach_type, bpf_attr, bpf_cmd, bpf_prog_type};
+use aya_obj::generated::{bpf_attach_type, bpf_cmd, bpf_prog_type};
+
+use super::raw::{bpf, bpf_fd, zeroed};
 
 /// An object whose programs are ready to be loaded.
 pub(crate) struct Loader {
@@ -89,31 +91,4 @@ pub(crate) fn pin(link: &OwnedFd, path: &Path) -> io::Result<()> {
     attr.__bindgen_anon_4.bpf_fd = link.as_raw_fd().cast_unsigned();
     // SAFETY: `path` outlives the call.
     unsafe { bpf(bpf_cmd::BPF_OBJ_PIN, &attr) }.map(drop)
-}
-
-fn zeroed() -> bpf_attr {
-    // SAFETY: it is a union of integers.
-    unsafe { std::mem::zeroed() }
-}
-
-/// # Safety
-///
-/// As for [`bpf`], and the command must return a new descriptor.
-unsafe fn bpf_fd(command: bpf_cmd, attr: &bpf_attr) -> io::Result<OwnedFd> {
-    // SAFETY: the caller's promise. Nothing else owns a new descriptor.
-    unsafe { bpf(command, attr).map(|fd| OwnedFd::from_raw_fd(fd)) }
-}
-
-/// # Safety
-///
-/// Each address in `attr` that the command uses must be valid for its length.
-unsafe fn bpf(command: bpf_cmd, attr: &bpf_attr) -> io::Result<i32> {
-    // Some commands write results back.
-    let mut attr = *attr;
-    // SAFETY: the caller's promise.
-    match unsafe { libc::syscall(libc::SYS_bpf, command as u32, &raw mut attr, size_of_val(&attr)) }
-    {
-        -1 => Err(io::Error::last_os_error()),
-        result => Ok(result as i32),
-    }
 }

@@ -3,10 +3,12 @@
 //! The kernel skips a program on a CPU where another task has been preempted inside it. It counts
 //! that for the whole machine, so whose calls they were is not known.
 
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd as _, BorrowedFd};
-use std::os::unix::fs::FileExt as _;
+use std::os::fd::{AsRawFd as _, BorrowedFd, OwnedFd};
+
+use aya_obj::generated::{bpf_cmd, bpf_prog_info};
+
+use super::raw;
 
 /// The programs that follow processes. The rest see file changes.
 const OF_PROCESSES: [&str; 2] = ["sched_process_", "cgroup_attach_task"];
@@ -17,16 +19,13 @@ pub(crate) struct Misses(Vec<Counter>);
 
 struct Counter {
     program: &'static str,
-    /// The program's `fdinfo`.
-    info: File,
+    fd: OwnedFd,
     reported: u64,
 }
 
 impl Misses {
-    /// `fd` must stay open for as long as the counter is read.
     pub(crate) fn add(&mut self, program: &'static str, fd: BorrowedFd<'_>) -> io::Result<()> {
-        let info = File::open(format!("/proc/self/fdinfo/{}", fd.as_raw_fd()))?;
-        self.0.push(Counter { program, info, reported: 0 });
+        self.0.push(Counter { program, fd: fd.try_clone_to_owned()?, reported: 0 });
         Ok(())
     }
 
@@ -43,10 +42,14 @@ impl Misses {
 
 impl Counter {
     fn read(&self) -> Option<u64> {
-        let mut text = [0; 512];
-        let length = self.info.read_at(&mut text, 0).ok()?;
-        let mut lines = str::from_utf8(&text[..length]).ok()?.lines();
-        lines.find_map(|line| line.strip_prefix("recursion_misses:"))?.trim().parse().ok()
+        // SAFETY: it is integers alone. With its lengths at zero, the kernel follows none of its addresses.
+        let (mut info, mut attr) = (unsafe { std::mem::zeroed::<bpf_prog_info>() }, raw::zeroed());
+        attr.info.bpf_fd = self.fd.as_raw_fd().cast_unsigned();
+        attr.info.info_len = size_of_val(&info) as u32;
+        attr.info.info = &raw mut info as u64;
+        // SAFETY: `info` outlives the call.
+        unsafe { raw::bpf(bpf_cmd::BPF_OBJ_GET_INFO_BY_FD, &attr) }.ok()?;
+        Some(info.recursion_misses)
     }
 }
 

@@ -26,6 +26,7 @@ mod preemption;
 mod processes;
 mod programs;
 mod queue;
+mod raw;
 mod requirements;
 mod resolve;
 mod ring;
