@@ -15,6 +15,7 @@ use crate::sys::{Account, BytePath};
 
 /// The most that is taken from one user's queue at once.
 const TURN_BYTES: usize = 4 << 20;
+const URGENT_BYTES: usize = TURN_BYTES / 8;
 /// What a job counts for in a turn.
 const JOB_BYTES: usize = TURN_BYTES / 32;
 /// An empty queue keeps room for so many.
@@ -35,6 +36,8 @@ struct Queue<J> {
 /// `J` is a job, which is to be done once the records before it are stored.
 pub(super) struct Backlog<J> {
     queues: BTreeMap<Account, Queue<J>>,
+    /// How many of their items are jobs.
+    jobs: usize,
     /// What did not fit.
     pub dropped: Losses,
 }
@@ -49,11 +52,16 @@ pub(super) struct Batch<J> {
 
 impl<J> Backlog<J> {
     pub(super) fn new() -> Self {
-        Self { queues: BTreeMap::new(), dropped: Losses::default() }
+        Self { queues: BTreeMap::new(), jobs: 0, dropped: Losses::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.dropped.0.is_empty() && self.queues.values().all(|queue| queue.items.is_empty())
+    }
+
+    /// Whether a job waits, or so much that it should not grow any further.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.jobs > 0 || self.queues.values().any(|queue| queue.memory.amount() >= URGENT_BYTES)
     }
 
     pub(super) fn add_records(
@@ -84,6 +92,7 @@ impl<J> Backlog<J> {
 
     pub(super) fn add_job(&mut self, budget: &Arc<Budget>, job: J) {
         self.of(budget).items.push_back(Item::Job(job));
+        self.jobs += 1;
     }
 
     fn of(&mut self, budget: &Arc<Budget>) -> &mut Queue<J> {
@@ -110,6 +119,7 @@ impl<J> Backlog<J> {
             }
             batch.runs.push((batch.records.len() - records, memory.split(bytes)));
         }
+        self.jobs -= batch.jobs.len();
         batch
     }
 }
@@ -168,11 +178,24 @@ mod tests {
         backlog.add_records(&other, [call("other")].into_iter());
         backlog.add_job(&other, ());
         assert_eq!(Vec::from_iter(backlog.dropped.0.keys().map(|it| &**it)), ["flood"]);
+        assert!(backlog.is_urgent());
         assert!((8 << 20..10 << 20).contains(&flooder.room(Resource::Records)));
         let batch = backlog.take();
         assert_eq!(
             (batch.records.len(), &*batch.records[4].session, batch.jobs.len()),
             (5, "other", 1)
         );
+    }
+
+    #[test]
+    fn a_few_records_can_wait_unless_a_job_follows_them() {
+        let (mut backlog, budget) = (Backlog::new(), Budget::of(61_003));
+        let call = Record::new(Timestamp::UNIX_EPOCH, "a".into(), Body::Call(Box::default()));
+        backlog.add_records(&budget, [call].into_iter());
+        assert!(!backlog.is_urgent());
+        backlog.add_job(&budget, ());
+        assert!(backlog.is_urgent());
+        backlog.take();
+        assert!(!backlog.is_urgent());
     }
 }

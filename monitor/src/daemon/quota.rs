@@ -48,6 +48,7 @@ impl Quotas {
                 readers: permits(WORKERS),
                 compilers: permits(COMPILERS),
                 pages: permits(PAGES),
+                commits: permits(WORKERS),
                 attaches: permits(1),
                 turn: Semaphore::new(1),
                 costly_turn: Semaphore::new(1),
@@ -70,6 +71,7 @@ pub(crate) struct Quota {
     readers: Arc<Semaphore>,
     compilers: Arc<Semaphore>,
     pages: Arc<Semaphore>,
+    commits: Arc<Semaphore>,
     attaches: Arc<Semaphore>,
     turn: Semaphore,
     costly_turn: Semaphore,
@@ -187,6 +189,11 @@ impl Quota {
     /// Waits for room for one page of records on its way to a reader.
     pub(crate) async fn page(&self) -> Result<Share> {
         Ok(self.pages.clone().acquire_owned().await?)
+    }
+
+    /// Room for one more request that the waiting records be stored at once, if there is any.
+    pub(crate) fn commit(&self) -> Option<Share> {
+        self.commits.clone().try_acquire_owned().ok()
     }
 
     /// Waits until no other client of this user is being attached.

@@ -19,6 +19,8 @@ use crate::sys::lock;
 use crate::sys::priority::Priority;
 use crate::sys::spawn_vital;
 
+/// The least time between two commits that nobody waits for. A commit costs as much as a hundred records.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(20);
 /// How often a failing store is tried again.
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 /// Retention runs this often, however busy the store is.
@@ -76,8 +78,12 @@ impl Recorder {
 
     /// Takes one user's `records` for the store. Those that do not fit in the `budget` are counted as lost.
     pub(crate) fn push(&self, budget: &Arc<Budget>, records: impl IntoIterator<Item = Record>) {
-        lock(&self.0.queue).backlog.add_records(budget, records.into_iter());
-        self.0.filled.notify_one();
+        let backlog = &mut lock(&self.0.queue).backlog;
+        let was_empty = backlog.is_empty();
+        backlog.add_records(budget, records.into_iter());
+        if was_empty || backlog.is_urgent() {
+            self.0.filled.notify_one();
+        }
     }
 
     /// Runs `job` on the store's thread, once all that was pushed so far on this `budget` has been offered
@@ -129,13 +135,19 @@ pub(crate) struct StoreWriter {
 impl StoreWriter {
     fn run(mut self, shared: &Shared) {
         Priority::Ahead.take();
+        let mut next_commit = Instant::now();
         loop {
-            let mut queue = self.wait(shared);
+            let queue = self.wait(shared);
             if queue.backlog.is_empty() && !self.is_behind() {
                 drop(queue);
                 self.maintain();
                 continue;
             }
+            let pause = next_commit.saturating_duration_since(Instant::now());
+            let waited =
+                shared.filled.wait_timeout_while(queue, pause, |it| !it.backlog.is_urgent());
+            let mut queue = waited.unwrap_or_else(PoisonError::into_inner).0;
+            next_commit = Instant::now() + COMMIT_INTERVAL;
             self.stats.extend(queue.opened.drain(..));
             let dropped = mem::take(&mut queue.backlog.dropped);
             let Batch { records, runs, jobs } = queue.backlog.take();

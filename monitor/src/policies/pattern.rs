@@ -69,8 +69,14 @@ impl Pattern {
     /// offset that the tokens so far can end at, so no glob can make it backtrack.
     fn run(&self, path: &[u8], partly: bool) -> bool {
         let is_boundary = |at: usize| path.get(at).is_none_or(|&byte| byte == b'/');
-        let mut offsets = vec![0];
-        for token in &self.0 {
+        let is_same =
+            |(token, byte): &(&Token, &u8)| matches!(token, Token::Byte(it) if it == *byte);
+        let same = self.0.iter().zip(path).take_while(is_same).count();
+        if same < path.len() && matches!(self.0.get(same), Some(Token::Byte(_))) {
+            return false;
+        }
+        let mut offsets = vec![same];
+        for token in &self.0[same..] {
             let Some(&first) = offsets.first() else { return false };
             if partly && offsets.last() == Some(&path.len()) {
                 return true;

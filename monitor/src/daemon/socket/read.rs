@@ -19,6 +19,8 @@ use crate::sys::lock;
 const FOLLOW_BATCH_DELAY: Duration = Duration::from_millis(10);
 /// How long a reader that does not follow may leave a page unread: a person may be paging.
 const PAGER_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a query waits for the records that came before it to be stored.
+const COMMIT_TIMEOUT: Duration = Duration::from_millis(100);
 const MAX_IDLE_READERS: usize = 2;
 
 /// A page of the store, ready for the socket.
@@ -54,6 +56,10 @@ impl Readers {
         follow: bool,
     ) -> Result<Result<()>> {
         let quota = self.services.quotas.of(viewer);
+        if let Some(share) = quota.commit() {
+            let stored = self.services.recorder.after(&quota.budget, |_| drop(share));
+            let _ = time::timeout(COMMIT_TIMEOUT, stored).await;
+        }
         let mut commits = self.services.feed.commits.clone();
         let mut caught_up = false;
         loop {
