@@ -70,21 +70,24 @@ fn feed(command: &mut Command, input: &str) {
 
 /// Runs `program` before and after each of some calls, and prints the median time of the runs before.
 fn hooks(steps: usize, tool: &str, program: &str, args: &[&str]) {
+    const SCRIPT: &str = "ls -R build 2>&1 | tail -n 20 > test.log && git status";
+    let file = env::current_dir().unwrap().join("build/main.rs");
     let input = match tool {
-        "Edit" => {
-            let file = env::current_dir().unwrap().join("src/main.rs");
-            json!({"file_path": file, "old_string": "a", "new_string": "b"})
-        }
-        _ => {
-            json!({"command": "cargo test --workspace 2>&1 | tail -n 20 > test.log && git status"})
-        }
+        "Edit" => json!({"file_path": file, "old_string": "a", "new_string": "b"}),
+        _ => json!({"command": SCRIPT}),
     };
-    let call = |call| {
-        ["PreToolUse", "PostToolUse"].map(|event| {
-            let (text, start) = (payload(event, call, (tool, &input)), Instant::now());
-            feed(Command::new(program).args(args), &text);
-            start.elapsed().as_secs_f64() * 1e6
-        })[0]
+    let call = |call: usize| {
+        let [before, after] =
+            ["PreToolUse", "PostToolUse"].map(|it| payload(it, call, (tool, &input)));
+        let start = Instant::now();
+        feed(Command::new(program).args(args), &before);
+        let time = start.elapsed().as_secs_f64() * 1e6;
+        match tool {
+            "Edit" => fs::write(&file, call.to_string()).unwrap(),
+            _ => feed(Command::new("bash").args(["-c", SCRIPT]), ""),
+        }
+        feed(Command::new(program).args(args), &after);
+        time
     };
     println!("{}", Samples::new((0..steps).map(call).collect()).median());
 }
