@@ -45,10 +45,10 @@ pub(super) struct Follower {
 }
 
 impl Follower {
-    /// Reads what has changed. `is_awaited` includes what is held open or resting. Returns whether
-    /// any path was put back.
+    /// Reads what has changed, as far as the ring has been drained. `is_awaited` includes what is held
+    /// open or resting. Returns whether any path was put back.
     pub(super) fn pass(&mut self, is_awaited: bool) -> Result<bool> {
-        self.collect();
+        self.collect_heard();
         let (mut queue, suspicions) = self.take_work(is_awaited);
         self.held.begin_pass(&queue, &self.sessions);
         let mut has_put_back = false;
@@ -85,6 +85,11 @@ impl Follower {
     /// Brings the inbox up to the present.
     fn collect(&self) {
         (self.drain)();
+        self.collect_heard();
+    }
+
+    /// Adds to the inbox what inotify has told.
+    fn collect_heard(&self) {
         lock(&self.mailbox.inbox).has_events = false;
         let changes = self.tree.watcher.take();
         let mut inbox = lock(&self.mailbox.inbox);

@@ -65,6 +65,9 @@ impl Worker {
 
     fn step(&mut self, requests: Vec<Request>) {
         let (mut ending, mut leaving, mut is_awaited) = (Vec::new(), Vec::new(), false);
+        let is_before_call =
+            |it: &Request| matches!(it, Request::Settle(Needs::Paths(_) | Needs::Everything, _));
+        let is_for_calls = self.failure.is_none() && requests.iter().all(is_before_call);
         for request in requests {
             is_awaited |= matches!(request, Request::Settle(..) | Request::End(..));
             match request {
@@ -76,7 +79,11 @@ impl Worker {
         }
         if is_awaited || self.next_pass.is_some_and(|due| due <= Instant::now()) {
             self.next_pass = None;
-            self.failure = self.catch_up(is_awaited).err().map(|error| format!("{error:#}"));
+            let result = match is_awaited && is_for_calls {
+                true => self.let_calls_begin(),
+                false => self.catch_up(is_awaited),
+            };
+            self.failure = result.err().map(|error| format!("{error:#}"));
         }
         for (session, done) in ending {
             let ended = self.failure.clone().map_or(Ok(()), Err).and_then(|()| {
@@ -165,17 +172,38 @@ impl Worker {
     }
 
     fn catch_up(&mut self, is_awaited: bool) -> Result<()> {
-        // The calls that begin later must not be noted before the changes that precede them.
-        let calls = lock(&self.follower.mailbox.inbox).calls.len();
+        let calls = self.calls_so_far();
+        (self.follower.drain)();
+        self.read_changes(is_awaited)?;
+        self.write_down(if is_awaited { calls } else { 0 })
+    }
+
+    /// The same, with as short a wait as can be for the hooks. The ring was drained before their messages
+    /// were taken, and their calls can be noted while those begin.
+    fn let_calls_begin(&mut self) -> Result<()> {
+        let calls = self.calls_so_far();
+        self.read_changes(true)?;
+        self.write_down(0)?;
+        self.answer_waiting();
+        self.write_down(calls)
+    }
+
+    /// The calls that begin later must not be noted before the changes that precede them.
+    fn calls_so_far(&self) -> usize {
+        lock(&self.follower.mailbox.inbox).calls.len()
+    }
+
+    fn read_changes(&mut self, is_awaited: bool) -> Result<()> {
         for _ in 0..=MAX_TRIES {
             if !(self.follower.pass(is_awaited)? && is_awaited) {
                 break;
             }
+            (self.follower.drain)();
         }
         if is_awaited {
             self.follower.held.forget_closes();
         }
-        self.write_down(if is_awaited { calls } else { 0 })
+        Ok(())
     }
 
     fn copy_more(&mut self) -> Result<()> {
