@@ -75,11 +75,16 @@ impl SessionFiles {
 
     /// The paths of a directory's entries.
     pub(crate) fn list(&self, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        self.list_at_most(dir, MAX_NAMES)
+    }
+
+    /// The same, failing if there are more than `max_names`.
+    pub(crate) fn list_at_most(&self, dir: &Path, max_names: usize) -> io::Result<Vec<PathBuf>> {
         self.with(dir, |handle| {
             let (mut paths, mut bytes) = (Vec::new(), 0);
             for entry in fs::read_dir(proc_path(handle))? {
                 bytes += paths.push_mut(dir.join(entry?.file_name())).as_os_str().len();
-                if paths.len() > MAX_NAMES || bytes > MAX_LISTING_BYTES {
+                if paths.len() > max_names || bytes > MAX_LISTING_BYTES {
                     return Err(io::Error::other("the directory has too many entries"));
                 }
             }

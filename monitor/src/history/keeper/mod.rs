@@ -8,6 +8,7 @@ mod blame;
 mod held;
 mod inbox;
 mod pass;
+mod short_lived;
 mod tree;
 mod work;
 mod worker;

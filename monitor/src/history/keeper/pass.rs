@@ -18,6 +18,7 @@ use anyhow::Result;
 use super::blame::{Blamed, blame};
 use super::held::HeldFiles;
 use super::inbox::{Inbox, Mailbox};
+use super::short_lived::ShortLived;
 use super::tree::{Reading, Tree};
 use super::work::{Author, Before, Queue, Work};
 use crate::files::wait_for_threads;
@@ -144,7 +145,7 @@ impl Follower {
         copier: &mut Copier,
         readings: &mut Vec<Reading>,
     ) -> Result<()> {
-        let start = Instant::now();
+        let (start, mut short_lived) = (Instant::now(), ShortLived::default());
         while readings.len() < BATCH_PATHS && start.elapsed() < BATCH_TIME && !copier.is_full() {
             while wanted.pop_if(|path| next_for(queue, path).is_none()).is_some() {}
             let urgent = wanted.last().and_then(|path| next_for(queue, path));
@@ -161,7 +162,7 @@ impl Follower {
             {
                 work.before = Before::Unknown;
             }
-            match self.tree.visit(&path, &work, queue, copier) {
+            match self.tree.visit(&path, &work, queue, copier, &mut short_lived) {
                 Ok(reading) => readings.push(reading),
                 Err(error) => {
                     queue.insert(path, work);

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 
 use super::inbox::Mailbox;
+use super::short_lived::ShortLived;
 use super::work::{Before, Queue, Work};
 use crate::files::{FileKind, FileState, Interest, SessionFiles, Watcher, is_aside};
 use crate::history::change::{Inode, Version};
@@ -112,6 +113,7 @@ impl Tree {
         work: &Work,
         queue: &mut Queue,
         copier: &mut Copier,
+        short_lived: &mut ShortLived,
     ) -> Result<Reading> {
         self.memory.force(queue.len() * (size_of::<(PathBuf, Work)>() + path.as_os_str().len()));
         let old = self.index(|index| index.get(path))?;
@@ -119,6 +121,13 @@ impl Tree {
         let new = match self.is_inside_left_out(path, &work) {
             true => {
                 work.before = Before::Indexed;
+                None
+            }
+            false
+                if old.is_none()
+                    && work.may_be_short_lived()
+                    && short_lived.is_gone(path, &self.files) =>
+            {
                 None
             }
             false => self.read(path, &work, old.as_ref(), copier),

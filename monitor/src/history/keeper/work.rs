@@ -88,6 +88,12 @@ impl Work {
         !self.authors.is_empty()
     }
 
+    /// Whether a session has made the path, and may have removed it again. A listing can miss a name that is
+    /// changing, so one that was put back for that is not taken for such.
+    pub(super) fn may_be_short_lived(&self) -> bool {
+        self.created && self.recorded > 1 && self.tries == 0
+    }
+
     /// Adds what happened afterwards.
     pub(super) fn add(&mut self, later: Self) {
         if !self.is_recorded() {

@@ -12,6 +12,7 @@ const BUSY: &[&str] = &[
     "for n in $(seq 300); do echo $n >> log; mv log turned; mv turned log; done",
     "for n in $(seq 100); do mv old turned; echo $n > turned/1/xaa; mv turned old; done",
     "find old -type f | xargs sed -i s/0/x/; rm -r old/1*",
+    "seq -f t%g 400 | xargs touch; rm t*[1-9]; echo back | tee t11 t399",
     "for p in 1 2 3; do for n in $(seq 300); do echo $n | tee old/1/xaa > $p.$n; done & done; wait",
 ];
 
