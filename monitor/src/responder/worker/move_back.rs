@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Worker;
 use super::offence::Arrival;
+use crate::files::wait_for_threads;
 use crate::records::{Response, ResponseKind};
 use crate::responder::Report;
 use crate::sys::{BytePath, is_temporary};
@@ -19,16 +20,20 @@ impl Worker {
         }
     }
 
-    /// The same for what arrived in the directory `dir` just before that was moved to `aside`. Its
-    /// record may have come too late for this round.
+    /// The same for what arrived in the directory `dir` just as that was moved to `aside`. Its
+    /// record may have come too late for this round, and may have either name.
     pub(super) fn move_back_late_arrivals(&mut self, dir: &Path, aside: &Path) {
         if !self.baseline.files.list(aside).is_ok_and(|entries| !entries.is_empty()) {
             return;
         }
+        wait_for_threads(self.setup.members().threads());
         self.drain();
-        let is_inside = |it: &mut Arrival| it.to != dir && it.to.starts_with(dir);
+        let is_inside = |it: &mut Arrival| {
+            [dir, aside].iter().any(|top| it.to != *top && it.to.starts_with(top))
+        };
         for arrival in Vec::from_iter(self.arrivals.extract_if(.., is_inside)).into_iter().rev() {
-            let now_at = aside.join(arrival.to.strip_prefix(dir).unwrap_or(&arrival.to));
+            let now_at =
+                arrival.to.strip_prefix(dir).map_or(arrival.to.clone(), |it| aside.join(it));
             if self.try_move_back(&arrival.from, &now_at) == Some(true) {
                 let to = arrival.to.clone();
                 self.report_moved_back(arrival);

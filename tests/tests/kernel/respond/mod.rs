@@ -136,9 +136,13 @@ fn work_that_arrives_as_its_directory_is_removed_is_moved_back() {
     // Each move comes a little later, so that some fall into the round that removes their directory.
     let run = s.enforce(
         "for n in $(seq 30); do mkdir .claude/hooks/$n; sleep $((n * 4))e-4; \
-         mv work-$n .claude/hooks/$n/ || true; done",
+         mv -T work-$n .claude/hooks/$n/work || true; done",
     );
-    assert_eq!(before.diff(&Tree::of(&s.root)), Vec::<PathBuf>::new(), "{:?}", run.events);
+    if let Some(lost) = before.diff(&Tree::of(&s.root)).first() {
+        let number = lost.to_str().unwrap().rsplit('-').next().unwrap();
+        let dir = s.root.join(".claude/hooks").join(number);
+        panic!("{lost:?} is not back: {:?} {:?}", run.events.under(lost), run.events.under(dir));
+    }
 }
 
 #[test]
