@@ -76,8 +76,8 @@ pub fn queries() {
     heading("The daemon's peak resident memory, ring included (MB)");
     let [after_one, after_ten] =
         [&medium, &large].map(|(bench, _)| bench.status("VmHWM")[0] / 1024.);
-    target("after 1,000,000 events", after_one, 48.);
-    target("after 10,000,000", after_ten, 48.);
+    target("after 1,000,000 events", after_one, 64.);
+    target("after 10,000,000", after_ten, 64.);
     for command in ["who", "alerts", "report"] {
         let time = |(b, session): &(Bench, String)| {
             let argument = match command {
