@@ -13,4 +13,6 @@ pub(crate) use contents::{Contents, Copies, Hash};
 pub(crate) use new_file::NewFile;
 pub(crate) use notify::{Interest, PathActivity, Watcher};
 pub(crate) use state::{Attributes, FileKind, FileState};
-pub(crate) use writers::{Members, is_busy, open_for_writing, process_stat, wait_for_threads};
+pub(crate) use writers::{
+    LOOKS, Members, held_by, is_busy, open_for_writing, process_stat, wait_for_threads,
+};

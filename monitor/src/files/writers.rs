@@ -15,6 +15,9 @@ use crate::sys::{ProcessId, cgroup};
 
 /// How long a thread may stay in one system call before it is no longer waited for.
 const SYSCALL_TIMEOUT: Duration = Duration::from_secs(2);
+/// A descriptor that is moved to another number, or handed to a new child, can slip past one look at
+/// `/proc`. In a shell that does nothing but redirect, one look in ten misses it.
+pub(crate) const LOOKS: usize = 4;
 
 /// Finds the processes of a session.
 #[derive(Clone)]
@@ -37,16 +40,27 @@ impl Members {
     /// The files that they can write with no further record: those open for writing, and those
     /// mapped for it.
     pub(crate) fn held_files(&self) -> HashSet<PathBuf> {
-        self.pids()
-            .into_iter()
-            .flat_map(|pid| [open_files(pid), mapped_files(pid)])
-            .flatten()
-            .collect()
+        held_by(&[self], |_| LOOKS)
     }
 
     fn moved_pids(&self) -> impl Iterator<Item = u32> {
         self.moved.of(&self.cgroup).into_iter().map(|process| process.pid)
     }
+}
+
+/// The [`Members::held_files`] of all `sessions`. `looks` says how many are needed, by what is found so far.
+pub(crate) fn held_by(
+    sessions: &[&Members],
+    looks: impl Fn(&HashSet<PathBuf>) -> usize,
+) -> HashSet<PathBuf> {
+    let pids = || sessions.iter().flat_map(|it| it.pids());
+    let first = pids().flat_map(|pid| [open_files(pid), mapped_files(pid)]);
+    let (mut files, mut taken) = (first.flatten().collect(), 1);
+    while taken < looks(&files) {
+        files.extend(pids().flat_map(open_files));
+        taken += 1;
+    }
+    files
 }
 
 /// The files that any other process holds open for writing. One that has begun to exit is left out,

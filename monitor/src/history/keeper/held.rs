@@ -6,6 +6,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use super::work::{Author, Authors, Queue, Work};
+use crate::files::{LOOKS, held_by};
 
 #[derive(Default)]
 pub(super) struct HeldFiles {
@@ -31,18 +32,34 @@ impl HeldFiles {
     /// the files are read: what is not held now has all that the session will write to it.
     pub(super) fn begin_pass(&mut self, queue: &Queue, sessions: &[Author]) {
         self.closing = mem::take(&mut self.closing_next);
-        let mut unclosed = (queue.iter())
+        let unclosed: Vec<_> = (queue.iter())
             .filter(|(path, work)| {
                 work.opened && work.seen < work.recorded || self.held.contains_key(*path)
             })
-            .peekable();
+            .collect();
         let may_move_held = !self.held.is_empty() && queue.iter().any(|(_, work)| work.deep);
-        if unclosed.peek().is_some() || may_move_held {
-            self.open = sessions.iter().flat_map(|it| it.member.processes.held_files()).collect();
+        if !unclosed.is_empty() || may_move_held {
+            let sessions: Vec<_> = sessions.iter().map(|it| &it.member.processes).collect();
+            self.open = held_by(&sessions, |found| {
+                let missing = unclosed.iter().filter(|(path, _)| !found.contains(*path));
+                let may_have_moved =
+                    may_move_held && self.held.keys().any(|it| !found.contains(it));
+                let looks = missing.map(|(path, work)| self.looks_for(path, work));
+                looks.chain(may_have_moved.then_some(LOOKS)).max().unwrap_or(1)
+            });
         } else {
             self.open.retain(|path| self.held.contains_key(path));
         }
-        self.has_open_rename = unclosed.any(|(_, work)| work.renamed);
+        self.has_open_rename = unclosed.iter().any(|(_, work)| work.renamed);
+    }
+
+    /// How often to look for `path` before it counts as closed. A held file risks a miss in every pass.
+    fn looks_for(&self, path: &Path, work: &Work) -> usize {
+        match work.seen < self.expected(path, work) {
+            true if self.held.contains_key(path) => 4 * LOOKS,
+            true => LOOKS,
+            false => 1,
+        }
     }
 
     /// Forgets the closes that may never be told of, as in a directory that was not watched yet.
@@ -58,7 +75,8 @@ impl HeldFiles {
     /// Whether the sessions can have caused what inotify told of `path` after `work`, with no record.
     pub(super) fn explains(&self, path: &Path, work: &Work, later: Option<&Work>) -> bool {
         let unseen = self.expected(path, work).saturating_sub(work.seen);
-        self.is_open(path) || later.is_some_and(|later| (1..=unseen).contains(&later.seen))
+        // A close is told of only after the descriptor has gone, so the last write can be heard alone.
+        self.is_open(path) || later.is_some_and(|later| later.seen.max(1) <= unseen)
     }
 
     fn is_open(&self, path: &Path) -> bool {
@@ -99,5 +117,21 @@ impl HeldFiles {
         } else if may_hold && closes > 0 {
             self.closing_next.insert(path.into(), closes);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_close_that_is_still_due_explains_itself_and_the_write_before_it() {
+        let explains = |[recorded, seen, later]: [u32; 3]| {
+            let work = Work { recorded, seen, opened: true, ..Work::default() };
+            let later = Work { seen: later, ..Work::default() };
+            HeldFiles::default().explains(Path::new("/p/log"), &work, Some(&later))
+        };
+        assert!(explains([3, 2, 0]) && explains([3, 2, 1]));
+        assert!(!explains([3, 2, 2]) && !explains([3, 3, 0]) && !explains([3, 3, 1]));
     }
 }
