@@ -49,7 +49,6 @@ impl Follower {
     /// Reads what has changed, as far as the ring has been drained. `is_awaited` includes what is held
     /// open or resting. Returns whether any path was put back.
     pub(super) fn pass(&mut self, is_awaited: bool) -> Result<bool> {
-        self.collect_heard();
         let (mut queue, suspicions) = self.take_work(is_awaited);
         self.held.begin_pass(&queue, &self.sessions);
         let mut has_put_back = false;
@@ -86,37 +85,44 @@ impl Follower {
     /// Brings the inbox up to the present.
     fn collect(&self) {
         (self.drain)();
-        self.collect_heard();
+        let heard = self.take_heard();
+        let mut inbox = lock(&self.mailbox.inbox);
+        heard.for_each(|(path, work)| inbox.add(&path, work));
     }
 
-    /// Adds to the inbox what inotify has told.
-    fn collect_heard(&self) {
+    /// What inotify has told.
+    fn take_heard(&self) -> impl Iterator<Item = (PathBuf, Work)> + use<> {
         lock(&self.mailbox.inbox).has_events = false;
         let changes = self.tree.watcher.take();
-        let mut inbox = lock(&self.mailbox.inbox);
-        inbox.overflowed |= changes.overflowed;
-        for (path, activity) in changes.paths.into_entries() {
+        lock(&self.mailbox.inbox).overflowed |= changes.overflowed;
+        changes.paths.into_entries().map(|(path, activity)| {
             let (seen, deep) = (activity.completed_changes, activity.deep);
-            inbox.add(&path, Work { seen, deep, forced: true, ..Work::default() });
-        }
+            (path, Work { seen, deep, forced: true, ..Work::default() })
+        })
     }
 
+    /// Takes the records before it asks inotify. What that told of a recorded system call must not be left
+    /// for later, where it would pass for someone else's.
     fn take_work(&mut self, is_awaited: bool) -> (Queue, u64) {
+        let (mut queue, suspicions) = {
+            let mut inbox = lock(&self.mailbox.inbox);
+            inbox.memory.force(0);
+            (mem::take(&mut inbox.work), inbox.suspicions)
+        };
+        self.take_heard().for_each(|(path, work)| queue.at(path).add(work));
         let mut inbox = lock(&self.mailbox.inbox);
-        let mut queue = mem::take(&mut inbox.work);
-        inbox.memory.force(0);
         let now = Instant::now();
         self.tree.resting.retain(|_, until| *until > now);
         if is_awaited {
             self.held.enqueue(&mut queue);
         } else if inbox.suspects.is_empty() {
             for (path, work) in self.tree.resting.keys().filter_map(|path| queue.remove(path)) {
-                inbox.work.insert(path, work);
+                put_back(&mut inbox, path, work);
             }
         }
         // No watched directory tells of a new root.
         queue.at(self.tree.project.root.to_path_buf()).deep |= mem::take(&mut inbox.overflowed);
-        (queue, inbox.suspicions)
+        (queue, suspicions)
     }
 
     /// Reads and stores some of `queue`. If that fails, they stay in it.
