@@ -14,6 +14,8 @@ const BUSY: &[&str] = &[
     "find old -type f | xargs sed -i s/0/x/; rm -r old/1*",
     "seq -f t%g 400 | xargs touch; rm t*[1-9]; echo back | tee t11 t399",
     "for p in 1 2 3; do for n in $(seq 300); do echo $n | tee old/1/xaa > $p.$n; done & done; wait",
+    // Each redirection moves the descriptor of `log` away and back.
+    "exec > log; sleep 0.2; for n in {1..50000}; do echo $n; : >&2; : >&2; : >&2; : >&2; done",
 ];
 
 #[test]
@@ -26,8 +28,14 @@ fn what_changes_while_it_is_read_is_undone_and_redone() {
         let after = p.tree();
         for (line, wanted) in [("undo", &before), ("redo", &after), ("undo", &before)] {
             let output = p.cli(&format!("{line} --yes"));
-            let wrong = wanted.diff(&p.tree()).len();
-            assert!(output.status == 0 && wrong == 0, "{wrong} after {command}, and {output:?}");
+            let (wrong, why) = (wanted.diff(&p.tree()), &output.stderr);
+            let conflict = output.stdout.lines().find(|it| it.contains("conflict"));
+            assert!(
+                output.status == 0 && wrong.is_empty(),
+                "{line} of `{command}` left {} wrong, from {:?}: {conflict:?}, {why:?}",
+                wrong.len(),
+                wrong.first(),
+            );
         }
     }
 }
