@@ -1,14 +1,15 @@
 //! Runs test binaries on this machine: unit tests as the user, and end-to-end tests as root.
 
 use std::ffi::OsString;
+use std::io::{self, BufRead as _, BufReader, IsTerminal as _};
 use std::path::Path;
-use std::process::Command;
-use std::{env, fs, thread};
+use std::process::{Command, Stdio};
+use std::{env, fs, mem, thread};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 use crate::cargo::{TestBinary, TestBuild};
-use crate::process::{Checked as _, as_root, search_path, step};
+use crate::process::{as_root, search_path, step};
 use crate::{clients, vm};
 
 #[derive(Clone, Copy)]
@@ -78,18 +79,19 @@ impl<'a> Host<'a> {
 
     /// Runs every binary of one kind, also after one has failed.
     fn run_each(&self, unit: bool, command: impl Fn(&TestBinary) -> Result<Command>) -> Result<()> {
-        let mut failed = Vec::new();
+        let (mut failed, mut panics) = (Vec::new(), String::new());
         for binary in self.binaries.iter().filter(|it| it.is_unit == unit) {
             step(&format!("Running the tests of {}", binary.name));
             let mut command = command(binary)?;
             command.current_dir(&binary.package_dir).env("CARGO_MANIFEST_DIR", &binary.package_dir);
             command.args(self.filter_args(binary));
             command.args(self.selection.slow.then_some("--include-ignored"));
-            if command.run().is_err() {
+            command.args(io::stdout().is_terminal().then_some("--color=always"));
+            if !passes(command, &mut panics)? {
                 failed.push(binary.name.as_str());
             }
         }
-        ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+        ensure!(failed.is_empty(), "tests failed in {}{panics}", failed.join(", "));
         Ok(())
     }
 
@@ -100,6 +102,22 @@ impl<'a> Host<'a> {
         }
         args
     }
+}
+
+/// Runs a test binary with its output shown, and adds where and why its tests panicked to `panics`.
+/// They are repeated at the end of a run, since a long log is often kept only from there.
+fn passes(mut command: Command, panics: &mut String) -> Result<bool> {
+    let mut child = command.stdout(Stdio::piped()).spawn().context("cannot run the tests")?;
+    let mut follows_panic = false;
+    for line in BufReader::new(child.stdout.take().context("no pipe")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("{line}");
+        let is_panic = line.starts_with("thread '") && line.contains(" panicked at ");
+        if mem::replace(&mut follows_panic, is_panic) || is_panic {
+            panics.push_str(&format!("\n    {line:.1000}"));
+        }
+    }
+    Ok(child.wait()?.success())
 }
 
 fn has_bpf_lsm() -> bool {
