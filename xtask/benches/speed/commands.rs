@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use crate::bench::Bench;
+use crate::floor;
 use crate::rounds::paired;
 
 pub fn hook() {
@@ -37,7 +38,7 @@ pub fn start() {
     };
     let count = Cell::new(0);
     let with_new_rules = || run("1", &format!("--allow=new-{}", count.replace(count.get() + 1)));
-    let [bare, _, in_a_row, alone, first] = &paired(
+    let [bare, _, in_a_row, alone, first, least, with_dirs] = &paired(
         b,
         "Starting a command and waiting for it (µs)",
         7,
@@ -47,9 +48,13 @@ pub fn start() {
             ("run -- true, enforcing, 20 in a row", &|| run("20", "--mode=enforce")),
             ("run -- true, enforcing, after a pause", &|| run("1", "--mode=enforce")),
             ("the same, with rules to compile", &with_new_rules),
+            ("a new cgroup and Landlock", &|| floor::start(b, 0)),
+            ("those, and 100 new directories", &|| floor::start(b, 100)),
         ],
     );
     (in_a_row / bare).target("in a row, over true", 15.);
     (alone / bare).target("after a pause, over true", 15.);
     (first / bare).target("with rules to compile, over true", 15.);
+    (least / bare).show("the floor, over true");
+    (with_dirs / bare).show("the same with the directories");
 }

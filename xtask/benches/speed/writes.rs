@@ -113,7 +113,7 @@ fn outside_sessions(b: &Bench, title: &str, job: &[&str], (rounds, most): (usize
                 b.bare(job)
             }),
             ("two, on entry and exit", &|| {
-                let _attached = [c"sys_enter", c"sys_exit"].map(floor::empty_program);
+                let _attached = floor::empty_programs();
                 b.bare(job)
             }),
             ("daemon with a session", &|| {
