@@ -4,10 +4,10 @@ use core::arch::asm;
 use core::ffi::c_void;
 use core::intrinsics::{AtomicOrdering, atomic_xadd, atomic_xchg};
 use core::mem::MaybeUninit;
-use monitor_common::facts::CAST_PLACEHOLDER;
 
 use aya_ebpf::helpers::generated as helper;
 use monitor_common::Plain;
+use monitor_common::facts::CAST_PLACEHOLDER;
 use monitor_common::layout::Field;
 
 use crate::globals::{offset, reads_directly};
