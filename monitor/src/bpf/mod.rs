@@ -1,5 +1,6 @@
 //! Loads the kernel programs, tells them about sessions, and turns their events into records.
 
+mod attached;
 mod btf;
 mod canary;
 mod checks;
@@ -48,12 +49,12 @@ pub(crate) use monitor_common::maps::EnforcementMode;
 use monitor_common::maps::Key;
 use monitor_common::{Plain, role};
 
+use self::attached::Attached;
 use self::checks::Checks;
 pub(crate) use self::checks::{LayerSettings, Mechanisms};
 pub(crate) use self::fetch::Positions;
 pub(crate) use self::hard_links::{HardLinks, LinkSearch};
 pub(crate) use self::holds::{Holds, Wakeups};
-use self::link::Link;
 use self::maps::{Map, Maps};
 use self::misses::Misses;
 pub(crate) use self::moved::MovedProcesses;
@@ -87,7 +88,7 @@ pub(crate) struct Kernel {
     processes: ProcessCache,
     log: EbpfLogger<&'static dyn tracing::log::Log>,
     sessions: KernelSessions,
-    attached: Vec<Link>,
+    attached: Attached,
     /// The host policy has watches, for which the programs stay attached.
     has_patterns: bool,
     /// The program for those is among the attached ones.
@@ -119,7 +120,7 @@ impl Kernel {
             programs,
             maps,
             sessions: KernelSessions::default(),
-            attached: Vec::new(),
+            attached: Attached::default(),
             has_patterns: false,
             sees_new_cgroups: false,
             pins: Pins::of(instance),
@@ -279,21 +280,6 @@ impl Kernel {
         self.sessions.nest(&directory, &mut self.maps)
     }
 
-    /// Whether the programs are attached though no session needs them.
-    pub(crate) fn is_idle(&self) -> bool {
-        self.sessions.by_id.is_empty() && !self.attached.is_empty() && !self.has_patterns
-    }
-
-    /// Detaches the programs, unless a session needs them.
-    pub(crate) fn detach_if_idle(&mut self) -> Result<()> {
-        if !self.is_idle() {
-            return Ok(());
-        }
-        self.attached.clear();
-        self.sees_new_cgroups = false;
-        self.pins.remove_own()
-    }
-
     /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.pins.remove_earlier()
@@ -320,28 +306,13 @@ impl Kernel {
             added.context("the kernel has no room for the session's hooks and servers")?;
         }
         let directory = session.directory.clone();
-        if self.attached.is_empty() {
-            self.attach()?;
-        }
+        self.attach()?;
 
         let session = self.sessions.get(id).context("the session has gone")?;
         session.publish(&mut self.maps, session.table.clone(), id, self.ring.epoch())?;
         self.sessions.nest(&directory, &mut self.maps)?;
         self.add_processes(id, cgroup::processes(&directory), earlier)?;
         self.import_moved(id)
-    }
-
-    fn attach(&mut self) -> Result<()> {
-        let hooks = &self.checks.hooks;
-        let pin = !hooks.is_empty() || !self.pins.needs_mount() || self.has_patterns;
-        for name in self.checks.program_names() {
-            let link = self.programs.attach(name)?;
-            self.attached.push(if pin { self.pins.pin(name, |at| link.pin(at))? } else { link });
-        }
-        if pin {
-            self.pins.pin(PROCESSES_PIN, |at| self.maps.processes.pin(at))?;
-        }
-        Ok(())
     }
 
     fn next_id(&mut self) -> u32 {

@@ -34,11 +34,8 @@ impl Kernel {
             return Ok(());
         }
 
-        if self.attached.is_empty() {
-            self.attach()?;
-        }
-        let link = self.programs.attach(NEW_CGROUPS)?;
-        self.attached.push(self.pins.pin(NEW_CGROUPS, |at| link.pin(at))?);
+        self.attach()?;
+        self.attach_one(NEW_CGROUPS, true)?;
         self.sees_new_cgroups = true;
         self.pins.pin(AWAITED_PIN, |at| self.maps.awaited.pin(at))?;
         self.pins.pin(HELD_PIN, |at| self.maps.held.pin(at))

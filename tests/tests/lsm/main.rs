@@ -1,6 +1,7 @@
 //! What only BPF LSM and `bpf-override` give: refusals that need neither the ring nor the daemon, and no way out.
 
 mod busy_file;
+mod detaching;
 
 use agentwatch_tests::syscall::{Arg, Entry};
 use agentwatch_tests::{Exec as _, Scratch, Signal, call, json, refusing_layer, step, wait_until};

@@ -56,12 +56,12 @@ type Row = (Kernel, Init, Layer, Tests, Tests);
 const SHARED: &[Row] = &[
     (V6_12, Shell, Lsm, &[], &[
         AUDIT, ENFORCE_AS_USER, "doctor::", "git::", "layers::", "moved::", "names::", "restart::", LOAD,
-        HISTORY, "allow::", "upstream::",
+        HISTORY, "allow::", "upstream::", "detaching::a_program",
     ]),
     (V6_1, Shell, Override, &[
         ENFORCE_AS_USER, DOCTOR, EXT4, HISTORY, "git::a_linked", "git::hooks", "layers::a_refused",
         "layers::an_unlock", "layers::the_host", "moved::", "names::a_", "restart::a_session_survives_a_kill",
-        "a_link_that_is_under_way", "even_root", "refusals_and_deadlines",
+        "a_link_that_is_under_way", "even_root", "refusals_and_deadlines", "detaching::a_session",
     ], &[]),
     (V6_1, Shell, Lsm, &[], &[
         "cases::", "doctor::", "git::", "layers::", "moved::", "names::", "restart::", "sessions::", LOAD,
