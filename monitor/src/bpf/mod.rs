@@ -280,6 +280,20 @@ impl Kernel {
         self.sessions.nest(&directory, &mut self.maps)
     }
 
+    /// Whether the programs are attached though no session needs them.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.sessions.by_id.is_empty() && !self.attached.is_empty() && !self.has_patterns
+    }
+
+    /// Detaches the programs, unless a session needs them.
+    pub(crate) fn detach_if_idle(&mut self) -> Result<()> {
+        if !self.is_idle() {
+            return Ok(());
+        }
+        self.sees_new_cgroups = false;
+        self.attached.detach(&self.pins)
+    }
+
     /// Detaches what an earlier daemon left pinned. Call it once the surviving sessions are added.
     pub(crate) fn take_over(&mut self) -> Result<()> {
         self.pins.remove_earlier()
@@ -313,6 +327,31 @@ impl Kernel {
         self.sessions.nest(&directory, &mut self.maps)?;
         self.add_processes(id, cgroup::processes(&directory), earlier)?;
         self.import_moved(id)
+    }
+
+    /// Sees that all the programs that a session needs are attached. If it fails, none is.
+    fn attach(&mut self) -> Result<()> {
+        if !self.attached.is_empty() {
+            return Ok(());
+        }
+        let attached = self.attach_each();
+        if attached.is_err()
+            && let Err(error) = self.attached.detach(&self.pins)
+        {
+            tracing::warn!("{error:#}");
+        }
+        attached
+    }
+
+    fn attach_each(&mut self) -> Result<()> {
+        let pin = !self.checks.hooks.is_empty() || !self.pins.needs_mount() || self.has_patterns;
+        for name in self.checks.program_names() {
+            self.attached.add(&mut self.programs, name, pin.then_some(&self.pins))?;
+        }
+        if pin {
+            self.pins.pin(PROCESSES_PIN, |at| self.maps.processes.pin(at))?;
+        }
+        Ok(())
     }
 
     fn next_id(&mut self) -> u32 {

@@ -35,7 +35,7 @@ impl Kernel {
         }
 
         self.attach()?;
-        self.attach_one(NEW_CGROUPS, true)?;
+        self.attached.add(&mut self.programs, NEW_CGROUPS, Some(&self.pins))?;
         self.sees_new_cgroups = true;
         self.pins.pin(AWAITED_PIN, |at| self.maps.awaited.pin(at))?;
         self.pins.pin(HELD_PIN, |at| self.maps.held.pin(at))
