@@ -4,6 +4,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Read as _};
+use std::mem;
 use std::os::unix::fs::{DirBuilderExt as _, PermissionsExt as _, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +20,8 @@ use crate::sys::lock;
 const MAX_BYTES: u64 = 1 << 30;
 /// What each name is taken to cost.
 const BYTES_PER_NAME: u64 = 4096;
+/// How often one transfer takes up what has come into its directories since they were listed.
+const MAX_RETRIES: u8 = 8;
 const ACCESS_LIST: &str = "system.posix_acl_access";
 
 pub(crate) struct Quarantine {
@@ -30,28 +33,51 @@ pub(crate) struct Quarantine {
     store: Arc<Store>,
 }
 
+/// A file or directory on its way in. It goes a level of the tree at a time, so that the caller can
+/// take something out between the listing of a name and its copy.
+pub(crate) struct Transfer {
+    /// Where it is kept.
+    pub kept: PathBuf,
+    aside: PathBuf,
+    /// What is copied next.
+    listed: Vec<PathBuf>,
+    /// The originals, each after its directory.
+    copied: Vec<PathBuf>,
+    retries: u8,
+}
+
+impl Transfer {
+    fn place_of(&self, original: &Path) -> PathBuf {
+        self.kept.iter().chain(original.iter().skip(self.aside.iter().count())).collect()
+    }
+}
+
 impl Quarantine {
     pub(crate) fn new(setup: &Setup) -> Self {
         let dir = setup.instance.state_dir().join("quarantine").join(&*setup.session);
         Self { dir, uid: setup.owner.uid, serial: 0, store: setup.store.clone() }
     }
 
-    /// Moves in what lies at `aside` and was at `path`, and returns where it is kept. The original
-    /// goes only once the whole copy is on disk.
-    pub(crate) fn take(
-        &mut self,
-        files: &SessionFiles,
-        path: &Path,
-        aside: &Path,
-    ) -> io::Result<PathBuf> {
+    /// Begins to move in what lies at `aside` and was at `path`.
+    pub(crate) fn begin(&mut self, path: &Path, aside: &Path) -> io::Result<Transfer> {
         let kept = self.place_for(path)?;
-        let mut pending = vec![(aside.to_owned(), kept.clone())];
-        let mut copied = Vec::new();
-        while let Some((from, to)) = pending.pop() {
+        self.spend(BYTES_PER_NAME)?;
+        let listed = vec![aside.into()];
+        Ok(Transfer { kept, aside: aside.into(), listed, copied: Vec::new(), retries: 0 })
+    }
+
+    /// Copies the names that are listed, and lists the directories among them. The originals go only
+    /// once the whole copy is on disk. Returns whether they have gone.
+    pub(crate) fn advance(&self, files: &SessionFiles, it: &mut Transfer) -> io::Result<bool> {
+        for from in mem::take(&mut it.listed) {
             let Some(node) = files.read(&from)? else { continue };
-            self.spend(BYTES_PER_NAME)?;
+            let to = it.place_of(&from);
             match (&node.kind, node.size()) {
-                (FileKind::Directory, _) => make_dir(&to, 0o755)?,
+                (FileKind::Directory, _) => {
+                    make_dir(&to, 0o755)?;
+                    files.make_writable(&from)?;
+                    it.listed.extend(self.list(files, &from)?);
+                }
                 (FileKind::Link(text), _) => symlink(text, &to)?,
                 (_, Some(size)) => {
                     let mut source = files.open(&from)?.take(size);
@@ -60,17 +86,29 @@ impl Quarantine {
                 // A FIFO, socket or device holds no data, and is kept as an empty file.
                 (_, None) => self.write(&to, 0, |_| Ok(()))?,
             }
-            if node.is_dir() {
-                files.make_writable(&from)?;
-                for child in files.list(&from)? {
-                    let to = to.join(child.file_name().unwrap_or_default());
-                    pending.push((child, to));
-                }
-            }
-            copied.push(from);
+            it.copied.push(from);
         }
-        copied.iter().rev().try_for_each(|path| files.remove(path))?;
-        Ok(kept)
+        while it.listed.is_empty()
+            && let Some(path) = it.copied.pop()
+        {
+            let Err(error) = files.remove(&path) else { continue };
+            match error.kind() {
+                ErrorKind::NotFound => {}
+                ErrorKind::DirectoryNotEmpty if it.retries < MAX_RETRIES => {
+                    it.retries += 1;
+                    it.listed = self.list(files, &path)?;
+                    it.copied.push(path);
+                }
+                _ => return Err(error),
+            }
+        }
+        Ok(it.copied.is_empty())
+    }
+
+    /// Names are paid for as they are listed, which bounds how many are held in memory.
+    fn list(&self, files: &SessionFiles, dir: &Path) -> io::Result<Vec<PathBuf>> {
+        let names = files.list(dir)?;
+        self.spend(BYTES_PER_NAME * names.len() as u64).map(|()| names)
     }
 
     /// Keeps the baseline's version of `path`, and returns where.

@@ -1,6 +1,7 @@
 //! The second half of a round: carries out the answer to each offence.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Worker;
@@ -109,7 +110,6 @@ impl Worker {
         let Offence { call, doubt, offenders, .. } = offence;
         let mut told = false;
         for (from, aside) in displaced {
-            self.move_back_late_arrivals(&from, &aside);
             self.keep_displaced(&from, aside, call.clone(), doubt);
             told |= from == path;
         }
@@ -141,7 +141,7 @@ impl Worker {
     ) {
         let what = if self.baseline.entries.contains_key(path) { "put back" } else { "took away" };
         let name = BytePath::from(path);
-        let (kept, note) = match self.quarantine.take(&self.baseline.files, path, &aside) {
+        let (kept, note) = match self.move_to_quarantine(path, &aside) {
             Ok(kept) => (BytePath::from(kept), String::new()),
             Err(error) => (aside.into(), format!(", outside the quarantine: {error}")),
         };
@@ -152,6 +152,15 @@ impl Worker {
         };
         let message = format!("{what} {name}{}; {whose} is in {kept}{note}", in_doubt(doubt));
         self.report(ResponseKind::Restored, call, Some(path), Some(kept), message);
+    }
+
+    /// Returns where it is kept. Work that the session has moved into it, however late, goes back.
+    fn move_to_quarantine(&mut self, path: &Path, aside: &Path) -> io::Result<PathBuf> {
+        let mut transfer = self.quarantine.begin(path, aside)?;
+        while !self.quarantine.advance(&self.baseline.files, &mut transfer)? {
+            self.move_back_late_arrivals(path, aside);
+        }
+        Ok(transfer.kept)
     }
 
     /// Says that `path` is left as it is, and puts the baseline's version in the quarantine.

@@ -20,12 +20,9 @@ impl Worker {
         }
     }
 
-    /// The same for what arrived in the directory `dir` just as that was moved to `aside`. Its
+    /// The same for what arrived in the directory `dir` as that was moved to `aside`, or since. Its
     /// record may have come too late for this round, and may have either name.
     pub(super) fn move_back_late_arrivals(&mut self, dir: &Path, aside: &Path) {
-        if !self.baseline.files.list(aside).is_ok_and(|entries| !entries.is_empty()) {
-            return;
-        }
         wait_for_threads(self.setup.members().threads());
         self.drain();
         let is_inside = |it: &mut Arrival| {

@@ -128,21 +128,31 @@ fn work_that_was_moved_into_a_protected_directory_is_moved_back() {
     }
 }
 
-#[test]
-fn work_that_arrives_as_its_directory_is_removed_is_moved_back() {
+/// Makes protected directories, and has `script` move `$work` into each `$dir`. Each move comes a little
+/// later, so that some fall into the round that removes their directory.
+fn late_work_is_moved_back(script: &str) {
     let (s, _daemon) = fixture();
     s.sh("for n in $(seq 30); do mkdir work-$n; echo mine > work-$n/a; done");
     let (before, _attached) = (Tree::of(&s.root), s.keep_attached());
-    // Each move comes a little later, so that some fall into the round that removes their directory.
-    let run = s.enforce(
-        "for n in $(seq 30); do mkdir .claude/hooks/$n; sleep $((n * 4))e-4; \
-         mv -T work-$n .claude/hooks/$n/work || true; done",
-    );
+    let run = s.enforce(&format!(
+        "top=$PWD; for n in $(seq 30); do work=$top/work-$n dir=$top/.claude/hooks/$n \
+         pause=$((n * 4))e-4; mkdir $dir; {script} || true; cd $top; done"
+    ));
     if let Some(lost) = before.diff(&Tree::of(&s.root)).first() {
         let number = lost.to_str().unwrap().rsplit('-').next().unwrap();
         let dir = s.root.join(".claude/hooks").join(number);
         panic!("{lost:?} is not back: {:?} {:?}", run.events.under(lost), run.events.under(dir));
     }
+}
+
+#[test]
+fn work_that_arrives_as_its_directory_is_removed_is_moved_back() {
+    late_work_is_moved_back("sleep $pause; mv -T $work $dir/work");
+}
+
+#[test]
+fn work_that_arrives_in_a_working_directory_as_that_is_removed_is_moved_back() {
+    late_work_is_moved_back("cd $dir && sleep $pause && mv -T $work work");
 }
 
 #[test]
