@@ -1,6 +1,7 @@
 //! The daemon's ends of the programs' maps.
 
 use std::borrow::Borrow;
+use std::io::ErrorKind;
 use std::os::fd::AsFd as _;
 use std::path::Path;
 
@@ -12,7 +13,10 @@ use monitor_common::facts::Facts;
 use monitor_common::maps::{Key, Mount, PAGE_CELLS, Process, Session, Slot};
 use monitor_common::watch::Patterns;
 
-use crate::sys::Account;
+use crate::sys::{Account, memory};
+
+/// How often room is made for one entry. Another thread or process can take it first.
+const MAX_RETRIES: u32 = 32;
 
 /// A plain value, as aya wants it.
 #[derive(Clone, Copy)]
@@ -37,8 +41,19 @@ impl<K: Plain, V: Plain> Map<K, V> {
         self.0.get(&Raw(key), 0).ok().map(|value| value.0)
     }
 
+    /// The kernel allocates entries in an interrupt, where it cannot reclaim memory. So `ENOMEM` may
+    /// only mean that the page cache is full. A full map gives `E2BIG`.
     pub(crate) fn insert(&mut self, key: K, value: impl Borrow<V>) -> Result<(), MapError> {
-        self.0.insert(Raw(key), Raw(*value.borrow()), 0)
+        let mut insert = || self.0.insert(Raw(key), Raw(*value.borrow()), 0);
+        for _ in 0..MAX_RETRIES {
+            match insert() {
+                Err(MapError::SyscallError(it)) if it.io_error.kind() == ErrorKind::OutOfMemory => {
+                    memory::make_room();
+                }
+                result => return result,
+            }
+        }
+        insert()
     }
 
     /// A key that is not there is no error.

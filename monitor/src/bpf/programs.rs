@@ -193,7 +193,9 @@ impl Programs {
     pub(crate) fn survey(&mut self, cgroup: u64, root: BorrowedFd<'_>) -> Result<()> {
         match self.run("survey", &[cgroup, root.as_raw_fd() as u64])? {
             0 => Ok(()),
-            _ => bail!("the sessions have too many mounts: end some of them"),
+            _ => bail!(
+                "the kernel has no room for the session's mounts: end some sessions, or free memory"
+            ),
         }
     }
 

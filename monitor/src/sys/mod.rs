@@ -9,6 +9,7 @@ mod env_dir;
 pub(crate) mod escape;
 pub(crate) mod file;
 mod instance;
+pub(crate) mod memory;
 pub(crate) mod mounts;
 mod mutex;
 mod owner;

@@ -6,6 +6,7 @@ mod host;
 mod lifecycle;
 mod logins;
 mod long;
+mod memory;
 mod pressure;
 mod units;
 mod users;

@@ -72,7 +72,7 @@ const SHARED: &[Row] = &[
     ]),
     (V6_1, Systemd, Lsm, &[], &["faults::a_restart", "logins::", "handoffs::", "units::"]),
     (V6_12, Systemd, Override, &[], &[
-        "lifecycle::", "faults::an_upgrade", "faults::the_watchdog", "units::",
+        "lifecycle::", "faults::an_upgrade", "faults::the_watchdog", "memory::", "units::",
     ]),
     (V6_1, Systemd, Override, &["units::"], &[]),
     (V6_12, Shell, Override, &[
