@@ -128,6 +128,9 @@ impl Correlator {
         if in_call {
             return;
         }
+        if let Some(digest) = started.as_ref().and_then(Started::digest) {
+            self.late_shells.command_started(digest);
+        }
 
         let client_pid = subtree.as_ref().map(|&(_, pid)| pid);
         let client = client_pid.and_then(|pid| self.tree.clients.get(&pid));
@@ -170,6 +173,7 @@ impl Correlator {
         }
         if started == Some(Started::Sandbox) && role == ProcessRole::InSubtree(id) {
             let client = client_pid.unwrap_or_default();
+            self.late_shells.tool_started(&SubtreeKind::Sandbox);
             return self.tree.set_subtree(id, SubtreeKind::Sandbox, client, time);
         }
         let lost =
@@ -228,19 +232,16 @@ impl Correlator {
             }
         }
         let started = started?;
-        let binding = self.calls.claim_by_command(started);
         if matches!(started, Started::Tool(_)) {
-            let binding = binding.or_else(|| self.calls.claim_by_time(time));
+            let binding = self.calls.claim_for_tool_shell(started, time);
             return Some(binding.map_or(SubtreeKind::Unannounced, SubtreeKind::Call));
         }
-        binding.map(SubtreeKind::Call)
+        self.calls.claim_by_command(started).map(SubtreeKind::Call)
     }
 
     /// The same for a shell that its environment shows to be a tool's, without saying whose.
     fn marked_shell_kind(&mut self, started: &Started, time: Timestamp) -> Option<SubtreeKind> {
-        let binding = (self.calls.claim_by_command(started))
-            .or_else(|| self.calls.claim_ended(started, time))
-            .or_else(|| self.calls.claim_by_time(time));
+        let binding = self.calls.claim_for_tool_shell(started, time);
         // Before a call ends, the client may ask git about it through more such shells.
         let is_running = |open: &OpenCall| open.known.kind == ToolKind::Shell;
         let binding = binding.or_else(|| self.calls.choose(is_running).map(Binding::in_doubt));
@@ -256,6 +257,7 @@ impl Correlator {
         time: Timestamp,
     ) {
         let unannounced = matches!(kind, SubtreeKind::Unannounced);
+        self.late_shells.tool_started(&kind);
         self.tree.set_subtree(id, kind, client, time);
         self.tree.set_role(id.pid, ProcessRole::InSubtree(id));
         if let Some(state) = self.tree.clients.get_mut(&client) {

@@ -18,8 +18,8 @@ use crate::sys::budget::{Charge, weigh};
 const MAX_OPEN_CALLS: usize = 256;
 /// How many ended calls, and how many refused ones, are remembered.
 const MAX_PAST_CALLS: usize = 256;
-/// For how many calls a second report of the end is recognised.
-const MAX_REPORTED_ENDS: usize = 16;
+/// For how many ended calls a second report of the end, or a late shell, is recognised.
+pub(super) const MAX_REPORTED_ENDS: usize = 16;
 /// The most memory that the open calls take, and each of the two other lists.
 const MAX_BYTES: usize = 2 << 20;
 /// How long after its start a call can be guessed for a process that nothing else ties to it.
@@ -33,7 +33,8 @@ pub(crate) struct KnownCall {
     /// The declared paths; for a refused call, those that it was refused for.
     pub paths: DeclaredPaths,
     pub time: Timestamp,
-    digest: Option<u64>,
+    /// The [`command::digest`] of its command.
+    pub digest: Option<u64>,
     memory: Charge,
 }
 
@@ -228,6 +229,17 @@ impl Calls {
             open.started |= open.known.kind == ToolKind::Shell;
         }
         Some(Binding { known: self.get(id)?.clone(), candidates: None })
+    }
+
+    /// Binds a shell that is known to be some call's: by its command, else by time.
+    pub(crate) fn claim_for_tool_shell(
+        &mut self,
+        started: &Started,
+        now: Timestamp,
+    ) -> Option<Binding> {
+        (self.claim_by_command(started))
+            .or_else(|| self.claim_ended(started, now))
+            .or_else(|| self.claim_by_time(now))
     }
 
     /// Binds a shell to the call whose command it runs.

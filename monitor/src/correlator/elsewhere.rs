@@ -3,13 +3,14 @@
 use jiff::Timestamp;
 
 use super::calls::OpenCall;
+use super::late_shells::EndedCall;
 use super::{Action, Correlator, Output, wording};
 use crate::clients::identity::is_shared_server;
 use crate::records::{Alert, AlertRule, Call, Mode, Process, ProcessEvent, ToolKind};
 use crate::sys::BytePath;
 
 impl Correlator {
-    /// Raises an alert if a shell call that may write has succeeded with no process. A client may
+    /// Waits for the shell of a call that may write and has succeeded with no process. A client may
     /// answer one that only reads by itself.
     pub(super) fn check_shell_ran(&mut self, open: &OpenCall, time: Timestamp) {
         let known = &open.known;
@@ -23,7 +24,14 @@ impl Correlator {
             && !self.calls.has_nested(known.id())
             && !self.tree.may_have_run_tool(known.time)
         {
-            self.alerts.raise(time, wording::no_process(&known.call), 1);
+            self.late_shells.wait_for(EndedCall { known: known.clone(), end: time });
+        }
+    }
+
+    /// Raises an alert for each such call whose shell has not come.
+    pub(super) fn report_missing_shells(&mut self, now: Timestamp) {
+        while let Some(EndedCall { known, end }) = self.late_shells.take_due(now) {
+            self.alerts.raise(end, wording::no_process(&known.call), 1);
         }
     }
 
@@ -42,6 +50,8 @@ impl Correlator {
     /// Raises a recorded alert again if it rests on what no other record holds: a server's arguments,
     /// a call or a change from outside the session, or the daemon's own state.
     pub(crate) fn repeat_if_live_only(&mut self, time: Timestamp, alert: &Alert, out: &mut Output) {
+        // The live run had raised these by then, and numbered them first.
+        self.report_missing_shells(time);
         let is_from_outside = alert.rule == AlertRule::ToolsElsewhere
             && alert.allowed.as_ref().is_some_and(|it| self.calls.get(&it.call).is_none());
         if alert.rule == AlertRule::NotGuarded {

@@ -20,6 +20,7 @@ mod harmless;
 mod held;
 mod history;
 mod hooks;
+mod late_shells;
 mod output;
 mod report;
 mod rights;
@@ -38,6 +39,7 @@ use self::alerts::Alerts;
 use self::calls::{Calls, OpenHandoff};
 
 use self::held::HeldFindings;
+use self::late_shells::LateShells;
 pub(crate) use self::output::{Action, ChangeStatus, GuardedChange, Made, Move, Output, Wait};
 use self::stream::Stream;
 use self::tree::{ClientState, Lineage, ProcessRole, ProcessTree, SubtreeKind};
@@ -91,6 +93,7 @@ pub(crate) struct Correlator {
     last_doubtful_write: Option<Timestamp>,
     tree: ProcessTree,
     calls: Calls,
+    late_shells: LateShells,
     /// A responder compares the files that can be restored, and reports on each.
     compares: bool,
     held: HeldFindings,
@@ -127,6 +130,7 @@ impl Correlator {
             last_doubtful_write: None,
             tree: ProcessTree::default(),
             calls: Calls::default(),
+            late_shells: LateShells::default(),
             compares: start.compares,
             held: HeldFindings::default(),
             handoffs: Vec::new(),
@@ -238,7 +242,8 @@ impl Correlator {
 
     /// When `tick` is next needed; `None` while nothing is pending, so an idle daemon sleeps.
     pub(crate) fn deadline(&self) -> Option<Timestamp> {
-        [self.stream.deadline(), self.alerts.due, self.held.deadline()].into_iter().flatten().min()
+        let held = [self.held.deadline(), self.late_shells.deadline()];
+        held.into_iter().chain([self.stream.deadline(), self.alerts.due]).flatten().min()
     }
 
     /// Emits what has waited long enough.
@@ -262,7 +267,7 @@ impl Correlator {
         self.tick(Timestamp::MAX, out);
     }
 
-    /// The same, but for the alerts that wait for the responder.
+    /// The same, but for the alerts that wait for the responder or for a shell.
     pub(crate) fn flush_records(&mut self, out: &mut Output) {
         self.emit_due(Timestamp::MAX, out);
     }
@@ -314,6 +319,7 @@ impl Correlator {
         // The correlator has seen the records that the store dropped, so its state is complete.
         if loss.cause != LossCause::Store {
             self.last_loss = Some(time);
+            self.late_shells.clear();
             let is_skip = loss.cause == LossCause::Skipped;
             out.actions.push(if is_skip { Action::Skipped } else { Action::Gap });
             self.tell_history_of_gap(out);

@@ -95,6 +95,7 @@ impl Correlator {
 
     pub(super) fn report_overdue(&mut self, now: Timestamp) {
         self.held.take_due(now).iter().for_each(|finding| self.report(finding));
+        self.report_missing_shells(now);
     }
 
     pub(super) fn report_unexplained(&mut self, write: &Write, time: Timestamp) {

@@ -131,6 +131,16 @@ fn tools_elsewhere() {
 }
 
 #[test]
+fn a_shell_that_starts_after_its_calls_end_is_that_calls() {
+    let s = project();
+    let input = json!({"command": "touch late", "run_in_background": true});
+    let run =
+        s.stand_in().call("late", "Bash", input, |it| it).bang("touch late").run_as_client(&[]);
+    expect_alerts(&s, &run, &[]);
+    run.events.expect(json!({"path": s.root.join("late"), "call": "late", "verdict": "declared"}));
+}
+
+#[test]
 fn shared_server() {
     let s = project();
     s.write("daemon", "sleep 5; echo served");

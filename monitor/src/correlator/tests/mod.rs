@@ -4,6 +4,7 @@ mod alerts;
 mod attribution;
 mod bounds;
 mod clients;
+mod late_shells;
 
 use std::fs;
 
