@@ -34,7 +34,7 @@ fn two_codex_tuis_in_two_projects_share_one_server() {
     s.sh("git init -q ../outside");
     s.with_clients(|clients| {
         let codex = || clients.agent(Client::Codex).interactive();
-        let mut first = codex().start(shell("echo $PPID > server"));
+        let mut first = codex().trusting_dir(&s.outside).start(shell("echo $PPID > server"));
         first.wait_until_played();
         codex().in_dir(&s.outside).play(shell("echo $PPID > server")).ok();
         first.finish().ok();

@@ -1,6 +1,6 @@
 //! Codex's TUIs, and `claude --bg`, run their tools in a server that they share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentwatch_tests::{
     AgentRun, Client, Clients, Scratch, Script, ToolCall, Tree, json, wait_until,
@@ -16,13 +16,14 @@ fn locate(name: &str) -> Script<'static> {
     Script::new().call(ToolCall::shell(name, &format!("cat /proc/self/cgroup > {name}")))
 }
 
-/// Has the client start its server outside every session, where it stays.
-fn start_server(s: &Scratch, clients: &Clients, client: Client) {
+/// Has the client start its server outside every session, where it stays. It trusts the `projects`
+/// of later clients from the start, since it may write its settings over a later change.
+fn start_server(s: &Scratch, clients: &Clients, client: Client, projects: &[PathBuf]) {
     let (agent, server) = match client {
         Client::Claude => (clients.agent(client).args(&["--bg"]), "daemon\0run"),
         _ => (clients.agent(client).interactive(), "app-server"),
     };
-    agent.play(locate("early")).ok();
+    projects.iter().fold(agent, |agent, dir| agent.trusting_dir(dir)).play(locate("early")).ok();
     let is_server = |pid: &u32| {
         std::fs::read_to_string(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.contains(server))
     };
@@ -41,7 +42,7 @@ fn tui_beside_a_server(client: Client) {
     let s = project(client);
     let (_daemon, stray) = (s.daemon(), Stray::new(&s, &s.root, s.outside.join("file")));
     let run = s.with_clients(|clients| {
-        start_server(&s, clients, client);
+        start_server(&s, clients, client, &[]);
         clients.agent(client).interactive().watched(&[]).play(locate("inside").call(stray.call()))
     });
     let run = run.ok();
@@ -72,7 +73,7 @@ fn two_projects_at_once(client: Client, server_runs: bool) {
     let _daemon = s.daemon();
     let runs = s.with_clients(|clients| {
         if server_runs {
-            start_server(&s, clients, client);
+            start_server(&s, clients, client, &roots);
         }
         let conversations = [0, 1].map(|n| {
             let script = locate("own")
@@ -140,7 +141,7 @@ fn claude_is_refused_a_job_for_its_server() {
     let s = project(Client::Claude);
     let _daemon = s.daemon();
     s.with_clients(|clients| {
-        start_server(&s, clients, Client::Claude);
+        start_server(&s, clients, Client::Claude, &[]);
         let before = Tree::of(&s.root);
         let agent = clients.agent(Client::Claude).args(&["--bg"]).watched(&[]);
         let run = agent.start(locate("job")).wait_for_exit();
