@@ -64,6 +64,8 @@ fn a_full_disk_costs_only_records_and_they_are_counted() {
     s.sh("mount -t tmpfs -o size=4m,mode=755 none $S/aw");
     let mut daemon = s.daemon();
     let mut shell = s.shell(&[]);
+    // Records are stored in batches, and the count below leaves this one out.
+    s.agentwatch(&["tail", "--json"]).start().wait_for_output("/dev/tty");
     s.sh("! cat /dev/zero > $S/aw/ballast");
     shell.ok("mkdir a{1..2000}");
     daemon.wait_for_output("the disk is full");
